@@ -1,0 +1,92 @@
+"""What the checker reports, and how that reads in a terminal."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+from unicodedata import combining, east_asian_width
+
+from mathflow.shapes.origin import Span
+
+Severity: TypeAlias = Literal["error", "warning", "note"]
+
+SHAPE = "tensor-shape"
+DTYPE = "tensor-dtype"
+LITERAL = "tensor-literal"
+UNSUPPORTED = "tensor-unsupported"
+SUSPICIOUS = "tensor-suspicious"
+UNCHECKED = "tensor-unchecked"
+# The note that `reveal_type` gives, and a file that cannot be parsed, under mypy's own codes.
+REVEAL = "misc"
+SYNTAX = "syntax"
+
+_SEVERITIES: dict[str, Severity] = {SUSPICIOUS: "warning", UNCHECKED: "note", REVEAL: "note"}
+_WIDEST_EXCERPT = 160
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    code: str
+    message: str
+    span: Span
+    # Where the sizes came from, and the chain of calls that leads here.
+    notes: tuple[str, ...] = ()
+    fix: str | None = None
+    # The text of the span's first line.
+    text: str = field(default="", compare=False)
+
+    @property
+    def severity(self) -> Severity:
+        return _SEVERITIES.get(self.code, "error")
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        return (*self.notes, f"help: {self.fix}") if self.fix else self.notes
+
+    @property
+    def column(self) -> int:
+        """The span's start in characters, from 0."""
+        return self._characters(self.span.column)
+
+    @property
+    def end_column(self) -> int:
+        one_line = self.span.end_line == self.span.line
+        return self._characters(self.span.end_column) if one_line else self.span.end_column
+
+    def _characters(self, offset: int) -> int:
+        if not self.text:
+            return offset
+        return len(self.text.encode(errors="replace")[:offset].decode(errors="ignore"))
+
+    def render(self, severity: Severity | None = None) -> str:
+        gutter = " " * len(str(self.span.line))
+        label = "" if self.code == REVEAL else f"[{self.code}]"
+        lines = [
+            f"{severity or self.severity}{label}: {self.message}",
+            f"{gutter}--> {self.span.file}:{self.span.line}:{self.column + 1}",
+        ]
+        if self.text.strip():
+            excerpt, underline = self._excerpt()
+            lines += [f"{gutter} |", f"{self.span.line} | {excerpt}", f"{gutter} | {underline}"]
+        lines += [f"{gutter} = {detail}" for detail in self.details]
+        return "\n".join(map(printable, lines))
+
+    def _excerpt(self) -> tuple[str, str]:
+        text = self.text.rstrip()
+        end = self.end_column if self.span.end_line == self.span.line else len(text)
+        before, marked, after = (
+            printable(part.replace("\t", "    "))
+            for part in (text[: self.column], text[self.column : end], text[end:])
+        )
+        if len(text) > _WIDEST_EXCERPT:
+            third = _WIDEST_EXCERPT // 3
+            before = before if len(before) <= third else "..." + before[-third:]
+            marked, after = (p if len(p) <= third else p[:third] + "..." for p in (marked, after))
+        return before + marked + after, " " * _width(before) + "^" * max(_width(marked), 1)
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a user's text cannot steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _width(text: str) -> int:
+    return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)

@@ -1,0 +1,219 @@
+"""The demands that a rule can make on shapes, and the wording of their failures."""
+
+from collections.abc import Iterable
+from typing import NoReturn
+
+from mathflow import diagnostics
+from mathflow.ops.values import Lost, Refusal
+from mathflow.shapes.conditions import Condition, at_least
+from mathflow.shapes.size import Size
+from mathflow.shapes.solver import Solver
+from mathflow.shapes.tensor import (
+    Axis,
+    Batch,
+    Shape,
+    Tensor,
+    rank_of,
+    rejoined,
+    spell_shape,
+    take_first,
+    take_last,
+)
+
+
+def provenance(sizes: Iterable[Size]) -> tuple[str, ...]:
+    """Return the note "3 comes from the literal `lift` (line 9), 4 from parameter `w` (line 8)"."""
+    known = [size for size in sizes if size.origin]
+    parts = [
+        f"{size} {'from' if index else 'comes from'} {size.origin}"
+        for index, size in enumerate(known)
+    ]
+    return (", ".join(parts),) if parts else ()
+
+
+class Checks:
+    def __init__(self, name: str, solver: Solver) -> None:
+        self.name = name
+        self.solver = solver
+        # The tensors read so far, which messages show.
+        self.operands: list[Tensor] = []
+        # Opens each message in place of "cannot apply NAME to OPERANDS".
+        self.subject: str | None = None
+        self.warnings: list[Refusal] = []
+
+    def fail(
+        self,
+        problem: str,
+        *sizes: Size,
+        fix: str | None = None,
+        code: str = diagnostics.SHAPE,
+    ) -> NoReturn:
+        """Refuse the call. The message tells where each of `sizes` came from."""
+        types = " and ".join(map(str, self.operands[:4]))
+        notes = provenance(sizes)
+        if self.subject and types and types not in self.subject:
+            notes += (f"the operands are {types}",)
+        subject = self.subject or f"cannot apply {self.name}" + (f" to {types}" if types else "")
+        raise Refusal(f"{subject}: {problem}", code, notes, fix)
+
+    def warn(self, message: str, *sizes: Size, fix: str) -> None:
+        """Report code that runs but is almost surely a mistake."""
+        self.warnings.append(Refusal(message, diagnostics.SUSPICIOUS, provenance(sizes), fix))
+
+    def equal(self, a: Size | int, b: Size | int, what: str, fix: str | None = None) -> Size:
+        """Demand `a == b` and return the size. `what` is plural: "inner sizes"."""
+        a, b = Size.of(a), Size.of(b)
+        if not self.solver.equate(a, b):
+            self.fail(f"{what} {a} and {b} differ", a, b, fix=fix)
+        return b if a.flexible and not b.flexible else a
+
+    def require(
+        self, condition: Condition, problem: str, *sizes: Size, fix: str | None = None
+    ) -> None:
+        """Demand a bound or a divisibility. `problem` is reported if no size can meet it."""
+        if not self.solver.require(condition):
+            self.fail(problem, *sizes, fix=fix)
+
+    def at_least(self, size: Size | int, bound: Size | int, what: str) -> None:
+        size, bound = Size.of(size), Size.of(bound)
+        self.require(at_least(size, bound), f"{what} is {size}, below {bound}", size, bound)
+
+    def divide(self, total: Size, divisor: Size | int, what: str, fix: str | None = None) -> Size:
+        """Return `total / divisor`, which must be whole. `what` names the total."""
+        divisor = Size.of(divisor)
+        quotient = self.solver.quotient(total, divisor)
+        if quotient is None:
+            self.fail(f"{what} {total} is not a multiple of {divisor}", total, divisor, fix=fix)
+        return quotient
+
+    def same_shape(self, a: Shape, b: Shape, what: str = "shapes", fix: str | None = None) -> Shape:
+        """Demand equal shapes, without broadcasting, and return the better known."""
+        if a == b:
+            return a
+        clash = f"{what} {spell_shape(a)} and {spell_shape(b)} differ"
+        if rank_of(a + b) is not None and len(a) != len(b):
+            self.fail(f"{clash} in rank", fix=fix)
+
+        def agreed(x: Size, y: Size) -> Size:
+            if not self.solver.equate(x, y):
+                self.fail(f"{clash}: {x} is not {y}", x, y, fix=fix)
+            return y if x.flexible and not y.flexible else x
+
+        head, tail = list[Axis](), list[Axis]()
+        while a and b and isinstance(a[0], Size) and isinstance(b[0], Size):
+            head.append(agreed(a[0], b[0]))
+            a, b = a[1:], b[1:]
+        while a and b and isinstance(a[-1], Size) and isinstance(b[-1], Size):
+            tail.insert(0, agreed(a[-1], b[-1]))
+            a, b = a[:-1], b[:-1]
+        if _cannot_match(a, b) or _cannot_match(b, a):
+            self.fail(f"{clash} in rank", fix=fix)
+        middle = b if rank_of(b) is not None or (_has_open(a) and not _has_open(b)) else a
+        return rejoined((*head, *middle, *tail))
+
+    def broadcast(self, *shapes: Shape, fix: str | None = None) -> Shape:
+        result = shapes[0]
+        for shape in shapes[1:]:
+            result = self._broadcast_pair(result, shape, fix)
+        return result
+
+    def _broadcast_pair(self, a: Shape, b: Shape, fix: str | None) -> Shape:
+        whole, tail = (a, b), list[Axis]()
+        while a and b:
+            if isinstance(a[-1], Batch) and isinstance(b[-1], Batch):
+                if a[-1] is not b[-1]:
+                    return (Batch(), *tail)
+                tail.insert(0, a[-1])
+                a, b = a[:-1], b[:-1]
+                continue
+            if all(axis == 1 for axis in b) and isinstance(a[-1], Batch):
+                b = ()
+                break
+            (a, (x,)), (b, (y,)) = self.last(a, 1), self.last(b, 1)
+            if (size := self.solver.broadcast(x, y)) is None:
+                problem = f"sizes {x} and {y} on axis {-len(tail) - 1} do not broadcast"
+                self.fail(problem, x, y, fix=fix or _broadcast_fix(*whole))
+            tail.insert(0, size)
+        return rejoined((*(a or b), *tail))
+
+    def ranked(self, tensor: Tensor | Shape) -> tuple[Size, ...]:
+        """Return all the sizes, for a rule that cannot do without the rank."""
+        shape = _shape(tensor)
+        if rank_of(shape) is None:
+            raise Lost(f"{self.name} needs to know the rank of {spell_shape(shape)}")
+        return tuple(axis for axis in shape if isinstance(axis, Size))
+
+    def exactly(
+        self, tensor: Tensor | Shape, rank: int, what: str, fix: str | None = None
+    ) -> tuple[Size, ...]:
+        """Demand a rank and return the sizes. `what` names the tensor: "`filters`"."""
+        shape = _shape(tensor)
+        sizes = [axis for axis in shape if isinstance(axis, Size)]
+        if len(sizes) > rank or (len(sizes) < rank and len(sizes) == len(shape)):
+            needed = f"have rank {rank}" if rank else "be a scalar"
+            self.fail(f"{what} must {needed}, but its shape is {spell_shape(shape)}", fix=fix)
+        at = next((i for i, axis in enumerate(shape) if isinstance(axis, Batch)), 0)
+        return (*sizes[:at], *(Size.fresh() for _ in range(rank - len(sizes))), *sizes[at:])
+
+    def last(
+        self, tensor: Tensor | Shape, count: int, what: str = "it", fix: str | None = None
+    ) -> tuple[Shape, tuple[Size, ...]]:
+        """Return the leading axes, which may be `...`, and the last `count` sizes."""
+        return take_last(_shape(tensor), count) or self._too_few(tensor, count, what, fix)
+
+    def first(
+        self, tensor: Tensor | Shape, count: int, what: str = "it", fix: str | None = None
+    ) -> tuple[tuple[Size, ...], Shape]:
+        """Return the first `count` sizes and the remaining axes, which may be `...`."""
+        return take_first(_shape(tensor), count) or self._too_few(tensor, count, what, fix)
+
+    def _too_few(self, tensor: Tensor | Shape, count: int, what: str, fix: str | None) -> NoReturn:
+        shape = spell_shape(_shape(tensor))
+        self.fail(f"{what} must have rank {count} or more, but its shape is {shape}", fix=fix)
+
+    def around(self, tensor: Tensor | Shape, axis: int) -> tuple[Shape, Size, Shape]:
+        """Return the axes before `axis`, its size, and the axes after it."""
+        shape = _shape(tensor)
+        if axis >= 0 and (front := take_first(shape, axis + 1)):
+            return front[0][:-1], front[0][-1], front[1]
+        if axis < 0 and (back := take_last(shape, -axis)):
+            return back[0], back[1][0], back[1][1:]
+        return self.fail(f"axis {axis} is out of range for rank {len(shape)}")
+
+
+def _shape(tensor: Tensor | Shape) -> Shape:
+    return tensor.shape if isinstance(tensor, Tensor) else tensor
+
+
+def _whole(axis: Axis) -> bool:
+    """Tell whether this is a signature's own `...`, which must work for any number of axes."""
+    return isinstance(axis, Batch) and axis.declared and not axis.parent
+
+
+def _has_open(shape: Shape) -> bool:
+    return any(isinstance(axis, Batch) and not _whole(axis) for axis in shape)
+
+
+def _cannot_match(a: Shape, b: Shape) -> bool:
+    """Judge what is left of two shapes once their equal ends are gone."""
+    if a == b or _has_open(b):
+        return False
+    return any(map(_whole, a)) or (not b and any(isinstance(axis, Size) for axis in a))
+
+
+def _broadcast_fix(a: Shape, b: Shape) -> str | None:
+    short, long = sorted((a, b), key=len)
+    if len(short) == len(long) >= 2 and (*a[:-2], a[-1], a[-2]) == b:
+        return "transpose the last two axes of one operand"
+    for start in range(len(long) - len(short)):
+        if all(s in (1, t) for s, t in zip(short, long[start:], strict=False)):
+            missing = ", None" * (len(long) - len(short) - start)
+            return (
+                f"broadcasting lines up the last axes; index the {spell_shape(short)} operand"
+                f" with `[{', '.join(':' * len(short))}{missing}]`"
+            )
+    remaining = iter(long)
+    if len(short) < len(long) and all(size in remaining for size in short):
+        index = ", ".join(":" if size in short else "None" for size in long)
+        return f"add the missing axis: index the {spell_shape(short)} operand with `[{index}]`"
+    return None

@@ -1,0 +1,75 @@
+"""The table of rules, and the one way to apply one."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import Signature
+from typing import Any, TypeAlias, TypeVar
+
+from mathflow import diagnostics
+from mathflow.ops import catalogue
+from mathflow.ops.call import Call
+from mathflow.ops.values import Refusal, Result
+from mathflow.shapes.solver import Solver
+
+Infer: TypeAlias = Callable[[Call], Result]
+_Infer = TypeVar("_Infer", bound=Infer)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    infer: Infer
+    # Running it twice, or not at all, is observable: it is random, or it checks something.
+    effect: bool = False
+    own_signature: Signature | None = None
+
+    @property
+    def signature(self) -> Signature:
+        signature = self.own_signature or catalogue.signature(self.name)
+        assert signature is not None, f"{self.name} is not in the catalogue"
+        return signature
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any], solver: Solver) -> Call:
+        return Call(self.name, bind(self.name, self.signature, args, kwargs), solver)
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(
+    *names: str, effect: bool = False, parameters: str | None = None
+) -> Callable[[_Infer], _Infer]:
+    """Register a rule under any one alias of each function.
+
+    `parameters` is for what the catalogue does not hold, such as `operator.add`: "x y".
+    """
+    signature = None if parameters is None else catalogue.parse_signature(parameters.split())
+
+    def register(infer: _Infer) -> _Infer:
+        for name in map(catalogue.canonical, names):
+            assert name not in RULES, f"{name} has two rules"
+            RULES[name] = Rule(name, infer, effect, signature)
+        return infer
+
+    return register
+
+
+def bind(
+    name: str, signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Match arguments to parameters as Python would, and refuse the call where it would."""
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        stray = next((k for k in kwargs if k not in signature.parameters and not takes_any), None)
+        close = difflib.get_close_matches(stray or "", signature.parameters, n=1)
+        raise Refusal(
+            f"cannot call {name}: " + (f"it has no parameter `{stray}`" if stray else str(error)),
+            diagnostics.SHAPE,
+            notes=(f"its parameters are {', '.join(signature.parameters)}",),
+            fix=f"did you mean `{close[0]}`?" if close else None,
+        ) from None
+    bound.apply_defaults()
+    return bound.arguments

@@ -1,0 +1,1 @@
+"""The rules. Each module here is one family, and is found and loaded by its presence."""

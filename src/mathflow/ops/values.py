@@ -1,0 +1,58 @@
+"""What a rule is handed and what it hands back, besides tensors, sizes and plain Python data.
+
+An argument is a `Tensor`, a `DType`, a `Size` (a Python int whose value is symbolic), None, a
+number, a string, a slice, `...`, a list or tuple of these, a `Scalar` or an `Unknown`. A list of
+sizes may hold a `Batch`, as `x.shape[:-1]` does when `x` is `Float32[..., D]`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from mathflow import diagnostics
+from mathflow.shapes.dtypes import Kind
+from mathflow.shapes.origin import Origin
+from mathflow.shapes.tensor import Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A Python bool, float, complex or string whose value is not known."""
+
+    kind: Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """A value of which nothing is known. `loss` says why, unless that was reported already."""
+
+    loss: Origin | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """Several results that have names, as those of `tf.math.top_k` do."""
+
+    fields: dict[str, Result]
+
+
+Result: TypeAlias = "Tensor | Named | Unknown | list[Result] | tuple[Result, ...] | None"
+
+
+class Refusal(Exception):
+    """The call is wrong."""
+
+    def __init__(
+        self,
+        message: str,
+        code: str = diagnostics.SHAPE,
+        notes: tuple[str, ...] = (),
+        fix: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message, self.code, self.notes, self.fix = message, code, notes, fix
+
+
+class Lost(Exception):
+    """The call may be right, but its result cannot be worked out. The message says why."""

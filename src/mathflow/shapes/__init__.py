@@ -1,0 +1,1 @@
+"""Sizes, dtypes, tensor types and the reasoning about them. Imports nothing above itself."""

@@ -1,0 +1,416 @@
+"""Sizes in normal form: integer polynomials over symbols, floor divisions and `max(p, 0)`.
+
+One clamping atom serves for both `min` and `max`, so the many ways to write a clamp meet in one
+form. `==` on sizes compares these forms; ask `Facts` when "unknown" is a possible answer.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, TypeAlias
+
+from mathflow import limits
+from mathflow.shapes.origin import Origin
+
+if TYPE_CHECKING:
+    from mathflow.shapes.conditions import Condition
+
+_serials = itertools.count()
+
+
+def next_serial() -> int:
+    """Return a number above that of every symbol made so far."""
+    return next(_serials)
+
+
+@dataclass(eq=False, slots=True)
+class Symbol:
+    """An unknown integer. Only a declared one, such as `B`, is not flexible."""
+
+    name: str
+    flexible: bool = True
+    # May be negative, as a plain `int` parameter may.
+    signed: bool = False
+    # Stands for a different number in each item of a list, so nothing may be assumed about it.
+    varying: bool = False
+    # Set where two Python branches met: the condition, and the size when it holds and when not.
+    cases: tuple[Condition, Size, Size] | None = None
+    serial: int = field(default_factory=next_serial)
+
+    @property
+    def key(self) -> tuple[int, str, int]:
+        return 0, self.name, self.serial if self.flexible else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Quotient:
+    """`numerator // divisor`, with all that divides exactly already taken out."""
+
+    numerator: Size
+    divisor: Size
+
+    @property
+    def key(self) -> tuple[int, object, object]:
+        return 1, self.numerator.key, self.divisor.key
+
+
+@dataclass(frozen=True, slots=True)
+class Clamp:
+    """`max(operand, 0)`, with the operand's leading coefficient positive."""
+
+    operand: Size
+
+    @property
+    def key(self) -> tuple[int, object, object]:
+        return 2, self.operand.key, 0
+
+
+Atom: TypeAlias = Symbol | Quotient | Clamp
+Monomial: TypeAlias = tuple[Atom, ...]
+Terms: TypeAlias = dict[Monomial, int]
+
+
+class Size:
+    """An immutable polynomial. Its origin and its `loose` mark take no part in equality.
+
+    A loose size is flexible although its value may be known, like the 64 in `self.w`.
+    """
+
+    __slots__ = ("_hash", "_key", "_symbols", "depth", "loose", "origin", "terms")
+
+    def __init__(self, terms: Terms, loose: bool = False, origin: Origin | None = None) -> None:
+        self.terms = terms
+        self.loose = loose
+        self.origin = origin
+        self._hash: int | None = None
+        self._key: tuple[object, ...] | None = None
+        self._symbols: frozenset[Symbol] | None = None
+        self.depth: int = max((_depth(a) for monomial in terms for a in monomial), default=0)
+        if len(terms) > limits.SIZE_TERMS or self.depth > limits.SIZE_NESTING:
+            raise limits.LimitError(
+                f"a size grew past the limit of {limits.SIZE_TERMS} terms"
+                f" or {limits.SIZE_NESTING} nested divisions"
+            )
+
+    @staticmethod
+    def of(value: Size | Atom | int) -> Size:
+        if isinstance(value, Size):
+            return value
+        if isinstance(value, int):
+            return Size({(): int(value)} if value else {})
+        return Size({(value,): 1})
+
+    @staticmethod
+    @cache
+    def named(name: str) -> Size:
+        """Return the declared size `name`; equal names are one symbol."""
+        return Size.of(Symbol(name, flexible=False))
+
+    @staticmethod
+    def fresh(name: str = "None", *, signed: bool = False) -> Size:
+        """Return a flexible size that equals no other so far."""
+        return Size.of(Symbol(name, signed=signed))
+
+    @property
+    def value(self) -> int | None:
+        """The number that this is, if it is one."""
+        return None if len(self.terms) > (() in self.terms) else self.constant
+
+    @property
+    def constant(self) -> int:
+        return self.terms.get((), 0)
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that this is, if it is nothing more."""
+        if len(self.terms) != 1:
+            return None
+        ((monomial, coefficient),) = self.terms.items()
+        return monomial[0] if coefficient == 1 and len(monomial) == 1 else None
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        if self._symbols is None:
+            self._symbols = frozenset(a for a in self.atoms() if isinstance(a, Symbol))
+        return self._symbols
+
+    @property
+    def flexible(self) -> bool:
+        return self.loose or any(symbol.flexible for symbol in self.symbols)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        if self._key is None:
+            self._key = tuple((_monomial_key(m), c) for m, c in self.ordered())
+        return self._key
+
+    def ordered(self) -> list[tuple[Monomial, int]]:
+        """Return the terms, those of highest degree first and the constant last."""
+        return sorted(self.terms.items(), key=lambda term: _monomial_key(term[0]))
+
+    def atoms(self) -> Iterator[Atom]:
+        """Yield every atom, those inside others first."""
+        for atom in dict.fromkeys(a for monomial in self.terms for a in monomial):
+            for part in _parts(atom):
+                yield from part.atoms()
+            yield atom
+
+    def linear(self) -> Iterator[tuple[Atom, int, Size]]:
+        """Yield each way to read this as `coefficient * atom + rest`."""
+        for monomial, coefficient in self.ordered():
+            if len(monomial) == 1:
+                rest = {m: c for m, c in self.terms.items() if m != monomial}
+                yield monomial[0], coefficient, Size(rest)
+
+    def with_origin(self, origin: Origin | None) -> Size:
+        return Size(self.terms, self.loose, origin)
+
+    def loosened(self) -> Size:
+        return Size(self.terms, True, self.origin)
+
+    def rewrite(self, replace: Callable[[Atom], Size | None]) -> Size:
+        """Rebuild this from the inside out, putting `replace(atom)` wherever that is not None."""
+        changed = {}
+        for atom in {a for monomial in self.terms for a in monomial}:
+            if (new := _rewrite_atom(atom, replace)) is not None:
+                changed[atom] = new
+        if not changed:
+            return self
+        total = Size.of(0)
+        for monomial, coefficient in self.terms.items():
+            total += coefficient * product(changed.get(a, Size.of(a)) for a in monomial)
+        return Size(total.terms, self.loose or total.loose, self.origin)
+
+    def substitute(self, values: Mapping[Symbol, Size]) -> Size:
+        if values.keys().isdisjoint(self.symbols):
+            return self
+        if isinstance(symbol := self.atom, Symbol) and not self.loose:
+            return values[symbol]
+        return self.rewrite(lambda atom: values.get(atom) if isinstance(atom, Symbol) else None)
+
+    def evaluate(self, values: Mapping[Symbol, int]) -> int:
+        return sum(
+            coefficient * math.prod(_evaluate(atom, values) for atom in monomial)
+            for monomial, coefficient in self.terms.items()
+        )
+
+    def divided_exactly(self, divisor: Size) -> Size | None:
+        """Return the polynomial `q` with `q * divisor == self`, if there is one."""
+        if not divisor.terms:
+            return None
+        lead, lead_coefficient = divisor.ordered()[0]
+        quotient, rest = Size({}, self.loose or divisor.loose), self
+        while rest.terms:
+            monomial, coefficient = rest.ordered()[0]
+            factor = _without(monomial, lead)
+            if factor is None or coefficient % lead_coefficient:
+                return None
+            step = Size({factor: coefficient // lead_coefficient})
+            quotient, rest = quotient + step, rest - step * divisor
+        return quotient
+
+    def __add__(self, other: Size | int) -> Size:
+        other = Size.of(other)
+        return _collect(
+            itertools.chain(self.terms.items(), other.terms.items()), self.loose or other.loose
+        )
+
+    def __mul__(self, other: Size | int) -> Size:
+        other = Size.of(other)
+        pairs = itertools.product(self.terms.items(), other.terms.items())
+        return _collect(
+            ((_times(m, n), c * d) for (m, c), (n, d) in pairs), self.loose or other.loose
+        )
+
+    def __floordiv__(self, other: Size | int) -> Size:
+        other = Size.of(other)
+        quotient = _floor_divide(self, other)
+        return Size(quotient.terms, self.loose or other.loose)
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size | int) -> Size:
+        return self + -other
+
+    def __mod__(self, other: Size | int) -> Size:
+        return self - self // other * other
+
+    def __rsub__(self, other: int) -> Size:
+        return -self + other
+
+    def __rfloordiv__(self, other: int) -> Size:
+        return Size.of(other) // self
+
+    def __rmod__(self, other: int) -> Size:
+        return Size.of(other) % self
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Size):
+            return self.terms == other.terms
+        return isinstance(other, int) and self.value == other
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            value = self.value
+            self._hash = hash(frozenset(self.terms.items()) if value is None else value)
+        return self._hash
+
+    def __repr__(self) -> str:
+        from mathflow.shapes.spelling import spell
+
+        return spell(self)
+
+
+def product(factors: Iterable[Size | int]) -> Size:
+    result = Size.of(1)
+    for factor in factors:
+        result *= factor
+    return result
+
+
+def maximum(a: Size | int, b: Size | int) -> Size:
+    return _clamp(Size.of(a) - b) + b
+
+
+def minimum(a: Size | int, b: Size | int) -> Size:
+    return a - _clamp(Size.of(a) - b)
+
+
+def ceil_divide(a: Size | int, b: Size | int) -> Size:
+    """Return `a / b` rounded up, for a positive `b`."""
+    return (Size.of(a) + b - 1) // b
+
+
+def _collect(terms: Iterable[tuple[Monomial, int]], loose: bool) -> Size:
+    total: Terms = {}
+    for monomial, coefficient in terms:
+        total[monomial] = total.get(monomial, 0) + coefficient
+    return Size({m: c for m, c in total.items() if c}, loose)
+
+
+def _monomial_key(monomial: Monomial) -> tuple[int, tuple[object, ...]]:
+    return -len(monomial), tuple(atom.key for atom in monomial)
+
+
+def _times(a: Monomial, b: Monomial) -> Monomial:
+    if len(a) + len(b) > limits.SIZE_TERMS:
+        raise limits.LimitError(f"a size grew past the limit of {limits.SIZE_TERMS} factors")
+    return tuple(sorted(a + b, key=lambda atom: atom.key)) if a and b else a or b
+
+
+def _without(monomial: Monomial, factor: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for atom in factor:
+        if atom not in rest:
+            return None
+        rest.remove(atom)
+    return tuple(rest)
+
+
+def _parts(atom: Atom) -> tuple[Size, ...]:
+    if isinstance(atom, Symbol):
+        return ()
+    return (atom.operand,) if isinstance(atom, Clamp) else (atom.numerator, atom.divisor)
+
+
+def _depth(atom: Atom) -> int:
+    return 0 if isinstance(atom, Symbol) else 1 + max(part.depth for part in _parts(atom))
+
+
+def _evaluate(atom: Atom, values: Mapping[Symbol, int]) -> int:
+    if isinstance(atom, Symbol):
+        return values[atom]
+    if isinstance(atom, Clamp):
+        return max(atom.operand.evaluate(values), 0)
+    return atom.numerator.evaluate(values) // atom.divisor.evaluate(values)
+
+
+def _rewrite_atom(atom: Atom, replace: Callable[[Atom], Size | None]) -> Size | None:
+    old = _parts(atom)
+    new = tuple(part.rewrite(replace) for part in old)
+    if new == old:
+        return replace(atom)
+    if isinstance(atom, Clamp):
+        return _clamp(new[0]).rewrite(lambda a: None if isinstance(a, Symbol) else replace(a))
+    return new[0] // new[1]
+
+
+def plainly_nonnegative(size: Size) -> bool:
+    """Tell whether the signs alone show that `size >= 0`."""
+    return all(
+        coefficient > 0 and all(_nonnegative_atom(atom) for atom in monomial)
+        for monomial, coefficient in size.terms.items()
+    )
+
+
+def _nonnegative_atom(atom: Atom) -> bool:
+    if isinstance(atom, Symbol):
+        return not atom.signed
+    return isinstance(atom, Clamp) or all(map(plainly_nonnegative, _parts(atom)))
+
+
+def _clamp(operand: Size) -> Size:
+    if plainly_nonnegative(operand):
+        return operand
+    if plainly_nonnegative(-operand):
+        return Size({}, operand.loose)
+    if operand.ordered()[0][1] < 0:
+        return operand + _clamp(-operand)
+    scale = math.gcd(*operand.terms.values())
+    atom = Clamp(Size({m: c // scale for m, c in operand.terms.items()}))
+    return Size({(atom,): scale}, operand.loose)
+
+
+def _floor_divide(numerator: Size, divisor: Size) -> Size:
+    if (constant := divisor.value) is not None:
+        if constant == 0:
+            raise ZeroDivisionError("a size is divided by zero")
+        if constant < 0:
+            return _divide_by_constant(-numerator, -constant)
+        return _divide_by_constant(numerator, constant)
+    if (exact := numerator.divided_exactly(divisor)) is not None:
+        return exact
+    whole, rest = Size.of(0), {}
+    for monomial, coefficient in numerator.terms.items():
+        if (part := Size({monomial: coefficient}).divided_exactly(divisor)) is not None:
+            whole += part
+        else:
+            rest[monomial] = coefficient
+    common = _common_factor(rest, divisor.terms)
+    top, bottom = Size(rest).divided_exactly(common), divisor.divided_exactly(common)
+    assert top is not None and bottom is not None
+    if bottom.value is not None:
+        return whole + _floor_divide(top, bottom)
+    return whole + Size.of(Quotient(top, bottom))
+
+
+def _common_factor(a: Terms, b: Terms) -> Size:
+    common: Monomial = ()
+    for atom in next(iter(b)):
+        if all(_without(monomial, (*common, atom)) is not None for monomial in (*a, *b)):
+            common = (*common, atom)
+    return Size({common: math.gcd(*a.values(), *b.values())})
+
+
+def _divide_by_constant(numerator: Size, divisor: int) -> Size:
+    whole = Size({m: c // divisor for m, c in numerator.terms.items() if c // divisor})
+    rest = Size({m: c % divisor for m, c in numerator.terms.items() if c % divisor})
+    if rest.value is not None:
+        return whole
+    common = math.gcd(divisor, *(c for m, c in rest.terms.items() if m))
+    if common > 1:
+        smaller = Size({m: c // common for m, c in rest.terms.items() if c // common})
+        return whole + _divide_by_constant(smaller, divisor // common)
+    for atom, coefficient, others in rest.linear():
+        # (p // m + r) // k == (p + m * r) // (m * k)
+        if coefficient == 1 and isinstance(atom, Quotient):
+            return whole + (atom.numerator + atom.divisor * others) // (atom.divisor * divisor)
+    return whole + Size.of(Quotient(rest, Size.of(divisor)))

@@ -1,0 +1,201 @@
+"""Decides, for each demand on sizes, whether it is proved, a requirement or an error."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mathflow.shapes import conditions
+from mathflow.shapes.conditions import Condition
+from mathflow.shapes.facts import Facts
+from mathflow.shapes.origin import Origin
+from mathflow.shapes.size import Clamp, Quotient, Size, Symbol, plainly_nonnegative
+
+_MOST_HYPOTHESES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """A condition that each call must meet, if it takes the branches in `when`."""
+
+    condition: Condition
+    when: tuple[Condition, ...] = ()
+    origin: Origin | None = field(default=None, compare=False)
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return self.condition.symbols.union(*(guard.symbols for guard in self.when))
+
+    def __str__(self) -> str:
+        return f"{self.condition}" + (f" if {conditions.all_of(*self.when)}" if self.when else "")
+
+
+class Position(NamedTuple):
+    """What holds on one path through a model, and the branches that lead there."""
+
+    facts: Facts
+    path: tuple[Condition, ...]
+
+    def under(self, condition: Condition) -> Position:
+        return Position(self.facts.assume(condition), (*self.path, condition))
+
+
+class Solver:
+    def __init__(self) -> None:
+        self.position = Position(Facts(), ())
+        self.requirements: list[Requirement] = []
+        # Given to the requirements found from now on.
+        self.origin: Origin | None = None
+        # Symbols whose value a caller chooses, so that both arms of a branch on them must work.
+        self.inputs: set[Symbol] = set()
+
+    @property
+    def facts(self) -> Facts:
+        return self.position.facts
+
+    def decide(self, condition: Condition) -> bool | None:
+        return self.facts.decide(condition)
+
+    def same(self, a: Size | int, b: Size | int) -> bool | None:
+        """Compare two sizes: equal, different, or None for unknown."""
+        return a == b or self.decide(conditions.equal(a, b))
+
+    def value(self, size: Size) -> int | None:
+        return self.facts.reduce(size).value
+
+    def assume(self, condition: Condition) -> None:
+        self.position = Position(self.facts.assume(condition), self.position.path)
+
+    def require(self, condition: Condition) -> bool:
+        """Make the condition a requirement unless it is proved. False if it can never hold."""
+        verdict = self.decide(condition)
+        if verdict is None:
+            self.requirements.append(Requirement(condition, self.position.path, self.origin))
+            self.assume(condition)
+        return verdict is not False
+
+    def equate(self, a: Size, b: Size) -> bool:
+        """Demand `a == b`. Of declared sizes, only divisibility and bounds may be asked."""
+        verdict = self.same(a, b)
+        if verdict is not None:
+            return verdict
+        if self._explain(a - b):
+            return True
+        if self._fails_in_a_case(a, b) or self._only_if_empty(a, b):
+            return False
+        return (a.flexible or b.flexible) and self.require(conditions.equal(a, b))
+
+    def broadcast(self, a: Size, b: Size) -> Size | None:
+        """Return the size that two axes stretch to, or None if they clash."""
+        if a == b:
+            return b if a.loose else a
+        for unit, other in ((a, b), (b, a)):
+            if self.value(unit) == 1 and (unit.flexible or unit == 1):
+                return other
+        stretchy = [s for s in (a, b) if self._may_be_one(s)]
+        if not stretchy or self.same(a, b) or self._explain(a - b):
+            return (b if a.flexible and not b.flexible else a) if self.equate(a, b) else None
+        if len(stretchy) == 2 and self._only_if_empty(a, b):
+            return None
+        options = [conditions.equal(a, b), *(conditions.equal(s, 1) for s in stretchy)]
+        self.require(conditions.any_of(*(o for o in options if self.decide(o) is not False)))
+        if len(stretchy) == 2:
+            return Size.fresh()
+        return b if stretchy[0] is a else a
+
+    def quotient(self, total: Size, divisor: Size) -> Size | None:
+        """Return `total / divisor`, requiring that it is whole. None if it never is."""
+        if (exact := total.divided_exactly(divisor)) is not None:
+            return exact
+        if self.value(divisor) == 0:
+            return None
+        for hypotheses in itertools.chain([()], self._hypotheses(divisor)):
+            if (facts := self._supposing(hypotheses)) is None:
+                continue
+            exact = facts.reduce(total).divided_exactly(facts.reduce(divisor))
+            if exact is not None and all(map(self.require, hypotheses)):
+                return Size(facts.restore(exact).terms, total.flexible or divisor.flexible)
+        result = total // divisor
+        atom = result.atom
+        whole = (atom.numerator, atom.divisor) if isinstance(atom, Quotient) else (total, divisor)
+        return result if self.require(conditions.divisible(*whole)) else None
+
+    def _may_be_one(self, size: Size) -> bool:
+        flexible = any(symbol.flexible for symbol in size.symbols)
+        return flexible and self.same(size, 1) is not False
+
+    def _only_if_empty(self, a: Size, b: Size) -> bool:
+        """Tell whether the two differ as `3*width` and `width` do."""
+        a, b = self.facts.reduce(a), self.facts.reduce(b)
+        if not a.terms or not b.terms or any(s.name == "None" or s.varying for s in a.symbols):
+            return False
+        difference = a - b
+        scaled = a.terms.keys() == b.terms.keys() and not difference.depth
+        return scaled and (plainly_nonnegative(difference) or plainly_nonnegative(-difference))
+
+    def _fails_in_a_case(self, a: Size, b: Size) -> bool:
+        """Tell whether a branch that a caller can choose makes the two differ."""
+        for symbol in (a - b).symbols:
+            if symbol.cases and symbol.cases[0].symbols <= self.inputs:
+                for taken in (symbol.cases[0], symbol.cases[0].negated()):
+                    case = Solver()
+                    case.position, case.inputs = self.position.under(taken), self.inputs
+                    sides = [case.facts.simplify(side) for side in (a, b)]
+                    settled = all(symbol not in side.symbols for side in sides)
+                    if self.decide(taken) is None and settled:
+                        hard = (Size(side.terms, a.loose or b.loose) for side in sides)
+                        if not case.equate(*hard):
+                            return True
+        return False
+
+    def _explain(self, difference: Size) -> bool:
+        """Find the divisibility or bounds that make the difference vanish, and require them."""
+        for hypotheses in self._hypotheses(difference):
+            facts = self._supposing(hypotheses)
+            if facts and facts.reduce(difference) == 0:
+                return all(self.require(hypothesis) for hypothesis in hypotheses)
+        return False
+
+    def _supposing(self, hypotheses: tuple[Condition, ...]) -> Facts | None:
+        facts = self.facts
+        for hypothesis in hypotheses:
+            if facts.decide(hypothesis) is False:
+                return None
+            facts = facts.assume(hypothesis)
+        return facts
+
+    def _hypotheses(self, size: Size) -> Iterator[tuple[Condition, ...]]:
+        """Yield sets of conditions that would each remove a rounding or a clamp, smallest first."""
+        choices = _choices(self.facts.restore(self.facts.reduce(size)))
+        if any(not isinstance(atom, Symbol) for atom in size.atoms()):
+            choices = choices or _choices(size)
+        sets = (
+            hypotheses
+            for count in range(1, len(choices) + 1)
+            for chosen in itertools.combinations(choices, count)
+            for hypotheses in itertools.product(*chosen)
+        )
+        yield from itertools.islice(sets, _MOST_HYPOTHESES)
+        if len(choices) > 2:
+            yield tuple(options[0] for options in choices)
+
+
+def _choices(size: Size) -> list[list[Condition]]:
+    bounds: list[list[Condition]] = []
+    periods: dict[Size, int] = {}
+    offsets: dict[Size, set[int]] = {}
+    for atom in dict.fromkeys(size.atoms()):
+        if isinstance(atom, Clamp):
+            bounds.append([conditions.at_least(s, 0) for s in (atom.operand, -atom.operand)])
+        elif isinstance(atom, Quotient) and (divisor := atom.divisor.value):
+            varying = atom.numerator - atom.numerator.constant
+            periods[varying] = math.lcm(periods.get(varying, 1), divisor)
+            offsets.setdefault(varying, {0}).add(atom.numerator.constant)
+        elif isinstance(atom, Quotient):
+            bounds.append([conditions.divisible(atom.numerator, atom.divisor)])
+    for varying, period in periods.items():
+        bounds.append([conditions.divisible(varying + n, period) for n in sorted(offsets[varying])])
+    return bounds

@@ -1,0 +1,170 @@
+"""Tensor types, and shapes that may hold a run of axes of unknown length."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size, Symbol, product
+
+
+class Batch:
+    """Any number of axes: the `...` of a signature, or a shape of which nothing is known.
+
+    A rule that needs the last or the first of them splits it off; `rejoined` undoes the split.
+    """
+
+    def __init__(self, *, declared: bool = False, parent: Batch | None = None) -> None:
+        self.declared = declared
+        self.parent = parent
+
+    @cached_property
+    def split_last(self) -> tuple[Batch, Size]:
+        return Batch(declared=self.declared, parent=self), Size.fresh()
+
+    @cached_property
+    def split_first(self) -> tuple[Size, Batch]:
+        return Size.fresh(), Batch(declared=self.declared, parent=self)
+
+    @cached_property
+    def count(self) -> Size:
+        """The product of the sizes."""
+        if self.parent:
+            return Size.fresh()
+        return Size.of(Symbol("prod(...)", flexible=not self.declared))
+
+    @cached_property
+    def rank(self) -> Size:
+        return self.parent.rank - 1 if self.parent else Size.fresh("rank(...)")
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+Axis: TypeAlias = Size | Batch
+Shape: TypeAlias = tuple[Axis, ...]
+# "literal" is the result of arithmetic on literal arrays, which still takes the dtype it meets.
+Form: TypeAlias = Literal["tensor", "variable", "numpy", "literal", "sparse", "ragged"]
+
+
+@dataclass(eq=False, slots=True)
+class Reduction:
+    """Remembers that a tensor is what remains of `source` after its other axes were dropped."""
+
+    source: Shape
+    kept: tuple[int, ...]
+    # The user has put an axis back somewhere, and so knows how the result lines up.
+    realigned: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """The type of a tensor. Only dtype and shape take part in equality."""
+
+    dtype: DType
+    shape: Shape
+    form: Form = field(default="tensor", compare=False)
+    # The elements, in row-major order, of a small integer tensor such as `tf.shape(x)`.
+    contents: Shape | None = field(default=None, compare=False)
+    reduction: Reduction | None = field(default=None, compare=False)
+
+    @staticmethod
+    def of(dtype: DType, shape: Iterable[Axis | int] = ()) -> Tensor:
+        return Tensor(dtype, as_shape(shape))
+
+    @property
+    def rank(self) -> int | None:
+        return rank_of(self.shape)
+
+    @property
+    def count(self) -> Size:
+        return count_of(self.shape)
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return frozenset().union(*(a.symbols for a in self.shape if isinstance(a, Size)))
+
+    def with_shape(self, shape: Iterable[Axis | int]) -> Tensor:
+        """Return a plain tensor of this dtype."""
+        return Tensor.of(self.dtype, shape)
+
+    def with_dtype(self, dtype: DType) -> Tensor:
+        """Return a plain tensor of this shape."""
+        return Tensor(dtype, self.shape, reduction=self.reduction)
+
+    def with_contents(self, contents: Iterable[Axis | int] | None) -> Tensor:
+        return replace(self, contents=None if contents is None else as_shape(contents))
+
+    def map_sizes(self, change: Callable[[Size], Size]) -> Tensor:
+        def changed(axes: Shape) -> Shape:
+            return tuple(change(axis) if isinstance(axis, Size) else axis for axis in axes)
+
+        contents = None if self.contents is None else changed(self.contents)
+        return Tensor(self.dtype, changed(self.shape), self.form, contents, self.reduction)
+
+    def __repr__(self) -> str:
+        if len(self.shape) == 1 and isinstance(axis := self.shape[0], Batch) and not axis.declared:
+            return self.dtype.title
+        return self.dtype.title + spell_shape(self.shape)
+
+
+def as_shape(axes: Iterable[Axis | int]) -> Shape:
+    return rejoined(tuple(Size.of(axis) if isinstance(axis, int) else axis for axis in axes))
+
+
+def rejoined(shape: Shape) -> Shape:
+    """Put back together each batch whose split parts stand side by side again."""
+    for index, axis in enumerate(shape):
+        if isinstance(axis, Batch) and (parent := axis.parent):
+            if shape[index : index + 2] == parent.split_last:
+                return rejoined((*shape[:index], parent, *shape[index + 2 :]))
+            if index and shape[index - 1 : index + 1] == parent.split_first:
+                return rejoined((*shape[: index - 1], parent, *shape[index + 1 :]))
+    return shape
+
+
+def take_last(shape: Shape, count: int) -> tuple[Shape, tuple[Size, ...]] | None:
+    """Split off the last `count` axes. None if there are too few."""
+    rest, taken = list(shape), list[Size]()
+    while len(taken) < count:
+        if not rest:
+            return None
+        last = rest.pop()
+        if isinstance(last, Batch):
+            if any(isinstance(axis, Size) for axis in rest):
+                # The batch may be empty, and then the axis is one of those before it.
+                return (Batch(),), (*(Size.fresh() for _ in range(count - len(taken))), *taken)
+            remainder, last = last.split_last
+            rest.append(remainder)
+        taken.insert(0, last)
+    return tuple(rest), tuple(taken)
+
+
+def take_first(shape: Shape, count: int) -> tuple[tuple[Size, ...], Shape] | None:
+    """Split off the first `count` axes. None if there are too few."""
+    rest, taken = list(shape), list[Size]()
+    while len(taken) < count:
+        if not rest:
+            return None
+        first = rest.pop(0)
+        if isinstance(first, Batch):
+            first, remainder = first.split_first
+            rest.insert(0, remainder)
+        taken.append(first)
+    return tuple(taken), tuple(rest)
+
+
+def rank_of(shape: Shape) -> int | None:
+    return None if any(isinstance(axis, Batch) for axis in shape) else len(shape)
+
+
+def count_of(shape: Iterable[Axis]) -> Size:
+    return product(axis.count if isinstance(axis, Batch) else axis for axis in shape)
+
+
+def spell_shape(shape: Iterable[Axis]) -> str:
+    axes = ["None" if "None" in (text := str(axis)) else text for axis in shape]
+    return f"[{', '.join(axes) or '()'}]"

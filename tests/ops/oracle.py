@@ -1,0 +1,209 @@
+"""Runs one call through its rule and through real TensorFlow, and compares the two.
+
+A case is a function that takes Hypothesis's `draw` and returns `call(...)`: a valid or nearly valid
+set of arguments, in which `T(dtype, *shape)` stands for a tensor.
+"""
+
+import operator
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+import tensorflow as tf
+from hypothesis import strategies as st
+
+from mathflow import ops
+from mathflow.ops import catalogue
+from mathflow.ops.values import Lost, Named, Refusal
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size
+from mathflow.shapes.solver import Solver
+from mathflow.shapes.tensor import Batch, Tensor
+
+CASES = defaultdict(list)
+
+
+def case(*names):
+    """Register a case for each named rule. It is called as `function(draw)`."""
+
+    def register(function):
+        for name in names:
+            CASES[catalogue.canonical(name)].append(function)
+        return function
+
+    return register
+
+
+@dataclass(init=False)
+class T:
+    """A tensor argument. `data` is a function from shape to values, for ops that mind them."""
+
+    def __init__(self, dtype, *shape, data=None, form="tensor"):
+        self.dtype, self.shape, self.data, self.form = dtype, shape, data, form
+
+    def real(self):
+        if self.data:
+            values = np.asarray(self.data(self.shape)).reshape(self.shape)
+        else:
+            values = np.full(self.shape, {"string": "1"}.get(self.dtype, 1))
+        if self.dtype != "string":
+            values = values.astype(tf.as_dtype(self.dtype).as_numpy_dtype)
+        tensor = tf.constant(values, self.dtype)
+        return tf.sparse.from_dense(tensor) if self.form == "sparse" else tensor
+
+    def __repr__(self):
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass
+class Arguments:
+    args: tuple
+    kwargs: dict = field(default_factory=dict)
+
+    def map(self, change):
+        def visit(value):
+            if isinstance(value, list | tuple):
+                return type(value)(map(visit, value))
+            if isinstance(value, slice):
+                return slice(*visit((value.start, value.stop, value.step)))
+            return change(value)
+
+        return visit(self.args), {name: visit(value) for name, value in self.kwargs.items()}
+
+
+def call(*args, **kwargs):
+    return Arguments(args, kwargs)
+
+
+def pick(draw, *options):
+    return draw(st.sampled_from(options))
+
+
+def shape(draw, least_rank=0, most_rank=3, least=1, most=4):
+    sizes = st.integers(least, most)
+    return draw(st.lists(sizes, min_size=least_rank, max_size=most_rank))
+
+
+def nearly(draw, value, *others):
+    """Return `value` mostly, and now and then one of `others`, or a size or shape that is off."""
+    if draw(st.integers(0, 5)) < 5:
+        return value
+    if others:
+        return pick(draw, *others)
+    if isinstance(value, int):
+        return pick(draw, value + 1, max(value - 1, 1), 1)
+    changed = [[*value[:i], size + 1, *value[i + 1 :]] for i, size in enumerate(value)]
+    return pick(draw, [2, *value], list(value[1:]), *changed)
+
+
+def real_function(name):
+    root, *path = name.split(".")
+    return reduce(getattr, path, {"tf": tf, "operator": operator}[root])
+
+
+def run_tensorflow(name, arguments):
+    """Return TensorFlow's result, or the exception with which it refuses."""
+    args, kwargs = arguments.map(lambda v: v.real() if isinstance(v, T) else v)
+    try:
+        return real_function(name)(*args, **kwargs)
+    except Exception as error:
+        return error
+
+
+def run_rule(name, arguments, shape_of):
+    def abstract(value):
+        if isinstance(value, T):
+            tensor = Tensor.of(dtypes.BY_NAME[value.dtype], shape_of(value.shape))
+            return replace(tensor, form=value.form)
+        return dtypes.BY_NAME[value.name] if isinstance(value, tf.DType) else value
+
+    rule, solver = ops.find(name), Solver()
+    try:
+        return rule.infer(rule.bind(*arguments.map(abstract), solver)), solver
+    except Refusal as refusal:
+        return refusal, solver
+
+
+def assert_same_type(inferred, real, values, batches):
+    if isinstance(inferred, Named):
+        assert tuple(inferred.fields) == real._fields
+        inferred = tuple(inferred.fields.values())
+    if inferred is None:
+        assert real is None
+    elif isinstance(inferred, list | tuple):
+        for part, real_part in zip(inferred, real, strict=True):
+            assert_same_type(part, real_part, values, batches)
+    else:
+        assert inferred.dtype.name == real.dtype.name
+        assert (inferred.form == "sparse") == isinstance(real, tf.SparseTensor)
+        assert_same_sizes(inferred.shape, list(real.shape), values, batches)
+        if inferred.contents is not None:
+            assert_same_sizes(inferred.contents, list(real.numpy().flat), values, batches)
+
+
+def assert_same_sizes(inferred, real, values, batches):
+    axes = [size for axis in inferred for size in batches.get(axis, [axis])]
+    if open_ended := [i for i, axis in enumerate(axes) if isinstance(axis, Batch)]:
+        head, tail = axes[: open_ended[0]], axes[open_ended[-1] + 1 :]
+        assert len(real) >= len(head) + len(tail), (inferred, real)
+        axes = [*head, *[None] * (len(real) - len(head) - len(tail)), *tail]
+    for axis, size in zip(axes, real, strict=True):
+        if axis is not None and Size.of(axis).symbols <= values.keys():
+            assert Size.of(axis).evaluate(values) == size, (inferred, real, values)
+
+
+def agree(name, arguments):
+    """Compare on numbers, on named sizes and under `...`. Return whether TensorFlow accepted."""
+    real = run_tensorflow(name, arguments)
+    accepted = not isinstance(real, Exception)
+    inferred, _ = run_rule(name, arguments, lambda sizes: sizes)
+    assert isinstance(inferred, Refusal) != accepted, f"TensorFlow: {real!r}\nrule: {inferred!r}"
+    if accepted:
+        assert_same_type(inferred, real, {}, {})
+    agree_on_names(name, arguments, real)
+    if accepted:
+        agree_under_ellipsis(name, arguments, real)
+    return accepted
+
+
+def agree_on_names(name, arguments, real):
+    """Give equal sizes one name, solve, and put the numbers back.
+
+    The names are flexible, so that a size that must equal a number becomes a requirement.
+    """
+    named, values = {0: 0, 1: 1}, {}
+
+    def shape_of(sizes):
+        for size in sizes:
+            if size not in named:
+                named[size] = Size.fresh(f"n{size}")
+                values[named[size].atom] = size
+        return [named[size] for size in sizes]
+
+    try:
+        inferred, solver = run_rule(name, arguments, shape_of)
+    except Lost:
+        return
+    testable = [r for r in solver.requirements if r.symbols <= values.keys()]
+    refused = isinstance(inferred, Refusal) or not all(r.condition.holds(values) for r in testable)
+    report = f"TensorFlow: {real!r}\nrule: {inferred!r} if {list(map(str, solver.requirements))}"
+    assert refused == isinstance(real, Exception), report
+    if not refused:
+        assert_same_type(inferred, real, values, {})
+
+
+def agree_under_ellipsis(name, arguments, real):
+    """Hide the first axis of each tensor that starts like the first; that must raise no alarm."""
+    batch, hidden = Batch(), []
+
+    def shape_of(sizes):
+        hidden.extend(sizes[:1] if not hidden else ())
+        return [batch, *sizes[1:]] if sizes and sizes[0] == hidden[0] else sizes
+
+    try:
+        inferred, _ = run_rule(name, arguments, shape_of)
+    except Lost:
+        return
+    assert not isinstance(inferred, Refusal), inferred
+    assert_same_type(inferred, real, {}, {batch: hidden})
