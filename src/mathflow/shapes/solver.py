@@ -95,6 +95,10 @@ class Solver:
         for unit, other in ((a, b), (b, a)):
             if self.value(unit) == 1 and (unit.flexible or unit == 1):
                 return other
+        for unit, other in ((a, b), (b, a)):
+            # The slice `x[-1:]` has size `min(T, 1)`, and is meant to stretch.
+            if unit.depth and self.decide(conditions.at_least(1, unit)) and self._explain(unit - 1):
+                return other
         stretchy = [s for s in (a, b) if self._may_be_one(s)]
         if not stretchy or self.same(a, b) or self._explain(a - b):
             return (b if a.flexible and not b.flexible else a) if self.equate(a, b) else None
