@@ -1,0 +1,50 @@
+"""Sliding windows: the arithmetic that convolutions, poolings and their layers share."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from mathflow.ops.checks import Checks
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.size import Size, ceil_divide
+
+# "SAME", "VALID", or the amounts added before and after one axis.
+Padding: TypeAlias = str | Sequence[Size | int]
+
+
+def window_output(
+    c: Checks,
+    size: Size,
+    window: Size | int,
+    stride: Size | int,
+    dilation: Size | int,
+    padding: Padding,
+) -> Size:
+    """Return the number of places that a window takes along one axis.
+
+    A window that does not fit is refused, though TensorFlow sometimes returns an empty result.
+    """
+    c.at_least(stride, 1, "a stride")
+    c.at_least(dilation, 1, "a dilation rate")
+    c.at_least(window, 1, "the size of the window")
+    if padding == "SAME":
+        return _kept(size, ceil_divide(size, stride))
+    span = window_span(window, dilation)
+    padded = size if isinstance(padding, str) else size + padding[0] + padding[1]
+    c.require(
+        at_least(padded, span),
+        f"a window that spans {span} does not fit in an axis of size {padded}",
+        size,
+        Size.of(window),
+        fix="use SAME padding, a smaller window or a larger input",
+    )
+    return _kept(size, (padded - span) // stride + 1)
+
+
+def window_span(window: Size | int, dilation: Size | int) -> Size:
+    """Return the distance from the first element of a dilated window to just past its last."""
+    return (Size.of(window) - 1) * dilation + 1
+
+
+def _kept(size: Size, output: Size) -> Size:
+    """Prefer the input's own size, which knows where it came from."""
+    return size if output == size and output.loose == size.loose else output
