@@ -1,0 +1,80 @@
+"""Code that TensorFlow runs without complaint, and that is almost surely a mistake."""
+
+from mathflow.ops.checks import Checks
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Axis, Batch, Reduction, Shape, Tensor, spell_shape
+
+
+def broadcast_operands(c: Checks, a: Tensor, b: Tensor, *, pairs: bool = False) -> Shape:
+    """Broadcast two operands, and warn if they line up in a way that is seldom meant.
+
+    `pairs` marks an op with which people build a table from two reductions, as in `|x|² + |y|²`.
+    """
+    shape = c.broadcast(a.shape, b.shape)
+    for long, short in ((a, b), (b, a)):
+        if _crosses(c, long.shape, short.shape):
+            if not (pairs and long.reduction and short.reduction):
+                _warn_of_crossing(c, long.shape, short.shape, shape)
+        elif short.reduction and _displaced(short.reduction, short.shape, long.shape):
+            c.warn(
+                f"{spell_shape(short.shape)} was reduced from {spell_shape(long.shape)} without"
+                " `keepdims`, and is broadcast back along other axes than those it came from",
+                fix="pass `keepdims=True` to the reduction; if the other axes are meant,"
+                " say so by indexing its result with `[None]`",
+            )
+    return shape
+
+
+def unit_axis(c: Checks, size: Size, what: str) -> None:
+    """Warn if `what` ("softmax") runs over an axis that always has size 1."""
+    if size == 1 and not size.flexible:
+        c.warn(
+            f"{what} over an axis of size 1 gives the same result whatever the values are",
+            size,
+            fix="pass the `axis` that holds the values to compare;"
+            " if this is meant, add `# type: ignore[tensor-suspicious]`",
+        )
+
+
+def _crosses(c: Checks, column: Shape, row: Shape) -> bool:
+    """Tell whether `[N, 1]` meets `[N]`, and the user did not build the 1 for that purpose."""
+    if len(column) <= len(row) or not row:
+        return False
+    *leading, unit = column
+    if not isinstance(unit, Size) or unit != 1 or (unit.origin and unit.origin.deliberate):
+        return False
+    alike = (
+        c.solver.same(x, y) if isinstance(x, Size) and isinstance(y, Size) else x is y
+        for x, y in zip(leading[-len(row) :], row, strict=True)
+    )
+    return _spreads(row[-1]) and all(alike)
+
+
+def _warn_of_crossing(c: Checks, column: Shape, row: Shape, result: Shape) -> None:
+    stretched = "" if any(isinstance(a, Batch) for a in row) else f" to {spell_shape(result)}"
+    c.warn(
+        f"{spell_shape(column)} against {spell_shape(row)} stretches{stretched},"
+        " so each element meets all the others",
+        *(size for size in (column[-1], row[-1]) if isinstance(size, Size)),
+        fix=f"to match them one to one, index the {spell_shape(column)} operand with `[..., 0]`;"
+        f" if all pairs are meant, index the {spell_shape(row)} one with `[..., None, :]`",
+    )
+
+
+def _displaced(reduction: Reduction, reduced: Shape, other: Shape) -> bool:
+    """Tell whether broadcasting against a tensor like the source moves an axis that was kept."""
+    source, kept = reduction.source, reduction.kept
+    if reduction.realigned or other != source or len(reduced) != len(kept):
+        return False
+    for lands, home in enumerate(kept, len(source) - len(kept)):
+        if lands != home and _spreads(source[home]):
+            # Rules hand sizes on as they are, so identity shows a transpose, or a `tf.eye`.
+            turned = other[lands] is source[home] or other[lands] is other[home]
+            if not turned or source[lands] is source[home]:
+                return True
+    return False
+
+
+def _spreads(axis: Axis) -> bool:
+    """Tell whether it matters what this lines up with. A shape that was lost may be empty."""
+    return axis.declared if isinstance(axis, Batch) else axis not in (0, 1)
