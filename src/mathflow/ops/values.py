@@ -8,12 +8,15 @@ sizes may hold a `Batch`, as `x.shape[:-1]` does when `x` is `Float32[..., D]`.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from mathflow import diagnostics
 from mathflow.shapes.dtypes import Kind
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.ops.literals import Repeated
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ class Named:
     fields: dict[str, Result]
 
 
-Result: TypeAlias = "Tensor | Named | Unknown | list[Result] | tuple[Result, ...] | None"
+Result: TypeAlias = "Tensor | Named | Unknown | Repeated | list[Result] | tuple[Result, ...] | None"
 
 
 class Refusal(Exception):

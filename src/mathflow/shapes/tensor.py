@@ -20,6 +20,21 @@ class Batch:
     def __init__(self, *, declared: bool = False, parent: Batch | None = None) -> None:
         self.declared = declared
         self.parent = parent
+        # The axes that this stands for, if it was made by `spanning`.
+        self.run: Shape | None = None
+        self._spans: dict[Shape, Batch] = {}
+
+    def spanning(self, run: Shape) -> Batch:
+        """Return the one batch that stands for a run of axes with this batch at one end.
+
+        This batch may be empty, so an axis split off at that end may be one of its neighbours.
+        """
+        if len(run) == 1:
+            return self
+        if run not in self._spans:
+            self._spans[run] = Batch()
+            self._spans[run].run = run
+        return self._spans[run]
 
     @cached_property
     def split_last(self) -> tuple[Batch, Size]:
@@ -38,6 +53,8 @@ class Batch:
 
     @cached_property
     def rank(self) -> Size:
+        if self.run:
+            return length_of(self.run)
         return self.parent.rank - 1 if self.parent else Size.fresh("rank(...)")
 
     def __repr__(self) -> str:
@@ -119,10 +136,11 @@ def rejoined(shape: Shape) -> Shape:
     """Put back together each batch whose split parts stand side by side again."""
     for index, axis in enumerate(shape):
         if isinstance(axis, Batch) and (parent := axis.parent):
+            whole = parent.run or (parent,)
             if shape[index : index + 2] == parent.split_last:
-                return rejoined((*shape[:index], parent, *shape[index + 2 :]))
+                return rejoined((*shape[:index], *whole, *shape[index + 2 :]))
             if index and shape[index - 1 : index + 1] == parent.split_first:
-                return rejoined((*shape[: index - 1], parent, *shape[index + 1 :]))
+                return rejoined((*shape[: index - 1], *whole, *shape[index + 1 :]))
     return shape
 
 
@@ -134,11 +152,8 @@ def take_last(shape: Shape, count: int) -> tuple[Shape, tuple[Size, ...]] | None
             return None
         last = rest.pop()
         if isinstance(last, Batch):
-            if any(isinstance(axis, Size) for axis in rest):
-                # The batch may be empty, and then the axis is one of those before it.
-                return (Batch(),), (*(Size.fresh() for _ in range(count - len(taken))), *taken)
-            remainder, last = last.split_last
-            rest.append(remainder)
+            remainder, last = last.spanning((*rest, last)).split_last
+            rest = [remainder]
         taken.insert(0, last)
     return tuple(rest), tuple(taken)
 
@@ -151,14 +166,19 @@ def take_first(shape: Shape, count: int) -> tuple[tuple[Size, ...], Shape] | Non
             return None
         first = rest.pop(0)
         if isinstance(first, Batch):
-            first, remainder = first.split_first
-            rest.insert(0, remainder)
+            first, remainder = first.spanning((first, *rest)).split_first
+            rest = [remainder]
         taken.append(first)
     return tuple(taken), tuple(rest)
 
 
 def rank_of(shape: Shape) -> int | None:
     return None if any(isinstance(axis, Batch) for axis in shape) else len(shape)
+
+
+def length_of(shape: Shape) -> Size:
+    """Return the number of axes, which is symbolic where there is a batch."""
+    return sum((axis.rank if isinstance(axis, Batch) else 1 for axis in shape), Size.of(0))
 
 
 def count_of(shape: Iterable[Axis]) -> Size:

@@ -1,0 +1,250 @@
+"""Ops that make a tensor from Python data or from sizes."""
+
+import math
+import struct
+
+from mathflow import diagnostics
+from mathflow.ops import contents, literals
+from mathflow.ops.axes import inserted, marking_units, python_data
+from mathflow.ops.call import Call
+from mathflow.ops.registry import rule
+from mathflow.ops.values import Result, Unknown
+from mathflow.shapes import conditions, dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size, ceil_divide
+from mathflow.shapes.tensor import Tensor, spell_shape
+
+# tf.range gives the last of these that any of its arguments has.
+_RANGE_DTYPES = [
+    dtypes.BY_NAME[name]
+    for name in "int8 int16 int32 int64 uint16 uint32 uint64".split()
+    + "float16 bfloat16 float32 float64".split()
+]
+
+
+@rule("tf.constant")
+def constant(c: Call) -> Tensor:
+    if isinstance(c["value"], list | tuple) and _holds_array(c["value"]):
+        c.fail("a list of tensors is not a constant", fix="use `tf.stack`")
+    value = _converted(c, c.dtype("dtype") if c.given("dtype") else None)
+    c.tensor_slots.clear()
+    if not c.given("shape"):
+        return value
+    result = value.with_shape(marking_units(c.shape("shape", scalar=True)))
+    if value.count == 1:
+        return contents.filled(result, value.contents[0]) if value.contents else result
+    if not c.solver.equate(value.count, result.count):
+        c.fail(f"{value.count} values do not fill the shape {spell_shape(result.shape)}")
+    return contents.holding(result, value.contents)
+
+
+def _holds_array(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_holds_array(item) for item in value if not isinstance(item, int | float))
+    return isinstance(value, Tensor) and value.form == "tensor" and bool(value.rank)
+
+
+@rule("tf.convert_to_tensor")
+def convert_to_tensor(c: Call) -> Tensor:
+    dtype = c.dtype("dtype") if c.given("dtype") else None
+    if dtype is None and c.given("dtype_hint"):
+        hint, value = c.dtype("dtype_hint"), c["value"]
+        if isinstance(value, Tensor):
+            dtype = hint if value.form == "numpy" else None
+        elif not literals.describe(value, c.solver).misfit(hint):
+            dtype = hint
+    return _converted(c, dtype)
+
+
+def _converted(c: Call, dtype: DType | None) -> Tensor:
+    value = c["value"]
+    if isinstance(value, Tensor) and value.form == "numpy" and dtype:
+        # An array is cast as NumPy would cast it, even from float to int.
+        return contents.holding(value.with_dtype(dtype), value.contents)
+    if dtype == dtypes.BOOL and not isinstance(value, Tensor | Unknown):
+        data = literals.describe(value, c.solver)
+        if data.kinds == {"int"} and not data.held:
+            return Tensor(dtype, data.shape)
+    tensor = c.tensor("value", dtype=dtype, lenient=dtype is not None)
+    return contents.holding(tensor.with_dtype(dtype or tensor.dtype), tensor.contents)
+
+
+def _uniform(c: Call, tensor: Tensor) -> Tensor:
+    """Finish a tensor of zeros or of ones, by the name of the op."""
+    element = int("ones" in c.name)
+    if element and tensor.dtype == dtypes.STRING:
+        c.fail("a string cannot be 1", code=diagnostics.DTYPE)
+    return contents.filled(tensor, element)
+
+
+@rule("tf.zeros", "tf.ones")
+def zeros(c: Call) -> Tensor:
+    return _uniform(c, Tensor(c.dtype("dtype"), marking_units(c.shape("shape", scalar=True))))
+
+
+@rule("tf.zeros_like", "tf.ones_like")
+def zeros_like(c: Call) -> Tensor:
+    x = c.tensor("input", lenient=c.given("dtype"))
+    return _uniform(c, Tensor(c.dtype("dtype", default=x.dtype), x.shape))
+
+
+@rule("tf.fill")
+def fill(c: Call) -> Tensor:
+    value = c.tensor("value", lenient=True)
+    if value.shape != (1,):
+        c.exactly(value, 0, "`value`", "use `tf.broadcast_to` to repeat a tensor")
+    result = value.with_shape(marking_units(c.shape("dims", scalar=True)))
+    return contents.filled(result, value.contents[0]) if value.contents else result
+
+
+@rule("tf.eye")
+def eye(c: Call) -> Tensor:
+    rows = c.size("num_rows")
+    columns = c.size("num_columns") if c.given("num_columns") else rows
+    batch = c.shape("batch_shape") if c.given("batch_shape") else ()
+    return Tensor.of(c.dtype("dtype", ["bool", "int", "float", "complex"]), [*batch, rows, columns])
+
+
+@rule("tf.range")
+def range_(c: Call) -> Tensor:
+    names = ["start", "limit", "delta"] if c.given("limit") else ["start", "delta"]
+    dtype = c.dtype("dtype", _RANGE_DTYPES) if c.given("dtype") else None
+    # Tensors are cast to `dtype`, where Python numbers must fit it.
+    operands = [
+        c.tensor(name, dtype=None if isinstance(c[name], Tensor) else dtype, lenient=True)
+        for name in names
+    ]
+    for name, operand in zip(names, operands, strict=True):
+        if operand.shape != (1,):
+            c.exactly(operand, 0, f"`{name}`")
+    c.operands.clear()
+    dtype = dtype or _widest(c, [operand.dtype for operand in operands])
+    values = [_number(c[name]) for name in names]
+    start, limit, delta = values if c.given("limit") else [Size.of(0), *values]
+    if isinstance(start, Size) and isinstance(limit, Size) and isinstance(delta, Size):
+        return _whole_range(c, dtype, start, limit, delta)
+    numbers = [v.value if isinstance(v, Size) else v for v in (start, limit, delta)]
+    known = [number for number in numbers if number is not None]
+    return Tensor.of(dtype, [_float_steps(c, dtype, *known) if len(known) == 3 else Size.fresh()])
+
+
+def _widest(c: Call, found: list[DType]) -> DType:
+    for dtype in found:
+        c.allow(dtype, _RANGE_DTYPES)
+    if generic := [dtype for dtype in found if dtype.generic]:
+        certain = generic[0] == dtypes.FLOAT and all(d.kind == "int" or d in generic for d in found)
+        return dtypes.FLOAT if certain and len(set(generic)) == 1 else dtypes.ANY
+    return max(found, key=_RANGE_DTYPES.index)
+
+
+def _number(value: object) -> Size | float | None:
+    if isinstance(value, Tensor):
+        return next(iter(contents.known_sizes(value)), None)
+    if isinstance(value, float):
+        return Size.of(int(value)) if value.is_integer() else value
+    return Size.of(value) if isinstance(value, int | Size) else None
+
+
+def _whole_range(c: Call, dtype: DType, start: Size, limit: Size, delta: Size) -> Tensor:
+    c.require(conditions.equal(delta, 0).negated(), "`delta` is 0")
+    rising = c.solver.decide(conditions.at_least(delta, 0))
+    if rising is None:
+        return Tensor.of(dtype, [Size.fresh()])
+    span, step = (limit - start, delta) if rising else (start - limit, -delta)
+    problem = f"steps of {delta} lead from {start} away from {limit}"
+    c.require(conditions.at_least(span, 0), problem, start, limit)
+    length = c.solver.facts.simplify(ceil_divide(span, step))
+    result = Tensor.of(dtype, [limit if length == limit and start == 0 and step == 1 else length])
+    count = length.value
+    return contents.holding(
+        result, None if count is None else (start + i * delta for i in range(count))
+    )
+
+
+def _float_steps(c: Call, dtype: DType, start: float, limit: float, delta: float) -> Size:
+    if delta == 0:
+        c.fail("`delta` is 0")
+    if (limit - start) * delta < 0:
+        c.fail(f"steps of {delta} lead from {start} away from {limit}")
+    if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64) or not abs(limit - start) < 1e18 * abs(delta):
+        return Size.fresh()
+    # The kernel rounds at each step, and that decides whether the last point is in.
+    start, limit, delta = (
+        map(_single, (start, limit, delta))
+        if not c.given("dtype") or dtype == dtypes.FLOAT32
+        else (start, limit, delta)
+    )
+    rounded = _single if dtype == dtypes.FLOAT32 else float
+    if not delta or not math.isfinite(limit - start):
+        return Size.fresh()
+    return Size.of(math.ceil(abs(rounded(rounded(limit - start) / delta))))
+
+
+def _single(number: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0])
+
+
+@rule("tf.linspace")
+def linspace(c: Call) -> Tensor:
+    start = c.tensor("start", ["int", "float", "complex"])
+    stop = c.tensor("stop", dtype=start.dtype)
+    shape = inserted(c, c.broadcast(start.shape, stop.shape), c.integer("axis"), c.size("num"))
+    if start.dtype.kind != "int":
+        return start.with_shape(shape)
+    # The step is a true division.
+    wide = dtypes.FLOAT64 if (start.dtype.bits or 0) > 16 else dtypes.FLOAT32
+    return Tensor.of(dtypes.FLOAT if start.dtype.generic else wide, shape)
+
+
+@rule("tf.meshgrid")
+def meshgrid(c: Call) -> Result:
+    options = {"indexing": "xy", "name": None, **c["kwargs"]}
+    if stray := options.keys() - {"indexing", "name"}:
+        c.fail(f"it has no parameter `{min(stray)}`")
+    c.arguments["indexing"] = options["indexing"]
+    swapped = c.choice("indexing", "xy", "ij") == "xy"
+    # Each list is converted on its own, so it does not take the dtype of its neighbours.
+    tensors = [c.tensor(slot) for slot in c.items("args")]
+    if tensors:
+        c.tensor(("args", 0), ["int", "float", "complex", "bool"])
+    for tensor in tensors:
+        if not (tensor.dtype.admits(tensors[0].dtype) or tensors[0].dtype.admits(tensor.dtype)):
+            problem = f"dtypes {tensors[0].dtype} and {tensor.dtype} differ"
+            c.fail(problem, code=diagnostics.DTYPE, fix="`tf.cast` them to one dtype")
+    sizes = [t.shape[0] if t.rank == 1 else t.count for t in tensors]
+    sizes[:2] = sizes[:2][::-1] if swapped else sizes[:2]
+    return [tensors[0].with_shape(sizes) for _ in tensors]
+
+
+@rule("tf.one_hot")
+def one_hot(c: Call) -> Tensor:
+    indices = c.tensor("indices", "OneHot.TI")
+    dtype = c.dtype("dtype") if c.given("dtype") else None
+    names = [name for name in ("on_value", "off_value") if c.given(name)]
+    values = [c.tensor(name, dtype=dtype, lenient=True) for name in names]
+    for name, value in zip(names, values, strict=True):
+        c.exactly(value, 0, f"`{name}`")
+    if len({value.dtype for value in values} - {dtypes.ANY}) > 1:
+        problem = f"`on_value` is {values[0].dtype}, but `off_value` is {values[1].dtype}"
+        c.fail(problem, code=diagnostics.DTYPE, fix="write both as floats, or pass `dtype`")
+    dtype = dtype or (values[0].dtype if values else dtypes.FLOAT32)
+    if len(values) < 2 and dtype == dtypes.STRING:
+        c.fail("strings need both `on_value` and `off_value`", code=diagnostics.DTYPE)
+    axis = c.integer("axis") if c.given("axis") else -1
+    if axis < -1:
+        c.fail(f"`axis` must be -1 or count from the front, not {axis}")
+    return Tensor.of(dtype, inserted(c, indices.shape, axis, c.size("depth")))
+
+
+@rule("tf.sequence_mask")
+def sequence_mask(c: Call) -> Tensor:
+    lengths = c.tensor("lengths", ["int", "float", "bool"])
+    if not c.given("maxlen"):
+        known = contents.numbers(lengths)
+        width = Size.fresh() if known is None else Size.of(max([0, *known]))
+    elif (maxlen := python_data(c, "maxlen")).dtype.kind == "float":
+        c.exactly(maxlen, 0, "`maxlen`")
+        width = Size.fresh()
+    else:
+        width = c.size("maxlen")
+    return Tensor.of(c.dtype("dtype", default=dtypes.BOOL), [*lengths.shape, width])

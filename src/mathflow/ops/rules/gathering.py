@@ -1,0 +1,157 @@
+"""Ops that read or write at positions that a tensor holds."""
+
+from functools import reduce
+
+from mathflow import limits
+from mathflow.ops import contents
+from mathflow.ops.axes import INDEX_DTYPES, check_index
+from mathflow.ops.call import Call
+from mathflow.ops.literals import Repeated
+from mathflow.ops.registry import rule
+from mathflow.ops.values import Lost, Result
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.tensor import Shape, Tensor, count_of, rank_of, spell_shape
+
+_LOOKUP_DTYPES = ("int16", "int32", "int64")
+
+
+def _indices(c: Call, allow: tuple[object, ...] = _LOOKUP_DTYPES) -> Tensor:
+    empty = isinstance(c["indices"], list | tuple) and not c["indices"]
+    return c.tensor("indices", list(map(str, allow)), dtype=dtypes.INT32 if empty else None)
+
+
+@rule("tf.gather")
+def gather(c: Call) -> Tensor:
+    """The axis is replaced by the shape of the indices, less their batch axes."""
+    params, indices = c.tensor("params"), _indices(c)
+    batch_dims = c.integer("batch_dims")
+    axis = c.integer("axis") if c.given("axis") else batch_dims
+    before, size, after = c.around(params, axis)
+    picks = indices.shape
+    # TensorFlow ignores `batch_dims` when the axis is 0.
+    if batch_dims and axis:
+        if batch_dims < 0:
+            batch_dims += len(c.ranked(indices))
+        if batch_dims < 0 or (rank_of(before) is not None and batch_dims > len(before)):
+            c.fail(f"`batch_dims` is {c['batch_dims']}, which does not end before axis {axis}")
+        batch, before, picks = _split_batch(c, before, picks, batch_dims)
+        before = batch + before
+    result = params.with_shape([*before, *picks, *after])
+    if 0 not in result.shape:
+        for index in contents.known_sizes(indices):
+            check_index(c, index, size)
+    positions = contents.numbers(indices)
+    if positions is None or batch_dims or 0 in result.shape:
+        return result
+    return contents.holding(result, contents.selected(params, {axis: positions}))
+
+
+def _split_batch(c: Call, params: Shape, indices: Shape, count: int) -> tuple[Shape, Shape, Shape]:
+    """Return the batch axes that both share, and the other axes of each."""
+    ours, params = c.first(params, count, "`params`")
+    theirs, indices = c.first(indices, count, "`indices`")
+    return c.same_shape(ours, theirs, "batch shapes"), params, indices
+
+
+def _addressed(c: Call, target: Shape, indices: Tensor, picks: Shape) -> tuple[Shape, Shape]:
+    """Each row of the indices addresses leading axes. Return the rows' shape and a slice's."""
+    rows, (width,) = c.last(picks, 1, "`indices`")
+    if (depth := c.solver.value(width)) is None:
+        raise Lost(f"{c.name} needs to know the last size of `indices`")
+    if rank_of(target) is not None and depth > len(target):
+        problem = f"each index has {depth} coordinates, too many for {spell_shape(target)}"
+        c.fail(problem, width, fix="for one coordinate each, index `indices` with `[..., None]`")
+    sizes, rest = c.first(target, depth)
+    if c.arguments.get("bad_indices_policy", "") in ("", "DEFAULT", "ERROR"):
+        for at, index in enumerate(contents.known_sizes(indices)):
+            check_index(c, index, sizes[at % depth])
+    return rows, rest
+
+
+@rule("tf.gather_nd")
+def gather_nd(c: Call) -> Tensor:
+    params, indices, batch_dims = c.tensor("params"), _indices(c), c.integer("batch_dims")
+    c.at_least(batch_dims, 0, "`batch_dims`")
+    c.first(params, batch_dims + 1, "`params`")
+    batch, target, picks = _split_batch(c, params.shape, indices.shape, batch_dims)
+    rows, rest = _addressed(c, target, indices, picks)
+    return params.with_shape([*batch, *rows, *rest])
+
+
+def _check_updates(c: Call, target: Shape, indices: Tensor, updates: Tensor) -> None:
+    """There is one update, the shape of a slice, for each row of the indices."""
+    c.first(target, 1, "the result")
+    rows, rest = _addressed(c, target, indices, indices.shape)
+    c.same_shape(updates.shape, rows + rest, "the shape of `updates` and the one it must have,")
+
+
+@rule("tf.scatter_nd")
+def scatter_nd(c: Call) -> Tensor:
+    indices, updates, shape = _indices(c), c.tensor("updates"), c.shape("shape")
+    _check_updates(c, shape, indices, updates)
+    return updates.with_shape(shape)
+
+
+@rule(*(f"tf.tensor_scatter_nd_{how}" for how in ("update", "add", "sub", "max", "min")))
+def tensor_scatter_nd(c: Call) -> Tensor:
+    numeric = None if c.name.endswith("update") else ["int", "float", "complex", "bool"]
+    tensor, updates = c.tensors("tensor", "updates", allow=numeric)
+    _check_updates(c, tensor.shape, _indices(c, INDEX_DTYPES), updates)
+    return tensor.with_shape(tensor.shape)
+
+
+def _beyond(c: Call, data: Tensor, labels: Tensor, what: str) -> Shape:
+    """Demand that `data` starts with the shape of `labels`, and return its other axes."""
+    if data.shape[: len(labels.shape)] == labels.shape:
+        return data.shape[len(labels.shape) :]
+    leading, rest = c.first(data, len(c.ranked(labels)), "`data`")
+    c.same_shape(labels.shape, leading, f"the shape of `{what}` and the first axes of `data`,")
+    return rest
+
+
+@rule("tf.dynamic_partition")
+def dynamic_partition(c: Call) -> Result:
+    data, partitions = c.tensor("data"), c.tensor("partitions", dtype=dtypes.INT32)
+    count, rest = c.size("num_partitions"), _beyond(c, data, partitions, "partitions")
+    c.at_least(count, 1, "`num_partitions`")
+    for label in contents.known_sizes(partitions):
+        check_index(c, label, count)
+    number = c.solver.value(count)
+    if number is None or number > limits.UNROLLED_ITERATIONS:
+        return Repeated(data.with_shape([Size.of(Symbol("None", varying=True)), *rest]), count)
+    labels = contents.numbers(partitions)
+    return [
+        data.with_shape([Size.fresh() if labels is None else labels.count(label), *rest])
+        for label in range(number)
+    ]
+
+
+@rule("tf.dynamic_stitch")
+def dynamic_stitch(c: Call) -> Tensor:
+    indices = [c.tensor(slot, dtype=dtypes.INT32) for slot in c.items("indices")]
+    data = c.tensor_list("data")
+    if len(indices) != len(data):
+        c.fail(f"`indices` holds {len(indices)} tensors, but `data` holds {len(data)}")
+    rests = [_beyond(c, *pair, "indices") for pair in zip(data, indices, strict=True)]
+    known = [contents.numbers(tensor) for tensor in indices]
+    positions = [position for part in known for position in part or ()]
+    c.at_least(min(positions, default=0), 0, "an index")
+    length = Size.fresh() if None in known else max(positions, default=-1) + 1
+    return data[0].with_shape([length, *reduce(c.same_shape, rests)])
+
+
+@rule("tf.unravel_index")
+def unravel_index(c: Call) -> Tensor:
+    indices, dims = c.tensors("indices", "dims", allow=INDEX_DTYPES)
+    c.tensor_slots.discard("dims")
+    (rank,) = c.exactly(dims, 1, "`dims`")
+    if len(c.ranked(indices)) > 1:
+        c.fail(f"`indices` must be a scalar or a vector, not {spell_shape(indices.shape)}")
+    c.at_least(indices.count, 1, "the number of indices")
+    for size in contents.known_sizes(dims):
+        c.at_least(size, 1, "a size in `dims`")
+    if dims.contents is not None:
+        for index in contents.known_sizes(indices):
+            c.at_least(count_of(dims.contents) - 1, index, "the last position")
+    return indices.with_shape([rank, *indices.shape])

@@ -1,0 +1,163 @@
+"""Ops that join tensors along an axis, and those that take them apart."""
+
+from functools import reduce
+
+from mathflow import limits
+from mathflow.ops import contents
+from mathflow.ops.axes import inserted, python_data
+from mathflow.ops.call import Call
+from mathflow.ops.literals import Repeated
+from mathflow.ops.registry import rule
+from mathflow.ops.values import Lost, Result, Unknown
+from mathflow.shapes import conditions
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape, Tensor, rank_of, spell_shape
+
+
+@rule("tf.concat")
+def concat(c: Call) -> Tensor:
+    values = c["values"]
+    if isinstance(values, Repeated):
+        count, item = _repeated(c)
+        c.at_least(count, 1, "the number of tensors")
+        before, size, after = c.around(item, c.integer("axis"))
+        return _settled(item.with_shape([*before, size * count, *after]))
+    if isinstance(values, Tensor):
+        return c.tensor("values").with_dtype(values.dtype)
+    tensors = c.tensor_list("values")
+    if len(tensors) == 1:
+        # TensorFlow hands a single tensor back without looking at the axis.
+        return contents.holding(tensors[0].with_shape(tensors[0].shape), tensors[0].contents)
+    before, size, after = concatenated(c, [t.shape for t in tensors], c.integer("axis"))
+    result = tensors[0].with_shape([*before, size, *after])
+    return contents.holding(result, contents.joined(tensors, before))
+
+
+def concatenated(c: Call, shapes: list[Shape], axis: int) -> tuple[Shape, Size, Shape]:
+    """One axis adds and the others are equal. Return the axes before it, it, and those after."""
+    ranks = [rank for shape in shapes if (rank := rank_of(shape)) is not None]
+    if other := [rank for rank in ranks if rank != ranks[0]]:
+        fix = "give the smaller tensor its missing axis with `tf.expand_dims`"
+        c.fail(f"ranks {ranks[0]} and {other[0]} differ", fix=fix)
+    if 0 in ranks:
+        c.fail("scalars have no axis to join along", fix="use `tf.stack`")
+    if ranks:
+        shapes = [c.exactly(shape, ranks[0], "each tensor") for shape in shapes]
+    before, total, after = c.around(shapes[0], axis)
+    for shape in shapes[1:]:
+        front, size, back = c.around(shape, axis)
+        fix = _other_axis_fix(shapes[0], shape)
+        if ranks:
+            pairs = zip(c.ranked(before + after), c.ranked(front + back), strict=True)
+            what = f"off the joined axis {axis}, sizes"
+            agreed = tuple(c.equal(a, b, what, fix) for a, b in pairs)
+            before, after = agreed[: len(before)], agreed[len(before) :]
+        else:
+            before = c.same_shape(before, front, f"the axes before axis {axis},", fix)
+            after = c.same_shape(after, back, f"the axes after axis {axis},", fix)
+        total += size
+    return before, c.solver.facts.simplify(total), after
+
+
+def _other_axis_fix(a: Shape, b: Shape) -> str | None:
+    differing = [axis for axis, (x, y) in enumerate(zip(a, b, strict=False)) if x != y]
+    if len(differing) == 1 and rank_of(a) == len(b):
+        return f"{spell_shape(a)} and {spell_shape(b)} can be joined with `axis={differing[0]}`"
+    return None
+
+
+def _repeated(c: Call) -> tuple[Size, Tensor]:
+    """Read a list of tensors whose length is symbolic: that length, and the type of an item."""
+    whole = python_data(c, "values")
+    (count,), shape = c.first(whole, 1)
+    c.operands.append(item := whole.with_shape(shape))
+    return count, item
+
+
+def _settled(tensor: Tensor) -> Tensor:
+    """Replace the sizes that differed from item to item of a list."""
+    return tensor.map_sizes(lambda s: Size.fresh() if any(x.varying for x in s.symbols) else s)
+
+
+@rule("tf.stack", "tf.parallel_stack")
+def stack(c: Call) -> Tensor:
+    values, axis = c["values"], c.integer("axis") if "axis" in c.arguments else 0
+    if isinstance(values, list | tuple) and any(isinstance(item, Tensor) for item in values):
+        tensors = c.tensor_list("values")
+        shape = reduce(c.same_shape, (tensor.shape for tensor in tensors))
+        stacked = inserted(c, shape, axis, Size.of(len(tensors)))
+        outer = stacked[: axis % len(stacked)]
+        return contents.holding(tensors[0].with_shape(stacked), contents.joined(tensors, outer))
+    if isinstance(values, Unknown):
+        raise Lost
+    if axis == 0 and not isinstance(values, Repeated):
+        whole = python_data(c, "values")
+        return contents.holding(whole.with_shape(whole.shape), whole.contents)
+    count, item = _repeated(c)
+    if item.shape or axis:
+        # An empty list gives an empty vector, which would not have this type.
+        c.at_least(count, 1, "the number of tensors")
+    return _settled(item.with_shape(inserted(c, item.shape, axis, count)))
+
+
+@rule("tf.unstack")
+def unstack(c: Call) -> Result:
+    x, axis = c.tensor("value"), c.integer("axis")
+    before, count, after = c.around(x, axis)
+    if c.given("num"):
+        count = c.equal(c.size("num"), count, f"`num` and the size of axis {axis},")
+    item, number = x.with_shape(before + after), c.solver.value(count)
+    if number is None or number > limits.UNROLLED_ITERATIONS:
+        return Repeated(item, count)
+    return [contents.holding(item, contents.selected(x, {axis: [i]})) for i in range(number)]
+
+
+@rule("tf.split")
+def split(c: Call) -> Result:
+    x, axis, how = c.tensor("value"), c.integer("axis"), c["num_or_size_splits"]
+    before, size, after = c.around(x, axis)
+    if isinstance(how, int | Size):
+        count = Size.of(how)
+        c.at_least(count, 1, "the number of parts")
+        part = c.divide(size, count, f"on axis {axis}, the size")
+        number = c.solver.value(count)
+        if number is None or number > limits.UNROLLED_ITERATIONS:
+            return Repeated(x.with_shape([*before, part, *after]), count)
+        parts = [part] * number
+    elif isinstance(how, Repeated) and isinstance(how.item, int | Size):
+        c.equal(size, how.length * how.item, f"the size of axis {axis} and the sum of the parts,")
+        return Repeated(_settled(x.with_shape([*before, how.item, *after])), how.length)
+    else:
+        parts = _listed_parts(c, size)
+    results: list[Result] = []
+    start = Size.of(0)
+    for part in parts:
+        low, high = start.value, (start := start + part).value
+        known = low is not None and high is not None
+        elements = contents.selected(x, {axis: range(low or 0, high or 0)}) if known else None
+        results.append(contents.holding(x.with_shape([*before, part, *after]), elements))
+    return results
+
+
+def _listed_parts(c: Call, size: Size) -> list[Size]:
+    """The parts add up to the size, and one of them may be -1 for the rest."""
+    listed = c.vector("num_or_size_splits")
+    if c.given("num"):
+        listed = c.exactly(listed, c.integer("num"), "the list of sizes")
+    if rank_of(listed) is None:
+        raise Lost("the number of parts of tf.split is not known until the model runs")
+    parts = list(c.ranked(listed))
+    if not parts:
+        c.fail("the list of sizes is empty")
+    if parts.count(Size.of(-1)) > 1:
+        c.fail("only one size can be -1")
+    total = sum((part for part in parts if part != -1), Size.of(0))
+    for part in parts:
+        if part != -1:
+            c.at_least(part, 0, "the size of a part")
+    if -1 in parts:
+        problem = f"the other parts add up to {total}, more than the size {size}"
+        c.require(conditions.at_least(size, total), problem, size)
+    elif not c.solver.equate(size, total):
+        c.fail(f"the parts add up to {total}, but the axis has size {size}", size)
+    return [size - total if part == -1 else part for part in parts]

@@ -1,0 +1,48 @@
+"""Ops whose results are sizes."""
+
+from mathflow.ops import contents
+from mathflow.ops.axes import INDEX_DTYPES, index_dtype, python_data
+from mathflow.ops.call import Call, Slot
+from mathflow.ops.registry import rule
+from mathflow.ops.values import Result
+from mathflow.shapes import dtypes
+from mathflow.shapes.tensor import Shape, Tensor, length_of
+
+
+def _measured(c: Call, slot: Slot) -> Shape:
+    value = c[slot]
+    if isinstance(value, Tensor) and value.form == "sparse":
+        return value.shape
+    return c.tensor(slot, lenient=True).shape
+
+
+@rule("tf.shape")
+def shape(c: Call) -> Tensor:
+    return contents.vector_of(index_dtype(c, "out_type"), _measured(c, "input"))
+
+
+@rule("tf.shape_n")
+def shape_n(c: Call) -> Result:
+    dtype = index_dtype(c, "out_type")
+    return [contents.vector_of(dtype, tensor.shape) for tensor in c.tensor_list("input")]
+
+
+@rule("tf.size")
+def size(c: Call) -> Tensor:
+    count = Tensor(dtypes.ANY, _measured(c, "input")).count
+    return contents.holding(Tensor.of(c.dtype("out_type", default=dtypes.INT32)), [count])
+
+
+@rule("tf.rank")
+def rank(c: Call) -> Tensor:
+    return contents.holding(Tensor.of(dtypes.INT32), [length_of(_measured(c, "input"))])
+
+
+@rule("tf.broadcast_dynamic_shape")
+def broadcast_dynamic_shape(c: Call) -> Tensor:
+    names = ("shape_x", "shape_y")
+    dtype = python_data(c, names[0], INDEX_DTYPES).dtype
+    if any(isinstance(c[name], Tensor) for name in names):
+        dtype = c.tensors(*names, allow=INDEX_DTYPES)[0].dtype
+        c.tensor_slots.clear()
+    return contents.vector_of(dtype, c.broadcast(*map(c.shape, names)))
