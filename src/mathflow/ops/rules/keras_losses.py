@@ -1,0 +1,217 @@
+"""The loss functions of Keras. Each casts `y_true` to the dtype of `y_pred`."""
+
+from dataclasses import replace
+
+from mathflow.ops.call import Allowed, Call
+from mathflow.ops.labels import class_id_fix, holds_class_ids, match_class_ids, match_elements
+from mathflow.ops.reducing import reduced, reduced_over
+from mathflow.ops.registry import rule
+from mathflow.ops.settings import factor, number
+from mathflow.ops.suspicious import broadcast_operands, unit_axis
+from mathflow.ops.values import Lost
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+
+_FLOAT, _REAL = ("float",), ("float", "int")
+_DENSE = "tf.keras.losses.categorical_crossentropy"
+_SPARSE = "tf.keras.losses.sparse_categorical_crossentropy"
+
+
+def _losses(names: str) -> list[str]:
+    return [f"tf.keras.losses.{name}" for name in names.split()]
+
+
+# Losses that broadcast
+
+
+@rule(*_losses("mse"))
+def squared_error(c: Call) -> Tensor:
+    return _over_last_axis(c, _stretched(c, *_same_rank(c, (*_REAL, "complex"))))
+
+
+@rule(*_losses("mae"))
+def absolute_error(c: Call) -> Tensor:
+    loss = squared_error(c)
+    return loss.with_dtype(dtypes.real_of(loss.dtype))
+
+
+@rule(*_losses("huber"))
+def huber(c: Call) -> Tensor:
+    return _over_last_axis(c, _stretched(c, *_same_rank(c, _REAL)))
+
+
+@rule(*_losses("mape"))
+def percentage_error(c: Call) -> Tensor:
+    errors = _stretched(c, *_same_rank(c, _REAL))
+    wide = errors.dtype == dtypes.INT32
+    return _over_last_axis(c, errors.with_dtype(dtypes.FLOAT64) if wide else errors)
+
+
+@rule(*_losses("msle"))
+def logarithmic_error(c: Call) -> Tensor:
+    errors = _stretched(c, *_same_rank(c, (*_REAL, "bool")))
+    # It meets a float32 epsilon, to which narrower dtypes are promoted.
+    kept = errors.dtype in (dtypes.FLOAT64, dtypes.FLOAT, dtypes.ANY)
+    return _over_last_axis(c, errors if kept else errors.with_dtype(dtypes.FLOAT32))
+
+
+@rule(*_losses("logcosh"))
+def log_cosh(c: Call) -> Tensor:
+    return _over_last_axis(c, _stretched(c, *_same_rank(c, _FLOAT)))
+
+
+@rule(*_losses("cosine_similarity"))
+def cosine_similarity(c: Call) -> Tensor:
+    truth, guess = _same_rank(c, (*_REAL, "bool"))
+    products = _stretched(c, truth, guess)
+    for operand in (truth, guess):
+        reduced(c, operand, "axis", keepdims=True)
+    if isinstance(axis := c["axis"], int):
+        unit_axis(c, c.around(products, axis)[1], "cosine similarity")
+    return _floating(reduced(c, products, "axis", keepdims=False))
+
+
+@rule(*_losses("hinge squared_hinge categorical_hinge kld"))
+def plain_loss(c: Call) -> Tensor:
+    return _over_last_axis(c, _stretched(c, *_operands(c, _FLOAT)))
+
+
+@rule(*_losses("poisson"))
+def poisson(c: Call) -> Tensor:
+    return _over_last_axis(c, _stretched(c, *_operands(c, ("float", "complex"))))
+
+
+@rule(*_losses("dice tversky"))
+def overlap(c: Call) -> Tensor:
+    products = _stretched(c, *_operands(c, ("float", "complex")))
+    return _floating(reduced(c, products, "axis", keepdims=False))
+
+
+def _operands(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
+    return c.tensor("y_true", (*_REAL, "bool", "complex")), c.tensor("y_pred", allow)
+
+
+def _same_rank(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
+    """Read the operands, and line up `[..., 1]` with `[...]` as Keras does for some losses."""
+    truth, guess = _operands(c, allow)
+    truth_shape, guess_shape = _evened(c, truth, guess)
+    guess_shape, truth_shape = _evened(
+        c, replace(guess, shape=guess_shape), replace(truth, shape=truth_shape)
+    )
+    return replace(truth, shape=truth_shape), replace(guess, shape=guess_shape)
+
+
+def _evened(c: Call, long: Tensor, short: Tensor) -> tuple[Shape, Shape]:
+    last = long.shape[-1] if long.shape else None
+    ranked = long.rank is not None and short.rank is not None
+    if not isinstance(last, Size) or (ranked and len(long.shape) != len(short.shape) + 1):
+        return long.shape, short.shape
+    if ranked and last == 1:
+        return (
+            (long.shape, (*short.shape, last))
+            if short.rank == 1
+            else (long.shape[:-1], short.shape)
+        )
+    undecided = last == 1 or (last.flexible and c.solver.same(last, 1) is None)
+    if undecided and short.shape[-1:] != (last,):
+        shapes = f"{spell_shape(long.shape)} with {spell_shape(short.shape)}"
+        raise Lost(f"how {c.name} lines up {shapes} is not known until the model runs")
+    return long.shape, short.shape
+
+
+def _stretched(c: Call, truth: Tensor, guess: Tensor) -> Tensor:
+    return guess.with_shape(broadcast_operands(c, truth, guess))
+
+
+def _over_last_axis(c: Call, losses: Tensor) -> Tensor:
+    c.last(losses, 1, "an operand", "the loss is taken over the last axis")
+    return _floating(reduced_over(c, losses, [-1], keepdims=False))
+
+
+def _floating(loss: Tensor) -> Tensor:
+    return Tensor(_float_for(loss.dtype), loss.shape)
+
+
+def _float_for(dtype: DType) -> DType:
+    if dtype.kind not in ("int", "bool"):
+        return dtype
+    return dtypes.ANY if dtype.generic else dtypes.FLOAT64 if dtype.bits == 64 else dtypes.FLOAT32
+
+
+# Cross-entropies
+
+
+@rule(*_losses("binary_crossentropy binary_focal_crossentropy"))
+def binary_crossentropy(c: Call) -> Tensor:
+    truth, guess = _operands(c, _FLOAT if "focal" in c.name else (*_REAL, "bool", "complex"))
+    number(c, "label_smoothing", 0, 1)
+    dtype = guess.dtype if guess.dtype.kind in ("float", "any") else dtypes.FLOAT32
+    losses = Tensor(dtype, match_elements(c, truth, guess))
+    return _floating(reduced(c, losses, "axis", keepdims=False))
+
+
+@rule(_DENSE)
+def categorical_crossentropy(c: Call) -> Tensor:
+    truth, guess = _operands(c, _FLOAT)
+    number(c, "label_smoothing", 0, 1)
+    axis = c.integer("axis")
+    fix = _check_classes(c, truth, guess, axis)
+    before, _, after = c.around(c.same_shape(truth.shape, guess.shape, fix=fix), axis)
+    return guess.with_shape([*before, *after])
+
+
+@rule(*_losses("categorical_focal_crossentropy"))
+def categorical_focal_crossentropy(c: Call) -> Tensor:
+    truth, guess = _operands(c, _FLOAT)
+    axis = c.integer("axis")
+    fix = _check_classes(c, truth, guess, axis)
+    if axis < 0 and guess.rank is not None and truth.rank is not None:
+        # Keras counts the axis in `y_pred`, even where `y_true` brings more.
+        axis += guess.rank
+    shape = c.broadcast(truth.shape, guess.shape, factor(c, "alpha", guess.dtype), fix=fix)
+    before, _, after = c.around(shape, axis)
+    return guess.with_shape([*before, *after])
+
+
+def _check_classes(c: Call, truth: Tensor, guess: Tensor, axis: int) -> str | None:
+    """Warn of a lone class, and return the fix for labels that are class ids."""
+    before, classes, after = c.around(guess, axis)
+    unit_axis(c, classes, "categorical cross-entropy")
+    ids = holds_class_ids(truth.shape, (*before, *after))
+    return class_id_fix(classes, _SPARSE) if ids else None
+
+
+@rule(_SPARSE, *_losses("sparse_categorical_focal_crossentropy"))
+def sparse_categorical_crossentropy(c: Call) -> Tensor:
+    truth, guess = _operands(c, _FLOAT)
+    axis = c.integer("axis")
+    before, classes, after = c.around(guess, axis)
+    if after and c.name == _SPARSE and guess.rank is not None:
+        c.fail(f"the classes must be on the last axis, not axis {axis}", fix="transpose `y_pred`")
+    if truth.shape and _keeps_class_axis(truth, guess, len(before)):
+        front, unit, back = c.around(truth, axis)
+        if c.solver.equate(unit, Size.of(1)):
+            truth = replace(truth, shape=(*front, *back))
+    if c.given("ignore_class") or c.name != _SPARSE:
+        truth = truth.with_contents(None)
+    logits = guess.with_shape([*before, *after, classes])
+    if truth.rank is None and truth.shape != (*before, *after):
+        return guess.with_shape([*before, *after])
+    return guess.with_shape(match_class_ids(c, truth, logits, _DENSE))
+
+
+def _keeps_class_axis(truth: Tensor, guess: Tensor, axis: int) -> bool:
+    """Tell whether the ids come as `[B, 1]` rather than `[B]`."""
+    if truth.rank is not None and guess.rank is not None:
+        return truth.rank == guess.rank
+    return truth.shape[-1] == 1 and truth.shape[:axis] == guess.shape[:axis] == truth.shape[:-1]
+
+
+@rule(*_losses("ctc"))
+def ctc(c: Call) -> Tensor:
+    truth, guess = _operands(c, (*_REAL, "bool"))
+    (count, _), (batch, _, _) = c.exactly(truth, 2, "`y_true`"), c.exactly(guess, 3, "`y_pred`")
+    kept = guess.dtype in (dtypes.FLOAT64, dtypes.FLOAT, dtypes.ANY)
+    return Tensor.of(guess.dtype if kept else dtypes.FLOAT32, [c.equal(count, batch, "batches")])

@@ -1,0 +1,145 @@
+"""Pooling, and the extraction of patches, which slides the same windows."""
+
+import math
+import struct
+from functools import partial
+
+from mathflow.ops.call import Call
+from mathflow.ops.layouts import Layout, slide, strided_or_dilated
+from mathflow.ops.registry import rule
+from mathflow.ops.values import Named, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.size import Size, product
+from mathflow.shapes.tensor import Tensor, rank_of
+
+_REAL = ("float", "int")
+
+
+def _pool(c: Call, *, maximum: bool, rank: int | None) -> Tensor:
+    x = c.tensor("input")
+    layout = Layout.read(c, rank or len(c.ranked(x)) - 2)
+    _allow(c, x, layout, maximum)
+    batch, space, channels = layout.split(c, x)
+    (window, span), (strides, step) = layout.setting(c, "ksize"), layout.setting(c, "strides")
+    flat_maximum = maximum and layout.rank < 3
+    if flat_maximum and span != 1 and all(size == 1 for size in (*window, *strides)):
+        c.equal(span, step, "the window and the stride across channels,")
+        channels = c.divide(channels, span, "the channel count")
+    else:
+        layout.unit(c, span, "ksize", "channel")
+        layout.unit(c, step, "strides", "channel")
+    paddings = layout.paddings(c, explicit=flat_maximum)
+    for size, padding in zip(window, paddings or (), strict=False):
+        for amount in () if isinstance(padding, str) else padding:
+            problem = f"a padding of {amount} must be smaller than the window, {size}"
+            c.require(at_least(size, amount + 1), problem, size)
+    return x.with_shape(layout.join(batch, slide(c, space, window, strides, paddings), channels))
+
+
+def _allow(c: Call, x: Tensor, layout: Layout, maximum: bool) -> None:
+    if layout.rank == 3:
+        c.allow(x.dtype, "MaxPool3D")
+    else:
+        c.allow(x.dtype, "MaxPool" if maximum else "AvgPool")
+
+
+for _suffix, _rank in {"": None, "1d": 1, "2d": 2, "3d": 3}.items():
+    rule(f"tf.nn.max_pool{_suffix}")(partial(_pool, maximum=True, rank=_rank))
+    rule(f"tf.nn.avg_pool{_suffix}")(partial(_pool, maximum=False, rank=_rank))
+
+
+@rule("tf.nn.max_pool_with_argmax")
+def max_pool_with_argmax(c: Call) -> Named:
+    x, layout = c.tensor("input", _REAL), Layout(2)
+    c.choice("data_format", "NHWC")
+    batch, space, channels = layout.split(c, x)
+    window, strides = layout.spatial(c, "ksize"), layout.spatial(c, "strides")
+    shape = layout.join(batch, slide(c, space, window, strides, layout.paddings(c)), channels)
+    index = c.dtype("output_dtype", "MaxPoolWithArgmax.Targmax")
+    return Named({"output": x.with_shape(shape), "argmax": Tensor(index, shape)})
+
+
+@rule("tf.nn.pool")
+def pool(c: Call) -> Tensor:
+    x, listed = c.tensor("input"), c.shape("window_shape")
+    layout = Layout.read(c, rank_of(listed) or len(c.ranked(x)) - 2)
+    _allow(c, x, layout, c.choice("pooling_type", "MAX", "AVG") == "MAX")
+    batch, space, channels = layout.split(c, x)
+    window, strides, dilations = (
+        _per_axis(c, name, layout.rank) for name in ("window_shape", "strides", "dilations")
+    )
+    strided_or_dilated(c, strides, dilations)
+    for size, stride, dilation in zip(window, strides, dilations, strict=True):
+        problem = f"the stride {stride} exceeds the window, {size}"
+        c.require(at_least(size, stride), problem, size, stride)
+        if c["padding"] == "SAME":
+            c.require(at_least(1, dilation), "a dilated window cannot have SAME padding")
+    space_out = slide(c, space, window, strides, layout.paddings(c), dilations)
+    return x.with_shape(layout.join(batch, space_out, channels))
+
+
+def _per_axis(c: Call, name: str, rank: int) -> tuple[Size, ...]:
+    values = c.shape(name) if c.given(name) else (Size.of(1),) * rank
+    if rank_of(values) not in (None, rank):
+        c.fail(f"`{name}` must have {rank} entries, one for each axis of space, not {len(values)}")
+    return c.exactly(values, rank, f"`{name}`")
+
+
+@rule("tf.nn.fractional_max_pool", "tf.nn.fractional_avg_pool", effect=True)
+def fractional_pool(c: Call) -> Named:
+    x, layout = c.tensor("value", "FractionalMaxPool"), Layout(2)
+    batch, space, channels = layout.split(c, x)
+    space_out = [_shrink(c, size, ratio) for size, ratio in zip(space, _ratios(c), strict=True)]
+    rows, columns = (Tensor.of(dtypes.INT64, [size + 1]) for size in space_out)
+    output = x.with_shape(layout.join(batch, space_out, channels))
+    return Named({"output": output, "row_pooling_sequence": rows, "col_pooling_sequence": columns})
+
+
+def _ratios(c: Call) -> list[object]:
+    ratios = c["pooling_ratio"]
+    if not isinstance(ratios, list | tuple):
+        if "avg" in c.name and not isinstance(ratios, Unknown):
+            c.fail("`pooling_ratio` must be a list of 4 numbers")
+        return [ratios, ratios]
+    ends = (end for end in (*ratios[:1], *ratios[-1:]) if isinstance(end, int | float))
+    if len(ratios) != 4 or any(end != 1 for end in ends):
+        c.fail("`pooling_ratio` must have the form [1.0, height, width, 1.0]")
+    return list(ratios[1:3])
+
+
+def _shrink(c: Call, size: Size, ratio: object) -> Size:
+    if not isinstance(ratio, int | float):
+        return Size.fresh()
+    if not 1 <= ratio < 2**31:
+        c.fail(f"a pooling ratio must be 1 or more, not {ratio}")
+    c.at_least(size, math.ceil(ratio), "the size of a pooled axis")
+    if (value := c.solver.value(size)) is None:
+        return size // int(ratio) if ratio == int(ratio) else Size.fresh()
+    pooled = Size.of(int(_single(value / _single(ratio))))
+    return pooled.loosened() if size.flexible else pooled
+
+
+def _single(number: float) -> float:
+    """Round to float32, in which the kernel divides."""
+    return float(struct.unpack("f", struct.pack("f", number))[0])
+
+
+@rule("tf.image.extract_patches")
+def extract_patches(c: Call) -> Tensor:
+    x, layout = c.tensor("images", "ExtractImagePatches"), Layout(2)
+    return _patches(c, x, layout, "sizes", layout.spatial(c, "rates", short=False))
+
+
+@rule("tf.extract_volume_patches")
+def extract_volume_patches(c: Call) -> Tensor:
+    return _patches(c, c.tensor("input", "ExtractVolumePatches"), Layout(3), "ksizes", None)
+
+
+def _patches(
+    c: Call, x: Tensor, layout: Layout, name: str, rates: tuple[Size, ...] | None
+) -> Tensor:
+    batch, space, channels = layout.split(c, x)
+    window, strides = (layout.spatial(c, setting, short=False) for setting in (name, "strides"))
+    space_out = slide(c, space, window, strides, layout.paddings(c), rates)
+    return x.with_shape(layout.join(batch, space_out, product(window) * channels))

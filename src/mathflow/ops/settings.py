@@ -1,0 +1,49 @@
+"""Arguments that tune an op without shaping its result: rates, factors, seeds and ids."""
+
+import math
+
+from mathflow import diagnostics
+from mathflow.ops.call import Call
+from mathflow.ops.values import Unknown
+from mathflow.shapes.conditions import all_of, at_least
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, Shape, Tensor
+
+
+def number(
+    c: Call, name: str, low: float = -math.inf, high: float = math.inf, dtype: DType | None = None
+) -> float | None:
+    """Read a scalar from `low` to `high`, and return it if it is known. A tensor has `dtype`."""
+    value = c[name]
+    if isinstance(value, Tensor):
+        c.exactly(c.tensor(name, dtype=dtype), 0, f"`{name}`")
+    elif isinstance(value, list | tuple | str | None):
+        c.fail(f"`{name}` must be a number, not {value!r}", code=diagnostics.DTYPE)
+    if not isinstance(value, int | float):
+        return None
+    if not low <= value <= high:
+        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        c.fail(f"`{name}` must be {bounds}, not {value}")
+    return value
+
+
+def factor(c: Call, name: str, dtype: DType) -> Shape:
+    """Return the shape of an optional operand of `dtype`, which is mostly a plain number."""
+    if c[name] is None:
+        return ()
+    return (Batch(),) if isinstance(c[name], Unknown) else c.tensor(name, dtype=dtype).shape
+
+
+def stateless_seed(c: Call) -> None:
+    seed = c.tensor("seed", ["int32", "int64"], lenient=True)
+    fix = "a stateless seed is a pair, such as `[1, 2]`"
+    c.equal(c.exactly(seed, 1, "`seed`", fix)[0], 2, "the lengths of `seed` and of a pair,", fix)
+
+
+def ids_below(c: Call, ids: Tensor, count: Size, what: str) -> None:
+    """Demand that those of the ids that are known lie in `range(count)`."""
+    for entry in dict.fromkeys(ids.contents or ()):
+        if isinstance(entry, Size):
+            inside = all_of(at_least(entry, 0), at_least(count, entry + 1))
+            c.require(inside, f"id {entry} is out of range for {count} {what}", count)
