@@ -6,6 +6,7 @@ set of arguments, in which `T(dtype, *shape)` stands for a tensor.
 
 import operator
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -22,6 +23,7 @@ from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch, Tensor
 
 CASES = defaultdict(list)
+DTYPES = [name for name, d in dtypes.BY_NAME.items() if d.kind not in ("quantized", "other")]
 
 
 def case(*names):
@@ -60,6 +62,8 @@ class T:
 class Arguments:
     args: tuple
     kwargs: dict = field(default_factory=dict)
+    # Called as `runner(function, *args, **kwargs)`, for an op that only runs in some setting.
+    runner: Callable = operator.call
 
     def map(self, change):
         def visit(value):
@@ -78,6 +82,11 @@ def call(*args, **kwargs):
 
 def pick(draw, *options):
     return draw(st.sampled_from(options))
+
+
+def any_dtype(draw, *likely):
+    """Return one of `likely` mostly, and now and then any dtype that is not quantized."""
+    return pick(draw, *likely) if draw(st.integers(0, 2)) < 2 else pick(draw, *DTYPES)
 
 
 def shape(draw, least_rank=0, most_rank=3, least=1, most=4):
@@ -106,21 +115,48 @@ def run_tensorflow(name, arguments):
     """Return TensorFlow's result, or the exception with which it refuses."""
     args, kwargs = arguments.map(lambda v: v.real() if isinstance(v, T) else v)
     try:
-        return real_function(name)(*args, **kwargs)
+        args, kwargs = with_literals_lifted(name, arguments, args, kwargs)
+        return arguments.runner(real_function(name), *args, **kwargs)
     except Exception as error:
         return error
 
 
-def run_rule(name, arguments, shape_of):
+def with_literals_lifted(name, arguments, args, kwargs):
+    """Convert the Python data that the generated source would convert, as in `tf.add(1, x)`."""
+    rule = ops.find(name)
+    try:
+        checked = rule.bind(*abstracted(arguments, lambda sizes: sizes), Solver())
+        rule.infer(checked)
+    except (Refusal, Lost):
+        return args, kwargs
+    if not checked.lifts:
+        return args, kwargs
+    bound = rule.signature.bind(*args, **kwargs)
+    for slot, dtype in checked.lifts.items():
+        holder, key = bound.arguments, slot
+        if isinstance(slot, tuple):
+            holder[slot[0]] = list(holder[slot[0]])
+            holder, key = holder[slot[0]], slot[1]
+        elif slot not in holder:
+            continue
+        holder[key] = tf.convert_to_tensor(holder[key], dtype.name)
+    return bound.args, bound.kwargs
+
+
+def abstracted(arguments, shape_of):
     def abstract(value):
         if isinstance(value, T):
             tensor = Tensor.of(dtypes.BY_NAME[value.dtype], shape_of(value.shape))
             return replace(tensor, form=value.form)
         return dtypes.BY_NAME[value.name] if isinstance(value, tf.DType) else value
 
+    return arguments.map(abstract)
+
+
+def run_rule(name, arguments, shape_of):
     rule, solver = ops.find(name), Solver()
     try:
-        return rule.infer(rule.bind(*arguments.map(abstract), solver)), solver
+        return rule.infer(rule.bind(*abstracted(arguments, shape_of), solver)), solver
     except Refusal as refusal:
         return refusal, solver
 

@@ -33,6 +33,11 @@ class Call(Checks):
     def __getitem__(self, slot: Slot) -> Any:
         return self.arguments[slot] if isinstance(slot, str) else self.arguments[slot[0]][slot[1]]
 
+    @property
+    def parameters(self) -> list[str]:
+        """The names in order, for a rule that serves functions which name them differently."""
+        return list(self.arguments)
+
     def given(self, name: str) -> bool:
         return self.arguments[name] is not None
 
@@ -80,6 +85,13 @@ class Call(Checks):
         self.allow(dtype, allow)
         return tensors
 
+    def lift(self, slots: Iterable[Slot], dtype: DType) -> None:
+        """Have Python data converted, for a function that would give it its own default dtype."""
+        for slot in slots:
+            operand = self._operand(slot)
+            if _yields(operand) and dtype not in (_natural(operand), dtypes.ANY):
+                self.lifts[slot] = dtype
+
     def items(self, name: str) -> list[Slot]:
         """Return a slot for each item of a list argument."""
         value = self[name]
@@ -107,6 +119,9 @@ class Call(Checks):
 
     def _convert(self, slot: Slot, operand: Tensor | Data, dtype: DType) -> Tensor:
         if isinstance(operand, Data):
+            if not operand.shape and operand.kinds == {"bool"} and dtype.kind in ("float", "int"):
+                # As in Python, a lone bool counts as 0 or 1: `x * training`.
+                return Tensor.of(dtype)
             if misfit := operand.misfit(dtype):
                 fix = "`tf.cast` the tensor to a float dtype" if "float" in misfit else None
                 self.fail(f"{misfit} does not fit {dtype}", code=diagnostics.DTYPE, fix=fix)

@@ -1,0 +1,182 @@
+"""Ops on two tensors of one dtype whose shapes broadcast, Python's operators among them."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mathflow import diagnostics
+from mathflow.ops import contents, literals, suspicious
+from mathflow.ops.arithmetic import Arithmetic, computed, power
+from mathflow.ops.call import Allowed, Call
+from mathflow.ops.registry import rule
+from mathflow.ops.values import Lost
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size, maximum, minimum
+from mathflow.shapes.tensor import Reduction, Tensor, spell_shape
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    allow: Allowed | None
+    gives: Callable[[DType], DType] = lambda dtype: dtype
+    arithmetic: Arithmetic | None = None
+    # Follows "cannot" in messages, with the two shapes filled in.
+    action: str | None = None
+
+    def __call__(self, c: Call) -> Tensor:
+        slots = c.parameters[:2]
+        if self.action:
+            c.subject = "cannot " + self.action.format(*(_spell(c, slot) for slot in slots))
+        x, y = c.tensors(*slots, allow=self.allow)
+        pairs = self.arithmetic in (operator.add, operator.mul)
+        shape = suspicious.broadcast_operands(c, x, y, pairs=pairs)
+        result = Tensor(self.gives(x.dtype), shape, reduction=_surviving_reduction(x, y))
+        if result.count != 0:
+            _check_integers(c, self.arithmetic, y)
+        return computed(result, self.arithmetic, x, y)
+
+
+def _spell(c: Call, slot: str) -> str:
+    value = c[slot]
+    if isinstance(value, list | tuple):
+        return spell_shape(literals.describe(value, c.solver).shape)
+    if isinstance(value, Tensor):
+        return spell_shape(value.shape)
+    return repr(value) if isinstance(value, int | float | complex | Size) else "a Python value"
+
+
+def _surviving_reduction(x: Tensor, y: Tensor) -> Reduction | None:
+    """A reduction is still one after meeting a scalar, or a reduction over the same axes."""
+    if not x.shape or not y.shape:
+        return x.reduction if x.shape else y.reduction
+    a, b = x.reduction, y.reduction
+    if a and b and x.shape == y.shape and (a.source, a.kept) == (b.source, b.kept):
+        return b if b.realigned else a
+    return None
+
+
+def _check_integers(c: Call, arithmetic: Arithmetic | None, right: Tensor) -> None:
+    """Refuse the constants that make an integer kernel fail."""
+    for element in contents.known_sizes(right):
+        if element.value is None or element.flexible:
+            continue
+        if arithmetic in (operator.floordiv, operator.mod) and element.value == 0:
+            c.fail("integers cannot be divided by zero")
+        if arithmetic is power and element.value < 0:
+            problem = f"integers cannot be raised to the power {element}"
+            c.fail(problem, code=diagnostics.DTYPE, fix="`tf.cast` the base to a float dtype")
+
+
+def true_quotient(dtype: DType) -> DType:
+    """Return the dtype of `x / y`: integers become floats that are wide enough to hold them."""
+    if dtype.kind != "int":
+        return dtype
+    if dtype.bits is None:
+        return dtypes.ANY
+    return dtypes.FLOAT32 if dtype.bits <= 16 else dtypes.FLOAT64
+
+
+def _truth(_: DType) -> DType:
+    return dtypes.BOOL
+
+
+_NUMBERS = ("float", "complex", "int")
+# For these the registry lists more dtypes than the CPU has kernels for.
+_REALS = ("float", "int")
+_WIDE_FLOATS = ("float32", "float64")
+
+_ADD = Binary([*_NUMBERS, "string"], arithmetic=operator.add, action="add {} and {}")
+_SUBTRACT = Binary("Sub", arithmetic=operator.sub, action="subtract {1} from {0}")
+_MULTIPLY = Binary("Mul", arithmetic=operator.mul, action="multiply {} and {} elementwise")
+_DIVIDE = Binary("RealDiv", true_quotient, action="divide {} by {}")
+_FLOOR_DIVIDE = Binary(_REALS, arithmetic=operator.floordiv, action="divide {} by {}")
+_MODULO = Binary("FloorMod", arithmetic=operator.mod, action="take {} modulo {}")
+_POWER = Binary("Pow", arithmetic=power, action="raise {} to the power {}")
+_ORDER = Binary("Less", _truth, action="compare {} with {}")
+_EQUALITY = replace(_ORDER, allow=None)
+
+_OPERATORS = {
+    "add": _ADD,
+    "sub": _SUBTRACT,
+    "truediv": _DIVIDE,
+    "floordiv": _FLOOR_DIVIDE,
+    "mod": _MODULO,
+    "pow": _POWER,
+    "lt le gt ge": _ORDER,
+    "and_": Binary(["bool", "int"], action="compute {} & {}"),
+    "or_": Binary(["bool", "int"], action="compute {} | {}"),
+    "xor": Binary(["bool", "int"], action="compute {} ^ {}"),
+}
+_MATH = {
+    "add": _ADD,
+    "subtract": _SUBTRACT,
+    "multiply": _MULTIPLY,
+    "divide truediv divide_no_nan": _DIVIDE,
+    "floordiv": _FLOOR_DIVIDE,
+    "floormod": _MODULO,
+    "pow": _POWER,
+    "less less_equal greater greater_equal": _ORDER,
+    "equal not_equal": _EQUALITY,
+    "maximum": Binary("Maximum", arithmetic=maximum),
+    "minimum": Binary("Minimum", arithmetic=minimum),
+    "logical_and logical_or logical_xor": Binary(["bool"]),
+    "squared_difference": Binary("SquaredDifference"),
+    "multiply_no_nan": Binary("MulNoNan"),
+    "xlogy xlog1py xdivy": Binary("Xlogy"),
+    "atan2": Binary("Atan2"),
+    "nextafter": Binary("NextAfter"),
+    "zeta polygamma": Binary("Zeta"),
+    "igamma igammac": Binary(_WIDE_FLOATS),
+}
+_OTHERS = {
+    "realdiv": Binary(["float", "complex"]),
+    "truncatediv": Binary(_REALS),
+    "truncatemod": Binary([*_WIDE_FLOATS, "int32", "int64"]),
+    "bitwise.bitwise_and bitwise.bitwise_or bitwise.bitwise_xor": Binary("BitwiseAnd"),
+    "bitwise.left_shift bitwise.right_shift": Binary("LeftShift"),
+}
+
+for names, binary in _OPERATORS.items():
+    rule(*(f"operator.{name}" for name in names.split()), parameters="x y")(binary)
+for module, table in {"tf.math": _MATH, "tf": _OTHERS}.items():
+    for names, binary in table.items():
+        rule(*(f"{module}.{name}" for name in names.split()))(binary)
+
+
+@rule("tf.complex")
+def complex_from_parts(c: Call) -> Tensor:
+    result = Binary("Complex")(c)
+    c.lift(["real", "imag"], result.dtype)
+    return result.with_dtype(dtypes.complex_of(result.dtype))
+
+
+@rule("operator.eq", "operator.ne", parameters="x y")
+def equality(c: Call) -> Tensor:
+    """Shapes must broadcast, although TensorFlow answers with one scalar when they do not."""
+    if c["x"] is None or c["y"] is None:
+        raise Lost("comparing with None gives a Python bool")
+    return _EQUALITY(c)
+
+
+@rule("operator.mul", parameters="x y")
+def times(c: Call) -> Tensor:
+    """If either tensor is bool, TensorFlow multiplies as int32 and casts the product to bool."""
+    masked = any(_is_tensor(c[slot]) and c[slot].dtype == dtypes.BOOL for slot in "xy")
+    if not masked:
+        return _MULTIPLY(c)
+    if _is_tensor(c["x"]):
+        x, y = (c.tensor(slot, [*_NUMBERS, "bool"]) for slot in "xy")
+    else:
+        x, y = c.tensors("x", "y")
+    if {x.dtype, y.dtype} - {dtypes.BOOL, dtypes.ANY}:
+        c.warn(
+            f"{x} * {y} gives bool, so the numbers are lost",
+            fix="`tf.cast` the mask to the other operand's dtype, or use `tf.where`;"
+            " if a bool is meant, use `&` on two masks",
+        )
+    return Tensor(dtypes.BOOL, suspicious.broadcast_operands(c, x, y))
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) and value.form not in ("numpy", "literal")

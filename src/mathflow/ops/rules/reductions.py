@@ -1,0 +1,110 @@
+"""Ops that reduce along axes, or accumulate along one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+from mathflow.ops import suspicious
+from mathflow.ops.arithmetic import unless_wrapping
+from mathflow.ops.call import Allowed, Call
+from mathflow.ops.reducing import reduced, reduced_over
+from mathflow.ops.registry import rule
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.dtypes import DType, real_of
+from mathflow.shapes.size import Size, maximum, minimum
+from mathflow.shapes.tensor import Shape, Tensor, count_of
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce:
+    allow: Allowed
+    gives: Callable[[DType], DType] = lambda dtype: dtype
+    # Works out the result from all the elements, where those are known.
+    fold: Callable[[Shape], Size | None] | None = None
+
+    def __call__(self, c: Call) -> Tensor:
+        x = c.tensor("input_tensor", self.allow)
+        result = reduced(c, x, "axis", keepdims=c.flag("keepdims")).with_dtype(self.gives(x.dtype))
+        if self.fold and x.contents is not None and result.count == 1:
+            return unless_wrapping(result, [self.fold(x.contents)])
+        return result
+
+
+def _folding(step: Callable[[Size, Size], Size]) -> Callable[[Shape], Size | None]:
+    def fold(elements: Shape) -> Size | None:
+        sizes = [element for element in elements if isinstance(element, Size)]
+        return reduce(step, sizes) if sizes and len(sizes) == len(elements) else None
+
+    return fold
+
+
+_TABLE = {
+    "sum": Reduce("Sum", fold=_folding(Size.__add__)),
+    "prod": Reduce("Prod", fold=count_of),
+    "max": Reduce("Max", fold=_folding(maximum)),
+    "min": Reduce("Min", fold=_folding(minimum)),
+    "mean": Reduce("Mean"),
+    "euclidean_norm": Reduce("EuclideanNorm"),
+    "all": Reduce(["bool"]),
+    "any": Reduce(["bool"]),
+    "logsumexp": Reduce(["float"]),
+    "variance": Reduce(["float", "complex"], real_of),
+    "std": Reduce(["float", "complex"], real_of),
+}
+for name, reduction in _TABLE.items():
+    rule(f"tf.math.reduce_{name}")(reduction)
+
+
+@rule("tf.math.count_nonzero")
+def count_nonzero(c: Call) -> Tensor:
+    counts = reduced(c, c.tensor("input"), "axis", keepdims=c.flag("keepdims"))
+    return counts.with_dtype(c.dtype("dtype", ["float", "complex", "int", "bool"]))
+
+
+@rule("tf.argmax", "tf.argmin")
+def position_of_extreme(c: Call) -> Tensor:
+    op = "ArgMax" if c.name == "tf.argmax" else "ArgMin"
+    x, axis = c.tensor("input", op), c.integer("axis") if c.given("axis") else 0
+    _, size, _ = c.around(x, axis)
+    c.require(at_least(size, 1), f"axis {axis} is empty", size)
+    suspicious.unit_axis(c, size, op.lower())
+    dtype = c.dtype("output_type", f"{op}.output_type", default=dtypes.INT64)
+    return reduced_over(c, x, [axis], keepdims=False).with_dtype(dtype)
+
+
+def _accumulate(c: Call, allow: Allowed) -> Tensor:
+    x = c.tensor("x", allow)
+    if (axis := c.solver.value(c.size("axis", signed=True))) is not None:
+        c.around(x, axis)
+    return x.with_shape(x.shape)
+
+
+@rule("tf.cumsum", "tf.math.cumprod")
+def cumulate(c: Call) -> Tensor:
+    return _accumulate(c, "Cumsum")
+
+
+@rule("tf.math.cumulative_logsumexp")
+def cumulative_logsumexp(c: Call) -> Tensor:
+    return _accumulate(c, "CumulativeLogsumexp")
+
+
+@rule("tf.math.lbeta")
+def lbeta(c: Call) -> Tensor:
+    # The CPU has no lgamma for bfloat16.
+    return reduced_over(c, c.tensor("x", ["float16", "float32", "float64"]), [-1], keepdims=False)
+
+
+@rule("tf.math.zero_fraction")
+def zero_fraction(c: Call) -> Tensor:
+    c.tensor("value", lenient=True)
+    return Tensor.of(dtypes.FLOAT32)
+
+
+@rule("tf.math.is_non_decreasing", "tf.math.is_strictly_increasing")
+def is_ordered(c: Call) -> Tensor:
+    x = c.tensor("x", lenient=True)
+    if c.solver.decide(at_least(1, x.count)) is not True:
+        c.allow(x.dtype, "Less")
+    return Tensor.of(dtypes.BOOL)

@@ -1,0 +1,121 @@
+"""Ops that map each element of one tensor, and so keep its shape."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mathflow import diagnostics
+from mathflow.ops import suspicious
+from mathflow.ops.arithmetic import Arithmetic, computed, unless_wrapping
+from mathflow.ops.call import Allowed, Call
+from mathflow.ops.registry import rule
+from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType, real_of
+from mathflow.shapes.size import maximum
+from mathflow.shapes.tensor import Tensor
+
+NUMBERS = ("float", "complex", "int")
+_SIGNED = ("float", "complex", "int8", "int16", "int32", "int64")
+# The registry lists more dtypes for the special functions than the CPU has kernels for.
+NO_BFLOAT = ("float16", "float32", "float64")
+WIDE_FLOATS = ("float32", "float64")
+
+
+@dataclass(frozen=True, slots=True)
+class Unary:
+    allow: Allowed | None
+    gives: Callable[[DType], DType] = lambda dtype: dtype
+    arithmetic: Arithmetic | None = None
+
+    def __call__(self, c: Call) -> Tensor:
+        x = c.tensor(c.parameters[0], self.allow)
+        return computed(x.with_dtype(self.gives(x.dtype)), self.arithmetic, x)
+
+
+def _truth(_: DType) -> DType:
+    return dtypes.BOOL
+
+
+def _at_least_float(dtype: DType) -> DType:
+    return dtypes.FLOAT32 if dtype.kind == "int" else dtype
+
+
+_NEGATIVE = Unary("Neg", arithmetic=operator.neg)
+_ABSOLUTE = Unary(_SIGNED, real_of, lambda n: maximum(n, -n))
+# Each of these wraps the op of the same name: `tf.math.log1p` is Log1p.
+_NAMESAKES = {
+    "math": "acos acosh asin asinh atan atanh cos cosh sin sinh tan tanh exp expm1 log log1p"
+    " sqrt rsqrt sigmoid floor ceil erf erfc sign",
+    "nn": "elu selu softplus softsign relu relu6",
+}
+_TABLE = {
+    "math.negative": _NEGATIVE,
+    "math.abs": _ABSOLUTE,
+    "math.square": Unary("Square", arithmetic=lambda n: n * n),
+    "math.is_finite math.is_inf math.is_nan": Unary("IsFinite", _truth),
+    "math.logical_not": Unary(["bool"]),
+    "bitwise.invert": Unary("Invert"),
+    "math.conj": Unary(NUMBERS),
+    "math.real": Unary(NUMBERS, real_of),
+    "math.imag": Unary(None, real_of),
+    "math.angle": Unary(["float", "complex"], real_of),
+    "math.log_sigmoid nn.gelu": Unary(["float"]),
+    "nn.leaky_relu": Unary(["float", "int"], _at_least_float),
+    # Integers are returned as they are, without calling the op.
+    "math.round": Unary(["float", "int"]),
+    # The registry lists integers, for which the CPU has no kernel.
+    "math.reciprocal math.reciprocal_no_nan": Unary(["float", "complex"]),
+    "math.lgamma math.digamma": Unary(NO_BFLOAT),
+    "math.rint math.erfinv math.erfcinv math.ndtri": Unary(WIDE_FLOATS),
+}
+_SPECIAL = {
+    NO_BFLOAT: "bessel_i0 bessel_i0e bessel_i1 bessel_i1e bessel_j0 bessel_j1"
+    " bessel_k0 bessel_k0e bessel_k1 bessel_k1e bessel_y0 bessel_y1",
+    WIDE_FLOATS: "dawsn expint fresnel_cos fresnel_sin spence",
+}
+
+for module, names in _NAMESAKES.items():
+    for name in names.split():
+        rule(f"tf.{module}.{name}")(Unary(name.capitalize()))
+for names, unary in _TABLE.items():
+    rule(*(f"tf.{name}" for name in names.split()))(unary)
+for allowed, names in _SPECIAL.items():
+    rule(*(f"tf.math.special.{name}" for name in names.split()))(Unary(allowed))
+
+rule("operator.neg", parameters="x")(_NEGATIVE)
+rule("operator.abs", parameters="x")(_ABSOLUTE)
+rule("operator.invert", parameters="x")(Unary(["bool", "int"]))
+
+
+@rule("operator.pos", parameters="x")
+def positive(c: Call) -> Tensor:
+    x = c.tensor("x", NUMBERS)
+    if isinstance(c["x"], Tensor) and c["x"].form in ("tensor", "variable"):
+        c.subject = f"cannot apply unary + to {x}"
+        c.fail("TensorFlow does not define it", code=diagnostics.DTYPE, fix="remove the `+`")
+    return x
+
+
+@rule("tf.nn.silu")
+def silu(c: Call) -> Tensor:
+    x = c.tensor("features", "Sigmoid")
+    if isinstance(c["beta"], int | float | Scalar | Unknown):
+        return x.with_dtype(x.dtype)
+    return x.with_shape(suspicious.broadcast_operands(c, x, c.tensor("beta")))
+
+
+@rule("tf.cast")
+def cast(c: Call) -> Tensor:
+    x, dtype = c.tensor("x", lenient=True), c.dtype("dtype")
+    if dtypes.STRING in (ends := {x.dtype, dtype}) and ends - {dtypes.STRING, dtypes.ANY}:
+        fix = f"use `tf.strings.{'to_number' if x.dtype == dtypes.STRING else 'as_string'}`"
+        c.fail(f"{x.dtype} cannot be cast to {dtype}", code=diagnostics.DTYPE, fix=fix)
+    return unless_wrapping(x.with_dtype(dtype), x.contents)
+
+
+@rule("tf.saturate_cast")
+def saturate_cast(c: Call) -> Tensor:
+    # It clips first, and the CPU cannot clip uint32 or uint64.
+    x = c.tensor("value", [*_SIGNED, "uint8", "uint16"])
+    return unless_wrapping(x.with_dtype(c.dtype("dtype", [*NUMBERS, "quantized"])), x.contents)
