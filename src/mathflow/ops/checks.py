@@ -111,13 +111,14 @@ class Checks:
         middle = b if rank_of(b) is not None or (_has_open(a) and not _has_open(b)) else a
         return rejoined((*head, *middle, *tail))
 
-    def broadcast(self, *shapes: Shape, fix: str | None = None) -> Shape:
+    def broadcast(self, *shapes: Shape, fix: str | None = None, before: int = 0) -> Shape:
+        """Broadcast shapes, or batch axes that stand `before` that many others."""
         result = shapes[0]
         for shape in shapes[1:]:
-            result = self._broadcast_pair(result, shape, fix)
+            result = self._broadcast_pair(result, shape, fix, before)
         return result
 
-    def _broadcast_pair(self, a: Shape, b: Shape, fix: str | None) -> Shape:
+    def _broadcast_pair(self, a: Shape, b: Shape, fix: str | None, before: int) -> Shape:
         whole, tail = (a, b), list[Axis]()
         while a and b:
             if isinstance(a[-1], Batch) and isinstance(b[-1], Batch):
@@ -131,8 +132,8 @@ class Checks:
                 break
             (a, (x,)), (b, (y,)) = self.last(a, 1), self.last(b, 1)
             if (size := self.solver.broadcast(x, y)) is None:
-                problem = f"sizes {x} and {y} on axis {-len(tail) - 1} do not broadcast"
-                self.fail(problem, x, y, fix=fix or _broadcast_fix(*whole))
+                problem = f"sizes {x} and {y} on axis {-len(tail) - 1 - before} do not broadcast"
+                self.fail(problem, x, y, fix=fix or (None if before else _broadcast_fix(*whole)))
             tail.insert(0, size)
         return rejoined((*(a or b), *tail))
 

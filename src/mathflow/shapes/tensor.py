@@ -178,7 +178,7 @@ def rank_of(shape: Shape) -> int | None:
 
 def length_of(shape: Shape) -> Size:
     """Return the number of axes, which is symbolic where there is a batch."""
-    return sum((axis.rank if isinstance(axis, Batch) else 1 for axis in shape), Size.of(0))
+    return Size.of(sum(axis.rank if isinstance(axis, Batch) else 1 for axis in shape))
 
 
 def count_of(shape: Iterable[Axis]) -> Size:

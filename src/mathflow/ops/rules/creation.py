@@ -16,9 +16,9 @@ from mathflow.shapes.tensor import Tensor, spell_shape
 
 # tf.range gives the last of these that any of its arguments has.
 _RANGE_DTYPES = [
-    dtypes.BY_NAME[name]
-    for name in "int8 int16 int32 int64 uint16 uint32 uint64".split()
-    + "float16 bfloat16 float32 float64".split()
+    *(dtypes.BY_NAME[f"int{bits}"] for bits in (8, 16, 32, 64)),
+    *(dtypes.BY_NAME[f"uint{bits}"] for bits in (16, 32, 64)),
+    *(dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64),
 ]
 
 
@@ -91,10 +91,15 @@ def zeros_like(c: Call) -> Tensor:
 @rule("tf.fill")
 def fill(c: Call) -> Tensor:
     value = c.tensor("value", lenient=True)
-    if value.shape != (1,):
-        c.exactly(value, 0, "`value`", "use `tf.broadcast_to` to repeat a tensor")
+    _check_scalar(c, value, "value")
     result = value.with_shape(marking_units(c.shape("dims", scalar=True)))
     return contents.filled(result, value.contents[0]) if value.contents else result
+
+
+def _check_scalar(c: Call, tensor: Tensor, name: str) -> None:
+    """Demand a scalar, of a kernel that also takes a vector of one element for it."""
+    if tensor.rank != 1 or tensor.count != 1:
+        c.exactly(tensor, 0, f"`{name}`")
 
 
 @rule("tf.eye")
@@ -115,8 +120,7 @@ def range_(c: Call) -> Tensor:
         for name in names
     ]
     for name, operand in zip(names, operands, strict=True):
-        if operand.shape != (1,):
-            c.exactly(operand, 0, f"`{name}`")
+        _check_scalar(c, operand, name)
     c.operands.clear()
     dtype = dtype or _widest(c, [operand.dtype for operand in operands])
     values = [_number(c[name]) for name in names]

@@ -1,5 +1,6 @@
 """Subscripts, slices and masks."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from types import EllipsisType
 from typing import TypeAlias
@@ -113,7 +114,7 @@ def _check_position(c: Call, index: Size, size: Size) -> None:
     check_index(c, index, size, wraps=True)
 
 
-def _with_elements(c: Call, x: Tensor, result: Tensor, parts: dict[int, Part]) -> Tensor:
+def _with_elements(c: Call, x: Tensor, result: Tensor, parts: Mapping[int, Part]) -> Tensor:
     """Carry the known elements of `x` through a subscript that holds only numbers."""
     if x.contents is None:
         return result
@@ -177,7 +178,7 @@ def slice_by_size(c: Call) -> Tensor:
         return x.with_shape([Batch()])
     sizes, starts, lengths = (c.exactly(axes, rank, "it") for axes in (x.shape, begin, wanted))
     shape = [_window(c, *axis) for axis in zip(sizes, starts, lengths, strict=True)]
-    parts: dict[int, Part] = {
+    parts = {
         axis: slice(start, start + length)
         for axis, (start, length) in enumerate(zip(starts, shape, strict=True))
     }

@@ -37,8 +37,8 @@ def concatenated(c: Call, shapes: list[Shape], axis: int) -> tuple[Shape, Size, 
     """One axis adds and the others are equal. Return the axes before it, it, and those after."""
     ranks = [rank for shape in shapes if (rank := rank_of(shape)) is not None]
     if other := [rank for rank in ranks if rank != ranks[0]]:
-        fix = "give the smaller tensor its missing axis with `tf.expand_dims`"
-        c.fail(f"ranks {ranks[0]} and {other[0]} differ", fix=fix)
+        hint = "give the smaller tensor its missing axis with `tf.expand_dims`"
+        c.fail(f"ranks {ranks[0]} and {other[0]} differ", fix=hint)
     if 0 in ranks:
         c.fail("scalars have no axis to join along", fix="use `tf.stack`")
     if ranks:

@@ -1,25 +1,49 @@
-"""Matrix products."""
+"""Matrix products, and contractions in general."""
 
+from mathflow import diagnostics
+from mathflow.ops.axes import distinct_axes, python_data
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
-from mathflow.shapes.tensor import Tensor, spell_shape
+from mathflow.shapes import dtypes, einsum
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, spell_shape
+
+_MATMUL = "BatchMatMulV3.Ta"
+# The registry lets einsum take any dtype, but only these have a kernel.
+_EINSUM = ("float", "complex", "int32", "int64")
+_BYTES = ("int8", "uint8")
 
 
 @rule("operator.matmul", parameters="a b")
 def matmul_operator(c: Call) -> Tensor:
-    return _multiply(c, flip_a=False, flip_b=False)
+    a, b = c.tensors("a", "b", allow=_MATMUL)
+    return a.with_shape(product_shape(c, a, b))
 
 
 @rule("tf.matmul")
 def matmul(c: Call) -> Tensor:
-    flips = [c.flag(f"transpose_{side}") or c.flag(f"adjoint_{side}") for side in "ab"]
-    result = _multiply(c, *flips)
-    return result.with_dtype(c.dtype("output_type", default=result.dtype))
+    if all(isinstance(c[name], Tensor) and c[name].dtype.name in _BYTES for name in "ab"):
+        a, b = c.tensor("a"), c.tensor("b", dtype=None if c.given("output_type") else c["a"].dtype)
+    else:
+        a, b = c.tensors("a", "b", allow=_MATMUL)
+    dtype = c.dtype("output_type", default=a.dtype)
+    widens = a.dtype.name in _BYTES and dtype == dtypes.INT32
+    if not (widens or dtype.admits(a.dtype) or a.dtype.admits(dtype)):
+        c.fail(f"a product of {a.dtype} cannot have `output_type` {dtype}", code=diagnostics.DTYPE)
+    return Tensor.of(dtype, product_shape(c, a, b, _flipped(c, "a"), _flipped(c, "b")))
 
 
-def _multiply(c: Call, flip_a: bool, flip_b: bool) -> Tensor:
+def _flipped(c: Call, side: str) -> bool:
+    transposed, adjoint = c.flag(f"transpose_{side}"), c.flag(f"adjoint_{side}")
+    if transposed and adjoint:
+        c.fail(f"only one of `transpose_{side}` and `adjoint_{side}` can be set")
+    return transposed or adjoint
+
+
+def product_shape(
+    c: Call, a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False
+) -> Shape:
     """Batch axes broadcast, inner sizes are equal, and the result is `[*batch, m, n]`."""
-    a, b = c.tensors("a", "b", allow="BatchMatMulV3.Ta")
     left, right = (spell_shape(t.shape) + " transposed" * f for t, f in [(a, flip_a), (b, flip_b)])
     c.subject = f"cannot multiply {left} by {right}"
     vector_fix = "use `tf.linalg.matvec` for a vector, or give it an axis with `[:, None]`"
@@ -29,4 +53,125 @@ def _multiply(c: Call, flip_a: bool, flip_b: bool) -> Tensor:
     j, n = (n, j) if flip_b else (j, n)
     side = "right" if k == n else "left" if m == j else None
     c.equal(k, j, "inner sizes", fix=side and f"transpose the {side} operand")
-    return a.with_shape([*c.broadcast(batch_a, batch_b), m, n])
+    return (*c.broadcast(batch_a, batch_b, before=2), m, n)
+
+
+@rule("tf.linalg.matvec")
+def matvec(c: Call) -> Tensor:
+    (a, b), flip = c.tensors("a", "b", allow=_MATMUL), _flipped(c, "a")
+    matrix = spell_shape(a.shape) + " transposed" * flip
+    c.subject = f"cannot multiply {matrix} by the vector {spell_shape(b.shape)}"
+    batch_a, (m, k) = c.last(a, 2, "the matrix")
+    batch_b, (j,) = c.last(b, 1, "the vector")
+    m, k = (k, m) if flip else (m, k)
+    c.equal(k, j, "inner sizes", fix="transpose the matrix" if m == j else None)
+    return a.with_shape([*c.broadcast(batch_a, batch_b), m])
+
+
+@rule("tf.linalg.cross")
+def cross(c: Call) -> Tensor:
+    a, b = c.tensors("a", "b", allow="Cross")
+    batch, (size,) = c.last(c.same_shape(a.shape, b.shape), 1, "each operand")
+    if not c.solver.equate(size, Size.of(3)):
+        c.fail(f"the last size must be 3, not {size}", size)
+    return a.with_shape([*batch, size])
+
+
+@rule("tf.tensordot")
+def tensordot(c: Call) -> Tensor:
+    """The result has the free axes of `a`, and then those of `b`."""
+    a, b = c.tensors("a", "b", allow=_MATMUL)
+    axes_a, axes_b = _contracted_axes(c)
+    (free_a, inner_a), (free_b, inner_b) = _taken_out(c, a, axes_a), _taken_out(c, b, axes_b)
+    pairs = list(zip(inner_a, inner_b, strict=True))
+    # TensorFlow flattens the contracted axes, so it only needs their products to be equal.
+    if len(pairs) == 1 or count_of(inner_a) != count_of(inner_b):
+        for x, y in pairs:
+            c.equal(x, y, "contracted sizes")
+    elif clash := next((pair for pair in pairs if pair[0] != pair[1]), None):
+        c.warn(
+            f"tf.tensordot pairs the sizes {spell_shape(inner_a)} with {spell_shape(inner_b)},"
+            " which runs only because their products are equal",
+            *clash,
+            fix="list the axes so that equal sizes meet; if this is meant, reshape first",
+        )
+    return a.with_shape(free_a + free_b)
+
+
+def _contracted_axes(c: Call) -> tuple[list[int], list[int]]:
+    axes = c["axes"]
+    if isinstance(axes, list | tuple):
+        if len(axes) != 2:
+            c.fail("`axes` must be a number, or a list of axes for each of the two operands")
+        left, right = c.integers(("axes", 0)), c.integers(("axes", 1))
+    elif isinstance(axes, Tensor) and axes.rank:
+        python_data(c, "axes", ["int"])
+        both = [c.known(axis, "axes") for axis in axes.contents or [Batch()]]
+        left, right = both[: len(both) // 2], both[len(both) // 2 :]
+    else:
+        count = c.known(c.size("axes"), "axes")
+        if count > 254:
+            c.fail(f"no tensor has {count} axes")
+        left, right = list(range(-count, 0)), list(range(count))
+    if len(left) != len(right):
+        c.fail(f"`axes` names {len(left)} axes of `a`, but {len(right)} of `b`")
+    return left, right
+
+
+def _taken_out(c: Call, tensor: Tensor, axes: list[int]) -> tuple[Shape, tuple[Size, ...]]:
+    """Return the shape without these axes, and their sizes."""
+    axes = distinct_axes(c, tensor.shape, axes, "axes")
+    shape, sizes = tensor.shape, {}
+    # Each removal leaves in place the axes that are nearer to the end from which it counts.
+    for axis in sorted(axes, key=abs, reverse=True):
+        before, sizes[axis], after = c.around(shape, axis)
+        shape = before + after
+    return shape, tuple(sizes[axis] for axis in axes)
+
+
+@rule("tf.einsum")
+def einsum_(c: Call) -> Tensor:
+    """The axes that share a label are equal, and those under `...` broadcast."""
+    equation = _equation(c)
+    operands = c.tensor_list("inputs", _EINSUM)
+    c.subject = f'cannot apply "{c["equation"]}" to {" and ".join(map(str, operands))}'
+    if len(operands) != len(equation.inputs):
+        c.fail(f"the equation has {len(equation.inputs)} inputs, not {len(operands)}")
+    sizes: dict[str, Size] = {}
+    batches: list[Shape] = [()]
+    for term, operand in zip(equation.inputs, operands, strict=True):
+        batch, labelled = _labelled(c, term, operand)
+        batches.append(batch)
+        for label, size in labelled:
+            sizes[label] = c.equal(sizes.get(label, size), size, f"for `{label}`, sizes")
+    batch = c.broadcast(*batches)
+    if einsum.ELLIPSIS not in equation.output and any(isinstance(a, Size) for a in batch):
+        problem = f"`...` stands for {spell_shape(batch)}, which the output leaves out"
+        c.fail(problem, fix="write `...` in the output, and sum over those axes afterwards")
+    shape: list[Axis] = []
+    for label in equation.output:
+        shape += batch if label == einsum.ELLIPSIS else [sizes[label]]
+    return operands[0].with_shape(shape)
+
+
+def _equation(c: Call) -> einsum.Equation:
+    if stray := c["kwargs"].keys() - {"name", "optimize"}:
+        c.fail(f"it has no parameter `{min(stray)}`")
+    if not isinstance(text := c.constant("equation"), str):
+        c.fail(f"`equation` must be a string, not {text!r}")
+    try:
+        return einsum.parse(text)
+    except einsum.EquationError as error:
+        c.fail(f'in "{text}", {error}')
+
+
+def _labelled(c: Call, term: einsum.Term, operand: Tensor) -> tuple[Shape, list[tuple[str, Size]]]:
+    """Return the axes under the term's `...`, and the size for each of its letters."""
+    letters = [label for label in term if label != einsum.ELLIPSIS]
+    what = f"the operand for `{''.join(term)}`"
+    if len(letters) == len(term):
+        return (), list(zip(letters, c.exactly(operand, len(term), what), strict=True))
+    c.last(operand, len(letters), what)
+    front, rest = c.first(operand, term.index(einsum.ELLIPSIS))
+    batch, back = c.last(rest, len(letters) - len(front))
+    return batch, list(zip(letters, front + back, strict=True))

@@ -1,0 +1,24 @@
+"""Reading tensors as batches of matrices."""
+
+from mathflow.ops.call import Call
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape, Tensor
+
+
+def matrix(c: Call, tensor: Tensor, what: str = "the matrix") -> tuple[Shape, Size, Size]:
+    """Return the batch axes and the numbers of rows and columns."""
+    batch, (rows, columns) = c.last(tensor, 2, what)
+    return batch, rows, columns
+
+
+def square(c: Call, tensor: Tensor) -> tuple[Shape, Size]:
+    batch, rows, columns = matrix(c, tensor)
+    return batch, c.equal(rows, columns, "the matrix must be square, but its sizes")
+
+
+def right_side(c: Call, rhs: Tensor, rows: Size) -> tuple[Shape, Size]:
+    """Read the right-hand side of `rows` equations: its batch axes and its number of columns."""
+    batch, (height, columns) = c.last(rhs, 2, "`rhs`", "make a vector a column with `[:, None]`")
+    fix = "transpose `rhs`" if columns == rows else None
+    c.equal(rows, height, "the numbers of rows of the matrix and of `rhs`,", fix)
+    return batch, columns

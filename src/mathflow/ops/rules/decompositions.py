@@ -1,0 +1,159 @@
+"""Functions of one matrix: determinants, inverses, factorizations and norms."""
+
+import math
+
+from mathflow.ops.axes import distinct_axes, index_dtype
+from mathflow.ops.call import Call
+from mathflow.ops.matrices import matrix, square
+from mathflow.ops.registry import rule
+from mathflow.ops.suspicious import unit_axis
+from mathflow.ops.values import Named, Result, Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size, minimum
+from mathflow.shapes.tensor import Batch, Reduction, Shape, Tensor
+
+_WIDE = ("float32", "float64", "complex")
+_HALF_TOO = ("float16", *_WIDE)
+_REAL = ("float32", "float64")
+# The dtypes that have a CPU kernel, which are often fewer than the registry lists.
+_DTYPES = {
+    "tf.linalg.inv": _HALF_TOO,
+    "tf.linalg.expm": _HALF_TOO,
+    "tf.linalg.logm": ("complex",),
+    "tf.linalg.pinv": _REAL,
+    "tf.linalg.matrix_rank": _REAL,
+}
+
+
+def _operand(c: Call) -> Tensor:
+    return c.tensor(c.parameters[0], _DTYPES.get(c.name, _WIDE))
+
+
+def _shorter(c: Call, rows: Size, columns: Size) -> Size:
+    shorter = c.solver.facts.simplify(minimum(rows, columns))
+    return next((size for size in (rows, columns) if size == shorter), shorter)
+
+
+@rule(*(f"tf.linalg.{name}" for name in ("inv", "cholesky", "expm", "logm", "sqrtm")))
+def square_to_square(c: Call) -> Tensor:
+    x = _operand(c)
+    square(c, x)
+    return x.with_shape(x.shape)
+
+
+@rule("tf.linalg.det", "tf.linalg.logdet")
+def det(c: Call) -> Tensor:
+    x = _operand(c)
+    return x.with_shape(square(c, x)[0])
+
+
+@rule("tf.linalg.slogdet")
+def slogdet(c: Call) -> Named:
+    return Named(dict.fromkeys(("sign", "log_abs_determinant"), det(c)))
+
+
+@rule("tf.linalg.eigh", "tf.linalg.eigvalsh", "tf.linalg.eig", "tf.linalg.eigvals")
+def eig(c: Call) -> Result:
+    x = _operand(c)
+    batch, n = square(c, x)
+    dtype = x.dtype if c.name.endswith("h") else dtypes.complex_of(x.dtype)
+    values = Tensor.of(dtype, [*batch, n])
+    return values if "vals" in c.name else (values, Tensor.of(dtype, [*batch, n, n]))
+
+
+@rule("tf.linalg.lu")
+def lu(c: Call) -> Named:
+    x = _operand(c)
+    batch, n = square(c, x)
+    order = Tensor.of(index_dtype(c, "output_idx_type"), [*batch, n])
+    return Named({"lu": x.with_shape(x.shape), "p": order})
+
+
+@rule("tf.linalg.qr")
+def qr(c: Call) -> Named:
+    x = _operand(c)
+    batch, m, n = matrix(c, x)
+    k = m if c.flag("full_matrices") else _shorter(c, m, n)
+    return Named({"q": x.with_shape([*batch, m, k]), "r": x.with_shape([*batch, k, n])})
+
+
+@rule("tf.linalg.svd")
+def svd(c: Call) -> Result:
+    x = _operand(c)
+    batch, m, n = matrix(c, x)
+    k = _shorter(c, m, n)
+    values = Tensor.of(dtypes.real_of(x.dtype), [*batch, k])
+    if not c.flag("compute_uv"):
+        return values
+    full = c.flag("full_matrices")
+    return values, *(x.with_shape([*batch, side, side if full else k]) for side in (m, n))
+
+
+@rule("tf.linalg.pinv")
+def pinv(c: Call) -> Tensor:
+    x = _operand(c)
+    batch, m, n = matrix(c, x)
+    return x.with_shape([*batch, n, m])
+
+
+@rule("tf.linalg.matrix_rank")
+def matrix_rank(c: Call) -> Tensor:
+    return Tensor.of(dtypes.INT32, matrix(c, _operand(c))[0])
+
+
+@rule("tf.norm")
+def norm(c: Call) -> Tensor:
+    x = c.tensor("tensor", ["int", "float", "complex"])
+    axes = _norm_axes(c, x)
+    # Only the Euclidean norm is computed without taking absolute values first.
+    euclidean = c["ord"] in ("euclidean", "fro") or (c["ord"] == 2 and len(axes or ()) < 2)
+    if x.dtype.kind == "complex" and isinstance(c["ord"], Unknown | Scalar):
+        dtype = dtypes.ANY
+    else:
+        dtype = x.dtype if euclidean else dtypes.real_of(x.dtype)
+    if c.flag("keepdims"):
+        return Tensor.of(dtype, _collapsed(c, x.shape, axes))
+    if axes is None:
+        return Tensor.of(dtype)
+    shape = x.shape
+    for axis in sorted(axes, key=abs, reverse=True):
+        before, _, after = c.around(shape, axis)
+        shape = before + after
+    kept = tuple(axis for axis in range(len(x.shape)) if axis not in axes)
+    return Tensor(dtype, shape, reduction=Reduction(x.shape, kept) if x.rank else None)
+
+
+@rule("tf.linalg.normalize")
+def normalize(c: Call) -> Result:
+    x = c.tensor("tensor", ["float", "complex"])
+    axes = _norm_axes(c, x)
+    if axes is not None and len(axes) == 1:
+        unit_axis(c, c.around(x, axes[0])[1], "normalisation")
+    return x.with_shape(x.shape), x.with_shape(_collapsed(c, x.shape, axes))
+
+
+def _norm_axes(c: Call, x: Tensor) -> list[int] | None:
+    """Check `ord` against `axis`, which is None, a vector's axis, or the two of a matrix."""
+    axis, order = c["axis"], c["ord"]
+    paired = isinstance(axis, list | tuple)
+    if paired and len(axis) != 2:
+        c.fail("`axis` must be one number for vectors, or two for matrices")
+    if isinstance(order, str | int | float):
+        if paired and order not in ("euclidean", "fro", 1, 2, math.inf):
+            c.fail(f"`ord` of a matrix norm must be 'euclidean', 'fro', 1, 2 or inf, not {order!r}")
+        if not paired and order != "euclidean" and (isinstance(order, str) or order <= 0):
+            c.fail(f"`ord` of a vector norm must be 'euclidean' or above 0, not {order!r}")
+        if order not in (1, math.inf):
+            c.allow(x.dtype, ["float", "complex"])
+    return None if axis is None else distinct_axes(c, x.shape, c.integers("axis"), "axis")
+
+
+def _collapsed(c: Call, shape: Shape, axes: list[int] | None) -> Shape:
+    """Return the shape with size 1 on these axes, or on all."""
+    one = Size.of(1)
+    if axes is None:
+        return tuple(Batch() if isinstance(axis, Batch) else one for axis in shape)
+    for axis in axes:
+        before, _, after = c.around(shape, axis)
+        shape = (*before, one, *after)
+    return shape

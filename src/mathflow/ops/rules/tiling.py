@@ -1,0 +1,130 @@
+"""Ops that repeat, pad or reorder elements along axes."""
+
+from mathflow.ops import contents
+from mathflow.ops.axes import INDEX_DTYPES, distinct_axes, python_data, size_pairs
+from mathflow.ops.call import Call
+from mathflow.ops.registry import rule
+from mathflow.shapes import conditions
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Axis, Batch, Tensor, rank_of
+
+
+def _times(size: Size, multiple: Size) -> Size:
+    """Multiply, keeping the other size itself where one is 1."""
+    return size if multiple == 1 else multiple if size == 1 else size * multiple
+
+
+@rule("tf.tile")
+def tile(c: Call) -> Tensor:
+    x, multiples = c.tensor("input"), c.shape("multiples")
+    rank = rank_of(multiples)
+    if x.rank is None and rank is None:
+        return x.with_shape([Batch()])
+    if None not in (x.rank, rank) and x.rank != rank:
+        fix = (
+            "add the new axes first, with `None` in an index"
+            if len(multiples) > len(x.shape)
+            else None
+        )
+        c.fail(f"`multiples` must have {x.rank} entries, one for each axis, not {rank}", fix=fix)
+    rank = len(x.shape) if rank is None else rank
+    pairs = zip(c.exactly(x, rank, "it"), c.exactly(multiples, rank, "`multiples`"), strict=True)
+    result = x.with_shape(_times(*pair) for pair in pairs)
+    if x.rank == 1 and x.contents and (sizes := contents.small_sizes(result)):
+        return contents.holding(result, x.contents * (sizes[0] // len(x.contents)))
+    return result
+
+
+@rule("tf.repeat")
+def repeat(c: Call) -> Tensor:
+    x, repeats = c.tensor("input"), python_data(c, "repeats", ["int"])
+    before: tuple[Axis, ...] = ()
+    after: tuple[Axis, ...] = ()
+    if c.given("axis"):
+        before, size, after = c.around(x.shape or (Size.of(1),), c.integer("axis"))
+    else:
+        size = c.ranked(x)[0] if x.rank == 1 else x.count
+    counts = contents.known_sizes(repeats)
+    for count in counts:
+        c.at_least(count, 0, "a count in `repeats`")
+    if repeats.rank not in (None, 0):
+        (length,) = c.exactly(repeats, 1, "`repeats`")
+        if length != 1 and not c.solver.equate(length, size):
+            c.fail(f"`repeats` has {length} counts for an axis of size {size}", length, size)
+    if repeats.contents is None or rank_of(repeats.contents) is None:
+        total = Size.fresh()
+    else:
+        total = _times(size, counts[0]) if len(counts) == 1 else Size.of(sum(counts))
+    return x.with_shape([*before, total, *after])
+
+
+@rule("tf.pad")
+def pad(c: Call) -> Tensor:
+    x, mode = c.tensor("tensor"), c["mode"]
+    if isinstance(mode, str):
+        c.arguments["mode"] = mode.upper()
+        mode = c.choice("mode", "CONSTANT", "REFLECT", "SYMMETRIC")
+    # TensorFlow does not convert a plain zero, so that fits every dtype.
+    if mode == "CONSTANT" and c["constant_values"] not in (0, ""):
+        value = c.tensor("constant_values", dtype=x.dtype, lenient=True)
+        c.exactly(value, 0, "`constant_values`")
+    if (paddings := size_pairs(c, "paddings", x.rank)) is None:
+        return x.with_shape([Batch()])
+    shape = []
+    for size, pair in zip(c.exactly(x, len(paddings), "it"), paddings, strict=True):
+        for amount in pair if mode in ("REFLECT", "SYMMETRIC") else ():
+            # A reflection leaves out the edge itself.
+            most = size - (mode == "REFLECT")
+            problem = f"{mode} can pad an axis of size {size} by at most {most}, not {amount}"
+            c.require(conditions.at_least(most, amount), problem, size)
+        shape.append(size if sum(pair) == 0 else c.solver.facts.simplify(size + sum(pair)))
+    return x.with_shape(shape)
+
+
+@rule("tf.reverse")
+def reverse(c: Call) -> Tensor:
+    x = c.tensor("tensor")
+    result = x.with_shape(x.shape)
+    axes = contents.numbers(
+        listed := python_data(c, "axis", None if c["axis"] == [] else INDEX_DTYPES)
+    )
+    if x.rank == 0 or c["axis"] == []:
+        return result
+    c.exactly(listed, 1, "`axis`", "write the axis in a list")
+    if axes is None:
+        return result
+    distinct_axes(c, x.shape, axes, "axis")
+    if (sizes := contents.small_sizes(x)) is None:
+        return result
+    backwards = {axis: range(sizes[axis])[::-1] for axis in axes}
+    return contents.holding(result, contents.selected(x, backwards))
+
+
+@rule("tf.roll")
+def roll(c: Call) -> Tensor:
+    x = c.tensor("input")
+    shift, axis = (python_data(c, name, INDEX_DTYPES) for name in ("shift", "axis"))
+    c.first(x, 1)
+    if len(c.same_shape(shift.shape, axis.shape, "the shapes of `shift` and `axis`,")) > 1:
+        c.fail("`shift` and `axis` must be numbers or flat lists")
+    for number in contents.numbers(axis) or ():
+        c.around(x, number)
+    return x.with_shape(x.shape)
+
+
+@rule("tf.reverse_sequence")
+def reverse_sequence(c: Call) -> Tensor:
+    x, lengths = c.tensor("input"), c.tensor("seq_lengths", INDEX_DTYPES)
+    axes = [c.integer("seq_axis"), c.integer("batch_axis") if c.given("batch_axis") else 0]
+    if min(axes) < 0:
+        c.fail("the axes cannot be negative", fix="count them from the front")
+    if axes[0] == axes[1]:
+        c.fail(f"`seq_axis` and `batch_axis` are both {axes[0]}")
+    steps, batch = (c.around(x, axis)[1] for axis in axes)
+    (count,) = c.exactly(lengths, 1, "`seq_lengths`")
+    c.equal(count, batch, "the number of lengths and the batch size,")
+    for length in contents.known_sizes(lengths):
+        problem = f"the length {length} does not fit a sequence of {steps}"
+        c.require(conditions.at_least(steps, length), problem, steps)
+        c.at_least(length, 0, "a length")
+    return x.with_shape(x.shape)
