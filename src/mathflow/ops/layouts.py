@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mathflow.ops.call import Call
+from mathflow.ops.settings import sized
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.ops.windows import Padding, window_output
 from mathflow.shapes.conditions import all_of, any_of, equal
@@ -83,9 +84,7 @@ class Layout:
         return space
 
     def unit(self, c: Call, entry: Size, name: str, axis: str) -> None:
-        if not c.solver.equate(entry, Size.of(1)):
-            problem = f"`{name}` must be 1 on the {axis} axis, not {entry}"
-            c.fail(problem, entry, fix=f"its entries follow {self}")
+        sized(c, entry, 1, f"`{name}` on the {axis} axis", f"its entries follow {self}")
 
     def paddings(self, c: Call, *, explicit: bool = False) -> Sequence[Padding] | None:
         """Read `padding` for each axis of space, or None if it is not known."""

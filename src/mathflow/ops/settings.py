@@ -38,7 +38,14 @@ def factor(c: Call, name: str, dtype: DType) -> Shape:
 def stateless_seed(c: Call) -> None:
     seed = c.tensor("seed", ["int32", "int64"], lenient=True)
     fix = "a stateless seed is a pair, such as `[1, 2]`"
-    c.equal(c.exactly(seed, 1, "`seed`", fix)[0], 2, "the lengths of `seed` and of a pair,", fix)
+    (length,) = c.exactly(seed, 1, "`seed`", fix)
+    sized(c, length, 2, "the length of `seed`", fix)
+
+
+def sized(c: Call, size: Size, wanted: int, what: str, fix: str | None = None) -> None:
+    """Demand that a size is a certain number."""
+    if not c.solver.equate(size, Size.of(wanted)):
+        c.fail(f"{what} must be {wanted}, not {size}", size, fix=fix)
 
 
 def ids_below(c: Call, ids: Tensor, count: Size, what: str) -> None:

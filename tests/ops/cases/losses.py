@@ -73,7 +73,9 @@ def loss_along_an_axis(draw):
 
 @case(*keras("sparse_categorical_crossentropy sparse_categorical_focal_crossentropy"))
 def sparse_keras_loss(draw):
-    return call(*class_ids(draw), from_logits=pick(draw, False, True), axis=nearly(draw, -1, 0, 1))
+    labels, guess = class_ids(draw)
+    from_logits = guess.dtype != "bool" and pick(draw, False, True)
+    return call(labels, guess, from_logits=from_logits, axis=nearly(draw, -1, 0, 1))
 
 
 @case(*keras("ctc"))

@@ -3,12 +3,11 @@
 from mathflow.ops.call import Call
 from mathflow.ops.labels import class_id_fix, holds_class_ids, match_class_ids, match_elements
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import factor
+from mathflow.ops.rules.binary import true_quotient
+from mathflow.ops.settings import factor, sized
 from mathflow.ops.suspicious import broadcast_operands, unit_axis
-from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import any_of, equal
-from mathflow.shapes.dtypes import DType
-from mathflow.shapes.tensor import Shape, Tensor, count_of, rank_of, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, as_shape, count_of, rank_of, spell_shape
 
 _SPARSE = "tf.nn.sparse_softmax_cross_entropy_with_logits"
 
@@ -33,6 +32,8 @@ def _stretch_labels(c: Call, labels: Tensor, logits: Tensor, axis: int) -> None:
     fix = class_id_fix(classes, _SPARSE) if ids else None
     if not labels.shape:
         c.fail("`labels` must have an axis of classes", fix=fix)
+    if axis != -1 and labels.rank is not None:
+        c.exactly(logits, labels.rank, f"with `axis={axis}`, the logits", fix)
     front, given, back = c.around(labels, axis)
     stretches = 1 in (given, classes) and given != classes
     if not stretches:
@@ -103,7 +104,7 @@ def l2_loss(c: Call) -> Tensor:
 @rule("tf.nn.scale_regularization_loss")
 def scale_regularization_loss(c: Call) -> Tensor:
     loss = c.tensor("regularization_loss", ["float", "int", "complex"])
-    return Tensor.of(_divided(loss.dtype))
+    return Tensor.of(true_quotient(loss.dtype))
 
 
 @rule("tf.nn.compute_average_loss")
@@ -111,29 +112,20 @@ def compute_average_loss(c: Call) -> Tensor:
     loss = c.tensor("per_example_loss", ["float", "int", "complex"])
     if c.given("global_batch_size"):
         c.size("global_batch_size")
-    elif not c.given("sample_weight"):
-        c.first(loss, 1, "`per_example_loss`", "keep one loss for each example")
+    c.first(loss, 1, "`per_example_loss`", "keep one loss for each example")
     if c.given("sample_weight"):
         weight = c.tensor("sample_weight", lenient=True)
         if loss.rank is not None and weight.rank is not None:
             c.broadcast(loss.shape, _aligned(c, weight.shape, loss.rank))
-    return Tensor.of(_divided(loss.dtype))
+    return Tensor.of(true_quotient(loss.dtype))
 
 
 def _aligned(c: Call, weight: Shape, rank: int) -> Shape:
     """Weights that are one axis short gain a last axis, and those one axis over lose it."""
     if len(weight) == rank - 1:
-        return Tensor.of(dtypes.ANY, [*weight, 1]).shape
+        return as_shape([*weight, 1])
     if weight and len(weight) == rank + 1:
         rest, (last,) = c.last(weight, 1)
-        c.equal(last, 1, "the size of the weights' extra axis and")
+        sized(c, last, 1, "the extra axis of `sample_weight`")
         return rest
     return weight
-
-
-def _divided(dtype: DType) -> DType:
-    if dtype.kind != "int":
-        return dtype
-    return (
-        dtypes.ANY if dtype.bits is None else dtypes.FLOAT64 if dtype.bits > 16 else dtypes.FLOAT32
-    )

@@ -12,7 +12,7 @@ from mathflow.ops.values import Lost
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+from mathflow.shapes.tensor import Batch, Shape, Tensor, spell_shape
 
 _FLOAT, _REAL = ("float",), ("float", "int")
 _DENSE = "tf.keras.losses.categorical_crossentropy"
@@ -66,8 +66,11 @@ def log_cosh(c: Call) -> Tensor:
 def cosine_similarity(c: Call) -> Tensor:
     truth, guess = _same_rank(c, (*_REAL, "bool"))
     products = _stretched(c, truth, guess)
+    if products.rank == 0:
+        return _floating(products)
     for operand in (truth, guess):
-        reduced(c, operand, "axis", keepdims=True)
+        if operand.shape:
+            reduced(c, operand, "axis", keepdims=True)
     if isinstance(axis := c["axis"], int):
         unit_axis(c, c.around(products, axis)[1], "cosine similarity")
     return _floating(reduced(c, products, "axis", keepdims=False))
@@ -85,8 +88,10 @@ def poisson(c: Call) -> Tensor:
 
 @rule(*_losses("dice tversky"))
 def overlap(c: Call) -> Tensor:
-    products = _stretched(c, *_operands(c, ("float", "complex")))
-    return _floating(reduced(c, products, "axis", keepdims=False))
+    truth, guess = _operands(c, ("float", "complex"))
+    summed = [_stretched(c, truth, guess), *([truth, guess] if "dice" in c.name else [])]
+    sums = (reduced(c, x, "axis", keepdims=False).shape for x in summed)
+    return guess.with_shape(c.broadcast(*sums))
 
 
 def _operands(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
@@ -105,17 +110,16 @@ def _same_rank(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
 
 def _evened(c: Call, long: Tensor, short: Tensor) -> tuple[Shape, Shape]:
     last = long.shape[-1] if long.shape else None
-    ranked = long.rank is not None and short.rank is not None
-    if not isinstance(last, Size) or (ranked and len(long.shape) != len(short.shape) + 1):
+    runs = [[axis for axis in x.shape if isinstance(axis, Batch)] for x in (long, short)]
+    other_gap = runs[0] == runs[1] and len(long.shape) != len(short.shape) + 1
+    if other_gap or not isinstance(last, Size):
         return long.shape, short.shape
-    if ranked and last == 1:
-        return (
-            (long.shape, (*short.shape, last))
-            if short.rank == 1
-            else (long.shape[:-1], short.shape)
-        )
-    undecided = last == 1 or (last.flexible and c.solver.same(last, 1) is None)
-    if undecided and short.shape[-1:] != (last,):
+    if last == 1 and short.rank == 1 and long.rank is not None:
+        return long.shape, (*short.shape, last)
+    if last == 1 and runs == [[], []]:
+        return long.shape[:-1], short.shape
+    open_ended = last.flexible and c.solver.same(last, 1) is None and short.shape[-1:] != (last,)
+    if last == 1 or open_ended:
         shapes = f"{spell_shape(long.shape)} with {spell_shape(short.shape)}"
         raise Lost(f"how {c.name} lines up {shapes} is not known until the model runs")
     return long.shape, short.shape

@@ -1,10 +1,10 @@
 """Pooling, and the extraction of patches, which slides the same windows."""
 
 import math
-import struct
 from functools import partial
 
 from mathflow.ops.call import Call
+from mathflow.ops.floats import derived, single
 from mathflow.ops.layouts import Layout, slide, strided_or_dilated
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Named, Unknown
@@ -116,18 +116,12 @@ def _shrink(c: Call, size: Size, ratio: object) -> Size:
     c.at_least(size, math.ceil(ratio), "the size of a pooled axis")
     if (value := c.solver.value(size)) is None:
         return size // int(ratio) if ratio == int(ratio) else Size.fresh()
-    pooled = Size.of(int(_single(value / _single(ratio))))
-    return pooled.loosened() if size.flexible else pooled
-
-
-def _single(number: float) -> float:
-    """Round to float32, in which the kernel divides."""
-    return float(struct.unpack("f", struct.pack("f", number))[0])
+    return derived(int(single(value / single(ratio))), size)
 
 
 @rule("tf.image.extract_patches")
 def extract_patches(c: Call) -> Tensor:
-    x, layout = c.tensor("images", "ExtractImagePatches"), Layout(2)
+    x, layout = c.tensor("images", [*_REAL, "complex"]), Layout(2)
     return _patches(c, x, layout, "sizes", layout.spatial(c, "rates", short=False))
 
 

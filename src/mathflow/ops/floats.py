@@ -1,0 +1,16 @@
+"""Sizes that TensorFlow works out in floating point, where the rounding decides the answer."""
+
+import struct
+
+from mathflow.shapes.size import Size
+
+
+def single(number: float) -> float:
+    """Round to float32."""
+    return float(struct.unpack("f", struct.pack("f", number))[0])
+
+
+def derived(value: int, *sources: Size) -> Size:
+    """Return a size that was worked out from the values of `sources`, and is as flexible."""
+    size = Size.of(value)
+    return size.loosened() if any(source.flexible for source in sources) else size

@@ -1,0 +1,212 @@
+"""Colour spaces, adjustments, measures of images, and image files."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from mathflow.ops.call import Allowed, Call
+from mathflow.ops.images import (
+    REAL,
+    Image,
+    batch_of_images,
+    channels_among,
+    images,
+    nonempty,
+)
+from mathflow.ops.registry import rule
+from mathflow.ops.settings import number, stateless_seed
+from mathflow.ops.values import Result, Unknown
+from mathflow.ops.windows import window_output
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, Tensor
+
+# Colour spaces
+
+
+def _convert(c: Call, *, allow: Allowed | None, before: int, after: int) -> Tensor:
+    x = c.tensor("images", allow)
+    pixels, (channels,) = c.last(x, 1, "`images`")
+    channels_among(c, channels, before)
+    if before == 1:
+        c.last(x, 2, "`images`")
+    return x.with_shape([*pixels, after])
+
+
+for _names, _allow, _before, _after in [
+    ("rgb_to_hsv hsv_to_rgb", ["float"], 3, 3),
+    ("rgb_to_yiq yiq_to_rgb rgb_to_yuv yuv_to_rgb", ["float", "complex"], 3, 3),
+    ("rgb_to_grayscale", list(REAL), 3, 1),
+    ("grayscale_to_rgb", None, 1, 3),
+]:
+    _conversion = partial(_convert, allow=_allow, before=_before, after=_after)
+    rule(*(f"tf.image.{name}" for name in _names.split()))(_conversion)
+
+
+@rule("tf.image.convert_image_dtype")
+def convert_image_dtype(c: Call) -> Tensor:
+    return c.tensor("image", REAL).with_dtype(c.dtype("dtype", REAL))
+
+
+@rule("tf.image.per_image_standardization")
+def per_image_standardization(c: Call) -> Tensor:
+    return nonempty(c, images(c, "image")).tensor().with_dtype(dtypes.FLOAT32)
+
+
+# Adjustments
+
+
+def _pixels(c: Call) -> Tensor:
+    x = c.tensor("image", REAL)
+    return x.with_shape(x.shape)
+
+
+def _planes(c: Call) -> Tensor:
+    return images(c, c.parameters[0], REAL).tensor()
+
+
+def _colours(c: Call) -> Tensor:
+    image = images(c, "image", REAL)
+    channels_among(c, image.channels, 3)
+    return image.tensor()
+
+
+@rule("tf.image.adjust_brightness")
+def adjust_brightness(c: Call) -> Tensor:
+    return _with_operands(c, "delta")
+
+
+@rule("tf.image.adjust_gamma")
+def adjust_gamma(c: Call) -> Tensor:
+    if isinstance(c["gamma"], int | float):
+        number(c, "gamma", 0)
+    return _with_operands(c, "gamma", "gain")
+
+
+def _with_operands(c: Call, *names: str) -> Tensor:
+    x = _pixels(c)
+    shapes = (c.tensor(name).shape for name in names if not isinstance(c[name], Unknown))
+    return x.with_shape(c.broadcast(x.shape, *shapes))
+
+
+@rule("tf.image.adjust_contrast")
+def adjust_contrast(c: Call) -> Tensor:
+    x = _planes(c)
+    number(c, "contrast_factor", dtype=dtypes.FLOAT32)
+    return x
+
+
+@rule("tf.image.adjust_saturation")
+def adjust_saturation(c: Call) -> Tensor:
+    x = _colours(c)
+    number(c, "saturation_factor", dtype=dtypes.FLOAT32)
+    return x
+
+
+@rule("tf.image.adjust_hue")
+def adjust_hue(c: Call) -> Tensor:
+    x = _colours(c)
+    number(c, "delta", -1, 1, dtypes.FLOAT32)
+    return x
+
+
+def _randomly(c: Call, *, read: Callable[[Call], Tensor]) -> Tensor:
+    x = read(c)
+    if "max_delta" in c.parameters:
+        number(c, "max_delta", 0, 0.5 if read is _colours else math.inf)
+    else:
+        lower, upper = number(c, "lower", 0), number(c, "upper")
+        if lower is not None and upper is not None and upper <= lower:
+            c.fail(f"`upper` is {upper}, but must be above `lower`, {lower}")
+    if "stateless" in c.name:
+        stateless_seed(c)
+    return x
+
+
+for _quality, _read in [
+    ("brightness", _pixels),
+    ("contrast", _planes),
+    ("hue", _colours),
+    ("saturation", _colours),
+]:
+    rule(f"tf.image.random_{_quality}", effect=True)(partial(_randomly, read=_read))
+    rule(f"tf.image.stateless_random_{_quality}")(partial(_randomly, read=_read))
+
+
+# Measures
+
+
+@rule("tf.image.total_variation")
+def total_variation(c: Call) -> Tensor:
+    image = images(c, "images", "Neg")
+    if image.batch:
+        c.exactly(image.tensor(), 4, "a batch of images")
+    return Tensor(dtypes.real_of(image.dtype), image.batch)
+
+
+@rule("tf.image.image_gradients")
+def image_gradients(c: Call) -> Result:
+    gradient = batch_of_images(c, "image", [*REAL, "complex"]).tensor()
+    return gradient, gradient
+
+
+@rule("tf.image.sobel_edges")
+def sobel_edges(c: Call) -> Tensor:
+    image = batch_of_images(c, "image", ["float"])
+    for size in (image.height, image.width):
+        c.at_least(size, 2, "a side of the image, whose border is mirrored,")
+    return Tensor.of(image.dtype, [*image.tensor().shape, 2])
+
+
+@rule("tf.image.psnr")
+def psnr(c: Call) -> Tensor:
+    return Tensor(dtypes.FLOAT32, _compared(c).batch)
+
+
+@rule("tf.image.ssim")
+def ssim(c: Call) -> Tensor:
+    image, window = _compared(c), c.size("filter_size")
+    places = [window_output(c, size, window, 1, 1, "VALID") for size in (image.height, image.width)]
+    return Tensor.of(dtypes.FLOAT32, [*image.batch, *places * c.flag("return_index_map")])
+
+
+def _compared(c: Call) -> Image:
+    """Two images have one shape, and their batches broadcast."""
+    a, b = (images(c, name, REAL) for name in c.parameters[:2])
+    sizes = c.ranked(c.same_shape(a[2:], b[2:], "the images' shapes"))
+    return Image(a.dtype, c.broadcast(a.batch, b.batch), *sizes)
+
+
+# Files
+
+
+@rule("tf.io.encode_png")
+def encode_png(c: Call) -> Tensor:
+    image = nonempty(c, images(c, "image", "EncodePng"))
+    channels_among(c, image.channels, 1, 2, 3, 4)
+    return Tensor(dtypes.STRING, image.batch)
+
+
+@rule("tf.io.decode_png")
+def decode_png(c: Call) -> Tensor:
+    return _decoded(c, c.dtype("dtype", "DecodePng.dtype")).tensor()
+
+
+@rule("tf.io.decode_jpeg")
+def decode_jpeg(c: Call) -> Tensor:
+    return _decoded(c, dtypes.UINT8).tensor()
+
+
+@rule("tf.io.decode_image")
+def decode_image(c: Call) -> Tensor:
+    frames = () if c["expand_animations"] is False else (Batch(),)
+    return _decoded(c, c.dtype("dtype", REAL))._replace(batch=frames).tensor()
+
+
+def _decoded(c: Call, dtype: dtypes.DType) -> Image:
+    c.exactly(c.tensor("contents", dtype=dtypes.STRING, lenient=True), 0, "`contents`")
+    asked = c.size("channels") if c.given("channels") else Size.of(0)
+    channels_among(c, asked, 0, 1, 3, 4)
+    # 0 asks for as many channels as the file has.
+    channels = asked if c.solver.same(asked, 0) is False else Size.fresh()
+    return Image(dtype, (), Size.fresh(), Size.fresh(), channels)
