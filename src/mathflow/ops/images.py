@@ -29,8 +29,11 @@ class Image(NamedTuple):
 
 def images(c: Call, name: str, allow: Allowed | None = None) -> Image:
     """Read `[*batch, height, width, channels]`, with any number of batch axes."""
-    x = c.tensor(name, allow)
-    batch, sizes = c.last(x, 3, f"`{name}`", _LAYOUT)
+    return as_images(c, c.tensor(name, allow), f"`{name}`")
+
+
+def as_images(c: Call, x: Tensor, what: str) -> Image:
+    batch, sizes = c.last(x, 3, what, _LAYOUT)
     return Image(x.dtype, batch, *sizes)
 
 

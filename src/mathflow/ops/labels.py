@@ -34,7 +34,7 @@ def match_class_ids(c: Call, labels: Tensor, logits: Tensor, dense_loss: str) ->
         fix = "drop the labels' last axis with `[..., 0]`"
     elif labels.shape == logits.shape:
         fix = f"for one-hot labels, use `{dense_loss}`"
-    shape = c.same_shape(rows, labels.shape, "the shapes of the logits' rows and the labels,", fix)
+    shape = c.same_shape(rows, labels.shape, "the expected and the given label shapes", fix)
     unit_axis(c, classes, "softmax cross-entropy")
     ids_below(c, labels, classes, "classes")
     return shape

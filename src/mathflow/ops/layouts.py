@@ -70,7 +70,7 @@ class Layout:
             return c.ranked(values) * (self.rank // len(values)), one
         if len(values) != self.rank + 2:
             lengths = sorted({1, self.rank, self.rank + 2}) if short else [self.rank + 2]
-            wanted = " or ".join(map(str, lengths))
+            wanted = " or ".join(map(str, lengths)).replace(" or ", ", ", len(lengths) - 2)
             fix = f"give one for each axis of {self}"
             c.fail(f"`{name}` must have {wanted} entries, not {len(values)}", fix=fix)
         batch, space, channels = self.split(c, values)

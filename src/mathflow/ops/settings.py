@@ -5,7 +5,7 @@ import math
 from mathflow import diagnostics
 from mathflow.ops.call import Call
 from mathflow.ops.values import Unknown
-from mathflow.shapes.conditions import all_of, at_least
+from mathflow.shapes.conditions import at_least
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor
@@ -50,7 +50,9 @@ def sized(c: Call, size: Size, wanted: int, what: str, fix: str | None = None) -
 
 def ids_below(c: Call, ids: Tensor, count: Size, what: str) -> None:
     """Demand that those of the ids that are known lie in `range(count)`."""
-    for entry in dict.fromkeys(ids.contents or ()):
-        if isinstance(entry, Size):
-            inside = all_of(at_least(entry, 0), at_least(count, entry + 1))
-            c.require(inside, f"id {entry} is out of range for {count} {what}", count)
+    entries = {entry for entry in ids.contents or () if isinstance(entry, Size)}
+    # The largest first, since its requirement implies those of the others.
+    for entry in sorted(entries, key=lambda entry: (-entry.constant, str(entry))):
+        problem = f"id {entry} is out of range for {count} {what}"
+        c.require(at_least(entry, 0), problem)
+        c.require(at_least(count, entry + 1), problem, count)

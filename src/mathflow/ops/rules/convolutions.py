@@ -4,6 +4,7 @@ What only the CPU lacks (channels first, some dilations and groups) is accepted:
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mathflow.ops.call import Call
 from mathflow.ops.layouts import Layout, slide, strided_or_dilated
@@ -17,11 +18,20 @@ _FILTER_FIX = "filters are laid out as [*window, in_channels, out_channels]"
 _TRANSPOSED_FIX = "transposed filters are laid out as [*window, out_channels, in_channels]"
 
 
+class _Steps(NamedTuple):
+    """How the window moves along each axis of space."""
+
+    strides: Sequence[Size | int]
+    paddings: Sequence[Padding] | None
+    dilations: Sequence[Size]
+
+
 @rule("tf.nn.conv1d")
 def conv1d(c: Call) -> Tensor:
     layout = Layout.read(c, 1)
-    settings = layout.spatial(c, "stride"), layout.paddings(c), layout.spatial(c, "dilations")
-    return _convolve(c, layout, *_operands(c, layout), *settings)
+    x, filters = _operands(c, layout)
+    strides, dilations = layout.spatial(c, "stride"), layout.spatial(c, "dilations")
+    return _convolve(c, layout, x, filters, _Steps(strides, layout.paddings(c), dilations))
 
 
 @rule("tf.nn.conv2d")
@@ -29,7 +39,9 @@ def conv2d(c: Call) -> Tensor:
     layout = Layout.read(c, 2)
     x, filters = _operands(c, layout)
     strides, dilations = layout.spatial(c, "strides"), layout.spatial(c, "dilations")
-    return _convolve(c, layout, x, filters, strides, layout.paddings(c, explicit=True), dilations)
+    return _convolve(
+        c, layout, x, filters, _Steps(strides, layout.paddings(c, explicit=True), dilations)
+    )
 
 
 @rule("tf.nn.conv3d")
@@ -37,7 +49,7 @@ def conv3d(c: Call) -> Tensor:
     layout = Layout.read(c, 3)
     x, filters = _operands(c, layout)
     strides, dilations = (layout.spatial(c, name, short=False) for name in ("strides", "dilations"))
-    return _convolve(c, layout, x, filters, strides, layout.paddings(c), dilations)
+    return _convolve(c, layout, x, filters, _Steps(strides, layout.paddings(c), dilations))
 
 
 @rule("tf.nn.convolution")
@@ -47,14 +59,16 @@ def convolution(c: Call) -> Tensor:
     c.allow(x.dtype, _allowed(layout))
     strides, dilations = layout.spatial(c, "strides"), layout.spatial(c, "dilations")
     strided_or_dilated(c, strides, dilations)
-    return _convolve(c, layout, x, filters, strides, layout.paddings(c), dilations)
+    return _convolve(c, layout, x, filters, _Steps(strides, layout.paddings(c), dilations))
 
 
 @rule("tf.nn.atrous_conv2d")
 def atrous_conv2d(c: Call) -> Tensor:
     x, filters = _operands(c, _PLANE, "value")
     _PLANE.split(c, x)
-    return _convolve(c, _PLANE, x, filters, [1, 1], _PLANE.paddings(c), _PLANE.spatial(c, "rate"))
+    return _convolve(
+        c, _PLANE, x, filters, _Steps([1, 1], _PLANE.paddings(c), _PLANE.spatial(c, "rate"))
+    )
 
 
 def _allowed(layout: Layout) -> str:
@@ -65,29 +79,20 @@ def _operands(c: Call, layout: Layout, name: str = "input") -> list[Tensor]:
     return c.tensors(name, "filters", allow=_allowed(layout))
 
 
-def _convolve(
-    c: Call,
-    layout: Layout,
-    x: Tensor,
-    filters: Tensor,
-    strides: Sequence[Size | int],
-    paddings: Sequence[Padding] | None,
-    dilations: Sequence[Size],
-) -> Tensor:
+def _convolve(c: Call, layout: Layout, x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
     batch, space, channels = layout.split(c, x, nested=True)
     *window, depth, outputs = c.exactly(filters, layout.rank + 2, "`filters`", _FILTER_FIX)
     misplaced = not layout.channels_first and space[0] == depth
     fix = f"transpose the input to {layout}" if misplaced else _FILTER_FIX
     _match_channels(c, channels, depth, outputs, fix)
-    space_out = slide(c, space, window, strides, paddings, dilations)
-    return x.with_shape(layout.join(batch, space_out, outputs))
+    return x.with_shape(layout.join(batch, slide(c, space, window, *steps), outputs))
 
 
 def _match_channels(c: Call, channels: Size, depth: Size, outputs: Size, fix: str) -> None:
     """The channels fall into groups as deep as the filters, which share out the outputs."""
     c.at_least(depth, 1, "the filters' depth")
     if not _may_be_grouped(c, channels, depth, outputs):
-        c.equal(channels, depth, "the input's and the filters' channel counts", fix)
+        c.equal(channels, depth, "channel counts", fix)
         return
     c.at_least(channels, depth, "the input's channel count")
     groups = c.divide(channels, depth, "the input's channel count", fix)
@@ -136,38 +141,31 @@ def conv_transpose(c: Call) -> Tensor:
 @rule("tf.nn.atrous_conv2d_transpose")
 def atrous_conv2d_transpose(c: Call) -> Tensor:
     x, filters = _operands(c, _PLANE, "value")
-    return _reach(c, _PLANE, x, filters, [1, 1], _PLANE.paddings(c), [c.size("rate")] * 2)
+    return _reach(c, _PLANE, x, filters, _Steps([1, 1], _PLANE.paddings(c), [c.size("rate")] * 2))
 
 
 def _transposed(c: Call, rank: int) -> Tensor:
     layout = Layout.read(c, rank)
     x, filters = _operands(c, layout)
     strides, dilations = layout.spatial(c, "strides"), layout.spatial(c, "dilations")
-    return _reach(c, layout, x, filters, strides, layout.paddings(c, explicit=rank == 2), dilations)
+    return _reach(
+        c, layout, x, filters, _Steps(strides, layout.paddings(c, explicit=rank == 2), dilations)
+    )
 
 
-def _reach(
-    c: Call,
-    layout: Layout,
-    x: Tensor,
-    filters: Tensor,
-    strides: Sequence[Size | int],
-    paddings: Sequence[Padding] | None,
-    dilations: Sequence[Size],
-) -> Tensor:
+def _reach(c: Call, layout: Layout, x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
     """The forward convolution must lead from `output_shape` back to the input."""
     batch, space, channels = layout.split(c, x)
     *window, outputs, depth = c.exactly(filters, layout.rank + 2, "`filters`", _TRANSPOSED_FIX)
-    c.equal(channels, depth, "the input's and the filters' channel counts", _TRANSPOSED_FIX)
+    c.equal(channels, depth, "channel counts", _TRANSPOSED_FIX)
     wanted_batch, wanted, wanted_channels = layout.split(c, _target(c, layout), "`output_shape`")
     if rank_of(batch) is not None:
-        batch = c.same_shape(batch, wanted_batch, "the batches of the input and `output_shape`")
-    what = "the channel counts of the filters and `output_shape`"
-    outputs = c.equal(outputs, wanted_channels, what, _TRANSPOSED_FIX)
-    forward = slide(c, wanted, window, strides, paddings, dilations)
-    for size, back, target, stride in zip(space, forward, wanted, strides, strict=True):
+        batch = c.same_shape(batch, wanted_batch, "the given and the wanted batches")
+    outputs = c.equal(outputs, wanted_channels, "output channel counts", _TRANSPOSED_FIX)
+    forward = slide(c, wanted, window, *steps)
+    for size, back, target, stride in zip(space, forward, wanted, steps.strides, strict=True):
         if not c.solver.equate(back, size):
-            same = paddings is not None and paddings[0] == "SAME"
+            same = c["padding"] == "SAME"
             c.fail(
                 f"an axis of size {size} cannot grow to {target},"
                 f" since the forward convolution takes {target} to {back}",
@@ -226,7 +224,7 @@ def depthwise_filter_gradient(c: Call) -> Tensor:
 def _match_gradient(c: Call, x: Shape, filters: Shape, gradient: Tensor) -> None:
     dilations = Layout.read(c, 2).spatial(c, "dilations", short=False)
     forward = _depthwise(c, x, filters, dilations)
-    c.same_shape(forward, gradient.shape, "the shapes of the forward result and its gradient,")
+    c.same_shape(forward, gradient.shape, "the result's and the gradient's shapes")
 
 
 def _rates(c: Call) -> Sequence[Size | int]:
@@ -244,9 +242,9 @@ def _depthwise(c: Call, x: Shape, filters: Shape, dilations: Sequence[Size | int
     batch, space, channels = layout.split(c, x)
     fix = "depthwise filters are laid out as [height, width, channels, multiplier]"
     *window, depth, multiplier = c.exactly(filters, 4, "the filter", fix)
-    channels = c.equal(channels, depth, "the input's and the filter's channel counts", fix)
+    channels = c.equal(channels, depth, "channel counts", fix)
     strides = layout.spatial(c, "strides", short=False)
-    c.equal(strides[0], strides[1], "the strides along height and width,")
+    c.equal(strides[0], strides[1], "the vertical and horizontal strides")
     space_out = slide(c, space, window, strides, layout.paddings(c, explicit=True), dilations)
     if not all(c.solver.same(size, 1) for size in strides) and any(d != 1 for d in dilations):
         # TensorFlow warns of this mix, and its result follows no formula.
@@ -274,7 +272,7 @@ def _morph(c: Call, x: Tensor, filters: Tensor) -> Tensor:
     batch, space, channels = _PLANE.split(c, x)
     fix = "`filters` are laid out as [height, width, channels]"
     *window, depth = c.exactly(filters, 3, "`filters`", fix)
-    channels = c.equal(channels, depth, "the input's and the filters' channel counts", fix)
+    channels = c.equal(channels, depth, "channel counts", fix)
     strides, rates = (_PLANE.spatial(c, name, short=False) for name in ("strides", "dilations"))
     space_out = slide(c, space, window, strides, _PLANE.paddings(c), rates)
     return x.with_shape(_PLANE.join(batch, space_out, channels))

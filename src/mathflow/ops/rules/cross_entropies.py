@@ -1,5 +1,6 @@
 """The losses of `tf.nn` that compare labels with logits, and those that total a loss."""
 
+from mathflow import diagnostics
 from mathflow.ops.call import Call
 from mathflow.ops.labels import class_id_fix, holds_class_ids, match_class_ids, match_elements
 from mathflow.ops.registry import rule
@@ -79,6 +80,10 @@ def sparse_softmax_cross_entropy(c: Call) -> Tensor:
 
 @rule("tf.nn.sigmoid_cross_entropy_with_logits")
 def sigmoid_cross_entropy(c: Call) -> Tensor:
+    given = c["labels"]
+    if isinstance(given, Tensor) and given.form == "tensor" and given.dtype.kind in ("int", "bool"):
+        fix = "convert them with `tf.cast(labels, logits.dtype)`"
+        c.fail(f"`labels` must be floats, not {given.dtype}", code=diagnostics.DTYPE, fix=fix)
     labels, logits = c.tensors("labels", "logits", allow=["float"])
     return logits.with_shape(match_elements(c, labels, logits))
 

@@ -23,7 +23,7 @@ def crop_and_resize(c: Call) -> Tensor:
     (count,) = _boxes(c, c.tensor("boxes", dtype=dtypes.FLOAT32), 2)
     sources = c.tensor("box_indices", dtype=dtypes.INT32)
     (length,) = c.exactly(sources, 1, "`box_indices`")
-    count = c.equal(count, length, "the numbers of boxes and of `box_indices`,")
+    count = c.equal(count, length, "box counts")
     ids_below(c, sources, c.exactly(image.batch, 1, "the batch")[0], "images")
     if isinstance(c["method"], str):
         c.choice("method", "bilinear", "nearest")
@@ -34,7 +34,7 @@ def crop_and_resize(c: Call) -> Tensor:
 def extract_glimpse(c: Call) -> Tensor:
     image = batch_of_images(c, "input", ["float32"])
     rows, pair = c.exactly(c.tensor("offsets", dtype=dtypes.FLOAT32), 2, "`offsets`")
-    c.equal(c.exactly(image.batch, 1, "the batch")[0], rows, "the numbers of images and offsets,")
+    c.equal(c.exactly(image.batch, 1, "the batch")[0], rows, "batch sizes")
     sized(c, pair, 2, "the last axis of `offsets`")
     return image.resized(*extent(c, "size", least=0))
 
@@ -44,7 +44,7 @@ def draw_bounding_boxes(c: Call) -> Tensor:
     image = batch_of_images(c, "images", "DrawBoundingBoxesV2")
     channels_among(c, image.channels, 1, 3, 4)
     rows, _ = _boxes(c, c.tensor("boxes", dtype=dtypes.FLOAT32), 3)
-    c.equal(c.exactly(image.batch, 1, "the batch")[0], rows, "the batches of images and boxes,")
+    c.equal(c.exactly(image.batch, 1, "the batch")[0], rows, "batch sizes")
     if c.given("colors"):
         _, depth = c.exactly(c.tensor("colors", dtype=dtypes.FLOAT32), 2, "`colors`")
         c.at_least(depth, image.channels, "the channel count of `colors`")
@@ -65,7 +65,7 @@ def non_max_suppression_with_scores(c: Call) -> Result:
 def _survivors(c: Call) -> Tensor:
     boxes, scores = c.tensors("boxes", "scores", allow="NonMaxSuppressionV3")
     (count,), (length,) = _boxes(c, boxes, 2), c.exactly(scores, 1, "`scores`")
-    c.equal(count, length, "the numbers of boxes and scores,")
+    c.equal(count, length, "box counts")
     c.size("max_output_size")
     number(c, "iou_threshold", 0, 1)
     return scores.with_shape([Size.fresh()])

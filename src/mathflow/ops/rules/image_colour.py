@@ -8,6 +8,7 @@ from mathflow.ops.call import Allowed, Call
 from mathflow.ops.images import (
     REAL,
     Image,
+    as_images,
     batch_of_images,
     channels_among,
     images,
@@ -160,19 +161,19 @@ def sobel_edges(c: Call) -> Tensor:
 
 @rule("tf.image.psnr")
 def psnr(c: Call) -> Tensor:
-    return Tensor(dtypes.FLOAT32, _compared(c).batch)
+    return Tensor(dtypes.FLOAT32, _compared(c, c.tensor("a", REAL), c.tensor("b", REAL)).batch)
 
 
 @rule("tf.image.ssim")
 def ssim(c: Call) -> Tensor:
-    image, window = _compared(c), c.size("filter_size")
+    image, window = _compared(c, *c.tensors("img1", "img2", allow=REAL)), c.size("filter_size")
     places = [window_output(c, size, window, 1, 1, "VALID") for size in (image.height, image.width)]
     return Tensor.of(dtypes.FLOAT32, [*image.batch, *places * c.flag("return_index_map")])
 
 
-def _compared(c: Call) -> Image:
+def _compared(c: Call, *pair: Tensor) -> Image:
     """Two images have one shape, and their batches broadcast."""
-    a, b = (images(c, name, REAL) for name in c.parameters[:2])
+    a, b = (as_images(c, x, "an image") for x in pair)
     sizes = c.ranked(c.same_shape(a[2:], b[2:], "the images' shapes"))
     return Image(a.dtype, c.broadcast(a.batch, b.batch), *sizes)
 

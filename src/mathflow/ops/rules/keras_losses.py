@@ -53,8 +53,7 @@ def percentage_error(c: Call) -> Tensor:
 def logarithmic_error(c: Call) -> Tensor:
     errors = _stretched(c, *_same_rank(c, (*_REAL, "bool")))
     # It meets a float32 epsilon, to which narrower dtypes are promoted.
-    kept = errors.dtype in (dtypes.FLOAT64, dtypes.FLOAT, dtypes.ANY)
-    return _over_last_axis(c, errors if kept else errors.with_dtype(dtypes.FLOAT32))
+    return _over_last_axis(c, errors.with_dtype(_widened(errors.dtype)))
 
 
 @rule(*_losses("logcosh"))
@@ -144,6 +143,10 @@ def _float_for(dtype: DType) -> DType:
     return dtypes.ANY if dtype.generic else dtypes.FLOAT64 if dtype.bits == 64 else dtypes.FLOAT32
 
 
+def _widened(dtype: DType) -> DType:
+    return dtypes.ANY if dtype.generic else dtype if dtype == dtypes.FLOAT64 else dtypes.FLOAT32
+
+
 # Cross-entropies
 
 
@@ -217,5 +220,4 @@ def _keeps_class_axis(truth: Tensor, guess: Tensor, axis: int) -> bool:
 def ctc(c: Call) -> Tensor:
     truth, guess = _operands(c, (*_REAL, "bool"))
     (count, _), (batch, _, _) = c.exactly(truth, 2, "`y_true`"), c.exactly(guess, 3, "`y_pred`")
-    kept = guess.dtype in (dtypes.FLOAT64, dtypes.FLOAT, dtypes.ANY)
-    return Tensor.of(guess.dtype if kept else dtypes.FLOAT32, [c.equal(count, batch, "batches")])
+    return Tensor.of(_widened(guess.dtype), [c.equal(count, batch, "batch sizes")])

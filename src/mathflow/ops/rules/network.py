@@ -17,7 +17,7 @@ def bias_add(c: Call) -> Tensor:
     c.last(x, 2, "`value`", fix)
     channels = c.around(x, 1 if layout.startswith("NC") else -1)[1]
     (length,) = c.exactly(bias, 1, "`bias`", fix)
-    c.equal(channels, length, "the channel counts of `value` and `bias`,")
+    c.equal(channels, length, "channel counts")
     return x.with_shape(x.shape)
 
 
@@ -31,7 +31,7 @@ def dropout(c: Call) -> Tensor:
         noise = _noise_shape(c, x)
         # An eager call stretches the input to the noise, but a traced one refuses to.
         stretched = c.broadcast(x.shape, noise) if rank_of(noise) is not None else x.shape
-        c.same_shape(x.shape, stretched, "the shapes before and after the noise,")
+        c.same_shape(x.shape, stretched, "the input's and the noise's shapes")
     return x.with_shape(x.shape)
 
 
@@ -81,4 +81,4 @@ def in_top_k(c: Call) -> Tensor:
     c.size("k", signed=True)
     rows, _ = c.exactly(predictions, 2, "`predictions`")
     (count,) = c.exactly(targets, 1, "`targets`", "give one class id for each row")
-    return Tensor.of(dtypes.BOOL, [c.equal(count, rows, "the numbers of targets and of rows,")])
+    return Tensor.of(dtypes.BOOL, [c.equal(count, rows, "batch sizes")])

@@ -24,7 +24,7 @@ def _pool(c: Call, *, maximum: bool, rank: int | None) -> Tensor:
     (window, span), (strides, step) = layout.setting(c, "ksize"), layout.setting(c, "strides")
     flat_maximum = maximum and layout.rank < 3
     if flat_maximum and span != 1 and all(size == 1 for size in (*window, *strides)):
-        c.equal(span, step, "the window and the stride across channels,")
+        c.equal(span, step, "the channel window and stride")
         channels = c.divide(channels, span, "the channel count")
     else:
         layout.unit(c, span, "ksize", "channel")
@@ -64,7 +64,9 @@ def max_pool_with_argmax(c: Call) -> Named:
 def pool(c: Call) -> Tensor:
     x, listed = c.tensor("input"), c.shape("window_shape")
     layout = Layout.read(c, rank_of(listed) or len(c.ranked(x)) - 2)
-    _allow(c, x, layout, c.choice("pooling_type", "MAX", "AVG") == "MAX")
+    if isinstance(c["pooling_type"], str):
+        c.choice("pooling_type", "MAX", "AVG")
+    _allow(c, x, layout, maximum=c["pooling_type"] != "AVG")
     batch, space, channels = layout.split(c, x)
     window, strides, dilations = (
         _per_axis(c, name, layout.rank) for name in ("window_shape", "strides", "dilations")

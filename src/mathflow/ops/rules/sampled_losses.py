@@ -20,7 +20,7 @@ def sampled_loss(c: Call) -> Tensor:
     rows, depth = c.exactly(weights, 2, "`weights`", fix)
     (length,) = c.exactly(biases, 1, "`biases`")
     batch, width = c.exactly(inputs, 2, "`inputs`")
-    c.equal(width, depth, "the widths of `inputs` and `weights`,", fix)
+    c.equal(width, depth, "widths", fix)
     count = _true_classes(c, labels, "labels")
     if not c.given("sampled_values"):
         classes = c.size("num_classes")
@@ -28,7 +28,7 @@ def sampled_loss(c: Call) -> Tensor:
         c.at_least(classes, c.size("num_sampled"), "`num_classes`")
         for name, size in {"biases": length, **({} if sharded else {"weights": rows})}.items():
             c.require(at_least(size, classes), f"`{name}` covers {size} of {classes} classes", size)
-    return inputs.with_shape([c.equal(batch, count, "the batches of `inputs` and `labels`,")])
+    return inputs.with_shape([c.equal(batch, count, "batch sizes")])
 
 
 @rule("tf.nn.compute_accidental_hits")
@@ -43,7 +43,7 @@ def compute_accidental_hits(c: Call) -> Named:
 def _true_classes(c: Call, labels: Tensor, name: str) -> Size:
     fix = f"`{name}` is laid out as [batch, num_true]; add an axis with `[:, None]`"
     batch, each = c.exactly(labels, 2, f"`{name}`", fix)
-    c.equal(each, c.size("num_true"), f"the width of `{name}` and `num_true`,")
+    c.equal(each, c.size("num_true"), "the given and the stated `num_true`")
     return batch
 
 
@@ -59,7 +59,7 @@ def ctc_loss(c: Call) -> Tensor:
     batch, other = (second, first) if time_major else (first, second)
     count, _ = c.exactly(labels if sparse else c.tensor("labels", ["int"]), 2, "`labels`")
     fix = f"pass `logits_time_major={not time_major}`" if count == other else None
-    batch = c.equal(batch, count, "the batches of `logits` and `labels`,", fix)
+    batch = c.equal(batch, count, "batch sizes", fix)
     for name in ["logit_length"] if sparse else ["label_length", "logit_length"]:
         _match_lengths(c, c.tensor(name, ["int"]), name, batch)
     return logits.with_shape([batch])
@@ -90,4 +90,4 @@ def _decode(c: Call, paths: int) -> Result:
 
 def _match_lengths(c: Call, lengths: Tensor, name: str, batch: Size) -> None:
     (count,) = c.exactly(lengths, 1, f"`{name}`")
-    c.equal(batch, count, f"the batch and the length of `{name}`,")
+    c.equal(batch, count, "batch sizes", f"`{name}` holds one length for each example")

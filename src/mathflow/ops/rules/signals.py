@@ -88,8 +88,9 @@ def dct(c: Call) -> Tensor:
     batch, (length,) = c.last(x, 1, "`input`")
     if c.integer("axis") != -1:
         c.fail("`axis` must be -1", fix="transpose that axis to the end")
-    kind, norm = c.integer("type"), c.choice("norm", None, "ortho")
-    if kind not in (1, 2, 3, 4):
+    kind = c.solver.value(c.size("type"))
+    norm = isinstance(c["norm"], str) and c.choice("norm", None, "ortho")
+    if kind not in (1, 2, 3, 4, None):
         c.fail(f"`type` must be 1, 2, 3 or 4, not {kind}")
     if kind == 1:
         if norm:
