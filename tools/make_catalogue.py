@@ -23,6 +23,10 @@ MODULES = """
 """.split()  # noqa: SIM905
 
 
+# Classes whose attributes are strings that ops take as arguments.
+CHOICES = ["tf.image.ResizeMethod", "tf.keras.losses.Reduction"]
+
+
 def resolve(path: str) -> Any:
     found = tf
     for part in path.split(".")[1:]:
@@ -64,6 +68,16 @@ def allowed_dtypes(op: str) -> dict[str, str]:
     }
 
 
+def constants() -> dict[str, str]:
+    found = {}
+    for owner in ["tf", "tf.dtypes", *CHOICES]:
+        for name in sorted(n for n in dir(resolve(owner)) if not n.startswith("_")):
+            member = getattr(resolve(owner), name)
+            if isinstance(member, str | tf.DType):
+                found[f"{owner}.{name}"] = getattr(member, "name", member)
+    return found
+
+
 def build() -> dict[str, dict[str, Any]]:
     functions, aliases, others = {}, {}, {}
     seen: dict[int, str] = {}
@@ -85,6 +99,7 @@ def build() -> dict[str, dict[str, Any]]:
         "functions": functions,
         "aliases": aliases,
         "others": others,
+        "constants": constants(),
         "ops": ops,
     }
 

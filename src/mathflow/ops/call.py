@@ -233,7 +233,7 @@ class Call(Checks):
     def flag(self, name: str) -> bool:
         return bool(self.constant(name))
 
-    def choice(self, name: str, *options: str | None) -> Any:
+    def choice(self, name: str, *options: str | int | None) -> Any:
         if (value := self.constant(name)) not in options:
             self.fail(f"`{name}` must be {' or '.join(map(repr, options))}, not {value!r}")
         return value

@@ -32,6 +32,15 @@ def aliases(name: str) -> list[str]:
     return [alias for alias, target in _section("aliases").items() if target == name]
 
 
+def constant(name: str) -> str | None:
+    """Return the string that a name stands for, or for a dtype its own name.
+
+    `tf.image.ResizeMethod.BICUBIC` gives "bicubic", and `tf.half` gives "float16".
+    """
+    value: str | None = _section("constants").get(name)
+    return value
+
+
 def is_module(name: str) -> bool:
     return name in _section("others")
 

@@ -107,8 +107,8 @@ def global_norm(c: Call) -> Tensor:
 @rule("tf.clip_by_global_norm")
 def clip_by_global_norm(c: Call) -> Result:
     norm = c.tensor("use_norm", ["float"], lenient=True) if c.given("use_norm") else global_norm(c)
-    if isinstance(c["t_list"], Unknown | Repeated):
-        return Unknown(), norm
+    if isinstance(c["t_list"], Unknown):
+        return c["t_list"], norm
     clipped: list[Result] = []
     for slot in c.items("t_list"):
         if c[slot] is None or isinstance(c[slot], Unknown):

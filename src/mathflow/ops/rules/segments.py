@@ -1,0 +1,180 @@
+"""Ops that pool rows by the segment that each belongs to, and ops that count into bins."""
+
+from dataclasses import dataclass
+
+from mathflow.ops import contents
+from mathflow.ops.call import Allowed, Call
+from mathflow.ops.registry import rule
+from mathflow.ops.rules.binary import true_quotient
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+
+
+def _check_below(c: Call, indices: Tensor, bound: Size, name: str, what: str) -> None:
+    for index in contents.known_sizes(indices):
+        problem = f"`{name}` holds {index}, but {what} is {bound}"
+        c.require(at_least(bound, index + 1), problem, bound)
+
+
+def _check_not_negative(c: Call, indices: Tensor, name: str) -> None:
+    for index in contents.known_sizes(indices):
+        c.at_least(index, 0, f"an element of `{name}`")
+
+
+def _sorted_segments(c: Call, rows: Size, what: str) -> tuple[Tensor, Size]:
+    """Read `segment_ids`, one for each of `rows`, and return them with the number of segments."""
+    ids = c.tensor("segment_ids", "SegmentSum.Tindices")
+    (length,) = c.exactly(ids, 1, "`segment_ids`")
+    c.equal(rows, length, f"the lengths of {what} and `segment_ids`,")
+    _check_not_negative(c, ids, "segment_ids")
+    if not (numbers := contents.numbers(ids)):
+        return ids, Size.fresh()
+    if numbers != sorted(numbers):
+        c.fail("`segment_ids` is not sorted", fix="use the `tf.math.unsorted_segment_` op")
+    return ids, Size.of(numbers[-1] + 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Sorted:
+    """`[N, *rest]` and `[N]` give `[segments, *rest]`."""
+
+    allow: Allowed
+
+    def __call__(self, c: Call) -> Tensor:
+        data = c.tensor("data", self.allow)
+        (rows,), rest = c.first(data, 1, "`data`")
+        _, segments = _sorted_segments(c, rows, "`data`")
+        return data.with_shape([segments, *rest])
+
+
+@dataclass(frozen=True, slots=True)
+class Gathered:
+    """As `Sorted`, on the rows of `data` that `indices` picks."""
+
+    allow: Allowed
+
+    def __call__(self, c: Call) -> Tensor:
+        data, indices = c.tensor("data", self.allow), c.tensor("indices", "SparseSegmentSum.Tidx")
+        (rows,), rest = c.first(data, 1, "`data`")
+        (picked,) = c.exactly(indices, 1, "`indices`")
+        _check_not_negative(c, indices, "indices")
+        _check_below(c, indices, rows, "indices", "the number of rows")
+        ids, segments = _sorted_segments(c, picked, "`indices`")
+        if c.given("num_segments"):
+            segments = c.size("num_segments")
+            _check_below(c, ids, segments, "segment_ids", "`num_segments`")
+        return data.with_shape([segments, *rest])
+
+
+def unsorted_shape(c: Call, data: Tensor) -> Shape:
+    """`[*ids, *rest]` and `[*ids]` give `[num_segments, *rest]`. Negative ids are dropped."""
+    ids = c.tensor("segment_ids", "UnsortedSegmentSum.Tindices")
+    segments = c.size("num_segments")
+    _check_below(c, ids, segments, "segment_ids", "`num_segments`")
+    if data.shape[: len(ids.shape)] == ids.shape:
+        return (segments, *data.shape[len(ids.shape) :])
+    leading, rest = c.first(data, len(c.ranked(ids)), "the data")
+    c.same_shape(leading, ids.shape, "the leading axes of the data and `segment_ids`,")
+    return (segments, *rest)
+
+
+@dataclass(frozen=True, slots=True)
+class Unsorted:
+    allow: Allowed
+    divides: bool = False
+
+    def __call__(self, c: Call) -> Tensor:
+        data = c.tensor("data", self.allow)
+        dtype = true_quotient(data.dtype) if self.divides else data.dtype
+        return Tensor.of(dtype, unsorted_shape(c, data))
+
+
+for name in ("sum", "prod", "max", "min", "mean"):
+    rule(f"tf.math.segment_{name}")(Sorted(f"Segment{name.title()}"))
+for name in ("sum", "prod", "max", "min"):
+    rule(f"tf.math.unsorted_segment_{name}")(Unsorted(f"UnsortedSegment{name.title()}"))
+rule("tf.math.unsorted_segment_mean")(Unsorted(["float", "int"], divides=True))
+rule("tf.math.unsorted_segment_sqrt_n")(Unsorted(["float"]))
+rule("tf.sparse.segment_sum")(Gathered("SparseSegmentSum"))
+rule("tf.sparse.segment_mean", "tf.sparse.segment_sqrt_n")(Gathered("SparseSegmentMean"))
+
+
+@rule("tf.math.bincount")
+def bincount(c: Call) -> Tensor:
+    """Counts over all of `arr`, or with `axis=-1` over each row."""
+    values = c.tensor("arr", ["float", "complex", "bool", "int32", "int64"])
+    _check_not_negative(c, values, "arr")
+    by_row = c.choice("axis", None, 0, -1) == -1
+    if not c.given("weights"):
+        dtype = c.dtype("dtype", "DenseBincount", default=dtypes.INT32)
+    else:
+        weights = c.tensor("weights", "DenseBincount")
+        dtype = weights.dtype
+        if c["binary_output"] is True:
+            c.fail("`weights` and `binary_output` exclude each other")
+        if by_row:
+            c.same_shape(values.shape, weights.shape, "the shapes of `arr` and `weights`,")
+        elif values.rank is not None and weights.rank is not None:
+            c.equal(values.count, weights.count, "the element counts of `arr` and `weights`,")
+    if by_row and len(c.ranked(values)) > 2:
+        c.fail(f"with `axis=-1`, `arr` must have rank 1 or 2, not {spell_shape(values.shape)}")
+    return Tensor.of(dtype, [*(values.shape[:-1] if by_row else ()), _bins(c)])
+
+
+def _bins(c: Call) -> Size:
+    least, most = (c.size(n) if c.given(n) else None for n in ("minlength", "maxlength"))
+    if least is None or most is None:
+        return Size.fresh()
+    c.at_least(most, least, "`maxlength`")
+    return most if c.solver.same(least, most) else Size.fresh()
+
+
+@rule("tf.math.confusion_matrix")
+def confusion_matrix(c: Call) -> Tensor:
+    numbers = ["float", "complex", "int", "bool"]
+    labels, predictions = c.tensor("labels", numbers), c.tensor("predictions", numbers)
+    fix = "`tf.argmax` turns scores or one-hot rows into classes"
+    shapes = _squeezed(c, labels, predictions), _squeezed(c, predictions, labels)
+    (count,) = c.exactly(c.same_shape(*shapes, fix=fix), 1, "`labels`", fix)
+    if c.given("weights"):
+        c.same_shape((count,), c.tensor("weights", lenient=True).shape)
+    classes = c.size("num_classes") if c.given("num_classes") else Size.fresh()
+    for name, indices in {"labels": labels, "predictions": predictions}.items():
+        _check_not_negative(c, indices, name)
+        if c.given("num_classes"):
+            _check_below(c, indices, classes, name, "`num_classes`")
+    return Tensor.of(c.dtype("dtype", numbers), [classes, classes])
+
+
+def _squeezed(c: Call, x: Tensor, other: Tensor) -> Shape:
+    """Drop a last axis of size 1 that the other lacks."""
+    sizes = c.ranked(x)
+    if len(sizes) == len(c.ranked(other)) + 1 and c.solver.same(sizes[-1], 1) is not False:
+        c.equal(sizes[-1].loosened(), 1, "the extra axis and a single column,")
+        return sizes[:-1]
+    return sizes
+
+
+def _histogram_values(c: Call, allow: Allowed) -> tuple[Tensor, Tensor, Size]:
+    values, limits = c.tensors("values", "value_range", allow=allow)
+    bins = c.size("nbins")
+    c.at_least(bins, 1, "`nbins`")
+    return values, limits, bins
+
+
+@rule("tf.histogram_fixed_width")
+def histogram(c: Call) -> Tensor:
+    _, limits, bins = _histogram_values(c, "HistogramFixedWidth")
+    c.same_shape(limits.shape, (Size.of(2),), "the shapes of `value_range` and a pair,")
+    return Tensor.of(c.dtype("dtype", "HistogramFixedWidth.dtype"), [bins])
+
+
+@rule("tf.histogram_fixed_width_bins")
+def histogram_bins(c: Call) -> Tensor:
+    """The function ignores its `dtype`, and all of `value_range` past the second element."""
+    values, limits, _ = _histogram_values(c, ["float"])
+    (length,), _ = c.first(limits, 1, "`value_range`")
+    c.at_least(length, 2, "the length of `value_range`")
+    return values.with_dtype(dtypes.INT32)

@@ -1,0 +1,148 @@
+"""Ops on strings, and those that turn strings into numbers and back."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from mathflow import diagnostics
+from mathflow.ops.call import Call, Slot
+from mathflow.ops.reducing import reduced
+from mathflow.ops.registry import rule
+from mathflow.ops.rules.segments import unsorted_shape
+from mathflow.ops.values import Lost, Result, Scalar
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.dtypes import STRING, DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+
+def _text(c: Call, slot: Slot | None = None) -> Tensor:
+    return c.tensor(slot or c.parameters[0], ["string"])
+
+
+def _one_string(c: Call, name: str) -> None:
+    c.exactly(c.tensor(name, ["string"], lenient=True), 0, f"`{name}`")
+
+
+@dataclass(frozen=True, slots=True)
+class EachString:
+    gives: DType
+    # The parameters that hold one string each.
+    scalars: tuple[str, ...] = ()
+
+    def __call__(self, c: Call) -> Tensor:
+        text = _text(c)
+        for name in self.scalars:
+            _one_string(c, name)
+        return text.with_dtype(self.gives)
+
+
+rule("tf.strings.lower", "tf.strings.upper", "tf.strings.strip")(EachString(STRING))
+rule("tf.io.encode_base64", "tf.io.decode_base64")(EachString(STRING))
+rule("tf.strings.regex_replace")(EachString(STRING, ("pattern", "rewrite")))
+rule("tf.strings.regex_full_match")(EachString(dtypes.BOOL, ("pattern",)))
+rule("tf.strings.length")(EachString(dtypes.INT32))
+
+
+@rule(*(f"tf.strings.to_hash_bucket{kind}" for kind in ("", "_fast", "_strong")))
+def hash_bucket(c: Call) -> Tensor:
+    text = _text(c)
+    # A float such as 1e6 is truncated.
+    if not isinstance(c["num_buckets"], float | Scalar):
+        c.at_least(c.size("num_buckets"), 1, "`num_buckets`")
+    if isinstance(key := c.arguments.get("key"), list | tuple) and len(key) != 2:
+        c.fail(f"`key` must hold two integers, not {len(key)}")
+    return text.with_dtype(dtypes.INT64)
+
+
+@rule("tf.strings.as_string")
+def as_string(c: Call) -> Tensor:
+    return c.tensor("input", "AsString").with_dtype(STRING)
+
+
+@rule("tf.strings.to_number")
+def to_number(c: Call) -> Tensor:
+    return _text(c).with_dtype(c.dtype("out_type", "StringToNumber.out_type"))
+
+
+@rule("tf.strings.format")
+def formatted(_: Call) -> Tensor:
+    return Tensor.of(STRING)
+
+
+@rule("tf.strings.join")
+def join(c: Call) -> Tensor:
+    """Each input is a scalar or has the shape of the result."""
+    if isinstance(c["inputs"], Tensor):
+        raise Lost("`inputs` is a tensor, which can be iterated only in eager mode")
+    parts = c.tensor_list("inputs", ["string"])
+    shapes = [part.shape for part in parts if part.shape] or [()]
+    if any(part.rank is None for part in parts):
+        return Tensor.of(STRING, c.broadcast(*shapes))
+    return Tensor.of(STRING, reduce(c.same_shape, shapes))
+
+
+@rule("tf.strings.reduce_join")
+def reduce_join(c: Call) -> Tensor:
+    return reduced(c, _text(c), "axis", keepdims=c.flag("keepdims"))
+
+
+@rule("tf.strings.unsorted_segment_join")
+def segment_join(c: Call) -> Tensor:
+    text = _text(c)
+    shape = unsorted_shape(c, text)
+    if text.rank is not None and len(shape) > text.rank:
+        c.fail("`segment_ids` may not be a scalar")
+    return Tensor.of(STRING, shape)
+
+
+@rule("tf.strings.split", "tf.strings.bytes_split", "tf.strings.unicode_split")
+def split(c: Call) -> Tensor:
+    """Each string becomes a row of its own length, so all but a single one are ragged."""
+    text = _text(c)
+    if not any(isinstance(axis, Size) for axis in text.shape):
+        c.ranked(text)
+    pieces = text.with_shape([*text.shape, Size.fresh()])
+    return replace(pieces, form="ragged") if text.shape else pieces
+
+
+@rule("tf.strings.substr")
+def substring(c: Call) -> Tensor:
+    text = _text(c)
+    start, length = c.tensors("pos", "len", allow="Substr")
+    spans = c.same_shape(start.shape, length.shape, "the shapes of `pos` and `len`,")
+    result = text.with_shape(c.broadcast(text.shape, spans))
+    if spans and (result.rank or 0) > 2 and len(spans) != text.rank:
+        c.fail("it cannot broadcast beyond rank 2")
+    return result
+
+
+@rule("tf.io.decode_raw")
+def decode_raw(c: Call) -> Tensor:
+    text, length = _text(c), Size.fresh()
+    op = "DecodePaddedRaw" if c.given("fixed_length") else "DecodeRaw"
+    dtype = c.dtype("out_type", f"{op}.out_type")
+    if c.given("fixed_length") and dtype == dtypes.FLOAT16:
+        c.fail("with `fixed_length` there is no kernel for float16", code=diagnostics.DTYPE)
+    if c.given("fixed_length") and dtype.bits:
+        length = c.divide(c.size("fixed_length"), dtype.bits // 8, "`fixed_length`")
+        c.at_least(length, 1, "the number of elements in `fixed_length`")
+    return Tensor.of(dtype, [*text.shape, length])
+
+
+@rule("tf.io.decode_csv")
+def decode_csv(c: Call) -> Result:
+    """There is one result for each column, with the dtype of its default."""
+    records = _text(c)
+    columns: list[Result] = []
+    for slot in c.items("record_defaults"):
+        if isinstance(dtype := c[slot], DType):
+            fix = f"a required column takes `tf.constant([], tf.{dtype})`"
+            c.fail("a default must be a value, not a dtype", code=diagnostics.DTYPE, fix=fix)
+        default = c.tensor(slot, ["float32", "float64", "int32", "int64", "string"], lenient=True)
+        if default.rank is not None:
+            c.require(at_least(1, default.count), "a default may hold one value at most")
+        columns.append(records.with_dtype(default.dtype))
+    if isinstance(chosen := c["select_cols"], list | tuple) and len(chosen) != len(columns):
+        c.fail(f"`select_cols` names {len(chosen)} columns, but there are {len(columns)} defaults")
+    return columns
