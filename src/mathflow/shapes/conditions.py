@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from mathflow.shapes.size import Clamp, Quotient, Size, Symbol
+from mathflow.shapes.spelling import divisions, spell_remainder
 
 Relation: TypeAlias = Literal["==", "!=", ">="]
 _TESTS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
@@ -16,7 +17,7 @@ _TESTS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
 
 @dataclass(frozen=True, slots=True)
 class Compare:
-    """`size == 0`, `size != 0` or `size >= 0`."""
+    """`size == 0`, `size != 0` or `size >= 0`. Where `size` divides by zero, none holds."""
 
     size: Size
     relation: Relation
@@ -31,27 +32,51 @@ class Compare:
         return Compare(self.size, "!=" if self.relation == "==" else "==")
 
     def substitute(self, values: Mapping[Symbol, Size]) -> Condition:
-        size = self.size.substitute(values)
+        try:
+            size = self.size.substitute(values)
+        except ZeroDivisionError:
+            return NEVER
         return at_least(size, 0) if self.relation == ">=" else Compare(size, self.relation)
 
     def holds(self, values: Mapping[Symbol, int]) -> bool:
-        return bool(_TESTS[self.relation](self.size.evaluate(values), 0))
+        try:
+            return bool(_TESTS[self.relation](self.size.evaluate(values), 0))
+        except ZeroDivisionError:
+            return False
 
     def __str__(self) -> str:
-        size, relation = self.size, str(self.relation)
-        if isinstance(size.atom, Flag) and relation != ">=":
-            return size.atom.name if relation == "!=" else size.atom.opposite
-        for candidate in (size, -size) if relation != ">=" else ():
-            if " % " in str(candidate):
-                return f"{candidate} {relation} 0"
-        left = Size({m: c for m, c in size.terms.items() if c > 0 and m})
-        right = left - size
-        if not left.terms and right.value is None:
-            left, right = right - right.constant, Size.of(-right.constant)
-            relation = relation.replace(">", "<")
-        elif relation == ">=" and right.value is None:
-            left, right, relation = right, left, "<="
+        size, relation = self.size, self.relation
+        if relation != ">=":
+            if isinstance(size.atom, Flag):
+                return size.atom.name if relation == "!=" else size.atom.opposite
+            if found := as_remainder(size):
+                return f"{spell_remainder(found.dividend, found.divisor)} {relation} {found.rest}"
+        return min((_balanced(*sides, relation) for sides in _sides(size)), key=len)
+
+
+def _sides(size: Size) -> Iterator[tuple[Size, Size]]:
+    """Yield ways to read `size` as `left - right`."""
+    left = Size({m: c for m, c in size.terms.items() if c > 0 and m})
+    right = left - size
+    if right.constant < 0 and (right.value is None or not left.terms):
+        left, right = left - right.constant, right - right.constant
+    yield left, right
+    if size.depth:
+        # A `min` or a `max` reads best in one piece.
+        yield size - size.constant, Size.of(-size.constant)
+        for atom, coefficient, rest in size.linear():
+            if isinstance(atom, Symbol):
+                term = coefficient * Size.of(atom)
+                yield (term, -rest) if coefficient > 0 else (rest, -term)
+
+
+def _balanced(left: Size, right: Size, relation: Relation) -> str:
+    if left.value is not None and right.value is None:
+        left, right = right - right.constant, left - right.constant
+        return f"{left} {relation.replace('>', '<')} {right}"
+    if relation != ">=" or right.value is not None:
         return f"{left} {relation} {right}"
+    return f"{right - 1} < {left}" if right.constant == 1 else f"{right} <= {left}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +103,12 @@ class Junction:
 
     def __str__(self) -> str:
         parts = (f"({p})" if isinstance(p, Junction) else str(p) for p in self.parts)
-        return f" {self.word} ".join(parts)
+        return f" {self.word} ".join(parts) or str(self.word == "and")
 
 
 Condition: TypeAlias = Compare | Junction
+
+NEVER = Compare(Size.of(-1), ">=")
 
 
 @dataclass(eq=False, slots=True)
@@ -100,7 +127,7 @@ def equal(a: Size | int, b: Size | int) -> Compare:
 
 
 def divisible(size: Size | int, divisor: Size | int) -> Compare:
-    return Compare(Size.of(size) % divisor, "==")
+    return NEVER if divisor == 0 else Compare(Size.of(size) % divisor, "==")
 
 
 def at_least(a: Size | int, b: Size | int) -> Compare:
@@ -115,12 +142,43 @@ def all_of(*parts: Condition) -> Condition:
     return parts[0] if len(parts) == 1 else Junction("and", parts)
 
 
+class Remainder(NamedTuple):
+    """`dividend % divisor == rest`"""
+
+    dividend: Size
+    divisor: Size
+    rest: int
+
+
+def as_remainder(zero: Size) -> Remainder | None:
+    """Read `zero == 0` as a statement about a remainder, if it is one."""
+    scale = math.gcd(*zero.terms.values())
+    zero = Size({monomial: c // scale for monomial, c in zero.terms.items()})
+    for atom, numerator, divisor in divisions(zero):
+        remainder = numerator - Size.of(atom) * divisor
+        for rest in ((remainder - zero).value, (remainder + zero).value):
+            if rest is None or not 0 <= rest < (divisor.value or 1):
+                continue
+            if divisor.value is None:
+                return Remainder(numerator, divisor, 0)
+            period, dividend = divisor.value, numerator - numerator.constant
+            rest -= numerator.constant
+            scale = math.gcd(*dividend.terms.values())
+            if math.gcd(scale, period) == 1:
+                # 3*H % 4 == 1 says that H % 4 == 3.
+                dividend, rest = dividend // scale, rest * pow(scale, -1, period)
+            return Remainder(dividend, divisor, rest % period)
+    return None
+
+
 def tightened(size: Size) -> Size:
     """Return a simpler size that is `>= 0` exactly when this one is: `H//2 - 3` gives `H - 6`."""
+    if size.value is not None:
+        return size
     scale = math.gcd(*(c for monomial, c in size.terms.items() if monomial))
     if scale > 1:
         size = Size({m: c // scale for m, c in size.terms.items() if c // scale})
-    for atom, coefficient, rest in size.linear():
+    for atom, coefficient, rest in size.linear() if size.depth else ():
         if isinstance(atom, Quotient) and (divisor := atom.divisor.value) and coefficient == 1:
             return tightened(atom.numerator + divisor * rest)
         if isinstance(atom, Quotient) and (divisor := atom.divisor.value) and coefficient == -1:

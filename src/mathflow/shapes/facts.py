@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from mathflow.shapes.conditions import Compare, Condition, Flag, Junction, tightened
+from mathflow.shapes.conditions import Compare, Condition, Flag, Junction, as_remainder, tightened
 from mathflow.shapes.inequalities import prove_nonnegative
 from mathflow.shapes.size import Atom, Clamp, Quotient, Size, Symbol
 
@@ -65,7 +65,10 @@ class Facts:
         """Return the plainest size that equals this one, keeping the names that it uses."""
         if not size.depth and not any(symbol.cases for symbol in size.symbols):
             return size
-        candidates = [size, size.rewrite(self._settle), self.restore(self.reduce(size))]
+        try:
+            candidates = [size, size.rewrite(self._settle), self.restore(self.reduce(size))]
+        except ZeroDivisionError:
+            return size
         plainest = min(candidates, key=lambda s: sum(_weight(atom) for atom in s.atoms()))
         return Size(
             plainest.terms, size.flexible and (size.loose or not plainest.flexible), size.origin
@@ -82,6 +85,8 @@ class Facts:
             decisive = condition.word == "or"
             return decisive if decisive in answers else None if None in answers else not decisive
         size = self.reduce(condition.size)
+        if size.value is not None:
+            return Compare(size, condition.relation).holds({})
         if condition.relation == ">=":
             if prove_nonnegative(size, self.nonnegative):
                 return True
@@ -90,8 +95,6 @@ class Facts:
         return zero if zero is None or condition.relation == "==" else not zero
 
     def _is_zero(self, size: Size) -> bool | None:
-        if (value := size.value) is not None:
-            return value == 0
         if size.constant % math.gcd(*(c for monomial, c in size.terms.items() if monomial)):
             return False
         for other in self.others:
@@ -138,18 +141,13 @@ class Facts:
         size = Size({monomial: c // scale for monomial, c in size.terms.items()})
         if found := _solved_for_symbol(size):
             return self._solve(*found)
-        for atom in size.atoms():
-            if not isinstance(atom, Quotient):
-                continue
-            remainder = atom.numerator % atom.divisor
-            for offset in ((remainder - size).value, (remainder + size).value):
-                if offset is None or not 0 <= offset < (atom.divisor.value or 1):
-                    continue
-                signed = not prove_nonnegative(Size.of(atom), self.nonnegative)
-                whole, multiple = atom.numerator - offset, Symbol(str(Size.of(atom)), signed=signed)
-                if found := _solved_for_symbol(whole - atom.divisor * Size.of(multiple), multiple):
-                    quotients = {**self.quotients, multiple: Quotient(whole, atom.divisor)}
-                    return replace(self, quotients=quotients)._solve(*found)
+        if remainder := as_remainder(size):
+            whole, divisor = remainder.dividend - remainder.rest, remainder.divisor
+            signed = not prove_nonnegative(remainder.dividend // divisor, self.nonnegative)
+            multiple = Symbol(f"({whole // divisor})", signed=signed)
+            if found := _solved_for_symbol(whole - divisor * Size.of(multiple), multiple):
+                quotients = {**self.quotients, multiple: Quotient(whole, divisor)}
+                return replace(self, quotients=quotients)._solve(*found)
         return replace(self, others=(*self.others, Compare(size, "==")))
 
     def _solve(self, symbol: Symbol, value: Size) -> Facts:

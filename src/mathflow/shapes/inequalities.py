@@ -1,19 +1,44 @@
 """A small prover for `size >= 0`. It is sound and quick, and gives up rather than search far."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 
+from mathflow.limits import LimitError
 from mathflow.shapes.conditions import tightened
 from mathflow.shapes.size import Atom, Clamp, Quotient, Size, Symbol, plainly_nonnegative
 
 _DEPTH = 4
 _ATTEMPTS = 60
+_LONGEST = 60
+_SAMPLES = [(0,), (1,), (2, 7), (7, 2), (1, 48, 5), (48, 5, 1), (31, 12), (12, 31), (5040,)]
 
 
 def prove_nonnegative(size: Size, known: tuple[Size, ...]) -> bool:
     """Tell whether `size >= 0` follows from each of `known` being `>= 0`."""
     if (value := size.value) is not None:
         return value >= 0
-    return _Search().prove(size, known, _DEPTH)
+    return plainly_nonnegative(size) or _search(size, known)
+
+
+@lru_cache(maxsize=4096)
+def _search(size: Size, known: tuple[Size, ...]) -> bool:
+    try:
+        return not _refuted(size, known) and _Search().prove(size, known, _DEPTH)
+    except LimitError:
+        return False
+
+
+def _refuted(size: Size, known: tuple[Size, ...]) -> bool:
+    """Look for a counterexample, which is far cheaper than a search that fails."""
+    symbols = sorted(size.symbols.union(*(fact.symbols for fact in known)), key=lambda s: s.key)
+    for sample in _SAMPLES:
+        values = dict(zip(symbols, itertools.cycle(sample)))
+        with contextlib.suppress(ZeroDivisionError):
+            if size.evaluate(values) < 0 and all(fact.evaluate(values) >= 0 for fact in known):
+                return True
+    return False
 
 
 class _Search:
@@ -25,12 +50,15 @@ class _Search:
         if plainly_nonnegative(size) or size in known:
             return True
         self.attempts -= 1
-        if depth == 0 or self.attempts < 0 or size.value is not None:
+        if depth == 0 or self.attempts < 0 or size.value is not None or size.length > _LONGEST:
             return False
         if plainly_nonnegative(_above_lower_bounds(size, known)):
             return True
-        if any(self.prove(smaller, known, depth - 1) for smaller in _lower_bounds(size, known)):
-            return True
+        for smaller in _lower_bounds(size, known):
+            if self.prove(smaller, known, depth - 1):
+                return True
+            if self.attempts < 0:
+                return False
         clamp = next((atom for atom in size.atoms() if isinstance(atom, Clamp)), None)
         return clamp is not None and all(
             self._prove_case(size, clamp, value, holds, known, depth)
@@ -51,10 +79,13 @@ def _above_lower_bounds(size: Size, known: tuple[Size, ...]) -> Size:
     """Count each symbol from its least value, so that `T >= 1` turns `B*T - B` into `B*T`."""
     least: dict[Symbol, int] = {}
     for fact in known:
-        symbol = (fact - fact.constant).atom
-        if isinstance(symbol, Symbol) and symbol in size.symbols and fact.constant <= 0:
+        symbol = (fact - fact.constant).atom if len(fact.terms) <= 2 else None
+        if isinstance(symbol, Symbol) and symbol in size.atoms() and fact.constant <= 0:
             least[symbol] = max(least.get(symbol, 0), -fact.constant)
-    return size.substitute({symbol: Size.fresh() + bound for symbol, bound in least.items()})
+    try:
+        return size.substitute({symbol: Size.fresh() + bound for symbol, bound in least.items()})
+    except ZeroDivisionError:
+        return size
 
 
 def _lower_bounds(size: Size, known: tuple[Size, ...]) -> Iterator[Size]:
@@ -72,6 +103,9 @@ def _lower_bounds(size: Size, known: tuple[Size, ...]) -> Iterator[Size]:
     for atom in size.atoms():
         if not isinstance(atom, Quotient) or atom.divisor.value is not None:
             continue
+        if plainly_nonnegative(atom.divisor):
+            remainder = atom.numerator - Size.of(atom) * atom.divisor
+            yield size - remainder
+            yield size - (atom.divisor - 1 - remainder)
         if plainly_nonnegative(Size.of(atom)):
-            yield size - atom.numerator % atom.divisor
             yield size - (atom.numerator - Size.of(atom))

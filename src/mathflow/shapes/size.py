@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, TypeAlias
 
 from mathflow import limits
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from mathflow.shapes.conditions import Condition
 
 _serials = itertools.count()
+# Each `min` of a `min` doubles the text of a size, long before it is nested too deeply.
+_MOST_WRITTEN_TERMS = 10 * limits.SIZE_TERMS
 
 
 def next_serial() -> int:
@@ -43,7 +45,7 @@ class Symbol:
 
     @property
     def key(self) -> tuple[int, str, int]:
-        return 0, self.name, self.serial if self.flexible else 0
+        return 0, self.name, self.serial
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,17 +82,31 @@ class Size:
     A loose size is flexible although its value may be known, like the 64 in `self.w`.
     """
 
-    __slots__ = ("_hash", "_key", "_symbols", "depth", "loose", "origin", "terms")
+    __slots__ = ("_atoms", "_hash", "_key", "depth", "length", "loose", "origin", "terms", "value")
 
     def __init__(self, terms: Terms, loose: bool = False, origin: Origin | None = None) -> None:
         self.terms = terms
         self.loose = loose
         self.origin = origin
+        # The number that this is, if it is one.
+        self.value: int | None = None if len(terms) > (() in terms) else terms.get((), 0)
+        # How deeply atoms are nested, and how many terms there are, counting those inside atoms.
+        self.depth: int = 0
+        self.length: int = len(terms)
         self._hash: int | None = None
         self._key: tuple[object, ...] | None = None
-        self._symbols: frozenset[Symbol] | None = None
-        self.depth: int = max((_depth(a) for monomial in terms for a in monomial), default=0)
-        if len(terms) > limits.SIZE_TERMS or self.depth > limits.SIZE_NESTING:
+        self._atoms: tuple[Atom, ...] | None = None
+        if self.value is None:
+            self._measure()
+
+    def _measure(self) -> None:
+        for monomial in self.terms:
+            for atom in monomial:
+                for part in _parts(atom):
+                    self.depth = max(self.depth, part.depth + 1)
+                    self.length += part.length
+        too_long = len(self.terms) > limits.SIZE_TERMS or self.length > _MOST_WRITTEN_TERMS
+        if too_long or self.depth > limits.SIZE_NESTING:
             raise limits.LimitError(
                 f"a size grew past the limit of {limits.SIZE_TERMS} terms"
                 f" or {limits.SIZE_NESTING} nested divisions"
@@ -101,7 +117,7 @@ class Size:
         if isinstance(value, Size):
             return value
         if isinstance(value, int):
-            return Size({(): int(value)} if value else {})
+            return _number(int(value))
         return Size({(value,): 1})
 
     @staticmethod
@@ -114,11 +130,6 @@ class Size:
     def fresh(name: str = "None", *, signed: bool = False) -> Size:
         """Return a flexible size that equals no other so far."""
         return Size.of(Symbol(name, signed=signed))
-
-    @property
-    def value(self) -> int | None:
-        """The number that this is, if it is one."""
-        return None if len(self.terms) > (() in self.terms) else self.constant
 
     @property
     def constant(self) -> int:
@@ -134,9 +145,7 @@ class Size:
 
     @property
     def symbols(self) -> frozenset[Symbol]:
-        if self._symbols is None:
-            self._symbols = frozenset(a for a in self.atoms() if isinstance(a, Symbol))
-        return self._symbols
+        return frozenset([atom for atom in self.atoms() if isinstance(atom, Symbol)])
 
     @property
     def flexible(self) -> bool:
@@ -152,12 +161,14 @@ class Size:
         """Return the terms, those of highest degree first and the constant last."""
         return sorted(self.terms.items(), key=lambda term: _monomial_key(term[0]))
 
-    def atoms(self) -> Iterator[Atom]:
-        """Yield every atom, those inside others first."""
-        for atom in dict.fromkeys(a for monomial in self.terms for a in monomial):
-            for part in _parts(atom):
-                yield from part.atoms()
-            yield atom
+    def atoms(self) -> tuple[Atom, ...]:
+        """Return every atom once, those inside others first."""
+        if self._atoms is None:
+            found: list[Atom] = []
+            for atom in (atom for monomial in self.terms for atom in monomial):
+                found += [*(inner for part in _parts(atom) for inner in part.atoms()), atom]
+            self._atoms = tuple(dict.fromkeys(found))
+        return self._atoms
 
     def linear(self) -> Iterator[tuple[Atom, int, Size]]:
         """Yield each way to read this as `coefficient * atom + rest`."""
@@ -174,19 +185,15 @@ class Size:
 
     def rewrite(self, replace: Callable[[Atom], Size | None]) -> Size:
         """Rebuild this from the inside out, putting `replace(atom)` wherever that is not None."""
-        changed = {}
-        for atom in {a for monomial in self.terms for a in monomial}:
-            if (new := _rewrite_atom(atom, replace)) is not None:
+        changed: dict[Atom, Size] = {}
+        for atom in self.atoms():
+            if (new := _rewrite_atom(atom, changed, replace)) is not None:
                 changed[atom] = new
-        if not changed:
-            return self
-        total = Size.of(0)
-        for monomial, coefficient in self.terms.items():
-            total += coefficient * product(changed.get(a, Size.of(a)) for a in monomial)
-        return Size(total.terms, self.loose or total.loose, self.origin)
+        return _replaced(self, changed)
 
     def substitute(self, values: Mapping[Symbol, Size]) -> Size:
-        if values.keys().isdisjoint(self.symbols):
+        """Put sizes for symbols. Like `//`, this raises ZeroDivisionError if a divisor is 0."""
+        if not any(atom in values for atom in self.atoms()):
             return self
         if isinstance(symbol := self.atom, Symbol) and not self.loose:
             return values[symbol]
@@ -215,12 +222,16 @@ class Size:
 
     def __add__(self, other: Size | int) -> Size:
         other = Size.of(other)
+        if self.value is not None and other.value is not None:
+            return _number(self.value + other.value, self.loose or other.loose)
         return _collect(
             itertools.chain(self.terms.items(), other.terms.items()), self.loose or other.loose
         )
 
     def __mul__(self, other: Size | int) -> Size:
         other = Size.of(other)
+        if self.value is not None and other.value is not None:
+            return _number(self.value * other.value, self.loose or other.loose)
         pairs = itertools.product(self.terms.items(), other.terms.items())
         return _collect(
             ((_times(m, n), c * d) for (m, c), (n, d) in pairs), self.loose or other.loose
@@ -228,11 +239,13 @@ class Size:
 
     def __floordiv__(self, other: Size | int) -> Size:
         other = Size.of(other)
+        if self.value is not None and other.value:
+            return _number(self.value // other.value, self.loose or other.loose)
         quotient = _floor_divide(self, other)
         return Size(quotient.terms, self.loose or other.loose)
 
     def __neg__(self) -> Size:
-        return self * -1
+        return Size({monomial: -c for monomial, c in self.terms.items()}, self.loose)
 
     def __sub__(self, other: Size | int) -> Size:
         return self + -other
@@ -289,6 +302,26 @@ def ceil_divide(a: Size | int, b: Size | int) -> Size:
     return (Size.of(a) + b - 1) // b
 
 
+def cancelled(numerator: Size, divisor: Size) -> tuple[Size, Size]:
+    """Return the fraction without the factor that all its terms share. `divisor` is not 0."""
+    shared: Monomial = ()
+    monomials = (*numerator.terms, *divisor.terms)
+    for atom in monomials[0]:
+        if all(_without(monomial, (*shared, atom)) is not None for monomial in monomials):
+            shared = (*shared, atom)
+    scale = math.gcd(*numerator.terms.values(), *divisor.terms.values())
+    top, bottom = (
+        Size({_without(m, shared) or (): c // scale for m, c in size.terms.items()})
+        for size in (numerator, divisor)
+    )
+    return top, bottom
+
+
+@lru_cache(maxsize=4096)
+def _number(value: int, loose: bool = False) -> Size:
+    return Size({(): value} if value else {}, loose)
+
+
 def _collect(terms: Iterable[tuple[Monomial, int]], loose: bool) -> Size:
     total: Terms = {}
     for monomial, coefficient in terms:
@@ -321,10 +354,6 @@ def _parts(atom: Atom) -> tuple[Size, ...]:
     return (atom.operand,) if isinstance(atom, Clamp) else (atom.numerator, atom.divisor)
 
 
-def _depth(atom: Atom) -> int:
-    return 0 if isinstance(atom, Symbol) else 1 + max(part.depth for part in _parts(atom))
-
-
 def _evaluate(atom: Atom, values: Mapping[Symbol, int]) -> int:
     if isinstance(atom, Symbol):
         return values[atom]
@@ -333,14 +362,27 @@ def _evaluate(atom: Atom, values: Mapping[Symbol, int]) -> int:
     return atom.numerator.evaluate(values) // atom.divisor.evaluate(values)
 
 
-def _rewrite_atom(atom: Atom, replace: Callable[[Atom], Size | None]) -> Size | None:
+def _replaced(size: Size, changed: Mapping[Atom, Size]) -> Size:
+    if not any(atom in changed for monomial in size.terms for atom in monomial):
+        return size
+    total = Size.of(0)
+    for monomial, coefficient in size.terms.items():
+        total += coefficient * product(changed.get(atom) or Size.of(atom) for atom in monomial)
+    return Size(total.terms, size.loose or total.loose, size.origin)
+
+
+def _rewrite_atom(
+    atom: Atom, changed: Mapping[Atom, Size], replace: Callable[[Atom], Size | None]
+) -> Size | None:
     old = _parts(atom)
-    new = tuple(part.rewrite(replace) for part in old)
+    new = tuple(_replaced(part, changed) for part in old)
     if new == old:
         return replace(atom)
-    if isinstance(atom, Clamp):
-        return _clamp(new[0]).rewrite(lambda a: None if isinstance(a, Symbol) else replace(a))
-    return new[0] // new[1]
+    if isinstance(atom, Quotient):
+        return new[0] // new[1]
+    clamped = _clamp(new[0])
+    formed = (a for a in clamped.atoms() if a not in new[0].atoms())
+    return _replaced(clamped, {a: size for a in formed if (size := replace(a)) is not None})
 
 
 def plainly_nonnegative(size: Size) -> bool:
@@ -362,6 +404,10 @@ def _clamp(operand: Size) -> Size:
         return operand
     if plainly_nonnegative(-operand):
         return Size({}, operand.loose)
+    for inner, coefficient, rest in operand.linear() if operand.depth else ():
+        # max(max(p, 0) - r, 0) == max(p - r, 0)
+        if isinstance(inner, Clamp) and coefficient > 0 and plainly_nonnegative(-rest):
+            return _clamp(coefficient * inner.operand + Size(rest.terms, operand.loose))
     if operand.ordered()[0][1] < 0:
         return operand + _clamp(-operand)
     scale = math.gcd(*operand.terms.values())
@@ -384,23 +430,16 @@ def _floor_divide(numerator: Size, divisor: Size) -> Size:
             whole += part
         else:
             rest[monomial] = coefficient
-    common = _common_factor(rest, divisor.terms)
-    top, bottom = Size(rest).divided_exactly(common), divisor.divided_exactly(common)
-    assert top is not None and bottom is not None
+    top, bottom = cancelled(Size(rest), divisor)
     if bottom.value is not None:
         return whole + _floor_divide(top, bottom)
     return whole + Size.of(Quotient(top, bottom))
 
 
-def _common_factor(a: Terms, b: Terms) -> Size:
-    common: Monomial = ()
-    for atom in next(iter(b)):
-        if all(_without(monomial, (*common, atom)) is not None for monomial in (*a, *b)):
-            common = (*common, atom)
-    return Size({common: math.gcd(*a.values(), *b.values())})
-
-
 def _divide_by_constant(numerator: Size, divisor: int) -> Size:
+    if numerator.value is None and all(c < 0 for m, c in numerator.terms.items() if m):
+        # So that `-(-n // 2)` is `(n + 1) // 2`.
+        return -_divide_by_constant(divisor - 1 - numerator, divisor)
     whole = Size({m: c // divisor for m, c in numerator.terms.items() if c // divisor})
     rest = Size({m: c % divisor for m, c in numerator.terms.items() if c % divisor})
     if rest.value is not None:

@@ -12,9 +12,10 @@ from mathflow.shapes import conditions
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.facts import Facts
 from mathflow.shapes.origin import Origin
-from mathflow.shapes.size import Clamp, Quotient, Size, Symbol, plainly_nonnegative
+from mathflow.shapes.size import Clamp, Quotient, Size, Symbol, cancelled, plainly_nonnegative
 
 _MOST_HYPOTHESES = 64
+_LONGEST_PERIOD = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,9 @@ class Solver:
 
     def same(self, a: Size | int, b: Size | int) -> bool | None:
         """Compare two sizes: equal, different, or None for unknown."""
+        a, b = Size.of(a), Size.of(b)
+        if a.value is not None and b.value is not None:
+            return a.value == b.value
         return a == b or self.decide(conditions.equal(a, b))
 
     def value(self, size: Size) -> int | None:
@@ -105,7 +109,10 @@ class Solver:
         if len(stretchy) == 2 and self._only_if_empty(a, b):
             return None
         options = [conditions.equal(a, b), *(conditions.equal(s, 1) for s in stretchy)]
-        self.require(conditions.any_of(*(o for o in options if self.decide(o) is not False)))
+        if not self.require(
+            conditions.any_of(*(o for o in options if self.decide(o) is not False))
+        ):
+            return None
         if len(stretchy) == 2:
             return Size.fresh()
         return b if stretchy[0] is a else a
@@ -122,10 +129,11 @@ class Solver:
             exact = facts.reduce(total).divided_exactly(facts.reduce(divisor))
             if exact is not None and all(map(self.require, hypotheses)):
                 return Size(facts.restore(exact).terms, total.flexible or divisor.flexible)
-        result = total // divisor
-        atom = result.atom
-        whole = (atom.numerator, atom.divisor) if isinstance(atom, Quotient) else (total, divisor)
-        return result if self.require(conditions.divisible(*whole)) else None
+        return (
+            total // divisor
+            if self.require(conditions.divisible(*cancelled(total, divisor)))
+            else None
+        )
 
     def _may_be_one(self, size: Size) -> bool:
         flexible = any(symbol.flexible for symbol in size.symbols)
@@ -157,11 +165,18 @@ class Solver:
 
     def _explain(self, difference: Size) -> bool:
         """Find the divisibility or bounds that make the difference vanish, and require them."""
+        found: tuple[Condition, ...] = ()
         for hypotheses in self._hypotheses(difference):
+            if found and len(hypotheses) > len(found):
+                break
             facts = self._supposing(hypotheses)
-            if facts and facts.reduce(difference) == 0:
-                return all(self.require(hypothesis) for hypothesis in hypotheses)
-        return False
+            if facts is None or facts.reduce(difference) != 0:
+                continue
+            if found and self._supposing(found + hypotheses) is None:
+                # Several remainders would do, and requiring one would turn away the others.
+                return self.require(conditions.equal(difference, 0))
+            found = found or hypotheses
+        return bool(found) and all(map(self.require, found))
 
     def _supposing(self, hypotheses: tuple[Condition, ...]) -> Facts | None:
         facts = self.facts
@@ -191,7 +206,7 @@ def _choices(size: Size) -> list[list[Condition]]:
     bounds: list[list[Condition]] = []
     periods: dict[Size, int] = {}
     offsets: dict[Size, set[int]] = {}
-    for atom in dict.fromkeys(size.atoms()):
+    for atom in size.atoms():
         if isinstance(atom, Clamp):
             bounds.append([conditions.at_least(s, 0) for s in (atom.operand, -atom.operand)])
         elif isinstance(atom, Quotient) and (divisor := atom.divisor.value):
@@ -201,5 +216,7 @@ def _choices(size: Size) -> list[list[Condition]]:
         elif isinstance(atom, Quotient):
             bounds.append([conditions.divisible(atom.numerator, atom.divisor)])
     for varying, period in periods.items():
-        bounds.append([conditions.divisible(varying + n, period) for n in sorted(offsets[varying])])
+        every = range(period) if len(periods) == 1 and period <= _LONGEST_PERIOD else ()
+        likely_first = dict.fromkeys([*sorted(offsets[varying]), *every])
+        bounds.append([conditions.divisible(varying + n, period) for n in likely_first])
     return bounds
