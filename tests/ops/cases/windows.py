@@ -23,8 +23,9 @@ def padding(draw, explicit_rank=None):
 def spelled(draw, values, short=True):
     """One of the ways to write a stride for each axis of space."""
     forms = [[1, *values, 1], *([values, values[0], values[:1]] if short else [])]
-    # Some kernels ignore a stride on the batch or the channels, which the rules always refuse.
-    return nearly(draw, pick(draw, *forms), [1, 1, *values, 1], 0)
+    # Some kernels ignore surplus entries, or a stride on the batch or the channels. The rules
+    # always refuse those, so they are drawn only where TensorFlow does too.
+    return nearly(draw, pick(draw, *forms), [1, 1, *values, 1] if short else values, 0)
 
 
 def convolved(draw, rank, groups=1):

@@ -65,7 +65,7 @@ def log_cosh(c: Call) -> Tensor:
 def cosine_similarity(c: Call) -> Tensor:
     truth, guess = _same_rank(c, (*_REAL, "bool"))
     products = _stretched(c, truth, guess)
-    if products.rank == 0:
+    if products.rank == 0 and c["axis"] in (0, -1, None):
         return _floating(products)
     for operand in (truth, guess):
         if operand.shape:
@@ -174,7 +174,7 @@ def categorical_focal_crossentropy(c: Call) -> Tensor:
     truth, guess = _operands(c, _FLOAT)
     axis = c.integer("axis")
     fix = _check_classes(c, truth, guess, axis)
-    if axis < 0 and guess.rank is not None and truth.rank is not None:
+    if axis < 0 and guess.rank is not None:
         # Keras counts the axis in `y_pred`, even where `y_true` brings more.
         axis += guess.rank
     shape = c.broadcast(truth.shape, guess.shape, factor(c, "alpha", guess.dtype), fix=fix)
