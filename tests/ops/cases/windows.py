@@ -122,7 +122,11 @@ def depthwise_operands(draw):
 def depthwise_settings(draw):
     strides = nearly(draw, pick(draw, [1, 1, 1, 1], [1, 2, 2, 1]), [1, 2, 1, 1], 1)
     dilations = nearly(draw, pick(draw, None, [2, 1]), [1, 1, 1, 1])
-    return {"strides": strides, "padding": padding(draw, 2), "dilations": dilations}
+    mode = padding(draw, 2)
+    if mode[0] == [1, 0]:
+        # With dilations TensorFlow ignores padding on the batch, which the rule always refuses.
+        dilations = None
+    return {"strides": strides, "padding": mode, "dilations": dilations}
 
 
 @case("tf.nn.depthwise_conv2d")

@@ -174,9 +174,9 @@ def categorical_focal_crossentropy(c: Call) -> Tensor:
     truth, guess = _operands(c, _FLOAT)
     axis = c.integer("axis")
     fix = _check_classes(c, truth, guess, axis)
-    if axis < 0 and guess.rank is not None:
+    if axis < 0 and truth.shape != guess.shape:
         # Keras counts the axis in `y_pred`, even where `y_true` brings more.
-        axis += guess.rank
+        axis += len(c.ranked(guess))
     shape = c.broadcast(truth.shape, guess.shape, factor(c, "alpha", guess.dtype), fix=fix)
     before, _, after = c.around(shape, axis)
     return guess.with_shape([*before, *after])
