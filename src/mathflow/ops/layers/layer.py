@@ -1,0 +1,93 @@
+"""The type of a Keras layer, and the table of the rules for layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from inspect import Signature
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+
+from mathflow.ops import catalogue
+from mathflow.ops.call import Call
+from mathflow.ops.values import Refusal, Result
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.ops.layers.call import LayerCall
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """A layer or a loss object, as far as types are concerned.
+
+    `config` holds the constructor arguments that bear on types, in one normal form, and what Keras
+    fixes when it builds the layer, such as the rank. `weights` is empty until then. Its keys are
+    attribute paths ("kernel", "cell.kernel"), and it includes those of a wrapped layer.
+    """
+
+    name: str
+    config: Mapping[str, object]
+    weights: Mapping[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    def __hash__(self) -> int:
+        return hash((self.name, frozenset(self.weights.items())))
+
+
+class Applied(NamedTuple):
+    result: Result
+    # The layer as this call has built it.
+    layer: Layer
+    warnings: list[Refusal]
+
+
+Infer: TypeAlias = Callable[["LayerCall"], Result]
+# Checks one constructor argument and returns its normal form.
+Reader: TypeAlias = Callable[[Call, str], object]
+_Infer = TypeVar("_Infer", bound=Infer)
+
+
+@dataclass(frozen=True, slots=True)
+class LayerRule:
+    infer: Infer
+    # The parameters of a call.
+    signature: Signature
+    settings: Mapping[str, Reader]
+    weights: tuple[str, ...]
+    # Keywords that the constructor takes without naming them.
+    keywords: tuple[str, ...]
+    # Keys of the config that the first call fills in, each with its path on a live layer.
+    fixed: Mapping[str, str]
+
+
+LAYER_RULES: dict[str, LayerRule] = {}
+
+
+def layer_rule(
+    titles: str,
+    *,
+    module: str = "tf.keras.layers",
+    call: str = "inputs",
+    weights: str = "",
+    keywords: str = "",
+    fixed: Mapping[str, str] | None = None,
+    **settings: Reader,
+) -> Callable[[_Infer], _Infer]:
+    """Register a rule for classes, with a reader for each constructor argument that it needs."""
+    parameters = call.split()
+    common = [name for name in ("training=None", "mask=None") if name not in parameters]
+    signature = catalogue.parse_signature([*parameters, "*", *common])
+
+    def register(infer: _Infer) -> _Infer:
+        for title in titles.split():
+            name = catalogue.canonical(f"{module}.{title}")
+            assert name not in LAYER_RULES, f"{name} has two rules"
+            LAYER_RULES[name] = LayerRule(
+                infer, signature, settings, (*weights.split(),), (*keywords.split(),), fixed or {}
+            )
+        return infer
+
+    return register

@@ -1,0 +1,130 @@
+"""Layers that normalise or rescale their input."""
+
+from collections.abc import Sequence
+
+from mathflow.ops.axes import distinct_axes
+from mathflow.ops.keras_dtypes import float_for
+from mathflow.ops.layers.call import LayerCall
+from mathflow.ops.layers.layer import layer_rule
+from mathflow.ops.layers.settings import extent, flag, integer, integers, optional
+from mathflow.ops.suspicious import unit_axis
+from mathflow.ops.values import Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+_RANK = {"rank": "input_spec.ndim"}
+
+
+def _sizes_on(c: LayerCall, x: Tensor, axes: Sequence[int] | int | Unknown) -> list[Size] | None:
+    """Return the sizes on the axes that a setting names, if it is known."""
+    if isinstance(axes, Unknown):
+        return None
+    resolved = distinct_axes(c, x.shape, [axes] if isinstance(axes, int) else list(axes), "axis")
+    return [c.around(x, axis)[1] for axis in sorted(resolved)]
+
+
+def _weights(c: LayerCall, sizes: list[Size] | None, **weights: str | None) -> None:
+    """Give each weight these sizes. Its keyword's value is the setting that turns it on."""
+    if sizes is None:
+        return
+    for path, switch in weights.items():
+        for index, size in enumerate(sizes):
+            c.fit(path, index, size, "features")
+        c.weight(path, *sizes, when=switch)
+
+
+@layer_rule(
+    "BatchNormalization",
+    call="inputs training=None mask=None",
+    weights="gamma beta moving_mean moving_variance",
+    fixed=_RANK,
+    axis=integer,
+    center=flag,
+    scale=flag,
+)
+def batch_normalization(c: LayerCall) -> Tensor:
+    x = c.input()
+    c.fix_rank(x)
+    sizes = _sizes_on(c, x, c.config["axis"])
+    _weights(c, sizes, gamma="scale", beta="center", moving_mean=None, moving_variance=None)
+    return x.with_dtype(c.compute_dtype)
+
+
+@layer_rule(
+    "LayerNormalization",
+    weights="gamma beta",
+    keywords="rms_scaling",
+    axis=integers,
+    center=flag,
+    scale=flag,
+)
+def layer_normalization(c: LayerCall) -> Tensor:
+    x, axes = c.input(), c.config["axis"]
+    if "gamma" in c.weights and x.rank is not None and max(axes, default=0) >= x.rank:
+        fix = "use another layer for inputs of this rank"
+        c.fail(f"its first call fixed `axis` as {list(axes)}, which rank {x.rank} lacks", fix=fix)
+    sizes = _sizes_on(c, x, axes)
+    if sizes is not None and x.rank:
+        # Keras counts the axes from the front once it has seen a rank.
+        c.config["axis"] = tuple(sorted(axis % x.rank for axis in axes))
+    if sizes is not None and len(sizes) == 1:
+        unit_axis(c, sizes[0], "layer normalisation")
+    _weights(c, sizes, gamma="scale", beta="center")
+    return x.with_dtype(c.compute_dtype)
+
+
+@layer_rule(
+    "GroupNormalization",
+    weights="gamma beta",
+    fixed=_RANK,
+    groups=lambda c, name: c.size(name, signed=True),
+    axis=integer,
+    center=flag,
+    scale=flag,
+)
+def group_normalization(c: LayerCall) -> Tensor:
+    x = c.input()
+    c.fix_rank(x)
+    sizes = _sizes_on(c, x, c.config["axis"])
+    _weights(c, sizes, gamma="scale", beta="center")
+    if sizes and c.config["groups"] == -1:
+        c.config["groups"] = sizes[0]
+    elif sizes and c.solver.same(groups := c.setting("groups"), -1) is False:
+        c.divide(sizes[0], groups, "the number of channels", "pass `groups` that divide them")
+    return x.with_dtype(c.compute_dtype)
+
+
+@layer_rule("RMSNormalization", call="x", weights="scale", axis=integers)
+def rms_normalization(c: LayerCall) -> Tensor:
+    x = c.input("x")
+    _weights(c, _sizes_on(c, x, c.config["axis"]), scale=None)
+    return x
+
+
+@layer_rule("UnitNormalization", axis=integers)
+def unit_normalization(c: LayerCall) -> Tensor:
+    x = c.input()
+    _sizes_on(c, x, c.config["axis"])
+    return x.with_dtype(float_for(x.dtype))
+
+
+@layer_rule(
+    "Normalization",
+    weights="adapt_mean adapt_variance",
+    axis=optional(integers),
+    mean=optional(extent),
+)
+def standardization(c: LayerCall) -> Tensor:
+    x = c.data("inputs")
+    sizes = _sizes_on(c, x, c.config["axis"] or ())
+    if c.config["mean"] is None:
+        _weights(c, sizes, adapt_mean=None, adapt_variance=None)
+    elif sizes is not None:
+        c.stretch(c.setting("mean"), (*sizes,), "`mean`")
+    return x
+
+
+@layer_rule("Rescaling", scale=extent, offset=extent)
+def rescaling(c: LayerCall) -> Tensor:
+    x = c.data("inputs")
+    return x.with_shape(c.broadcast(x.shape, c.setting("scale"), c.setting("offset")))

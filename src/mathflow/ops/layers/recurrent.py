@@ -1,0 +1,152 @@
+"""Recurrent cells, and the layers that run a cell or another layer along a sequence."""
+
+from dataclasses import replace
+from typing import Any
+
+from mathflow.ops.call import Call
+from mathflow.ops.layers.call import LayerCall
+from mathflow.ops.layers.layer import Layer, layer_rule
+from mathflow.ops.layers.settings import count, flag, one_of, wrapped
+from mathflow.ops.values import Lost, Result, Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+_GATES = {"SimpleRNN": 1, "GRU": 3, "LSTM": 4}
+_WEIGHTS = "kernel recurrent_kernel bias"
+_CELL: dict[str, Any] = {"weights": _WEIGHTS, "units": count, "use_bias": flag}
+_GATED_KEYWORDS = "zero_output_for_mask implementation"
+_SEQUENCE_CALL = "sequences initial_state=None mask=None training=None"
+_RUNNER: dict[str, Any] = {
+    "call": _SEQUENCE_CALL,
+    "fixed": {"batch": "expected_batch_size"},
+    "return_sequences": flag,
+    "return_state": flag,
+    "stateful": flag,
+}
+_BUILT_IN: dict[str, Any] = {
+    **_CELL,
+    **_RUNNER,
+    "weights": " ".join(f"cell.{name}" for name in _WEIGHTS.split()),
+}
+
+
+def _step(
+    c: LayerCall, cell: Layer, prefix: str, batch: Size, features: Size, states: str
+) -> list[Tensor]:
+    """Build a cell for its inputs, check the states in the argument `states`, and return them."""
+    kind, units = cell.title.removesuffix("Cell"), cell.config["units"]
+    assert isinstance(units, Size)
+    units = c.setting("units") if "units" in c.config else units.loosened()
+    width = _GATES[kind] * units
+    c.fit(f"{prefix}kernel", 0, features, "features")
+    c.weight(f"{prefix}kernel", features, width)
+    c.weight(f"{prefix}recurrent_kernel", units, width)
+    if cell.config["use_bias"] is True and (split := cell.config.get("reset_after")) != Unknown():
+        c.weight(f"{prefix}bias", *([2, width] if split else [width]))
+    state = Tensor.of(c.compute_dtype, [batch, units])
+    needed = [state] * (2 if kind == "LSTM" else 1)
+    given = c[states] if isinstance(c[states], list | tuple) else [c[states]]
+    if c[states] is None or isinstance(c[states], Unknown):
+        return needed
+    if len(given) != len(needed):
+        wanted = "two tensors, `[h, c]`" if kind == "LSTM" else "one tensor"
+        c.fail(f"`{states}` must hold {wanted}, not {len(given)}")
+    for tensor in given:
+        if isinstance(tensor, Tensor):
+            c.same_shape(tensor.shape, state.shape, f"the given and the needed `{states}` shapes")
+    return needed
+
+
+@layer_rule("LSTMCell", call="inputs states training=None", keywords="implementation", **_CELL)
+@layer_rule(
+    "GRUCell",
+    call="inputs states training=None",
+    keywords="implementation",
+    reset_after=flag,
+    **_CELL,
+)
+@layer_rule("SimpleRNNCell", call="sequence states training=None", **_CELL)
+def cell(c: LayerCall) -> Result:
+    x = c.input(c.parameters[0])
+    batch, features = c.exactly(x, 2, "the input", "a cell takes one step, [batch, features]")
+    states = _step(c, c.layer, "", batch, features, "states")
+    if len(states) == 1 and isinstance(c["states"], Unknown):
+        return states[0], Unknown()
+    return states[0], states[0] if isinstance(c["states"], Tensor) else [*states]
+
+
+@layer_rule("SimpleRNN", keywords="zero_output_for_mask", **_BUILT_IN)
+@layer_rule("LSTM", keywords=_GATED_KEYWORDS, **_BUILT_IN)
+@layer_rule("GRU", keywords=_GATED_KEYWORDS, reset_after=flag, **_BUILT_IN)
+@layer_rule("RNN", cell=wrapped, **_RUNNER)
+def recurrent(c: LayerCall) -> Result:
+    x = c.input("sequences")
+    cell = c.wrapped("cell") if "cell" in c.config else c.layer
+    if "cell" in c.config and not cell.title.endswith("Cell"):
+        c.fail(f"{cell.title} is not a cell")
+    batch, steps, features = c.exactly(x, 3, "the input", "it takes [batch, steps, features]")
+    if c.config["stateful"] is True:
+        first = Size.of(c.config.setdefault("batch", batch)).loosened()
+        c.equal(first, batch, "the batch sizes of its state and of the input,")
+    states = _step(c, cell, "cell.", batch, features, "initial_state")
+    if isinstance(mask := c["mask"], Tensor) and mask.rank == 2:
+        c.check_mask("mask", (batch, steps))
+    output = states[0]
+    if c.setting("return_sequences"):
+        output = output.with_shape([batch, steps, output.shape[-1]])
+    return (output, *states) if c.setting("return_state") else output
+
+
+def _direction(c: Call, name: str) -> object:
+    """Read one direction of Bidirectional. Keras makes it a new copy of `layer` unless given."""
+    if c.given(name):
+        return wrapped(c, name)
+    layer = wrapped(c, "layer") if "layer" in c.arguments else Unknown()
+    return replace(layer, weights={}) if isinstance(layer, Layer) else layer
+
+
+@layer_rule(
+    "Bidirectional",
+    call=_SEQUENCE_CALL,
+    forward_layer=_direction,
+    backward_layer=_direction,
+    merge_mode=one_of("concat", "sum", "mul", "ave", None),
+)
+def bidirectional(c: LayerCall) -> Result:
+    x, states = c.input("sequences"), c["initial_state"]
+    halves = [states, states]
+    if isinstance(states, list | tuple):
+        halves = [states[: len(states) // 2], states[len(states) // 2 :]]
+    elif isinstance(states, Tensor):
+        c.fail("`initial_state` must list the forward states, then the backward ones")
+    outputs, finals = [], list[Result]()
+    for key, half in zip(("forward_layer", "backward_layer"), halves, strict=True):
+        if "return_state" not in c.wrapped(key).config:
+            c.fail(f"{c.wrapped(key).title} is not a recurrent layer")
+        result = c.nested(key, x, initial_state=half, mask=c["mask"])
+        output, *final = result if isinstance(result, tuple) else (result,)
+        assert isinstance(output, Tensor)
+        outputs.append(output.with_dtype(c.compute_dtype))
+        finals += final
+    merged = _merged(c, *outputs)
+    return (*merged, *finals) if finals or len(merged) > 1 else merged[0]
+
+
+def _merged(c: LayerCall, forward: Tensor, backward: Tensor) -> list[Tensor]:
+    if (mode := c.setting("merge_mode")) is None:
+        return [forward, backward]
+    if mode != "concat":
+        return [forward.with_shape(c.same_shape(forward.shape, backward.shape))]
+    (leading, (width,)), (other, (more,)) = c.last(forward, 1), c.last(backward, 1)
+    return [forward.with_shape([*c.same_shape(leading, other), width + more])]
+
+
+@layer_rule("TimeDistributed", call="inputs training=None mask=None", layer=wrapped)
+def time_distributed(c: LayerCall) -> Tensor:
+    x = c.input(allow=None)
+    c.first(x, 3, "the input")
+    (batch, steps), rest = c.first(x, 2)
+    step = c.nested("layer", x.with_shape([batch, *rest]))
+    if not isinstance(step, Tensor):
+        raise Lost(f"{c.name} has no rule for a layer with several results")
+    return step.with_shape([batch, steps, *c.first(step, 1)[1]])

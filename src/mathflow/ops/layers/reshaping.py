@@ -1,0 +1,98 @@
+"""Layers that rearrange, grow or trim their input."""
+
+from mathflow.ops.layers import settings
+from mathflow.ops.layers.call import LayerCall
+from mathflow.ops.layers.layer import layer_rule
+from mathflow.ops.layers.settings import count, data_format, integers, margins, per_axis
+from mathflow.ops.rules.reshaping import reshaped
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.tensor import Tensor, count_of
+
+
+@layer_rule("Flatten")
+def flatten(c: LayerCall) -> Tensor:
+    x = c.input(allow=None)
+    (batch,), rest = c.first(x, 1, "the input")
+    return x.with_shape([batch, *rest] if x.rank == 2 else [batch, count_of(rest)])
+
+
+@layer_rule("Reshape", target_shape=settings.shape)
+def reshape(c: LayerCall) -> Tensor:
+    x, target = c.input(allow=None), c.setting("target_shape")
+    (batch,), rest = c.first(x, 1, "the input")
+    if None in target:
+        c.fail("`target_shape` holds None", fix="leave the batch out, and write -1 for a free size")
+    return x.with_shape([batch, *reshaped(c, rest, target)])
+
+
+@layer_rule("Permute", dims=integers)
+def permute(c: LayerCall) -> Tensor:
+    x, order = c.input(allow=None), c.setting("dims")
+    if sorted(order) != list(range(1, len(order) + 1)):
+        c.fail(f"`dims` must order the axes from 1 to {len(order)}, not {list(order)}")
+    sizes = c.exactly(x, len(order) + 1, "the input")
+    return x.with_shape(sizes[axis] for axis in (0, *order))
+
+
+@layer_rule("RepeatVector", n=count)
+def repeat_vector(c: LayerCall) -> Tensor:
+    x = c.input(allow=None)
+    batch, features = c.exactly(x, 2, "the input")
+    return x.with_shape([batch, c.setting("n"), features])
+
+
+@layer_rule("UpSampling1D", size=per_axis)
+@layer_rule("UpSampling2D UpSampling3D", size=per_axis, data_format=data_format)
+def up_sampling(c: LayerCall) -> Tensor:
+    x = c.input()
+    batch, space, channels = c.image(x)
+    grown = (size * factor for size, factor in zip(space, c.setting("size"), strict=True))
+    return x.with_shape(c.as_image(batch, grown, channels))
+
+
+@layer_rule("ZeroPadding1D ZeroPadding2D ZeroPadding3D", padding=margins, data_format=data_format)
+def zero_padding(c: LayerCall) -> Tensor:
+    x = c.input()
+    batch, space, channels = c.image(x)
+    padded = (size + sum(pair) for size, pair in zip(space, c.setting("padding"), strict=True))
+    return x.with_shape(c.as_image(batch, padded, channels))
+
+
+@layer_rule("Cropping1D", cropping=margins)
+@layer_rule("Cropping2D Cropping3D", cropping=margins, data_format=data_format)
+def cropping(c: LayerCall) -> Tensor:
+    x = c.input(allow=None)
+    batch, space, channels = c.image(x)
+    left = []
+    for size, (before, after) in zip(space, c.setting("cropping"), strict=True):
+        left.append(size - before - after)
+        problem = f"cropping {before} and {after} from an axis of size {size} leaves nothing"
+        c.require(at_least(left[-1], 1), problem, size)
+    return x.with_shape(c.as_image(batch, left, channels))
+
+
+@layer_rule(
+    "Resizing CenterCrop",
+    call="data training=None",
+    height=count,
+    width=count,
+    data_format=data_format,
+)
+def resizing(c: LayerCall) -> Tensor:
+    x, size = images(c), (c.setting("height"), c.setting("width"))
+    if c.layer.title == "Resizing":
+        # Unlike the other image layers, it leaves integers as they are.
+        x = c.input("data", ("float", "int"))
+    batch, (first, _, last) = c.last(x, 3)
+    return x.with_shape([*batch, first, *size] if c.channels_first else [*batch, *size, last])
+
+
+@layer_rule(
+    "RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear", call="data training=None"
+)
+def images(c: LayerCall) -> Tensor:
+    x = c.data("data")
+    c.last(x, 3, "an image")
+    if x.rank is not None and x.rank > 4:
+        c.fail("it takes an image or a batch of images, of rank 3 or 4")
+    return x

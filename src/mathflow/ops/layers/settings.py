@@ -1,0 +1,157 @@
+"""Readers of constructor arguments. Each checks one argument and returns its normal form.
+
+A size that is not known becomes a symbol, which then stays the same from call to call. Any other
+setting that is not known becomes `Unknown`, and loses the type only of a result that needs it.
+"""
+
+import difflib
+import re
+
+from mathflow.ops import catalogue
+from mathflow.ops.call import Call
+from mathflow.ops.checks import Checks
+from mathflow.ops.layers.layer import Layer, Reader
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Lost, Scalar, Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, Shape, Tensor
+
+ACTIVATIONS = "tf.keras.activations"
+# The activations that work along the last axis. The others keep any shape.
+ALONG_AXIS = ("softmax", "log_softmax", "sparsemax", "glu")
+
+
+def spatial_rank(c: Checks) -> int:
+    """Return the 2 of "Conv2D"."""
+    return int(re.findall(r"(\d)D", c.name)[0])
+
+
+def _hidden(value: object) -> bool:
+    return isinstance(value, Unknown | Scalar | Tensor | Repeated)
+
+
+def _known_or_not(read: Reader) -> Reader:
+    def reader(c: Call, name: str) -> object:
+        try:
+            return read(c, name)
+        except Lost:
+            return Unknown()
+
+    return reader
+
+
+def optional(read: Reader) -> Reader:
+    return lambda c, name: read(c, name) if c.given(name) else None
+
+
+def one_of(*options: str | None) -> Reader:
+    return _known_or_not(lambda c, name: c.choice(name, *options))
+
+
+flag = _known_or_not(Call.flag)
+integer = _known_or_not(Call.integer)
+integers = _known_or_not(lambda c, name: tuple(c.integers(name)))
+
+
+def text(c: Call, name: str) -> object:
+    value = c[name]
+    if not isinstance(value, str) and not _hidden(value):
+        c.fail(f"`{name}` must be a string, not {value}")
+    return value if isinstance(value, str) else Unknown()
+
+
+def _size(c: Call, name: str, value: object, least: int) -> Size:
+    size = Call(c.name, {name: value}, c.solver).size(name, signed=True)
+    if isinstance(value, Unknown):
+        size = Size.fresh()
+    c.at_least(size, least, f"`{name}`")
+    return size
+
+
+def count(c: Call, name: str) -> Size:
+    return _size(c, name, c[name], 1)
+
+
+def _sizes(c: Call, name: str, value: object, length: int, least: int) -> tuple[Size, ...]:
+    items = value if isinstance(value, list | tuple) else [value] * length
+    if isinstance(value, Repeated) or any(isinstance(item, Batch) for item in items):
+        items = [Unknown()] * length
+    if len(items) != length:
+        c.fail(f"`{name}` must be an int or {length} of them, not {len(items)}")
+    return tuple(_size(c, name, item, least) for item in items)
+
+
+def per_axis(c: Call, name: str) -> tuple[Size, ...]:
+    return _sizes(c, name, c[name], spatial_rank(c), 1)
+
+
+def amounts(c: Call, name: str) -> tuple[Size, ...]:
+    return _sizes(c, name, c[name], spatial_rank(c), 0)
+
+
+def margins(c: Call, name: str) -> tuple[tuple[Size, ...], ...]:
+    """Read an amount before and an amount after each spatial axis."""
+    rank, value = spatial_rank(c), c[name]
+    pairs = value if rank > 1 and isinstance(value, list | tuple) else [value] * rank
+    if len(pairs) != rank:
+        c.fail(f"`{name}` must have an entry for each of {rank} axes, not {len(pairs)}")
+    return tuple(_sizes(c, name, pair, 2, 0) for pair in pairs)
+
+
+def shape(c: Call, name: str) -> object:
+    """Read an int or a list of them, which may hold None and -1."""
+    value = c[name]
+    items = value if isinstance(value, list | tuple) else [value]
+    if isinstance(value, Unknown | Tensor | Repeated) or any(isinstance(i, Batch) for i in items):
+        return Unknown()
+    return tuple(None if item is None else _size(c, name, item, -1) for item in items)
+
+
+def extent(c: Call, name: str) -> Shape:
+    """Read the shape of a number or an array. One that is not known is taken for a number."""
+    try:
+        return c.tensor(name).shape
+    except Lost:
+        return ()
+
+
+def padding(c: Call, name: str) -> object:
+    causal = ["causal"] * c.name.endswith(".Conv1D")
+    return _lowered(c, name, "valid", "same", *causal)
+
+
+def data_format(c: Call, name: str) -> object:
+    formats = "channels_last", "channels_first"
+    return _lowered(c, name, *formats) if c.given(name) else formats[0]
+
+
+def _lowered(c: Call, name: str, *options: str) -> object:
+    if isinstance(c[name], str) and c[name].lower() in options:
+        return c[name].lower()
+    return one_of(*options)(c, name)
+
+
+def any_activation(c: Call, name: str) -> object:
+    """Read the name of an activation. A function arrives as `Unknown`."""
+    value = c[name] or "linear"
+    if not isinstance(value, str):
+        return Unknown()
+    known = catalogue.members(ACTIVATIONS) - {"get", "serialize", "deserialize"}
+    if value not in known:
+        close = difflib.get_close_matches(value.lower(), sorted(known), n=1)
+        fix = f"did you mean {close[0]!r}?" if close else None
+        c.fail(f"Keras has no activation named {value!r}", fix=fix)
+    return catalogue.canonical(f"{ACTIVATIONS}.{value}").rpartition(".")[2]
+
+
+def activation(c: Call, name: str) -> object:
+    """Read the activation of a layer whose results are floats, which most leave as they are."""
+    function = any_activation(c, name)
+    return function if function in ALONG_AXIS else None
+
+
+def wrapped(c: Call, name: str) -> object:
+    value = c[name]
+    if isinstance(value, str | int | float | None):
+        c.fail(f"`{name}` must be a layer, not {value!r}")
+    return value if isinstance(value, Layer) else Unknown()

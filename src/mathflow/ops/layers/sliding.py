@@ -1,0 +1,176 @@
+"""Convolution and pooling layers."""
+
+from typing import Any
+
+from mathflow.ops.keras_dtypes import float_for
+from mathflow.ops.layers.call import LayerCall
+from mathflow.ops.layers.layer import layer_rule
+from mathflow.ops.layers.settings import (
+    activation,
+    amounts,
+    count,
+    data_format,
+    flag,
+    optional,
+    padding,
+    per_axis,
+)
+from mathflow.ops.layouts import strided_or_dilated
+from mathflow.ops.values import Unknown
+from mathflow.ops.windows import window_output, window_span
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.size import Size, maximum
+from mathflow.shapes.tensor import Tensor
+
+_FLOAT = ("float",)
+_CONVOLUTION: dict[str, Any] = {
+    "kernel_size": per_axis,
+    "strides": per_axis,
+    "dilation_rate": per_axis,
+    "padding": padding,
+    "data_format": data_format,
+    "use_bias": flag,
+    "activation": activation,
+}
+
+
+@layer_rule(
+    "Conv1D Conv2D Conv3D",
+    weights="kernel bias",
+    keywords="lora_rank lora_alpha",
+    filters=count,
+    groups=count,
+    **_CONVOLUTION,
+)
+def convolution(c: LayerCall) -> Tensor:
+    x, filters, groups = c.input(allow=_FLOAT), c.setting("filters"), c.setting("groups")
+    batch, space, channels = c.image(x)
+    strided_or_dilated(c, c.setting("strides"), c.setting("dilation_rate"))
+    c.divide(filters, groups, "the number of filters")
+    c.fit("kernel", -2, channels, "channels", times=groups)
+    depth = channels if groups == 1 else c.divide(channels, groups, "the number of channels")
+    c.weight("kernel", *c.setting("kernel_size"), depth, filters)
+    return _finished(c, x, batch, _convolved(c, space), filters)
+
+
+@layer_rule(
+    "DepthwiseConv1D DepthwiseConv2D", weights="kernel bias", depth_multiplier=count, **_CONVOLUTION
+)
+def depthwise_convolution(c: LayerCall) -> Tensor:
+    x = c.input(allow=_FLOAT)
+    batch, space, channels = c.image(x)
+    depth = _depthwise(c, "kernel", channels)
+    return _finished(c, x, batch, _convolved(c, space), depth)
+
+
+@layer_rule(
+    "SeparableConv1D SeparableConv2D",
+    weights="depthwise_kernel pointwise_kernel bias",
+    filters=count,
+    depth_multiplier=count,
+    **_CONVOLUTION,
+)
+def separable_convolution(c: LayerCall) -> Tensor:
+    x, filters = c.input(allow=_FLOAT), c.setting("filters")
+    batch, space, channels = c.image(x)
+    depth = _depthwise(c, "depthwise_kernel", channels)
+    c.weight("pointwise_kernel", *[1] * len(space), depth, filters)
+    return _finished(c, x, batch, _convolved(c, space), filters)
+
+
+def _depthwise(c: LayerCall, kernel: str, channels: Size) -> Size:
+    multiplier: Size = c.setting("depth_multiplier")
+    c.fit(kernel, -2, channels, "channels")
+    c.weight(kernel, *c.setting("kernel_size"), channels, multiplier)
+    return _scaled(channels, channels * multiplier)
+
+
+@layer_rule(
+    "Conv1DTranspose Conv2DTranspose Conv3DTranspose",
+    weights="kernel bias",
+    filters=count,
+    output_padding=optional(amounts),
+    **_CONVOLUTION,
+)
+def transposed_convolution(c: LayerCall) -> Tensor:
+    x, filters = c.input(allow=_FLOAT), c.setting("filters")
+    batch, space, channels = c.image(x)
+    windows, strides, dilations = map(c.setting, ("kernel_size", "strides", "dilation_rate"))
+    strided_or_dilated(c, strides, dilations)
+    c.fit("kernel", -1, channels, "channels")
+    c.weight("kernel", *windows, filters, channels)
+    spans = map(window_span, windows, dilations)
+    extras = c.setting("output_padding") or [None] * len(space)
+    axes = zip(space, spans, strides, extras, strict=True)
+    return _finished(c, x, batch, [_scaled(axis[0], _spread(c, *axis)) for axis in axes], filters)
+
+
+def _spread(c: LayerCall, size: Size, span: Size, stride: Size, extra: Size | None) -> Size:
+    """Return the size that a convolution would bring down to `size`."""
+    if isinstance(c.config["padding"], Unknown):
+        return Size.fresh()
+    same = c.setting("padding") == "same"
+    if extra is None:
+        return size * stride if same else (size - 1) * stride + maximum(span, stride)
+    c.require(
+        at_least(stride, extra + 1), f"`output_padding` {extra} must be below stride {stride}"
+    )
+    if same:
+        # Keras would ask TensorFlow for a size that it refuses.
+        c.require(at_least(span % 2 + extra, 1), "an even window needs an `output_padding` above 0")
+    return (size - 1) * stride + (span % 2 if same else span) + extra
+
+
+def _convolved(c: LayerCall, space: list[Size]) -> list[Size]:
+    return _slid(c, space, *map(c.setting, ("kernel_size", "strides", "dilation_rate")))
+
+
+def _slid(c: LayerCall, space: list[Size], *settings: tuple[Size | int, ...]) -> list[Size]:
+    """Slide a window along each axis, given the windows, the strides and the dilations."""
+    if isinstance(c.config["padding"], Unknown):
+        return [Size.fresh() for _ in space]
+    # Causal padding adds as much as SAME does, only all of it in front.
+    mode = "VALID" if c.setting("padding") == "valid" else "SAME"
+    return [
+        _scaled(size, window_output(c, size, window, stride, dilation, mode))
+        for size, window, stride, dilation in zip(space, *settings, strict=True)
+    ]
+
+
+def _scaled(size: Size, output: Size) -> Size:
+    """Hand on an axis that the settings leave as it is, without making it flexible."""
+    return size if output == size else output
+
+
+def _finished(c: LayerCall, x: Tensor, batch: Size, space: list[Size], channels: Size) -> Tensor:
+    c.weight("bias", channels, when="use_bias")
+    return c.activated(Tensor(c.promoted(x), c.as_image(batch, space, channels)))
+
+
+@layer_rule(
+    "MaxPool1D MaxPool2D MaxPool3D AveragePooling1D AveragePooling2D AveragePooling3D",
+    pool_size=per_axis,
+    strides=lambda c, name: per_axis(c, name if c.given(name) else "pool_size"),
+    padding=padding,
+    data_format=data_format,
+)
+def pooling(c: LayerCall) -> Tensor:
+    integers = "Max" in c.name and "3D" not in c.name
+    x = c.input(allow=("float", "int") if integers else _FLOAT)
+    batch, space, channels = c.image(x)
+    pooled = _slid(c, space, c.setting("pool_size"), c.setting("strides"), (1,) * len(space))
+    return x.with_shape(c.as_image(batch, pooled, channels))
+
+
+@layer_rule(
+    "GlobalMaxPool1D GlobalMaxPool2D GlobalMaxPool3D"
+    " GlobalAveragePooling1D GlobalAveragePooling2D GlobalAveragePooling3D",
+    data_format=data_format,
+    keepdims=flag,
+)
+def global_pooling(c: LayerCall) -> Tensor:
+    x = c.input()
+    batch, space, channels = c.image(x)
+    kept = [Size.of(1)] * len(space) if c.setting("keepdims") else []
+    dtype = x.dtype if "Max" in c.name else float_for(x.dtype)
+    return Tensor(dtype, c.as_image(batch, kept, channels))

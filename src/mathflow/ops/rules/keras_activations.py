@@ -1,0 +1,69 @@
+"""The activation functions of Keras. Unlike TensorFlow's, many of them turn integers to floats."""
+
+from mathflow.ops.call import Call
+from mathflow.ops.keras_dtypes import float_for
+from mathflow.ops.registry import rule
+from mathflow.ops.suspicious import unit_axis
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+_NUMERIC = ("float", "int", "bool")
+
+
+def _activations(names: str) -> list[str]:
+    return [f"tf.keras.activations.{name}" for name in names.split()]
+
+
+@rule(*_activations("linear"))
+def linear(c: Call) -> Tensor:
+    x = c.tensor("x")
+    return x.with_dtype(x.dtype)
+
+
+def _pointwise(names: str, *allow: str) -> None:
+    @rule(*_activations(names))
+    def pointwise(c: Call) -> Tensor:
+        x = c.tensor("x", allow)
+        return x.with_dtype(float_for(x.dtype))
+
+
+_pointwise("celu elu gelu hard_tanh log_sigmoid mish softplus", "float")
+_pointwise("silu tanh_shrink", "float", "complex")
+_pointwise("hard_sigmoid hard_silu leaky_relu selu softsign", *_NUMERIC)
+_pointwise("soft_shrink sparse_plus sparse_sigmoid", *_NUMERIC)
+_pointwise("exponential hard_shrink sigmoid squareplus tanh", *_NUMERIC, "complex")
+
+
+@rule(*_activations("relu6 threshold"))
+def clipped(c: Call) -> Tensor:
+    x = c.tensor("x", ("float", "int"))
+    return x.with_dtype(x.dtype)
+
+
+@rule(*_activations("relu"))
+def relu(c: Call) -> Tensor:
+    if c["negative_slope"] == 0:
+        return clipped(c)
+    x = c.tensor("x", _NUMERIC)
+    leaky = (
+        isinstance(c["negative_slope"], float) and c["threshold"] == 0 and not c.given("max_value")
+    )
+    # Past the plain and the leaky kind, the dtype that integers get depends on the values.
+    return x.with_dtype(float_for(x.dtype) if leaky or x.dtype.kind == "float" else dtypes.ANY)
+
+
+@rule(*_activations("softmax log_softmax sparsemax"))
+def softmax(c: Call) -> Tensor:
+    function = c.name.rpartition(".")[2]
+    x = c.tensor("x", ["float"] if function == "sparsemax" else _NUMERIC)
+    if isinstance(axis := c["axis"], int):
+        unit_axis(c, c.around(x, axis)[1], function)
+    return x.with_dtype(float_for(x.dtype))
+
+
+@rule(*_activations("glu"))
+def gated(c: Call) -> Tensor:
+    x = c.tensor("x", ("float", "complex"))
+    before, size, after = c.around(x, c.integer("axis"))
+    return x.with_shape([*before, c.divide(size, Size.of(2), "the size to halve"), *after])

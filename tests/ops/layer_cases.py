@@ -1,0 +1,337 @@
+"""Valid and nearly valid uses of each Keras layer.
+
+A case takes Hypothesis's `draw` and the title of a class. It returns the arguments of the
+constructor and those of one call, in which `New(title, ...)` stands for a wrapped layer.
+"""
+
+import re
+
+from mathflow.ops import layers
+from tests.ops.oracle import T, call, nearly, pick, shape
+
+CASES = {}
+
+
+class New:
+    def __init__(self, title, *args, **kwargs):
+        self.title, self.arguments = title, call(*args, **kwargs)
+
+    def __repr__(self):
+        return f"{self.title}(*{self.arguments.args}, **{self.arguments.kwargs})"
+
+
+def case(pattern):
+    """Register a case for each class whose title matches."""
+
+    def register(function):
+        for name in layers.all_rules():
+            if re.fullmatch(pattern, name.removeprefix("tf.keras.").removeprefix("layers.")):
+                CASES[name] = function
+        return function
+
+    return register
+
+
+def some(draw, **options):
+    """Draw a value for some of the keywords."""
+    given = (name for name in options if pick(draw, False, False, True))
+    return {name: pick(draw, *options[name]) for name in given}
+
+
+def policy(draw):
+    return nearly(draw, {}, {"dtype": "float64"}, {"dtype": "mixed_float16"}, {"sise": 2})
+
+
+def tensor(draw, *sizes):
+    return T(nearly(draw, "float32", "float64", "float16", "int32", "uint8"), *sizes)
+
+
+def close_to(draw, *sizes):
+    return tensor(draw, *nearly(draw, list(sizes)))
+
+
+def anything(draw, least_rank=2, most_rank=4):
+    return tensor(draw, *shape(draw, least_rank, most_rank, least=2))
+
+
+def image(draw, title, options):
+    rank = int(re.search(r"(\d)D", title)[1])
+    space, channels = shape(draw, rank, rank, 3, 7), pick(draw, 2, 4, 3)
+    first = options.get("data_format") == "channels_first"
+    return close_to(draw, 2, *([channels, *space] if first else [*space, channels]))
+
+
+def steps(draw, title, *options):
+    """Draw an int, or one for each spatial axis."""
+    rank = int(re.search(r"(\d)D", title)[1])
+    each = tuple(pick(draw, *options) for _ in range(nearly(draw, rank, rank, rank, rank + 1)))
+    return pick(draw, each[0], each)
+
+
+def layout(draw):
+    return nearly(draw, {}, {"data_format": "channels_first"})
+
+
+@case("Dense")
+def dense(draw, title):
+    options = some(draw, use_bias=[False], activation=["relu", "softmax", "glu", "Relu"])
+    return call(nearly(draw, 4, 3, 0, 2.0), **options, **policy(draw)), call(close_to(draw, 2, 3))
+
+
+@case("EinsumDense")
+def einsum_dense(draw, title):
+    equation, output_shape, sizes = pick(
+        draw,
+        ("ab,bc->ac", 4, [2, 3]),
+        ("abc,cde->abde", (None, 2, 4), [2, 5, 3]),
+        ("abc,cd->abd", (5, 4), [2, 5, 3]),
+        ("abcd,cde->abe", (None, 4), [2, 5, 3, 2]),
+        ("...b,bc->...c", 4, [2, 5, 3]),
+        ("ab...,bc->ac...", 4, [2, 3, 5]),
+        ("abc,cd->abd", 4, [2, 5, 3]),
+    )
+    options = some(draw, bias_axes=["c", "d", "de", "e"])
+    return call(equation, output_shape, **options, **policy(draw)), call(close_to(draw, *sizes))
+
+
+@case("Embedding")
+def embedding(draw, title):
+    ids = T(pick(draw, "int32", "int64", "float32"), *shape(draw))
+    return call(5, nearly(draw, 3, 0), **some(draw, mask_zero=[True]), **policy(draw)), call(ids)
+
+
+@case(r"(Depthwise|Separable)?Conv\dD(Transpose)?")
+def convolution(draw, title):
+    options = some(draw, padding=["same", "causal"], use_bias=[False], activation=["relu"])
+    options |= layout(draw) | pick(draw, {}, {"strides": steps(draw, title, 2, 3)})
+    if title.endswith("Transpose"):
+        options |= some(draw, output_padding=[1, 0, 2])
+        # On the CPU, TensorFlow has no kernel for these.
+        options.pop("data_format", None)
+    elif title.startswith("Conv"):
+        options |= some(draw, groups=[2], dilation_rate=[2])
+    else:
+        options |= some(draw, depth_multiplier=[2], dilation_rate=[2])
+        # TensorFlow's depthwise kernels take one stride for all the axes.
+        options |= {"strides": 2} if "strides" in options else {}
+    filters = [] if title.startswith("Depthwise") else [pick(draw, 4, 3)]
+    return call(*filters, steps(draw, title, 2, 3, 1), **options), call(image(draw, title, options))
+
+
+@case(r"(MaxPool|AveragePooling)\dD")
+def pooling(draw, title):
+    options = some(draw, padding=["same"], strides=[steps(draw, title, 1, 2, 3)]) | layout(draw)
+    return call(steps(draw, title, 2, 3, 4), **options), call(image(draw, title, options))
+
+
+@case(r"Global\w+")
+def global_pooling(draw, title):
+    options = some(draw, keepdims=[True]) | layout(draw) | policy(draw)
+    return call(**options), call(image(draw, title, options))
+
+
+@case(r"(UpSampling|ZeroPadding|Cropping)\dD")
+def borders(draw, title):
+    options = layout(draw)
+    amount = steps(draw, title, 1, 2)
+    if not title.startswith("Up"):
+        pairs = {"1": (0, 2), "2": ((0, 2), (1, 0)), "3": ((0, 2), (1, 0), (1, 1))}
+        amount = pick(draw, 1, 2, pairs[title[-2]], (1, 0))
+    elif title.endswith("1D"):
+        amount = pick(draw, 2, 3, 0)
+    return call(amount, **options), call(image(draw, title, options))
+
+
+@case(r"SpatialDropout\dD")
+def spatial_dropout(draw, title):
+    return call(0.5), call(image(draw, title, {}))
+
+
+@case("Dropout|AlphaDropout|GaussianDropout|GaussianNoise")
+def noise(draw, title):
+    x = T(pick(draw, "float32", "float64"), *shape(draw))
+    calls = [call(x, training=True), call(x, training=False), call(x, True)]
+    return call(*nearly(draw, [0.5], []), **policy(draw)), pick(draw, *calls)
+
+
+@case("Flatten|Identity|Masking|ActivityRegularization|ReLU|LeakyReLU|ELU")
+def without_settings(draw, title):
+    return call(**policy(draw)), call(anything(draw, 1))
+
+
+@case("Activation")
+def activation(draw, title):
+    return call(pick(draw, "relu", "swish", "tanh", "softmax", "glu", None)), call(anything(draw))
+
+
+@case("PReLU")
+def learnt_rectifier(draw, title):
+    return call(**some(draw, shared_axes=[[1], [1, 2], 1])), call(anything(draw))
+
+
+@case("Softmax")
+def softmax(draw, title):
+    x = anything(draw)
+    mask = T("bool", *nearly(draw, list(x.shape)))
+    return call(**some(draw, axis=[1, (1, 2), 3])), call(x, **some(draw, mask=[mask]))
+
+
+@case("Reshape")
+def reshape(draw, title):
+    target = pick(draw, (12,), (-1, 2), (2, 2, 3), (-1,), (5, -1), (2, 3, 4), (-1, -1), (None, 4))
+    return call(target), call(close_to(draw, 2, 3, 4))
+
+
+@case("Permute")
+def permute(draw, title):
+    return call(pick(draw, (2, 1), (1, 2), (3, 1, 2), (1, 0))), call(close_to(draw, 2, 3, 4))
+
+
+@case("RepeatVector")
+def repeat_vector(draw, title):
+    return call(nearly(draw, 4, 0)), call(close_to(draw, 2, 3))
+
+
+@case("Resizing|CenterCrop")
+def resizing(draw, title):
+    return call(3, pick(draw, 2, 7), **layout(draw)), call(close_to(draw, 2, 4, 5, 3))
+
+
+@case(r"Random\w+")
+def augmentation(draw, title):
+    factors = {"RandomFlip": [], "RandomTranslation": [0.1, 0.1]}.get(title, [0.1])
+    return call(*factors), call(close_to(draw, 2, 4, 5, 3), training=pick(draw, True, False))
+
+
+@case("Rescaling")
+def rescaling(draw, title):
+    return call(pick(draw, 0.5, [0.5, 1.0, 2.0]), **policy(draw)), call(close_to(draw, 2, 3))
+
+
+@case(r"\w*Normalization")
+def normalization(draw, title):
+    several = [(1, 2), (-1, 1)] * (title[:5] not in ("Batch", "Group"))
+    options = some(draw, axis=[1, -2, 3, *several]) | policy(draw)
+    if title[:5] in ("Batch", "Layer", "Group"):
+        options |= some(draw, center=[False])
+    if title == "GroupNormalization":
+        options["groups"] = pick(draw, 2, -1, 1, 32)
+    if title == "Normalization":
+        options |= pick(draw, {}, *({"mean": v, "variance": v} for v in (1.0, [1.0, 2.0])))
+    if title == "RMSNormalization":
+        # Keras lines its scale up with the last axes, whichever axes it was made for.
+        options["axis"] = pick(draw, -1, (-2, -1), 4)
+    return call(**options), call(anything(draw, 3))
+
+
+@case("Add|Subtract|Multiply|Average|Maximum|Minimum")
+def merge(draw, title):
+    other = pick(draw, [2, 3, 4], [2, 1, 4], [2, 4], [2, 3], [3, 4])
+    inputs = [tensor(draw, 2, 3, 4), T("float32", *nearly(draw, other))]
+    return call(**policy(draw)), call(nearly(draw, inputs, inputs[0], inputs * 2, inputs[:1] * 2))
+
+
+@case("Concatenate")
+def concatenate(draw, title):
+    inputs = [tensor(draw, 2, 3, 4), T("float32", *pick(draw, [2, 3, 5], [2, 5, 4], [2, 4]))]
+    return call(**some(draw, axis=[1, -2, 3])), call(nearly(draw, inputs, inputs[0], inputs * 2))
+
+
+@case("Dot")
+def dot(draw, title):
+    a, b = (pick(draw, [2, 3], [2, 4, 3], [2, 3, 4], [2, 5, 4, 3]) for _ in range(2))
+    axes = pick(draw, -1, 1, (2, 1), (1, 2), 0)
+    inputs = [tensor(draw, *a), T("float32", *nearly(draw, b))]
+    return call(axes, **some(draw, normalize=[True])), call(inputs)
+
+
+@case("Attention|AdditiveAttention")
+def attention(draw, title):
+    sizes = pick(draw, [[2, 3, 4], [2, 5, 4]], [[2, 3, 4], [2, 5, 6], [2, 5, 4]])
+    inputs = [T("float32", *nearly(draw, each)) for each in sizes]
+    options = some(draw, return_attention_scores=[True], use_causal_mask=[True])
+    return call(**some(draw, use_scale=[True, False])), call(inputs, **options)
+
+
+@case("MultiHeadAttention")
+def multi_head_attention(draw, title):
+    settings = some(draw, value_dim=[3], output_shape=[7, (2, 3)], use_bias=[False], dropout=[0.1])
+    options = some(draw, return_attention_scores=[True])
+    if pick(draw, False, False, False, True):
+        settings |= some(draw, attention_axes=[(1, 2), 1, 2, -2])
+        return call(2, 4, **settings), call(
+            tensor(draw, 2, 3, 4, 6), T("float32", 2, 3, 4, 5), **options
+        )
+    masks = [[2, 3, 5], [3, 5], [2, 1, 5], [2, 5], [2, 5, 3], [2, 1, 3, 5], [1, 3, 5]]
+    options |= some(
+        draw,
+        key=[close_to(draw, 2, 5, 7)],
+        attention_mask=[T("bool", *mask) for mask in masks],
+        value_mask=[T("bool", 2, 5), T("bool", 2, 3)],
+        use_causal_mask=[True],
+    )
+    inputs = close_to(draw, 2, 3, 6), close_to(draw, 2, 5, 4)
+    return call(2, 4, **settings, **policy(draw)), call(*inputs, **options)
+
+
+def states(draw, title, copies=1):
+    count = nearly(draw, (2 if "LSTM" in title else 1) * copies, 3)
+    return [T("float32", *nearly(draw, [2, 4], [2, 5], [3, 4]))] * count
+
+
+def returning(draw):
+    return some(draw, return_sequences=[True], return_state=[True], stateful=[False, True])
+
+
+def cell_settings(draw, title):
+    return some(draw, use_bias=[False], **({"reset_after": [False]} if "GRU" in title else {}))
+
+
+@case(r"\w+Cell")
+def cell(draw, title):
+    given = states(draw, title)
+    given = pick(draw, given, given[0]) if len(given) == 1 else given
+    x = T("float32", 2, pick(draw, 3, 5))
+    return call(4, **cell_settings(draw, title)), call(x, given)
+
+
+@case("LSTM|GRU|SimpleRNN|RNN")
+def recurrent(draw, title):
+    kind = pick(draw, "LSTM", "GRU", "SimpleRNN") if title == "RNN" else title
+    settings = cell_settings(draw, kind)
+    first = New(f"{kind}Cell", 4, **settings) if title == "RNN" else 4
+    settings = returning(draw) | (settings if title != "RNN" else {})
+    masks = [T("bool", 2, 5), T("bool", 2, 3)]
+    options = some(draw, initial_state=[states(draw, kind)], mask=masks)
+    return call(first, **settings), call(close_to(draw, 2, 5, 3), **options)
+
+
+@case("Bidirectional")
+def bidirectional(draw, title):
+    kind, settings = pick(draw, "LSTM", "GRU"), returning(draw)
+    backward = New(kind, pick(draw, 4, 3), go_backwards=True, **settings)
+    merging = some(draw, merge_mode=["sum", None, "ave", "max"], backward_layer=[backward])
+    options = some(draw, initial_state=[states(draw, kind, 2)])
+    return call(New(kind, 4, **settings), **merging), call(close_to(draw, 2, 5, 3), **options)
+
+
+@case("TimeDistributed")
+def time_distributed(draw, title):
+    inner = pick(draw, New("Dense", 4), New("Flatten"), New("Conv1D", 4, 2), New("LSTM", 4))
+    return call(inner), call(T("float32", *nearly(draw, [2, 3, 4, 5], [2, 3], [2, 3, 5, 4])))
+
+
+@case(r"losses\.\w+")
+def loss(draw, title):
+    guess = pick(draw, [4, 3], [4, 2, 3])
+    truth = guess[:-1] if "Sparse" in title else guess
+    if title == "CTC":
+        truth, guess = [4, 2], [4, 6, 3]
+    elif "Categorical" not in title:
+        truth, guess = pick(draw, (truth, guess), ([4], [4, 1]), ([4, 2], [4, 2, 1]), ([4, 1], [4]))
+    elif "Sparse" in title:
+        truth = pick(draw, truth, [*truth, 1])
+    settings = some(draw, reduction=["none", None, "sum", "auto"], dtype=["float64"])
+    weights = [0.5, *(T("float32", *sizes) for sizes in ([4], [4, 1], [4, 2], [3]))]
+    inputs = close_to(draw, *truth), T(pick(draw, "float32", "float16"), *guess)
+    return call(**settings), call(*inputs, **some(draw, sample_weight=weights))

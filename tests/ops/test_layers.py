@@ -1,0 +1,185 @@
+"""Every layer rule against real Keras. MATHFLOW_EXAMPLES scales the uses drawn for each."""
+
+import os
+from dataclasses import replace
+from functools import reduce
+
+import pytest
+import tensorflow as tf
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from mathflow.ops import layers
+from mathflow.ops.values import Lost, Refusal
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size
+from mathflow.shapes.solver import Solver
+from mathflow.shapes.tensor import Batch, Tensor
+from tests.ops.layer_cases import CASES, New
+from tests.ops.oracle import T, assert_same_type, pick, real_function
+
+EXAMPLES = int(os.environ.get("MATHFLOW_EXAMPLES", "12")) // 2
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def attempt(action, *arguments, errors=Exception):
+    try:
+        return action(*arguments)
+    except errors as error:
+        return error
+
+
+def make_real(name, arguments):
+    def real(value):
+        wrapped = isinstance(value, New)
+        return make_real(f"tf.keras.layers.{value.title}", value.arguments) if wrapped else value
+
+    args, kwargs = arguments.map(real)
+    return real_function(name)(*args, **kwargs)
+
+
+def make_typed(name, arguments):
+    def typed(value):
+        wrapped = isinstance(value, New)
+        return make_typed(f"tf.keras.layers.{value.title}", value.arguments) if wrapped else value
+
+    return layers.construct(name, *arguments.map(typed))
+
+
+def call_real(live, arguments):
+    args, kwargs = arguments.map(lambda value: value.real() if isinstance(value, T) else value)
+    result = live(*args, **kwargs)
+    if any(part.shape.num_elements() == 0 for part in tf.nest.flatten(result)):
+        raise ValueError("the rules refuse a window that does not fit, where Keras may not")
+    return result
+
+
+def call_typed(layer, arguments, solver, shape_of=tuple):
+    def typed(value):
+        if isinstance(value, T):
+            return Tensor.of(dtypes.BY_NAME[value.dtype], shape_of(value.shape))
+        return value
+
+    return layers.apply(layer, *arguments.map(typed), solver)
+
+
+def assert_same_result(applied, real, values, batches):
+    assert tf.nest.is_nested(real) != isinstance(applied.result, Tensor)
+    for part, real_part in zip(*map(tf.nest.flatten, (applied.result, real)), strict=True):
+        assert_same_type(part, real_part, values, batches)
+
+
+def agree_on_numbers(layer, arguments, real):
+    """Return the layer as the call has built it, if the call is valid."""
+    applied = attempt(call_typed, layer, arguments, Solver(), errors=Refusal)
+    refused = isinstance(applied, Refusal)
+    assert refused == isinstance(real, Exception), f"Keras: {real!r}\nrule: {applied!r}"
+    if refused:
+        return None
+    assert_same_result(applied, real, {}, {})
+    return applied.layer
+
+
+def agree_on_names(layer, arguments, real):
+    """Give equal sizes one name, solve, and put the numbers back."""
+    named = {size: Size.fresh(f"n{size}") for size in range(2, 10)}
+    values = {symbol.atom: size for size, symbol in named.items()}
+    solver = Solver()
+    applied = attempt(
+        call_typed,
+        layer,
+        arguments,
+        solver,
+        lambda sizes: [named.get(size, size) for size in sizes],
+        errors=(Refusal, Lost),
+    )
+    if isinstance(applied, Lost) or isinstance(real, Exception):
+        return
+    assert not isinstance(applied, Refusal), applied
+    testable = [r for r in solver.requirements if r.symbols <= values.keys()]
+    assert all(r.condition.holds(values) for r in testable), list(map(str, testable))
+    assert_same_result(applied, real, values, {})
+
+
+def agree_under_ellipsis(layer, arguments, real):
+    """Hide the batch axis, which must raise no alarm."""
+    batch = Batch()
+
+    def shape_of(sizes):
+        return [batch, *sizes[1:]] if sizes[:1] == (2,) else sizes
+
+    applied = attempt(call_typed, layer, arguments, Solver(), shape_of, errors=Lost)
+    if not isinstance(applied, Lost):
+        assert_same_result(applied, real, {}, {batch: [2]})
+
+
+def assert_same_layer(layer, live):
+    assert layers.reflect(layer.name, live) == layer
+    for path, weight in layer.weights.items():
+        variable = reduce(getattr, path.split("."), live)
+        assert (weight.shape, weight.dtype.name) == (tuple(variable.shape), variable.dtype)
+        assert weight.form == "variable"
+        assert all(size.flexible for size in weight.shape)
+    trainable = getattr(live, "trainable_weights", [])
+    assert len(layer.weights) >= len(trainable)
+
+
+def agree(name, construction, first, change):
+    """Compare the constructor and two calls. Return whether Keras accepted the first call."""
+    live = attempt(make_real, name, construction)
+    layer = attempt(make_typed, name, construction, errors=Refusal)
+    if isinstance(live, Exception):
+        # Some settings are only found wrong together with an input.
+        assert isinstance(layer, Refusal) or not agree_on_numbers(layer, first, live)
+        return False
+    real = attempt(call_real, live, first)
+    if isinstance(layer, Refusal):
+        assert isinstance(real, Exception), layer
+        return False
+    agree_on_names(layer, first, real)
+    if (built := agree_on_numbers(layer, first, real)) is None:
+        return False
+    agree_under_ellipsis(layer, first, real)
+    assert_same_layer(built, live)
+    args, kwargs = first.map(lambda v: T(v.dtype, *change(v.shape)) if isinstance(v, T) else v)
+    second = replace(first, args=args, kwargs=kwargs)
+    real = attempt(call_real, live, second)
+    agree_on_names(built, second, real)
+    assert agree_on_numbers(built, second, real) in (None, built)
+    return True
+
+
+def more_rows(sizes):
+    return [size + (axis == 0 and size > 1) for axis, size in enumerate(sizes)]
+
+
+def wider(sizes):
+    return [*sizes[:-1], *(size + 2 * (size > 1) for size in sizes[-1:])]
+
+
+@pytest.mark.parametrize("name", sorted(layers.all_rules()))
+def test_layer_agrees_with_keras(name, record_property):
+    assert name in CASES, f"{name} has a rule but no case in tests/ops/layer_cases.py"
+    accepted = []
+
+    @st.composite
+    def uses(draw):
+        return *CASES[name](draw, name.rpartition(".")[2]), pick(draw, wider, more_rows)
+
+    @settings(
+        max_examples=EXAMPLES,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(uses())
+    def check(use):
+        accepted.append(agree(name, *use))
+
+    check()
+    assert any(accepted), "Keras accepted none of the drawn calls"
+    record_property("differential_calls", len(accepted))
