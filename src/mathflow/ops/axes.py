@@ -8,7 +8,16 @@ from mathflow.shapes.conditions import at_least
 from mathflow.shapes.dtypes import INT32, INT64, DType
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Axis, Shape, Tensor, rank_of, take_first, take_last
+from mathflow.shapes.tensor import (
+    MOST_AXES,
+    Axis,
+    Shape,
+    Tensor,
+    rank_of,
+    rejoined,
+    take_first,
+    take_last,
+)
 
 INDEX_DTYPES = (INT32, INT64)
 NEW_AXIS = Size.of(1).with_origin(Origin("the new axis", deliberate=True))
@@ -47,6 +56,18 @@ def distinct_axes(c: Call, shape: Shape, axes: list[int], name: str) -> list[int
     return resolved
 
 
+def taken_out(c: Call, shape: Shape, axes: list[int]) -> tuple[Shape, tuple[Size, ...]]:
+    """Return the shape without these distinct axes, and their sizes."""
+    if min(axes, default=0) < 0 <= max(axes, default=0):
+        c.ranked(shape)
+    sizes = {}
+    # Each removal leaves in place the axes that are nearer to the end from which it counts.
+    for axis in sorted(axes, key=abs, reverse=True):
+        before, sizes[axis], after = c.around(shape, axis)
+        shape = before + after
+    return rejoined(shape), tuple(sizes[axis] for axis in axes)
+
+
 def check_index(c: Call, index: Size, size: Size, *, wraps: bool = False) -> None:
     """Demand a position on an axis. One that `wraps` may count from the end."""
     problem = f"index {index} is out of range for size {size}"
@@ -73,12 +94,17 @@ def size_pairs(c: Call, name: str, rows: int | None) -> list[tuple[Size, Size]] 
         rows = c.solver.value(height)
     elif not c.solver.equate(height, Size.of(rows)):
         c.fail(f"`{name}` must have {rows} rows, not {height}", fix=fix)
-    if rows is None:
+    if rows is None or rows > MOST_AXES:
         return None
     sizes = c.ranked(matrix.contents or tuple(Size.fresh() for _ in range(2 * rows)))
     for size in sizes:
         c.at_least(size, 0, f"a size in `{name}`")
     return list(zip(sizes[::2], sizes[1::2], strict=True))
+
+
+def check_scalar(c: Call, name: str, dtype: DType) -> None:
+    """Check a value to fill with, which the result does not depend on."""
+    c.exactly(c.tensor(name, dtype=dtype, lenient=True), 0, f"`{name}`")
 
 
 def index_dtype(c: Call, name: str) -> DType:

@@ -9,6 +9,7 @@ from mathflow.shapes.conditions import Condition, at_least
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import (
+    MOST_AXES,
     Axis,
     Batch,
     Shape,
@@ -127,9 +128,10 @@ class Checks:
                 tail.insert(0, a[-1])
                 a, b = a[:-1], b[:-1]
                 continue
-            if all(axis == 1 for axis in b) and isinstance(a[-1], Batch):
-                b = ()
-                break
+            for batch, units in ((a, b), (b, a)):
+                if isinstance(batch[-1], Batch) and all(axis == 1 for axis in units):
+                    # A signature's `...` is taken to cover the ones; a lost shape may be shorter.
+                    return rejoined((*(batch if batch[-1].declared else [Batch()]), *tail))
             (a, (x,)), (b, (y,)) = self.last(a, 1), self.last(b, 1)
             if (size := self.solver.broadcast(x, y)) is None:
                 problem = f"sizes {x} and {y} on axis {-len(tail) - 1 - before} do not broadcast"
@@ -153,6 +155,8 @@ class Checks:
         if len(sizes) > rank or (len(sizes) < rank and len(sizes) == len(shape)):
             needed = f"have rank {rank}" if rank else "be a scalar"
             self.fail(f"{what} must {needed}, but its shape is {spell_shape(shape)}", fix=fix)
+        if rank - len(sizes) > MOST_AXES:
+            raise Lost(f"{self.name} is not followed past {MOST_AXES} unknown sizes")
         at = next((i for i, axis in enumerate(shape) if isinstance(axis, Batch)), 0)
         return (*sizes[:at], *(Size.fresh() for _ in range(rank - len(sizes))), *sizes[at:])
 
@@ -179,7 +183,8 @@ class Checks:
             return front[0][:-1], front[0][-1], front[1]
         if axis < 0 and (back := take_last(shape, -axis)):
             return back[0], back[1][0], back[1][1:]
-        return self.fail(f"axis {axis} is out of range for rank {len(shape)}")
+        extent = spell_shape(shape) if rank_of(shape) is None else f"rank {len(shape)}"
+        return self.fail(f"axis {axis} is out of range for {extent}")
 
 
 def _shape(tensor: Tensor | Shape) -> Shape:

@@ -20,5 +20,5 @@ def right_side(c: Call, rhs: Tensor, rows: Size) -> tuple[Shape, Size]:
     """Read the right-hand side of `rows` equations: its batch axes and its number of columns."""
     batch, (height, columns) = c.last(rhs, 2, "`rhs`", "make a vector a column with `[:, None]`")
     fix = "transpose `rhs`" if columns == rows else None
-    c.equal(rows, height, "the numbers of rows of the matrix and of `rhs`,", fix)
+    c.equal(rows, height, "the matrix and `rhs` must have equally many rows, but", fix)
     return batch, columns

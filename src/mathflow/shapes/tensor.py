@@ -10,6 +10,9 @@ from typing import Literal, TypeAlias
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol, product
 
+# TensorFlow allows no more.
+MOST_AXES = 254
+
 
 class Batch:
     """Any number of axes: the `...` of a signature, or a shape of which nothing is known.
@@ -148,7 +151,7 @@ def take_last(shape: Shape, count: int) -> tuple[Shape, tuple[Size, ...]] | None
     """Split off the last `count` axes. None if there are too few."""
     rest, taken = list(shape), list[Size]()
     while len(taken) < count:
-        if not rest:
+        if not rest or len(taken) == MOST_AXES:
             return None
         last = rest.pop()
         if isinstance(last, Batch):
@@ -162,7 +165,7 @@ def take_first(shape: Shape, count: int) -> tuple[tuple[Size, ...], Shape] | Non
     """Split off the first `count` axes. None if there are too few."""
     rest, taken = list(shape), list[Size]()
     while len(taken) < count:
-        if not rest:
+        if not rest or len(taken) == MOST_AXES:
             return None
         first = rest.pop(0)
         if isinstance(first, Batch):

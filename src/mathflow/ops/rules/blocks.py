@@ -38,7 +38,7 @@ def _blocks(c: Call) -> tuple[Size, ...]:
 
 @rule("tf.space_to_batch", "tf.space_to_batch_nd")
 def space_to_batch(c: Call) -> Tensor:
-    x, blocks = c.tensor("input"), _blocks(c)
+    x, blocks = c.tensor("input", ["int", "float"]), _blocks(c)
     (batch, *space), rest = c.first(x, 1 + len(blocks), "`input`")
     paddings = size_pairs(c, "paddings", len(blocks)) or []
     space = [
@@ -50,7 +50,7 @@ def space_to_batch(c: Call) -> Tensor:
 
 @rule("tf.batch_to_space")
 def batch_to_space(c: Call) -> Tensor:
-    x, blocks = c.tensor("input"), _blocks(c)
+    x, blocks = c.tensor("input", ["int", "float"]), _blocks(c)
     (batch, *space), rest = c.first(x, 1 + len(blocks), "`input`")
     crops = size_pairs(c, "crops", len(blocks)) or []
     space = [s * block - sum(pair) for s, pair, block in zip(space, crops, blocks, strict=True)]
@@ -63,7 +63,7 @@ def batch_to_space(c: Call) -> Tensor:
 def required_paddings(c: Call) -> Result:
     blocks = _blocks(c)
     sizes = c.ranked(c.shape("input_shape"))
-    c.equal(len(sizes), len(blocks), "the lengths of `input_shape` and `block_shape`,")
+    c.equal(len(sizes), len(blocks), "each size needs one block, but the lengths")
     base = size_pairs(c, "base_paddings", len(blocks)) if c.given("base_paddings") else None
     paddings, crops = list[Size](), list[Size | int]()
     for axis, (size, block) in enumerate(zip(sizes, blocks, strict=True)):

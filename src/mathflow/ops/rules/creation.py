@@ -1,7 +1,7 @@
 """Ops that make a tensor from Python data or from sizes."""
 
+import ctypes
 import math
-import struct
 
 from mathflow import diagnostics
 from mathflow.ops import contents, literals
@@ -14,10 +14,10 @@ from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, ceil_divide
 from mathflow.shapes.tensor import Tensor, spell_shape
 
+_NUMERIC = ("bool", "int", "float", "complex")
 # tf.range gives the last of these that any of its arguments has.
 _RANGE_DTYPES = [
     *(dtypes.BY_NAME[f"int{bits}"] for bits in (8, 16, 32, 64)),
-    *(dtypes.BY_NAME[f"uint{bits}"] for bits in (16, 32, 64)),
     *(dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64),
 ]
 
@@ -51,8 +51,9 @@ def convert_to_tensor(c: Call) -> Tensor:
         hint, value = c.dtype("dtype_hint"), c["value"]
         if isinstance(value, Tensor):
             dtype = hint if value.form == "numpy" else None
-        elif not literals.describe(value, c.solver).misfit(hint):
-            dtype = hint
+        else:
+            data = literals.describe(value, c.solver)
+            dtype = hint if data.kinds == {"bool"} or not data.misfit(hint) else None
     return _converted(c, dtype)
 
 
@@ -61,9 +62,11 @@ def _converted(c: Call, dtype: DType | None) -> Tensor:
     if isinstance(value, Tensor) and value.form == "numpy" and dtype:
         # An array is cast as NumPy would cast it, even from float to int.
         return contents.holding(value.with_dtype(dtype), value.contents)
-    if dtype == dtypes.BOOL and not isinstance(value, Tensor | Unknown):
+    if dtype and dtype.kind in _NUMERIC and not isinstance(value, Tensor | Unknown):
         data = literals.describe(value, c.solver)
-        if data.kinds == {"int"} and not data.held:
+        # So are Python's bools and ints, which wrap around where they do not fit.
+        if data.kinds in ({"bool"}, {"int"}) and not data.held and data.misfit(dtype):
+            c.tensor_slots.add("value")
             return Tensor(dtype, data.shape)
     tensor = c.tensor("value", dtype=dtype, lenient=dtype is not None)
     return contents.holding(tensor.with_dtype(dtype or tensor.dtype), tensor.contents)
@@ -107,7 +110,7 @@ def eye(c: Call) -> Tensor:
     rows = c.size("num_rows")
     columns = c.size("num_columns") if c.given("num_columns") else rows
     batch = c.shape("batch_shape") if c.given("batch_shape") else ()
-    return Tensor.of(c.dtype("dtype", ["bool", "int", "float", "complex"]), [*batch, rows, columns])
+    return Tensor.of(c.dtype("dtype", _NUMERIC), [*batch, rows, columns])
 
 
 @rule("tf.range")
@@ -120,6 +123,7 @@ def range_(c: Call) -> Tensor:
         for name in names
     ]
     for name, operand in zip(names, operands, strict=True):
+        c.allow(operand.dtype, _NUMERIC, f"`{name}`")
         _check_scalar(c, operand, name)
     c.operands.clear()
     dtype = dtype or _widest(c, [operand.dtype for operand in operands])
@@ -133,11 +137,12 @@ def range_(c: Call) -> Tensor:
 
 
 def _widest(c: Call, found: list[DType]) -> DType:
+    if any(dtype.kind == "float" for dtype in found):
+        found = [dtype for dtype in found if dtype.kind != "int"]
     for dtype in found:
         c.allow(dtype, _RANGE_DTYPES)
-    if generic := [dtype for dtype in found if dtype.generic]:
-        certain = generic[0] == dtypes.FLOAT and all(d.kind == "int" or d in generic for d in found)
-        return dtypes.FLOAT if certain and len(set(generic)) == 1 else dtypes.ANY
+    if any(dtype.generic for dtype in found):
+        return found[0] if len(set(found)) == 1 else dtypes.ANY
     return max(found, key=_RANGE_DTYPES.index)
 
 
@@ -170,22 +175,17 @@ def _float_steps(c: Call, dtype: DType, start: float, limit: float, delta: float
         c.fail("`delta` is 0")
     if (limit - start) * delta < 0:
         c.fail(f"steps of {delta} lead from {start} away from {limit}")
-    if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64) or not abs(limit - start) < 1e18 * abs(delta):
+    if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         return Size.fresh()
     # The kernel rounds at each step, and that decides whether the last point is in.
-    start, limit, delta = (
-        map(_single, (start, limit, delta))
-        if not c.given("dtype") or dtype == dtypes.FLOAT32
-        else (start, limit, delta)
-    )
     rounded = _single if dtype == dtypes.FLOAT32 else float
-    if not delta or not math.isfinite(limit - start):
-        return Size.fresh()
-    return Size.of(math.ceil(abs(rounded(rounded(limit - start) / delta))))
+    step = rounded(delta)
+    steps = rounded(rounded(rounded(limit) - rounded(start)) / step) if step else math.inf
+    return Size.of(math.ceil(steps)) if math.isfinite(steps) else Size.fresh()
 
 
 def _single(number: float) -> float:
-    return float(struct.unpack("f", struct.pack("f", number))[0])
+    return ctypes.c_float(number).value
 
 
 @rule("tf.linspace")
@@ -210,7 +210,7 @@ def meshgrid(c: Call) -> Result:
     # Each list is converted on its own, so it does not take the dtype of its neighbours.
     tensors = [c.tensor(slot) for slot in c.items("args")]
     if tensors:
-        c.tensor(("args", 0), ["int", "float", "complex", "bool"])
+        c.tensor(("args", 0), _NUMERIC)
     for tensor in tensors:
         if not (tensor.dtype.admits(tensors[0].dtype) or tensors[0].dtype.admits(tensor.dtype)):
             problem = f"dtypes {tensors[0].dtype} and {tensor.dtype} differ"
@@ -232,8 +232,8 @@ def one_hot(c: Call) -> Tensor:
         problem = f"`on_value` is {values[0].dtype}, but `off_value` is {values[1].dtype}"
         c.fail(problem, code=diagnostics.DTYPE, fix="write both as floats, or pass `dtype`")
     dtype = dtype or (values[0].dtype if values else dtypes.FLOAT32)
-    if len(values) < 2 and dtype == dtypes.STRING:
-        c.fail("strings need both `on_value` and `off_value`", code=diagnostics.DTYPE)
+    if len(values) < 2 and dtype in (dtypes.STRING, dtypes.BOOL):
+        c.fail(f"{dtype} needs both `on_value` and `off_value`", code=diagnostics.DTYPE)
     axis = c.integer("axis") if c.given("axis") else -1
     if axis < -1:
         c.fail(f"`axis` must be -1 or count from the front, not {axis}")
@@ -242,13 +242,14 @@ def one_hot(c: Call) -> Tensor:
 
 @rule("tf.sequence_mask")
 def sequence_mask(c: Call) -> Tensor:
-    lengths = c.tensor("lengths", ["int", "float", "bool"])
+    lengths = c.tensor("lengths", _NUMERIC if c.given("maxlen") else ("int32", "int64", "float"))
     if not c.given("maxlen"):
         known = contents.numbers(lengths)
         width = Size.fresh() if known is None else Size.of(max([0, *known]))
     elif (maxlen := python_data(c, "maxlen")).dtype.kind == "float":
         c.exactly(maxlen, 0, "`maxlen`")
-        width = Size.fresh()
+        whole = _number(c["maxlen"])
+        width = whole if isinstance(whole, Size) else Size.fresh()
     else:
         width = c.size("maxlen")
     return Tensor.of(c.dtype("dtype", default=dtypes.BOOL), [*lengths.shape, width])

@@ -2,7 +2,7 @@
 
 import math
 
-from mathflow.ops.axes import distinct_axes, index_dtype
+from mathflow.ops.axes import distinct_axes, index_dtype, taken_out
 from mathflow.ops.call import Call
 from mathflow.ops.matrices import matrix, square
 from mathflow.ops.registry import rule
@@ -18,7 +18,7 @@ _REAL = ("float32", "float64")
 # The dtypes that have a CPU kernel, which are often fewer than the registry lists.
 _DTYPES = {
     "tf.linalg.inv": _HALF_TOO,
-    "tf.linalg.expm": _HALF_TOO,
+    "tf.linalg.qr": _HALF_TOO,
     "tf.linalg.logm": ("complex",),
     "tf.linalg.pinv": _REAL,
     "tf.linalg.matrix_rank": _REAL,
@@ -55,6 +55,9 @@ def slogdet(c: Call) -> Named:
 @rule("tf.linalg.eigh", "tf.linalg.eigvalsh", "tf.linalg.eig", "tf.linalg.eigvals")
 def eig(c: Call) -> Result:
     x = _operand(c)
+    if not isinstance(c["tensor"], Tensor):
+        # TensorFlow reads the dtype before it converts a list.
+        c.lifts["tensor"] = x.dtype
     batch, n = square(c, x)
     dtype = x.dtype if c.name.endswith("h") else dtypes.complex_of(x.dtype)
     values = Tensor.of(dtype, [*batch, n])
@@ -115,10 +118,7 @@ def norm(c: Call) -> Tensor:
         return Tensor.of(dtype, _collapsed(c, x.shape, axes))
     if axes is None:
         return Tensor.of(dtype)
-    shape = x.shape
-    for axis in sorted(axes, key=abs, reverse=True):
-        before, _, after = c.around(shape, axis)
-        shape = before + after
+    shape, _ = taken_out(c, x.shape, axes)
     kept = tuple(axis for axis in range(len(x.shape)) if axis not in axes)
     return Tensor(dtype, shape, reduction=Reduction(x.shape, kept) if x.rank else None)
 

@@ -1,12 +1,16 @@
 """Transposes, diagonals and bands of matrices."""
 
-from mathflow.ops.axes import check_choice
+from mathflow.ops.axes import check_choice, check_scalar
 from mathflow.ops.call import Call
 from mathflow.ops.matrices import matrix
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size, maximum, minimum
-from mathflow.shapes.tensor import Shape, Tensor
+from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+
+# The registry lists more, but only these have a CPU kernel.
+_DTYPES = ("bool", "int", "float", "complex")
+_TENSOR_DIAG = ("float16", "float32", "float64", "int32", "int64", "complex")
 
 
 @rule("tf.linalg.matrix_transpose", "tf.linalg.adjoint")
@@ -24,7 +28,7 @@ def trace(c: Call) -> Tensor:
 
 @rule("tf.linalg.band_part")
 def band_part(c: Call) -> Tensor:
-    x = c.tensor("input")
+    x = c.tensor("input", _DTYPES)
     _, rows, columns = matrix(c, x)
     for name, size in (("num_lower", rows), ("num_upper", columns)):
         width = c.size(name, signed=True)
@@ -70,31 +74,39 @@ def _single(c: Call, low: Size, high: Size) -> bool:
     return c.known(high - low, "k") == 0 if same is None else same
 
 
+def _check_padding(c: Call, x: Tensor) -> None:
+    if c["padding_value"] != 0:
+        check_scalar(c, "padding_value", x.dtype)
+
+
 @rule("tf.linalg.diag_part")
 def diag_part(c: Call) -> Tensor:
-    x = c.tensor("input")
+    x = c.tensor("input", _DTYPES)
+    _check_padding(c, x)
     batch, rows, columns = matrix(c, x)
     return x.with_shape([*batch, *_band_shape(c, rows, columns)])
 
 
 @rule("tf.linalg.set_diag")
 def set_diag(c: Call) -> Tensor:
-    x, diagonal = c.tensors("input", "diagonal")
+    x, diagonal = c.tensors("input", "diagonal", allow=_DTYPES)
     batch, rows, columns = matrix(c, x)
     wanted = (*batch, *_band_shape(c, rows, columns))
-    c.same_shape(diagonal.shape, wanted, "the shape of `diagonal` and the one it must have,")
+    fix = f"`diagonal` must have the shape {spell_shape(wanted)}"
+    c.same_shape(diagonal.shape, wanted, "the given and the needed shapes", fix)
     return x.with_shape(x.shape)
 
 
 @rule("tf.linalg.diag")
 def diag(c: Call) -> Tensor:
     """The matrix is the smallest that holds the diagonals, but for one size that is given."""
-    x = c.tensor("diagonal")
+    x = c.tensor("diagonal", _DTYPES)
+    _check_padding(c, x)
     low, high = _band(c)
     batch, (length,) = c.last(x, 1, "`diagonal`")
     if not _single(c, low, high):
         batch, (count,) = c.last(batch, 1, "each column of `diagonal`")
-        c.equal(count, high - low + 1, "the numbers of diagonals in `diagonal` and in `k`,")
+        c.equal(count, high - low + 1, "`diagonal` must have a row for each of `k`, but")
     least = (length - minimum(high, 0), length + maximum(low, 0))
     given = [c.size(name, signed=True) for name in ("num_rows", "num_cols")]
     if given == [-1, -1]:
@@ -113,14 +125,14 @@ def diag(c: Call) -> Tensor:
 
 @rule("tf.linalg.tensor_diag")
 def tensor_diag(c: Call) -> Tensor:
-    x = c.tensor("diagonal", "Diag")
+    x = c.tensor("diagonal", _TENSOR_DIAG)
     c.first(x, 1, "`diagonal`")
     return x.with_shape(x.shape * 2)
 
 
 @rule("tf.linalg.tensor_diag_part")
 def tensor_diag_part(c: Call) -> Tensor:
-    x = c.tensor("input", "DiagPart")
+    x = c.tensor("input", _TENSOR_DIAG)
     sizes = c.ranked(x)
     half, odd = divmod(len(sizes), 2)
     if odd:

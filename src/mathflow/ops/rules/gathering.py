@@ -14,17 +14,17 @@ from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Shape, Tensor, count_of, rank_of, spell_shape
 
 _LOOKUP_DTYPES = ("int16", "int32", "int64")
-
-
-def _indices(c: Call, allow: tuple[object, ...] = _LOOKUP_DTYPES) -> Tensor:
-    empty = isinstance(c["indices"], list | tuple) and not c["indices"]
-    return c.tensor("indices", list(map(str, allow)), dtype=dtypes.INT32 if empty else None)
+_SCATTERS = {
+    "update": None,
+    **dict.fromkeys(("add", "sub"), ("int", "float", "complex")),
+    **dict.fromkeys(("max", "min"), ("int", "float")),
+}
 
 
 @rule("tf.gather")
 def gather(c: Call) -> Tensor:
     """The axis is replaced by the shape of the indices, less their batch axes."""
-    params, indices = c.tensor("params"), _indices(c)
+    params, indices = c.tensor("params"), c.tensor("indices", _LOOKUP_DTYPES)
     batch_dims = c.integer("batch_dims")
     axis = c.integer("axis") if c.given("axis") else batch_dims
     before, size, after = c.around(params, axis)
@@ -71,7 +71,8 @@ def _addressed(c: Call, target: Shape, indices: Tensor, picks: Shape) -> tuple[S
 
 @rule("tf.gather_nd")
 def gather_nd(c: Call) -> Tensor:
-    params, indices, batch_dims = c.tensor("params"), _indices(c), c.integer("batch_dims")
+    params, indices = c.tensor("params"), c.tensor("indices", _LOOKUP_DTYPES)
+    batch_dims = c.integer("batch_dims")
     c.at_least(batch_dims, 0, "`batch_dims`")
     c.first(params, batch_dims + 1, "`params`")
     batch, target, picks = _split_batch(c, params.shape, indices.shape, batch_dims)
@@ -82,22 +83,24 @@ def gather_nd(c: Call) -> Tensor:
 def _check_updates(c: Call, target: Shape, indices: Tensor, updates: Tensor) -> None:
     """There is one update, the shape of a slice, for each row of the indices."""
     c.first(target, 1, "the result")
+    c.last(indices, 2, "`indices`", "give each index a row of its own, with `[:, None]`")
     rows, rest = _addressed(c, target, indices, indices.shape)
-    c.same_shape(updates.shape, rows + rest, "the shape of `updates` and the one it must have,")
+    fix = f"for these indices, `updates` must have the shape {spell_shape(rows + rest)}"
+    c.same_shape(updates.shape, rows + rest, "the given and the needed shapes", fix)
 
 
 @rule("tf.scatter_nd")
 def scatter_nd(c: Call) -> Tensor:
-    indices, updates, shape = _indices(c), c.tensor("updates"), c.shape("shape")
+    indices, updates = c.tensor("indices", INDEX_DTYPES), c.tensor("updates")
+    shape = c.shape("shape")
     _check_updates(c, shape, indices, updates)
     return updates.with_shape(shape)
 
 
-@rule(*(f"tf.tensor_scatter_nd_{how}" for how in ("update", "add", "sub", "max", "min")))
+@rule(*(f"tf.tensor_scatter_nd_{how}" for how in _SCATTERS))
 def tensor_scatter_nd(c: Call) -> Tensor:
-    numeric = None if c.name.endswith("update") else ["int", "float", "complex", "bool"]
-    tensor, updates = c.tensors("tensor", "updates", allow=numeric)
-    _check_updates(c, tensor.shape, _indices(c, INDEX_DTYPES), updates)
+    tensor, updates = c.tensors("tensor", "updates", allow=_SCATTERS[c.name.rpartition("_")[2]])
+    _check_updates(c, tensor.shape, c.tensor("indices", INDEX_DTYPES), updates)
     return tensor.with_shape(tensor.shape)
 
 
@@ -106,7 +109,8 @@ def _beyond(c: Call, data: Tensor, labels: Tensor, what: str) -> Shape:
     if data.shape[: len(labels.shape)] == labels.shape:
         return data.shape[len(labels.shape) :]
     leading, rest = c.first(data, len(c.ranked(labels)), "`data`")
-    c.same_shape(labels.shape, leading, f"the shape of `{what}` and the first axes of `data`,")
+    fix = f"the shape of `data` must start with that of `{what}`"
+    c.same_shape(labels.shape, leading, "leading shapes", fix)
     return rest
 
 

@@ -20,6 +20,8 @@ from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, length_of, rank_o
 
 # One item of a subscript. The bounds of a slice are sizes or None.
 Part: TypeAlias = Size | slice | EllipsisType | None
+# A search for what is true takes any number that is not zero as such.
+_TRUTHS = ("bool", "int", "bfloat16", "float32", "float64", "complex")
 
 
 @rule("operator.getitem", parameters="x index")
@@ -36,8 +38,10 @@ def getitem(c: Call) -> Tensor:
         return _masked(c, x, c.tensor("index"), 0)
     if isinstance(index, Tensor) and index.dtype == dtypes.ANY:
         raise Lost("the index may be a mask or a position")
-    if isinstance(index, bool):
-        c.fail("a mask cannot be a scalar")
+    if items and all(isinstance(item, bool) for item in items):
+        c.fail("a mask must be a tensor with at least one axis", fix="wrap it in `tf.constant`")
+    if len({i.dtype for i in items if isinstance(i, Tensor) and i.dtype.range}) > 1:
+        c.fail("the positions differ in dtype", code=diagnostics.DTYPE, fix="`tf.cast` them to one")
     result = _subscript(c, x, [_part(c, item) for item in items])
     return replace(result, form="numpy") if from_numpy else result
 
@@ -84,7 +88,7 @@ def _subscript(c: Call, x: Tensor, parts: list[Part]) -> Tensor:
     at = parts.index(...)
     front, back = ([p for p in side if p is not None] for side in (parts[:at], parts[at + 1 :]))
     if x.rank is not None and len(front) + len(back) > x.rank:
-        c.fail(f"it has rank {x.rank}, but the index has {len(front) + len(back)} positions")
+        c.fail(f"it has rank {x.rank}, but the index needs {len(front) + len(back)}")
     head, rest = c.first(x, len(front))
     middle, tail = c.last(rest, len(back))
     sizes, shape = iter((*head, *tail)), list[Axis]()
@@ -151,6 +155,8 @@ def strided_slice(c: Call) -> Tensor:
         c.fail("`begin`, `end` and `strides` must have one length")
     names = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
     masks = [c.integer(f"{name}_mask") for name in names]
+    if masks[0].bit_count() > 1:
+        c.fail("`ellipsis_mask` can have only one bit set")
     parts: list[Part] = []
     for bit, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
         ellipsis, new, shrink, open_start, open_stop = (mask >> bit & 1 for mask in masks)
@@ -171,8 +177,8 @@ def slice_by_size(c: Call) -> Tensor:
     ranks = {rank_of(axes) for axes in (x.shape, begin, wanted)} - {None}
     if len(ranks) > 1:
         c.fail(
-            f"`begin` and `size` must have an entry for each axis, not {length_of(begin)}"
-            f" and {length_of(wanted)}"
+            f"`begin` has {length_of(begin)} entries and `size` has {length_of(wanted)},"
+            " but each needs one for every axis"
         )
     if (rank := next(iter(ranks), None)) is None:
         return x.with_shape([Batch()])
@@ -198,8 +204,7 @@ def _window(c: Call, size: Size, start: Size, length: Size) -> Size:
 
 @rule("tf.boolean_mask")
 def boolean_mask(c: Call) -> Tensor:
-    # The mask goes to `tf.where`, which takes any number that is not zero as true.
-    x, mask = c.tensor("tensor"), c.tensor("mask", "Where")
+    x, mask = c.tensor("tensor"), c.tensor("mask", _TRUTHS)
     return _masked(c, x, mask, c.integer("axis") if c.given("axis") else 0)
 
 
@@ -209,18 +214,25 @@ def _masked(c: Call, x: Tensor, mask: Tensor, axis: int) -> Tensor:
         c.fail("a mask cannot be a scalar")
     if axis == 0 and x.shape[: len(mask.shape)] == mask.shape:
         return x.with_shape([Size.fresh(), *x.shape[len(mask.shape) :]])
-    if axis < 0:
-        c.fail("`axis` cannot be negative", fix="count the axis from the front")
     rank = len(c.ranked(mask))
+    if axis < 0:
+        if axis + rank >= 0:
+            c.fail("a negative `axis` cannot reach the last axis", fix="count from the front")
+        if rank > 1:
+            raise Lost("TensorFlow misplaces a mask of several axes when `axis` is negative")
+        before, size, after = c.around(x, axis)
+        c.equal(mask.count, size, "the mask must have the size of its axis, but")
+        return x.with_shape([*before, Size.fresh(), *after])
     sizes, after = c.first(x, axis + rank, "the masked tensor")
-    c.same_shape(mask.shape, sizes[axis:], "the mask's shape and the masked axes")
+    c.same_shape(mask.shape, sizes[axis:], "the shapes of the mask and of its axes")
     return x.with_shape([*sizes[:axis], Size.fresh(), *after])
 
 
 @rule("tf.where")
 def where(c: Call) -> Tensor:
     if not c.given("x") and not c.given("y"):
-        condition = c.tensor("condition", "Where")
+        condition = c.tensor("condition", _TRUTHS)
+        c.first(condition, 1, "`condition`")
         return Tensor.of(dtypes.INT64, [Size.fresh(), length_of(condition.shape)])
     if not (c.given("x") and c.given("y")):
         c.fail("`x` and `y` must be given together")

@@ -82,7 +82,8 @@ def _settled(tensor: Tensor) -> Tensor:
 @rule("tf.stack", "tf.parallel_stack")
 def stack(c: Call) -> Tensor:
     values, axis = c["values"], c.integer("axis") if "axis" in c.arguments else 0
-    if isinstance(values, list | tuple) and any(isinstance(item, Tensor) for item in values):
+    listed = isinstance(values, list | tuple)
+    if listed and (axis or any(isinstance(item, Tensor) for item in values)):
         tensors = c.tensor_list("values")
         shape = reduce(c.same_shape, (tensor.shape for tensor in tensors))
         stacked = inserted(c, shape, axis, Size.of(len(tensors)))
@@ -90,6 +91,8 @@ def stack(c: Call) -> Tensor:
         return contents.holding(tensors[0].with_shape(stacked), contents.joined(tensors, outer))
     if isinstance(values, Unknown):
         raise Lost
+    if axis and isinstance(values, Tensor) and values.form != "numpy":
+        c.fail(f"`values` must be a list of tensors, not one {values}")
     if axis == 0 and not isinstance(values, Repeated):
         whole = python_data(c, "values")
         return contents.holding(whole.with_shape(whole.shape), whole.contents)
@@ -105,7 +108,7 @@ def unstack(c: Call) -> Result:
     x, axis = c.tensor("value"), c.integer("axis")
     before, count, after = c.around(x, axis)
     if c.given("num"):
-        count = c.equal(c.size("num"), count, f"`num` and the size of axis {axis},")
+        count = c.equal(c.size("num"), count, f"`num` must be the size of axis {axis}, but")
     item, number = x.with_shape(before + after), c.solver.value(count)
     if number is None or number > limits.UNROLLED_ITERATIONS:
         return Repeated(item, count)
@@ -116,6 +119,8 @@ def unstack(c: Call) -> Result:
 def split(c: Call) -> Result:
     x, axis, how = c.tensor("value"), c.integer("axis"), c["num_or_size_splits"]
     before, size, after = c.around(x, axis)
+    if isinstance(how, Unknown):
+        raise Lost
     if isinstance(how, int | Size):
         count = Size.of(how)
         c.at_least(count, 1, "the number of parts")
@@ -125,7 +130,7 @@ def split(c: Call) -> Result:
             return Repeated(x.with_shape([*before, part, *after]), count)
         parts = [part] * number
     elif isinstance(how, Repeated) and isinstance(how.item, int | Size):
-        c.equal(size, how.length * how.item, f"the size of axis {axis} and the sum of the parts,")
+        c.equal(how.length * how.item, size, "the parts must add up to the size, but")
         return Repeated(_settled(x.with_shape([*before, how.item, *after])), how.length)
     else:
         parts = _listed_parts(c, size)

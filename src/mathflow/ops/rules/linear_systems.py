@@ -10,6 +10,7 @@ from mathflow.shapes.tensor import Shape, Tensor
 
 # The registry also lists float16, for which these have no CPU kernel.
 _DTYPES = ("float32", "float64", "complex")
+_MULTIPLIED = ("int16", "int32", "int64", "float", "complex")
 _TILE_FIX = "this op does not broadcast; use `tf.broadcast_to` on the smaller operand"
 
 
@@ -44,16 +45,18 @@ def banded_triangular_solve(c: Call) -> Tensor:
     bands, rhs = c.tensors("bands", "rhs", allow=_DTYPES)
     batch, count, n = matrix(c, bands, "`bands`")
     c.at_least(count, 1, "the number of bands")
-    c.require(conditions.at_least(n, count), f"{count} bands do not fit {n} rows", count, n)
     rhs_batch, k = right_side(c, rhs, n)
     return bands.with_shape([*c.broadcast(batch, rhs_batch, before=2), n, k])
 
 
-def _factored(c: Call, factors: Tensor) -> tuple[Shape, Size]:
+def _factored(c: Call, factors: Tensor, permuted: Tensor) -> tuple[Shape, Size]:
     """Read the two results of `tf.linalg.lu`, and return the batch axes and the size."""
-    batch, n = square(c, factors)
-    order_batch, (length,) = c.last(c.tensor("perm", INDEX_DTYPES), 1, "`perm`")
-    c.equal(n, length, "the sizes of the matrix and of `perm`,")
+    (batch, n), order = square(c, factors), c.tensor("perm")
+    # For a batch, TensorFlow stacks `perm` with positions that are int32.
+    batched = (order.rank or 0) > 1 or (permuted.rank or 0) > 2
+    c.allow(order.dtype, ["int32"] if batched else INDEX_DTYPES, "`perm`")
+    order_batch, (length,) = c.last(order, 1, "`perm`")
+    c.equal(n, length, "`perm` must have the size of the matrix, but")
     if c.name.endswith("reconstruct"):
         return c.same_shape(batch, order_batch, "batch shapes"), n
     return c.broadcast(batch, order_batch), n
@@ -61,15 +64,16 @@ def _factored(c: Call, factors: Tensor) -> tuple[Shape, Size]:
 
 @rule("tf.linalg.lu_reconstruct", "tf.linalg.lu_matrix_inverse")
 def from_lu(c: Call) -> Tensor:
-    factors = c.tensor("lower_upper", _DTYPES)
-    batch, n = _factored(c, factors)
+    solves = c.name.endswith("inverse")
+    factors = c.tensor("lower_upper", _DTYPES if solves else _MULTIPLIED)
+    batch, n = _factored(c, factors, factors)
     return factors.with_shape([*batch, n, n])
 
 
 @rule("tf.linalg.lu_solve")
 def lu_solve(c: Call) -> Tensor:
     factors, rhs = c.tensors("lower_upper", "rhs", allow=_DTYPES)
-    batch, n = _factored(c, factors)
+    batch, n = _factored(c, factors, rhs)
     rhs_batch, k = right_side(c, rhs, n)
     return factors.with_shape([*c.broadcast(batch, rhs_batch, before=2), n, k])
 
@@ -118,7 +122,7 @@ def tridiagonal_solve(c: Call) -> Tensor:
         c.ranked(batch + rhs.shape)
     if len(rhs.shape) == len(batch) + 1:
         return rhs.with_shape(
-            c.same_shape(rhs.shape, (*batch, n), "the shapes of `rhs` and a diagonal,")
+            c.same_shape(rhs.shape, (*batch, n), "the shapes of `rhs` and a diagonal")
         )
     if c.flag("transpose_rhs"):
         rhs_batch, rows, columns = matrix(c, rhs, "`rhs`")

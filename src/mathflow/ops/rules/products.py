@@ -1,36 +1,42 @@
 """Matrix products, and contractions in general."""
 
 from mathflow import diagnostics
-from mathflow.ops.axes import distinct_axes, python_data
+from mathflow.ops.axes import distinct_axes, python_data, taken_out
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
 from mathflow.shapes import dtypes, einsum
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, spell_shape
+from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_of, spell_shape
 
-_MATMUL = "BatchMatMulV3.Ta"
-# The registry lets einsum take any dtype, but only these have a kernel.
-_EINSUM = ("float", "complex", "int32", "int64")
+# The registry lists more, but only these have a CPU kernel.
+_DTYPES = ("float", "complex", "int32", "int64")
 _BYTES = ("int8", "uint8")
 
 
 @rule("operator.matmul", parameters="a b")
 def matmul_operator(c: Call) -> Tensor:
-    a, b = c.tensors("a", "b", allow=_MATMUL)
+    a, b = _factors(c)
     return a.with_shape(product_shape(c, a, b))
 
 
 @rule("tf.matmul")
 def matmul(c: Call) -> Tensor:
-    if all(isinstance(c[name], Tensor) and c[name].dtype.name in _BYTES for name in "ab"):
-        a, b = c.tensor("a"), c.tensor("b", dtype=None if c.given("output_type") else c["a"].dtype)
-    else:
-        a, b = c.tensors("a", "b", allow=_MATMUL)
-    dtype = c.dtype("output_type", default=a.dtype)
-    widens = a.dtype.name in _BYTES and dtype == dtypes.INT32
-    if not (widens or dtype.admits(a.dtype) or a.dtype.admits(dtype)):
-        c.fail(f"a product of {a.dtype} cannot have `output_type` {dtype}", code=diagnostics.DTYPE)
-    return Tensor.of(dtype, product_shape(c, a, b, _flipped(c, "a"), _flipped(c, "b")))
+    wanted = c.dtype("output_type") if c.given("output_type") else None
+    of_bytes = all(isinstance(c[name], Tensor) and c[name].dtype.name in _BYTES for name in "ab")
+    a, b = map(c.tensor, "ab") if of_bytes and wanted == dtypes.INT32 else _factors(c)
+    if wanted and not (of_bytes or wanted.admits(a.dtype) or a.dtype.admits(wanted)):
+        c.fail(f"a product of {a.dtype} cannot have `output_type` {wanted}", code=diagnostics.DTYPE)
+    if a.dtype == dtypes.FLOAT32 and True in (c["a_is_sparse"], c["b_is_sparse"]):
+        for operand in (a, b):
+            c.exactly(operand, 2, "with a hint of sparsity, each operand")
+    return Tensor.of(wanted or a.dtype, product_shape(c, a, b, _flipped(c, "a"), _flipped(c, "b")))
+
+
+def _factors(c: Call) -> list[Tensor]:
+    a, b = c.tensors("a", "b")
+    # Only the kernel for batches of matrices takes int16.
+    c.allow(a.dtype, _DTYPES if a.rank == b.rank == 2 else (*_DTYPES, "int16"))
+    return [a, b]
 
 
 def _flipped(c: Call, side: str) -> bool:
@@ -58,7 +64,8 @@ def product_shape(
 
 @rule("tf.linalg.matvec")
 def matvec(c: Call) -> Tensor:
-    (a, b), flip = c.tensors("a", "b", allow=_MATMUL), _flipped(c, "a")
+    (a, b), flip = c.tensors("a", "b"), _flipped(c, "a")
+    c.allow(a.dtype, _DTYPES if (a.rank, b.rank) == (2, 1) else (*_DTYPES, "int16"))
     matrix = spell_shape(a.shape) + " transposed" * flip
     c.subject = f"cannot multiply {matrix} by the vector {spell_shape(b.shape)}"
     batch_a, (m, k) = c.last(a, 2, "the matrix")
@@ -80,15 +87,20 @@ def cross(c: Call) -> Tensor:
 @rule("tf.tensordot")
 def tensordot(c: Call) -> Tensor:
     """The result has the free axes of `a`, and then those of `b`."""
-    a, b = c.tensors("a", "b", allow=_MATMUL)
-    axes_a, axes_b = _contracted_axes(c)
-    (free_a, inner_a), (free_b, inner_b) = _taken_out(c, a, axes_a), _taken_out(c, b, axes_b)
+    a, b = c.tensors("a", "b", allow=_DTYPES)
+    (free_a, inner_a), (free_b, inner_b) = (
+        taken_out(c, operand.shape, distinct_axes(c, operand.shape, axes, "axes"))
+        for operand, axes in zip((a, b), _contracted_axes(c), strict=True)
+    )
     pairs = list(zip(inner_a, inner_b, strict=True))
     # TensorFlow flattens the contracted axes, so it only needs their products to be equal.
-    if len(pairs) == 1 or count_of(inner_a) != count_of(inner_b):
-        for x, y in pairs:
-            c.equal(x, y, "contracted sizes")
-    elif clash := next((pair for pair in pairs if pair[0] != pair[1]), None):
+    counts = count_of(inner_a), count_of(inner_b)
+    crossed = counts[0] == counts[1] or any(c.solver.same(*pair) is False for pair in pairs)
+    agree = c.solver.same if crossed else c.solver.equate
+    if clashes := [pair for pair in pairs if not agree(*pair)]:
+        clash = next((pair for pair in clashes if c.solver.same(*pair) is False), clashes[0])
+        if not c.solver.equate(*counts):
+            c.fail(f"contracted sizes {clash[0]} and {clash[1]} differ", *clash)
         c.warn(
             f"tf.tensordot pairs the sizes {spell_shape(inner_a)} with {spell_shape(inner_b)},"
             " which runs only because their products are equal",
@@ -110,7 +122,7 @@ def _contracted_axes(c: Call) -> tuple[list[int], list[int]]:
         left, right = both[: len(both) // 2], both[len(both) // 2 :]
     else:
         count = c.known(c.size("axes"), "axes")
-        if count > 254:
+        if count > MOST_AXES:
             c.fail(f"no tensor has {count} axes")
         left, right = list(range(-count, 0)), list(range(count))
     if len(left) != len(right):
@@ -118,22 +130,13 @@ def _contracted_axes(c: Call) -> tuple[list[int], list[int]]:
     return left, right
 
 
-def _taken_out(c: Call, tensor: Tensor, axes: list[int]) -> tuple[Shape, tuple[Size, ...]]:
-    """Return the shape without these axes, and their sizes."""
-    axes = distinct_axes(c, tensor.shape, axes, "axes")
-    shape, sizes = tensor.shape, {}
-    # Each removal leaves in place the axes that are nearer to the end from which it counts.
-    for axis in sorted(axes, key=abs, reverse=True):
-        before, sizes[axis], after = c.around(shape, axis)
-        shape = before + after
-    return shape, tuple(sizes[axis] for axis in axes)
-
-
 @rule("tf.einsum")
 def einsum_(c: Call) -> Tensor:
     """The axes that share a label are equal, and those under `...` broadcast."""
     equation = _equation(c)
-    operands = c.tensor_list("inputs", _EINSUM)
+    operands = c.tensor_list("inputs", _DTYPES)
+    # TensorFlow does not convert lists here.
+    c.lifts |= {s: operands[0].dtype for s in c.items("inputs") if not isinstance(c[s], Tensor)}
     c.subject = f'cannot apply "{c["equation"]}" to {" and ".join(map(str, operands))}'
     if len(operands) != len(equation.inputs):
         c.fail(f"the equation has {len(equation.inputs)} inputs, not {len(operands)}")

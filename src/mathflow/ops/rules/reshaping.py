@@ -1,7 +1,7 @@
 """Ops that rearrange the axes of one tensor."""
 
 from mathflow.ops import contents
-from mathflow.ops.axes import NEW_AXIS, distinct_axes, inserted, marking_units, realign
+from mathflow.ops.axes import NEW_AXIS, distinct_axes, inserted, marking_units, realign, taken_out
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost
@@ -14,7 +14,7 @@ from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, rank_of
 def reshape(c: Call) -> Tensor:
     x = c.tensor("tensor", lenient=True)
     realign(x)
-    shape = reshaped(c, x.shape, c.vector("shape", scalar=True))
+    shape = reshaped(c, x.shape, c.vector("shape"))
     return contents.holding(x.with_shape(shape), x.contents)
 
 
@@ -133,21 +133,14 @@ def expand_dims(c: Call) -> Tensor:
 
 @rule("tf.squeeze")
 def squeeze(c: Call) -> Tensor:
-    x = c.tensor("input")
-    axes = _listed_axes(c, x) if c.given("axis") else []
-    shape = x.shape if axes else _without_units(c, x)
-    # Each removal leaves in place the axes that are nearer to the end from which it counts.
-    for axis in sorted(axes, key=abs, reverse=True):
-        before, size, after = c.around(shape, axis)
+    x, listed = c.tensor("input"), c.integers("axis") if c.given("axis") else []
+    # An axis may be listed twice.
+    axes = list({distinct_axes(c, x.shape, [axis], "axis")[0] for axis in listed})
+    shape, sizes = taken_out(c, x.shape, axes) if axes else (_without_units(c, x), ())
+    for axis, size in zip(axes, sizes, strict=True):
         if not c.solver.equate(size, Size.of(1)):
             c.fail(f"axis {axis} has size {size}, not 1", size)
-        shape = before + after
     return contents.holding(x.with_shape(shape), x.contents)
-
-
-def _listed_axes(c: Call, x: Tensor) -> list[int]:
-    axes = c.integers("axis")
-    return list({distinct_axes(c, x.shape, [axis], "axis")[0] for axis in axes})
 
 
 def _without_units(c: Call, x: Tensor) -> Shape:
@@ -171,7 +164,7 @@ def _may_vanish(c: Call, axis: Axis) -> bool:
 @rule("tf.broadcast_to")
 def broadcast_to(c: Call) -> Tensor:
     """Only the input stretches: each of its sizes is 1 or the target's."""
-    x, target = c.tensor("input", lenient=True), c.shape("shape", scalar=True)
+    x, target = c.tensor("input", lenient=True), c.shape("shape")
     c.subject = f"cannot broadcast {spell_shape(x.shape)} to {spell_shape(target)}"
     if rank_of(target) is not None and sum(isinstance(a, Size) for a in x.shape) > len(target):
         c.fail("the target has fewer axes")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from mathflow import diagnostics, limits
-from mathflow.ops.axes import NEW_AXIS, check_choice, inserted
+from mathflow.ops.axes import NEW_AXIS, check_choice, check_scalar, inserted
 from mathflow.ops.call import Allowed, Call, Slot
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.joining import concatenated
@@ -18,6 +18,9 @@ from mathflow.shapes.size import Size, maximum, minimum
 from mathflow.shapes.tensor import Axis, Tensor, length_of
 
 _NUMBERS = ("int", "float", "complex")
+# The registry lists more, but only these have a CPU kernel.
+_SPARSE_SUM = ("int8", "int16", "int32", "int64", "float32", "float64", "complex")
+_PRODUCT = ("int32", "float", "complex")
 
 
 def _sparse(dtype: DType, shape: Iterable[Axis | int]) -> Tensor:
@@ -52,12 +55,14 @@ def _read_alike(c: Call, *slots: Slot, allow: Allowed | None = None) -> list[Ten
     return tensors
 
 
-def _mixed(c: Call, first: str, second: str) -> tuple[Tensor, Tensor]:
+def _mixed(c: Call, first: str, second: str, allow: Allowed) -> tuple[Tensor, Tensor]:
     """Read two operands of one dtype, of which one is sparse and the other dense."""
+    if isinstance(c[second], Unknown):
+        raise Lost
     if _is_sparse(c[second]) and not _is_sparse(c[first]):
-        b = _read(c, second, _NUMBERS)
+        b = _read(c, second, allow)
         return c.tensor(first, dtype=b.dtype), b
-    a = _read(c, first, _NUMBERS)
+    a = _read(c, first, allow)
     if _is_sparse(c[second]):
         c.fail("one operand must be dense", fix="convert one with `tf.sparse.to_dense`")
     return a, c.tensor(second, dtype=a.dtype)
@@ -65,7 +70,7 @@ def _mixed(c: Call, first: str, second: str) -> tuple[Tensor, Tensor]:
 
 def _check_default(c: Call, x: Tensor) -> None:
     if c.given("default_value"):
-        c.exactly(c.tensor("default_value", dtype=x.dtype, lenient=True), 0, "`default_value`")
+        check_scalar(c, "default_value", x.dtype)
 
 
 @rule("tf.SparseTensor")
@@ -75,8 +80,8 @@ def sparse_tensor(c: Call) -> Tensor:
     if isinstance(c["dense_shape"], Tensor):
         c.tensor("dense_shape", dtype=dtypes.INT64)
     count, rank = c.exactly(indices, 2, "`indices`")
-    c.equal(count, c.exactly(values, 1, "`values`")[0], "the numbers of indices and of values,")
-    c.equal(rank, length_of(shape), "the lengths of an index and of `dense_shape`,")
+    c.equal(count, c.exactly(values, 1, "`values`")[0], "each index needs one value, but")
+    c.equal(rank, length_of(shape), "an index must be as long as `dense_shape`, but")
     return _sparse(values.dtype, shape)
 
 
@@ -103,7 +108,7 @@ def to_dense(c: Call) -> Tensor:
 
 @rule("tf.sparse.to_indicator")
 def to_indicator(c: Call) -> Tensor:
-    batch, _ = c.last(_read(c, allow=["int"]), 1)
+    batch, _ = c.last(_read(c, allow=["bool", *_NUMBERS]), 1)
     return Tensor.of(dtypes.BOOL, [*batch, c.size("vocab_size")])
 
 
@@ -211,11 +216,9 @@ def split(c: Call) -> Result:
 @rule("tf.sparse.add")
 def add(c: Call) -> Tensor:
     if _is_sparse(c["a"]) and _is_sparse(c["b"]):
-        a, b = _read_alike(c, "a", "b", allow=_NUMBERS)
+        a, b = _read_alike(c, "a", "b", allow=_SPARSE_SUM)
         return _sparse(a.dtype, c.same_shape(a.shape, b.shape))
-    if any(isinstance(c[name], Unknown) for name in "ab"):
-        raise Lost
-    a, b = _mixed(c, "a", "b")
+    a, b = _mixed(c, "a", "b", _NUMBERS)
     return a.with_shape(c.same_shape(a.shape, b.shape))
 
 
@@ -241,9 +244,7 @@ def reduce_axes(c: Call) -> Tensor:
 
 @rule("tf.sparse.sparse_dense_matmul")
 def sparse_dense_matmul(c: Call) -> Tensor:
-    if any(isinstance(c[name], Unknown) for name in ("sp_a", "b")):
-        raise Lost
-    a, b = (t.with_shape(c.exactly(t, 2, "each operand")) for t in _mixed(c, "sp_a", "b"))
+    a, b = (t.with_shape(c.exactly(t, 2, "each operand")) for t in _mixed(c, "sp_a", "b", _PRODUCT))
     return a.with_shape(product_shape(c, a, b, c.flag("adjoint_a"), c.flag("adjoint_b")))
 
 
@@ -260,7 +261,8 @@ def edit_distance(c: Call) -> Tensor:
 @rule("tf.nn.embedding_lookup_sparse")
 def embedding_lookup_sparse(c: Call) -> Tensor:
     sharded = isinstance(c["params"], list) and any(isinstance(t, Tensor) for t in c["params"])
-    tables = c.tensor_list("params") if sharded else [c.tensor("params")]
+    allowed = ["float"] if c["combiner"] in (None, "mean", "sqrtn") else ["int", "float"]
+    tables = c.tensors(*(c.items("params") if sharded else ["params"]), allow=allowed)
     row = reduce(c.same_shape, (c.first(table, 1, "`params`")[1] for table in tables))
     check_choice(c, "combiner", None, "mean", "sum", "sqrtn")
     if not isinstance(c["sp_ids"], Unknown):

@@ -1,12 +1,15 @@
 """Ops that repeat, pad or reorder elements along axes."""
 
 from mathflow.ops import contents
-from mathflow.ops.axes import INDEX_DTYPES, distinct_axes, python_data, size_pairs
+from mathflow.ops.axes import INDEX_DTYPES, check_scalar, distinct_axes, python_data, size_pairs
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
-from mathflow.shapes import conditions
+from mathflow.shapes import conditions, dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Tensor, rank_of
+
+# uint16 alone has no CPU kernel.
+_TILED = [name for name in dtypes.BY_NAME if name != "uint16"]
 
 
 def _times(size: Size, multiple: Size) -> Size:
@@ -16,7 +19,7 @@ def _times(size: Size, multiple: Size) -> Size:
 
 @rule("tf.tile")
 def tile(c: Call) -> Tensor:
-    x, multiples = c.tensor("input"), c.shape("multiples")
+    x, multiples = c.tensor("input", _TILED), c.shape("multiples")
     rank = rank_of(multiples)
     if x.rank is None and rank is None:
         return x.with_shape([Batch()])
@@ -37,7 +40,7 @@ def tile(c: Call) -> Tensor:
 
 @rule("tf.repeat")
 def repeat(c: Call) -> Tensor:
-    x, repeats = c.tensor("input"), python_data(c, "repeats", ["int"])
+    x, repeats = c.tensor("input", _TILED), python_data(c, "repeats", ["int"])
     before: tuple[Axis, ...] = ()
     after: tuple[Axis, ...] = ()
     if c.given("axis"):
@@ -66,8 +69,7 @@ def pad(c: Call) -> Tensor:
         mode = c.choice("mode", "CONSTANT", "REFLECT", "SYMMETRIC")
     # TensorFlow does not convert a plain zero, so that fits every dtype.
     if mode == "CONSTANT" and c["constant_values"] not in (0, ""):
-        value = c.tensor("constant_values", dtype=x.dtype, lenient=True)
-        c.exactly(value, 0, "`constant_values`")
+        check_scalar(c, "constant_values", x.dtype)
     if (paddings := size_pairs(c, "paddings", x.rank)) is None:
         return x.with_shape([Batch()])
     shape = []
@@ -85,13 +87,9 @@ def pad(c: Call) -> Tensor:
 def reverse(c: Call) -> Tensor:
     x = c.tensor("tensor")
     result = x.with_shape(x.shape)
-    axes = contents.numbers(
-        listed := python_data(c, "axis", None if c["axis"] == [] else INDEX_DTYPES)
-    )
-    if x.rank == 0 or c["axis"] == []:
-        return result
+    listed = python_data(c, "axis", INDEX_DTYPES if c["axis"] not in ([], ()) else None)
     c.exactly(listed, 1, "`axis`", "write the axis in a list")
-    if axes is None:
+    if (axes := contents.numbers(listed)) is None:
         return result
     distinct_axes(c, x.shape, axes, "axis")
     if (sizes := contents.small_sizes(x)) is None:
@@ -105,7 +103,7 @@ def roll(c: Call) -> Tensor:
     x = c.tensor("input")
     shift, axis = (python_data(c, name, INDEX_DTYPES) for name in ("shift", "axis"))
     c.first(x, 1)
-    if len(c.same_shape(shift.shape, axis.shape, "the shapes of `shift` and `axis`,")) > 1:
+    if len(c.same_shape(shift.shape, axis.shape, "the shapes of `shift` and `axis`")) > 1:
         c.fail("`shift` and `axis` must be numbers or flat lists")
     for number in contents.numbers(axis) or ():
         c.around(x, number)
@@ -122,7 +120,7 @@ def reverse_sequence(c: Call) -> Tensor:
         c.fail(f"`seq_axis` and `batch_axis` are both {axes[0]}")
     steps, batch = (c.around(x, axis)[1] for axis in axes)
     (count,) = c.exactly(lengths, 1, "`seq_lengths`")
-    c.equal(count, batch, "the number of lengths and the batch size,")
+    c.equal(count, batch, "each sequence of the batch needs one length, but")
     for length in contents.known_sizes(lengths):
         problem = f"the length {length} does not fit a sequence of {steps}"
         c.require(conditions.at_least(steps, length), problem, steps)
