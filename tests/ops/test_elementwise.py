@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from mathflow import diagnostics
+from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Lost, Refusal, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, maximum
@@ -92,6 +93,12 @@ def test_messages(name, arguments, message, code):
     assert refusal.value.code == getattr(diagnostics, code.upper())
 
 
+def test_sizes_are_converted_to_the_dtype_that_they_meet():
+    assert checked("operator.truediv", tensor("B"), B)[1].lifts == {"y": dtypes.FLOAT32}
+    _, call = checked("tf.random.uniform", [], 0, B, dtypes.INT64)
+    assert call.lifts == {"maxval": dtypes.INT64}
+
+
 def test_dtype_variables():
     floats, integers = Tensor.of(dtypes.FLOAT, [B]), Tensor.of(dtypes.INT, [B])
     assert apply("operator.truediv", floats, 2) == floats
@@ -109,6 +116,12 @@ def test_unknown_settings_do_not_lose_the_type():
     assert apply("tf.random.normal", [B, 3], stddev=Scalar("float"), seed=Unknown()) == x
     with pytest.raises(Lost):
         apply("operator.add", x, Unknown())
+
+
+def test_lists_of_unknown_length():
+    gradients = Repeated(tensor("B", 3), Size.fresh())
+    assert apply("tf.add_n", gradients) == tensor("B", 3)
+    assert apply("tf.clip_by_global_norm", gradients, 1.0) == (gradients, tensor())
 
 
 def test_ensure_shape_restores_a_type_and_adds_requirements():

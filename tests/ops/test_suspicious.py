@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from mathflow import diagnostics
+from mathflow.ops import suspicious
 from mathflow.ops.values import Refusal
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Origin
@@ -115,15 +116,26 @@ def test_reductions_that_line_up_are_quiet():
 def test_a_reduction_that_was_given_an_axis_is_quiet():
     adjacency = tensor("N", "N")
     degrees = apply("tf.math.rsqrt", total(adjacency, 1))
-    degrees.reduction.realigned = True
+    assert warnings("operator.mul", apply("tf.expand_dims", degrees, 1), adjacency) == []
     assert warnings("operator.mul", adjacency, degrees) == []
 
 
 def test_a_reduction_is_quiet_against_a_transpose_or_an_identity_matrix():
     links = tensor("N", "N")
-    outgoing, n = total(links, 1), Size.named("N")
+    outgoing = total(links, 1)
     assert warnings("operator.truediv", apply("tf.transpose", links), outgoing) == []
-    assert warnings("operator.mul", apply("tf.eye", n), outgoing) == []
+    for n in Size.named("N"), *links.shape:
+        assert warnings("operator.mul", apply("tf.eye", n), outgoing) == []
+    assert warnings("operator.truediv", tensor("N", "N"), outgoing)
+
+
+def test_giving_the_reduction_an_axis_afterwards_withdraws_the_warning():
+    adjacency = tensor("N", "N")
+    degrees = apply("tf.math.rsqrt", total(adjacency, 1))
+    (warning,) = warnings("operator.mul", adjacency, degrees)
+    assert not suspicious.withdrawn(warning)
+    apply("tf.expand_dims", degrees, 1)
+    assert suspicious.withdrawn(warning)
 
 
 @pytest.mark.parametrize("op", ["tf.argmax", "tf.argmin"])

@@ -60,6 +60,9 @@ class Call(Checks):
         operand = self._operand(slot)
         tensor = self._convert(slot, operand, dtype or _natural(operand))
         self.operands.append(tensor)
+        if dtype and isinstance(operand, Data) and operand.symbolic:
+            # A size may be an int32 tensor when the model runs, which TensorFlow will not convert.
+            self.lift([slot], dtype)
         if dtype and dtypes.ANY not in (dtype, tensor.dtype) and tensor.dtype != dtype:
             self._wrong_dtype(f"`{_label(slot)}` must be {dtype}, not {tensor.dtype}", dtype)
         self.allow(tensor.dtype, allow, f"`{_label(slot)}`")

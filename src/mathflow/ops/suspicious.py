@@ -1,27 +1,42 @@
 """Code that TensorFlow runs without complaint, and that is almost surely a mistake."""
 
+from mathflow import diagnostics
 from mathflow.ops.checks import Checks
+from mathflow.ops.values import Refusal
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Reduction, Shape, Tensor, spell_shape
+
+
+class _Displacement(Refusal):
+    def __init__(self, reduction: Reduction, reduced: Shape) -> None:
+        super().__init__(
+            f"{spell_shape(reduced)} was reduced from {spell_shape(reduction.source)} without"
+            " `keepdims`, and is broadcast back along other axes than those it came from",
+            diagnostics.SUSPICIOUS,
+            fix="pass `keepdims=True` to the reduction; if the other axes are meant,"
+            " say so by indexing its result with `[None]`",
+        )
+        self.reduction = reduction
+
+
+def withdrawn(warning: Refusal) -> bool:
+    """Tell whether later code has shown a warning to be wrong, as in `a * d * d[:, None]`."""
+    return isinstance(warning, _Displacement) and warning.reduction.realigned
 
 
 def broadcast_operands(c: Checks, a: Tensor, b: Tensor, *, pairs: bool = False) -> Shape:
     """Broadcast two operands, and warn if they line up in a way that is seldom meant.
 
-    `pairs` marks an op with which people build a table from two reductions, as in `|x|² + |y|²`.
+    `pairs` marks `+` and `*`, with which people build new tables out of reductions on purpose:
+    `|x|² + |y|²` for distances, or `tf.eye(n) * degrees`.
     """
     shape = c.broadcast(a.shape, b.shape)
     for long, short in ((a, b), (b, a)):
         if _crosses(c, long.shape, short.shape):
             if not (pairs and long.reduction and short.reduction):
                 _warn_of_crossing(c, long.shape, short.shape, shape)
-        elif short.reduction and _displaced(short.reduction, short.shape, long.shape):
-            c.warn(
-                f"{spell_shape(short.shape)} was reduced from {spell_shape(long.shape)} without"
-                " `keepdims`, and is broadcast back along other axes than those it came from",
-                fix="pass `keepdims=True` to the reduction; if the other axes are meant,"
-                " say so by indexing its result with `[None]`",
-            )
+        elif short.reduction and _displaced(short.reduction, short.shape, long.shape, pairs):
+            c.warnings.append(_Displacement(short.reduction, short.shape))
     return shape
 
 
@@ -61,16 +76,16 @@ def _warn_of_crossing(c: Checks, column: Shape, row: Shape, result: Shape) -> No
     )
 
 
-def _displaced(reduction: Reduction, reduced: Shape, other: Shape) -> bool:
+def _displaced(reduction: Reduction, reduced: Shape, other: Shape, pairs: bool) -> bool:
     """Tell whether broadcasting against a tensor like the source moves an axis that was kept."""
     source, kept = reduction.source, reduction.kept
     if reduction.realigned or other != source or len(reduced) != len(kept):
         return False
     for lands, home in enumerate(kept, len(source) - len(kept)):
         if lands != home and _spreads(source[home]):
-            # Rules hand sizes on as they are, so identity shows a transpose, or a `tf.eye`.
-            turned = other[lands] is source[home] or other[lands] is other[home]
-            if not turned or source[lands] is source[home]:
+            # Rules hand sizes on as they are, so identity shows where an axis has gone.
+            in_place, turned = other[home] is source[home], other[lands] is source[home]
+            if source[lands] is source[home] or (not turned and (in_place or not pairs)):
                 return True
     return False
 

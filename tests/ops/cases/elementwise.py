@@ -29,7 +29,9 @@ def two_operands(*likely):
         # Some kernels skip their checks on empty tensors, so these are not empty.
         dtype, sizes = any_dtype(draw, *likely), shape(draw)
         x, y = T(dtype, *sizes), T(nearly(draw, dtype, "float64"), *partner(draw, sizes))
-        other = pick(draw, y, y, y, 2, 0.5, [1, 2], [[1.5], [2.5]])
+        # When TensorFlow refuses `n * [1.5]` for a scalar `n`, Python repeats the list instead.
+        lists = [[1, 2], [[1.5], [2.5]]] if sizes else []
+        other = pick(draw, y, y, y, 2, 0.5, *lists)
         return call(*pick(draw, (x, other), (other, x)))
 
     return draw_call

@@ -45,7 +45,8 @@ with_and_without_gradient(f"{FAKE}_vars_per_channel", range_per_channel)
 
 
 def ranged(draw, *dtypes):
-    sizes = shape(draw, 1)
+    # A lone channel changes the rank of the results, which shows only where its size is known.
+    sizes = [2, *shape(draw, 0, 2)]
     axis = pick(draw, None, 0, -1, 3)
     channels = [] if axis is None else [sizes[min(axis, 0)]]
     return (T(nearly(draw, *dtypes), *sizes), *bounds(draw, channels)), axis

@@ -9,6 +9,7 @@ from mathflow.ops import contents, literals, suspicious
 from mathflow.ops.arithmetic import Arithmetic, computed, power
 from mathflow.ops.call import Allowed, Call
 from mathflow.ops.registry import rule
+from mathflow.ops.rules.unary import NUMBERS, WIDE_FLOATS, truth
 from mathflow.ops.values import Lost
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
@@ -77,23 +78,17 @@ def true_quotient(dtype: DType) -> DType:
     return dtypes.FLOAT32 if dtype.bits <= 16 else dtypes.FLOAT64
 
 
-def _truth(_: DType) -> DType:
-    return dtypes.BOOL
-
-
-_NUMBERS = ("float", "complex", "int")
-# For these the registry lists more dtypes than the CPU has kernels for.
+# For flooring and truncating, the registry lists complex dtypes, which have no CPU kernel.
 _REALS = ("float", "int")
-_WIDE_FLOATS = ("float32", "float64")
 
-_ADD = Binary([*_NUMBERS, "string"], arithmetic=operator.add, action="add {} and {}")
+_ADD = Binary([*NUMBERS, "string"], arithmetic=operator.add, action="add {} and {}")
 _SUBTRACT = Binary("Sub", arithmetic=operator.sub, action="subtract {1} from {0}")
 _MULTIPLY = Binary("Mul", arithmetic=operator.mul, action="multiply {} and {} elementwise")
 _DIVIDE = Binary("RealDiv", true_quotient, action="divide {} by {}")
 _FLOOR_DIVIDE = Binary(_REALS, arithmetic=operator.floordiv, action="divide {} by {}")
 _MODULO = Binary("FloorMod", arithmetic=operator.mod, action="take {} modulo {}")
 _POWER = Binary("Pow", arithmetic=power, action="raise {} to the power {}")
-_ORDER = Binary("Less", _truth, action="compare {} with {}")
+_ORDER = Binary("Less", truth, action="compare {} with {}")
 _EQUALITY = replace(_ORDER, allow=None)
 
 _OPERATORS = {
@@ -127,12 +122,12 @@ _MATH = {
     "atan2": Binary("Atan2"),
     "nextafter": Binary("NextAfter"),
     "zeta polygamma": Binary("Zeta"),
-    "igamma igammac": Binary(_WIDE_FLOATS),
+    "igamma igammac": Binary(WIDE_FLOATS),
 }
 _OTHERS = {
     "realdiv": Binary(["float", "complex"]),
     "truncatediv": Binary(_REALS),
-    "truncatemod": Binary([*_WIDE_FLOATS, "int32", "int64"]),
+    "truncatemod": Binary([*WIDE_FLOATS, "int32", "int64"]),
     "bitwise.bitwise_and bitwise.bitwise_or bitwise.bitwise_xor": Binary("BitwiseAnd"),
     "bitwise.left_shift bitwise.right_shift": Binary("LeftShift"),
 }
@@ -166,7 +161,7 @@ def times(c: Call) -> Tensor:
     if not masked:
         return _MULTIPLY(c)
     if _is_tensor(c["x"]):
-        x, y = (c.tensor(slot, [*_NUMBERS, "bool"]) for slot in "xy")
+        x, y = (c.tensor(slot, [*NUMBERS, "bool"]) for slot in "xy")
     else:
         x, y = c.tensors("x", "y")
     if {x.dtype, y.dtype} - {dtypes.BOOL, dtypes.ANY}:

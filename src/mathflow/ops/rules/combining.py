@@ -109,6 +109,10 @@ def clip_by_global_norm(c: Call) -> Result:
     norm = c.tensor("use_norm", ["float"], lenient=True) if c.given("use_norm") else global_norm(c)
     if isinstance(c["t_list"], Unknown):
         return c["t_list"], norm
+    if isinstance(listed := c["t_list"], Repeated):
+        item = listed.item
+        clipped_item = item.with_shape(item.shape) if isinstance(item, Tensor) else item
+        return Repeated(clipped_item, listed.length), norm
     clipped: list[Result] = []
     for slot in c.items("t_list"):
         if c[slot] is None or isinstance(c[slot], Unknown):

@@ -104,7 +104,7 @@ def zero_fraction(c: Call) -> Tensor:
 
 @rule("tf.math.is_non_decreasing", "tf.math.is_strictly_increasing")
 def is_ordered(c: Call) -> Tensor:
-    x = c.tensor("x", lenient=True)
-    if c.solver.decide(at_least(1, x.count)) is not True:
-        c.allow(x.dtype, "Less")
+    x = c.tensor("x", ["float", "complex", "int"], lenient=True)
+    if x.dtype.kind == "complex":
+        c.require(at_least(1, x.count), "complex numbers have no order")
     return Tensor.of(dtypes.BOOL)

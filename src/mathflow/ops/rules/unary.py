@@ -33,7 +33,7 @@ class Unary:
         return computed(x.with_dtype(self.gives(x.dtype)), self.arithmetic, x)
 
 
-def _truth(_: DType) -> DType:
+def truth(_: DType) -> DType:
     return dtypes.BOOL
 
 
@@ -53,7 +53,7 @@ _TABLE = {
     "math.negative": _NEGATIVE,
     "math.abs": _ABSOLUTE,
     "math.square": Unary("Square", arithmetic=lambda n: n * n),
-    "math.is_finite math.is_inf math.is_nan": Unary("IsFinite", _truth),
+    "math.is_finite math.is_inf math.is_nan": Unary("IsFinite", truth),
     "math.logical_not": Unary(["bool"]),
     "bitwise.invert": Unary("Invert"),
     "math.conj": Unary(NUMBERS),
