@@ -5,7 +5,7 @@ import re
 from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
-from mathflow.ops.layers.settings import activation, count, flag, optional, text
+from mathflow.ops.layers.settings import activation, count, flag, never, optional, text
 from mathflow.ops.values import Lost
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size
@@ -26,15 +26,18 @@ def dense(c: LayerCall) -> Tensor:
 
 
 @layer_rule(
-    "Embedding", weights="embeddings", keywords="input_length", input_dim=count, output_dim=count
+    "Embedding",
+    weights="embeddings",
+    keywords="input_length",
+    input_dim=count,
+    output_dim=count,
+    autocast=never,
 )
 def embedding(c: LayerCall) -> Tensor:
     rows, width = c.setting("input_dim"), c.setting("output_dim")
     c.weight("embeddings", rows, width)
     ids = c.input()
-    for entry in dict.fromkeys(
-        c["inputs"].contents or () if isinstance(c["inputs"], Tensor) else ()
-    ):
+    for entry in getattr(c["inputs"], "contents", None) or ():
         if isinstance(entry, Size):
             c.require(
                 at_least(rows - 1, entry), f"id {entry} is out of range for {rows} rows", rows

@@ -76,6 +76,6 @@ def dot(c: LayerCall) -> Tensor:
     dtype = common(a.dtype, b.dtype)
     if c.config["normalize"] is True:
         dtype = float_for(dtype)
-    elif dtype == dtypes.INT8:
+    elif dtype.name == "int8":
         dtype = dtypes.INT32
     return Tensor.of(dtype, [batch, *(kept or [Size.of(1)])])

@@ -6,7 +6,7 @@ from mathflow.ops.axes import distinct_axes
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
-from mathflow.ops.layers.settings import extent, flag, integer, integers, optional
+from mathflow.ops.layers.settings import extent, flag, integer, integers, never, optional
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Unknown
 from mathflow.shapes.size import Size
@@ -54,6 +54,7 @@ def batch_normalization(c: LayerCall) -> Tensor:
     "LayerNormalization",
     weights="gamma beta",
     keywords="rms_scaling",
+    autocast=never,
     axis=integers,
     center=flag,
     scale=flag,
@@ -77,6 +78,7 @@ def layer_normalization(c: LayerCall) -> Tensor:
     "GroupNormalization",
     weights="gamma beta",
     fixed=_RANK,
+    autocast=never,
     groups=lambda c, name: c.size(name, signed=True),
     axis=integer,
     center=flag,

@@ -53,6 +53,11 @@ integer = _known_or_not(Call.integer)
 integers = _known_or_not(lambda c, name: tuple(c.integers(name)))
 
 
+def never(c: Call, name: str) -> bool:
+    """Stand for a flag that the class turns off, whatever it is given."""
+    return False
+
+
 def text(c: Call, name: str) -> object:
     value = c[name]
     if not isinstance(value, str) and not _hidden(value):
