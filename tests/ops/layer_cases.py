@@ -275,7 +275,8 @@ def multi_head_attention(draw, title):
 
 
 def states(draw, title, copies=1):
-    count = nearly(draw, (2 if "LSTM" in title else 1) * copies, 3)
+    # Never too many: the rules refuse a state that is not needed, and Keras may ignore it.
+    count = (nearly(draw, 2, 1) if "LSTM" in title else 1) * copies
     return [T("float32", *nearly(draw, [2, 4], [2, 5], [3, 4]))] * count
 
 
@@ -290,7 +291,7 @@ def cell_settings(draw, title):
 @case(r"\w+Cell")
 def cell(draw, title):
     given = states(draw, title)
-    given = pick(draw, given, given[0]) if len(given) == 1 else given
+    given = given if "LSTM" in title else pick(draw, given, given[0])
     x = T("float32", 2, pick(draw, 3, 5))
     return call(4, **cell_settings(draw, title)), call(x, given)
 

@@ -94,12 +94,16 @@ def agree_on_names(layer, arguments, real):
         lambda sizes: [named.get(size, size) for size in sizes],
         errors=(Refusal, Lost),
     )
-    if isinstance(applied, Lost) or isinstance(real, Exception):
+    # A flexible last axis may be 1, and then a loss lines its operands up in another way.
+    undecided = isinstance(real, Exception) and ".losses." in layer.name
+    if isinstance(applied, Lost) or undecided:
         return
-    assert not isinstance(applied, Refusal), applied
     testable = [r for r in solver.requirements if r.symbols <= values.keys()]
-    assert all(r.condition.holds(values) for r in testable), list(map(str, testable))
-    assert_same_result(applied, real, values, {})
+    refused = isinstance(applied, Refusal) or not all(r.condition.holds(values) for r in testable)
+    report = f"Keras: {real!r}\nrule: {applied!r} if {list(map(str, solver.requirements))}"
+    assert refused == isinstance(real, Exception), report
+    if not refused:
+        assert_same_result(applied, real, values, {})
 
 
 def agree_under_ellipsis(layer, arguments, real):

@@ -38,10 +38,11 @@ def attention(c: LayerCall) -> Result:
     if additive:
         c.fit("scale", 0, width, "features")
     c.weight("scale", *[width] * additive, when="use_scale")
-    batch, dtype = (
-        c.broadcast(query_batch, key_batch, before=2),
-        float_for(common(*(x.dtype for x in tensors))),
-    )
+    batch = c.broadcast(query_batch, key_batch, before=2)
+    if not batch and c.flag("use_causal_mask"):
+        # The causal mask brings a batch axis of its own.
+        batch = (NEW_AXIS,)
+    dtype = float_for(common(*(x.dtype for x in tensors)))
     output = Tensor.of(dtype, [*c.broadcast(batch, value_batch, before=2), queries, value_width])
     return _with_scores(c, output, (*batch, queries, keys))
 

@@ -70,7 +70,7 @@ def layer_rule(
     titles: str,
     *,
     module: str = "tf.keras.layers",
-    call: str = "inputs",
+    call: str = "inputs training=None",
     weights: str = "",
     keywords: str = "",
     fixed: Mapping[str, str] | None = None,

@@ -63,6 +63,8 @@ def concatenate(c: LayerCall) -> Tensor:
 def dot(c: LayerCall) -> Tensor:
     """For each item of the batch, contract one axis of each input."""
     (a, b), axes = _pair(c), c.setting("axes")
+    if len(axes) not in (1, 2):
+        c.fail(f"`axes` must be an int or a pair, not {list(axes)}")
     batches, summed, kept = [], [], []
     for x, axis in [(a, axes[0]), (b, axes[-1])]:
         before, size, after = c.around(c.ranked(x), axis)

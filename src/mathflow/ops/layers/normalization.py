@@ -1,6 +1,8 @@
 """Layers that normalise or rescale their input."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from mathflow.ops.axes import distinct_axes
 from mathflow.ops.keras_dtypes import float_for
@@ -13,6 +15,7 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 _RANK = {"rank": "input_spec.ndim"}
+_AFFINE: dict[str, Any] = {"center": flag, "scale": flag}
 
 
 def _sizes_on(c: LayerCall, x: Tensor, axes: Sequence[int] | int | Unknown) -> list[Size] | None:
@@ -39,8 +42,7 @@ def _weights(c: LayerCall, sizes: list[Size] | None, **weights: str | None) -> N
     weights="gamma beta moving_mean moving_variance",
     fixed=_RANK,
     axis=integer,
-    center=flag,
-    scale=flag,
+    **_AFFINE,
 )
 def batch_normalization(c: LayerCall) -> Tensor:
     x = c.input()
@@ -56,8 +58,7 @@ def batch_normalization(c: LayerCall) -> Tensor:
     keywords="rms_scaling",
     autocast=never,
     axis=integers,
-    center=flag,
-    scale=flag,
+    **_AFFINE,
 )
 def layer_normalization(c: LayerCall) -> Tensor:
     x, axes = c.input(), c.config["axis"]
@@ -81,8 +82,7 @@ def layer_normalization(c: LayerCall) -> Tensor:
     autocast=never,
     groups=lambda c, name: c.size(name, signed=True),
     axis=integer,
-    center=flag,
-    scale=flag,
+    **_AFFINE,
 )
 def group_normalization(c: LayerCall) -> Tensor:
     x = c.input()
@@ -110,19 +110,18 @@ def unit_normalization(c: LayerCall) -> Tensor:
     return x.with_dtype(float_for(x.dtype))
 
 
-@layer_rule(
-    "Normalization",
-    weights="adapt_mean adapt_variance",
-    axis=optional(integers),
-    mean=optional(extent),
-)
+@layer_rule("Normalization", weights="mean", axis=optional(integers), mean=optional(extent))
 def standardization(c: LayerCall) -> Tensor:
-    x = c.data("inputs")
-    sizes = _sizes_on(c, x, c.config["axis"] or ())
-    if c.config["mean"] is None:
-        _weights(c, sizes, adapt_mean=None, adapt_variance=None)
-    elif sizes is not None:
-        c.stretch(c.setting("mean"), (*sizes,), "`mean`")
+    x, axes = c.data("inputs"), c.config["axis"] or ()
+    if "mean" in c.weights:
+        return x.with_shape(c.broadcast(x.shape, c.weights["mean"].shape))
+    if (sizes := _sizes_on(c, x, axes)) is not None:
+        c.stretch(c.setting("mean") or (), (*sizes,), "`mean`")
+        if x.rank:
+            kept = {axis % x.rank for axis in axes}
+            shape = (size if axis in kept else 1 for axis, size in enumerate(x.shape))
+            c.weight("mean", *shape)
+            c.weights["mean"] = replace(c.weights["mean"], dtype=c.compute_dtype)
     return x
 
 

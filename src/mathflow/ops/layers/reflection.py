@@ -47,7 +47,8 @@ def _argument(live: object, key: str) -> object:
     # A loss object keeps the arguments of its function together.
     if key in (handed_on := getattr(live, "_fn_kwargs", {})):
         return handed_on[key]
-    return _follow(live, _KEPT_AS[key] if key in _KEPT_AS and hasattr(live, _KEPT_AS[key]) else key)
+    other = _KEPT_AS.get(key)
+    return _follow(live, other if other and hasattr(live, other) else key)
 
 
 def _follow(live: object, path: str) -> object:

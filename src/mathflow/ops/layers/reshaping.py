@@ -6,7 +6,7 @@ from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import count, data_format, integers, margins, per_axis
 from mathflow.ops.rules.reshaping import reshaped
 from mathflow.shapes.conditions import at_least
-from mathflow.shapes.tensor import Tensor, count_of
+from mathflow.shapes.tensor import Tensor, as_shape, count_of
 
 
 @layer_rule("Flatten")
@@ -20,8 +20,7 @@ def flatten(c: LayerCall) -> Tensor:
 def reshape(c: LayerCall) -> Tensor:
     x, target = c.input(allow=None), c.setting("target_shape")
     (batch,), rest = c.first(x, 1, "the input")
-    if None in target:
-        c.fail("`target_shape` holds None", fix="leave the batch out, and write -1 for a free size")
+    target = as_shape(-1 if size is None else size for size in target)
     return x.with_shape([batch, *reshaped(c, rest, target)])
 
 
