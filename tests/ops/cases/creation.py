@@ -81,7 +81,9 @@ def linspace(draw):
 @case("tf.meshgrid")
 def meshgrid(draw):
     first = tensor(draw, 1, 1)
-    others = [T(nearly(draw, first.dtype, "float64"), *shape(draw, 0, 2)) for _ in range(2)]
+    # After a bool, TensorFlow would turn the other grids into bools too, which the rule refuses.
+    other = "bool" if first.dtype == "bool" else "float64"
+    others = [T(nearly(draw, first.dtype, other), *shape(draw, 0, 2)) for _ in range(2)]
     keywords = options(draw, indexing=["ij", "xy", "yx"])
     return call(first, *others[: pick(draw, 1, 2, 0)], **keywords)
 

@@ -8,6 +8,7 @@ from mathflow.ops import contents, literals
 from mathflow.ops.axes import inserted, marking_units, python_data
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
+from mathflow.ops.rules.binary import true_quotient
 from mathflow.ops.values import Result, Unknown
 from mathflow.shapes import conditions, dtypes
 from mathflow.shapes.dtypes import DType
@@ -15,11 +16,8 @@ from mathflow.shapes.size import Size, ceil_divide
 from mathflow.shapes.tensor import Tensor, spell_shape
 
 _NUMERIC = ("bool", "int", "float", "complex")
-# tf.range gives the last of these that any of its arguments has.
-_RANGE_DTYPES = [
-    *(dtypes.BY_NAME[f"int{bits}"] for bits in (8, 16, 32, 64)),
-    *(dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64),
-]
+# The dtypes that a range can have. It takes the last of these that any of its arguments has.
+_RANGE_DTYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64")
 
 
 @rule("tf.constant")
@@ -62,14 +60,19 @@ def _converted(c: Call, dtype: DType | None) -> Tensor:
     if isinstance(value, Tensor) and value.form == "numpy" and dtype:
         # An array is cast as NumPy would cast it, even from float to int.
         return contents.holding(value.with_dtype(dtype), value.contents)
-    if dtype and dtype.kind in _NUMERIC and not isinstance(value, Tensor | Unknown):
+    if dtype and _casts_data(dtype) and not isinstance(value, Tensor | Unknown):
         data = literals.describe(value, c.solver)
-        # So are Python's bools and ints, which wrap around where they do not fit.
-        if data.kinds in ({"bool"}, {"int"}) and not data.held and data.misfit(dtype):
+        # So are Python's bools and ints, which wrap around; only a lone int is not a bool.
+        cast = data.kinds in ({"bool"}, {"int"}) and (data.shape or dtype != dtypes.BOOL)
+        if cast and not data.held and data.misfit(dtype):
             c.tensor_slots.add("value")
             return Tensor(dtype, data.shape)
     tensor = c.tensor("value", dtype=dtype, lenient=dtype is not None)
     return contents.holding(tensor.with_dtype(dtype or tensor.dtype), tensor.contents)
+
+
+def _casts_data(dtype: DType) -> bool:
+    return dtype.kind in ("bool", "int", "float") and dtype != dtypes.BFLOAT16
 
 
 def _uniform(c: Call, tensor: Tensor) -> Tensor:
@@ -137,13 +140,15 @@ def range_(c: Call) -> Tensor:
 
 
 def _widest(c: Call, found: list[DType]) -> DType:
+    outranked = ["int8", "int16"]
     if any(dtype.kind == "float" for dtype in found):
-        found = [dtype for dtype in found if dtype.kind != "int"]
+        outranked += ["uint16", "uint32", "uint64", dtypes.INT.name]
+    found = [dtype for dtype in found if dtype.name not in outranked] or found
     for dtype in found:
         c.allow(dtype, _RANGE_DTYPES)
     if any(dtype.generic for dtype in found):
         return found[0] if len(set(found)) == 1 else dtypes.ANY
-    return max(found, key=_RANGE_DTYPES.index)
+    return max(found, key=lambda dtype: _RANGE_DTYPES.index(dtype.name))
 
 
 def _number(value: object) -> Size | float | None:
@@ -193,11 +198,7 @@ def linspace(c: Call) -> Tensor:
     start = c.tensor("start", ["int", "float", "complex"])
     stop = c.tensor("stop", dtype=start.dtype)
     shape = inserted(c, c.broadcast(start.shape, stop.shape), c.integer("axis"), c.size("num"))
-    if start.dtype.kind != "int":
-        return start.with_shape(shape)
-    # The step is a true division.
-    wide = dtypes.FLOAT64 if (start.dtype.bits or 0) > 16 else dtypes.FLOAT32
-    return Tensor.of(dtypes.FLOAT if start.dtype.generic else wide, shape)
+    return Tensor.of(true_quotient(start.dtype), shape)
 
 
 @rule("tf.meshgrid")
@@ -208,9 +209,7 @@ def meshgrid(c: Call) -> Result:
     c.arguments["indexing"] = options["indexing"]
     swapped = c.choice("indexing", "xy", "ij") == "xy"
     # Each list is converted on its own, so it does not take the dtype of its neighbours.
-    tensors = [c.tensor(slot) for slot in c.items("args")]
-    if tensors:
-        c.tensor(("args", 0), _NUMERIC)
+    tensors = [c.tensor(slot, _NUMERIC) for slot in c.items("args")]
     for tensor in tensors:
         if not (tensor.dtype.admits(tensors[0].dtype) or tensors[0].dtype.admits(tensor.dtype)):
             problem = f"dtypes {tensors[0].dtype} and {tensor.dtype} differ"
@@ -242,7 +241,7 @@ def one_hot(c: Call) -> Tensor:
 
 @rule("tf.sequence_mask")
 def sequence_mask(c: Call) -> Tensor:
-    lengths = c.tensor("lengths", _NUMERIC if c.given("maxlen") else ("int32", "int64", "float"))
+    lengths = c.tensor("lengths", _NUMERIC if c.given("maxlen") else _RANGE_DTYPES)
     if not c.given("maxlen"):
         known = contents.numbers(lengths)
         width = Size.fresh() if known is None else Size.of(max([0, *known]))

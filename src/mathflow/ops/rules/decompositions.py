@@ -2,18 +2,21 @@
 
 import math
 
-from mathflow.ops.axes import distinct_axes, index_dtype, taken_out
+from mathflow.ops.axes import distinct_axes, index_dtype
 from mathflow.ops.call import Call
 from mathflow.ops.matrices import matrix, square
+from mathflow.ops.reducing import reduced, reduced_over
 from mathflow.ops.registry import rule
+from mathflow.ops.rules.binary import true_quotient
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Named, Result, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, minimum
-from mathflow.shapes.tensor import Batch, Reduction, Shape, Tensor
+from mathflow.shapes.tensor import Tensor
 
 _WIDE = ("float32", "float64", "complex")
 _HALF_TOO = ("float16", *_WIDE)
+_SIGNED = ("int8", "int16", "int32", "int64", "float", "complex")
 _REAL = ("float32", "float64")
 # The dtypes that have a CPU kernel, which are often fewer than the registry lists.
 _DTYPES = {
@@ -106,7 +109,7 @@ def matrix_rank(c: Call) -> Tensor:
 
 @rule("tf.norm")
 def norm(c: Call) -> Tensor:
-    x = c.tensor("tensor", ["int", "float", "complex"])
+    x = c.tensor("tensor", _SIGNED)
     axes = _norm_axes(c, x)
     # Only the Euclidean norm is computed without taking absolute values first.
     euclidean = c["ord"] in ("euclidean", "fro") or (c["ord"] == 2 and len(axes or ()) < 2)
@@ -114,22 +117,16 @@ def norm(c: Call) -> Tensor:
         dtype = dtypes.ANY
     else:
         dtype = x.dtype if euclidean else dtypes.real_of(x.dtype)
-    if c.flag("keepdims"):
-        return Tensor.of(dtype, _collapsed(c, x.shape, axes))
-    if axes is None:
-        return Tensor.of(dtype)
-    shape, _ = taken_out(c, x.shape, axes)
-    kept = tuple(axis for axis in range(len(x.shape)) if axis not in axes)
-    return Tensor(dtype, shape, reduction=Reduction(x.shape, kept) if x.rank else None)
+    return _reduced(c, x, axes, keepdims=c.flag("keepdims")).with_dtype(dtype)
 
 
 @rule("tf.linalg.normalize")
 def normalize(c: Call) -> Result:
-    x = c.tensor("tensor", ["float", "complex"])
+    x = c.tensor("tensor", _SIGNED)
     axes = _norm_axes(c, x)
     if axes is not None and len(axes) == 1:
         unit_axis(c, c.around(x, axes[0])[1], "normalisation")
-    return x.with_shape(x.shape), x.with_shape(_collapsed(c, x.shape, axes))
+    return x.with_dtype(true_quotient(x.dtype)), _reduced(c, x, axes, keepdims=True)
 
 
 def _norm_axes(c: Call, x: Tensor) -> list[int] | None:
@@ -145,15 +142,16 @@ def _norm_axes(c: Call, x: Tensor) -> list[int] | None:
             c.fail(f"`ord` of a vector norm must be 'euclidean' or above 0, not {order!r}")
         if order not in (1, math.inf):
             c.allow(x.dtype, ["float", "complex"])
-    return None if axis is None else distinct_axes(c, x.shape, c.integers("axis"), "axis")
+    if axis is None:
+        return None
+    axes = c.integers("axis")
+    if order in (1, math.inf) and x.rank and len(set(axes)) == 2:
+        # These reduce one axis after the other, so the two may be one axis under two names.
+        return list({distinct_axes(c, x.shape, [each], "axis")[0] for each in axes})
+    return distinct_axes(c, x.shape, axes, "axis")
 
 
-def _collapsed(c: Call, shape: Shape, axes: list[int] | None) -> Shape:
-    """Return the shape with size 1 on these axes, or on all."""
-    one = Size.of(1)
+def _reduced(c: Call, x: Tensor, axes: list[int] | None, *, keepdims: bool) -> Tensor:
     if axes is None:
-        return tuple(Batch() if isinstance(axis, Batch) else one for axis in shape)
-    for axis in axes:
-        before, _, after = c.around(shape, axis)
-        shape = (*before, one, *after)
-    return shape
+        return reduced(c, x, "axis", keepdims=keepdims)
+    return reduced_over(c, x, axes, keepdims=keepdims)

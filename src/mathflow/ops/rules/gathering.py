@@ -39,12 +39,18 @@ def gather(c: Call) -> Tensor:
         before = batch + before
     result = params.with_shape([*before, *picks, *after])
     if 0 not in result.shape:
+        _check_not_empty(c, (size,), indices)
         for index in contents.known_sizes(indices):
             check_index(c, index, size)
     positions = contents.numbers(indices)
     if positions is None or batch_dims or 0 in result.shape:
         return result
     return contents.holding(result, contents.selected(params, {axis: positions}))
+
+
+def _check_not_empty(c: Call, sizes: tuple[Size, ...], indices: Tensor) -> None:
+    if 0 in sizes and indices.count.value:
+        c.fail("an axis of size 0 has no positions")
 
 
 def _split_batch(c: Call, params: Shape, indices: Shape, count: int) -> tuple[Shape, Shape, Shape]:
@@ -64,6 +70,7 @@ def _addressed(c: Call, target: Shape, indices: Tensor, picks: Shape) -> tuple[S
         c.fail(problem, width, fix="for one coordinate each, index `indices` with `[..., None]`")
     sizes, rest = c.first(target, depth)
     if c.arguments.get("bad_indices_policy", "") in ("", "DEFAULT", "ERROR"):
+        _check_not_empty(c, sizes, indices)
         for at, index in enumerate(contents.known_sizes(indices)):
             check_index(c, index, sizes[at % depth])
     return rows, rest

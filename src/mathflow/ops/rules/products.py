@@ -4,6 +4,7 @@ from mathflow import diagnostics
 from mathflow.ops.axes import distinct_axes, python_data, taken_out
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
+from mathflow.ops.settings import sized
 from mathflow.shapes import dtypes, einsum
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_of, spell_shape
@@ -79,8 +80,7 @@ def matvec(c: Call) -> Tensor:
 def cross(c: Call) -> Tensor:
     a, b = c.tensors("a", "b", allow="Cross")
     batch, (size,) = c.last(c.same_shape(a.shape, b.shape), 1, "each operand")
-    if not c.solver.equate(size, Size.of(3)):
-        c.fail(f"the last size must be 3, not {size}", size)
+    sized(c, size, 3, "the last size")
     return a.with_shape([*batch, size])
 
 

@@ -261,7 +261,8 @@ def edit_distance(c: Call) -> Tensor:
 @rule("tf.nn.embedding_lookup_sparse")
 def embedding_lookup_sparse(c: Call) -> Tensor:
     sharded = isinstance(c["params"], list) and any(isinstance(t, Tensor) for t in c["params"])
-    allowed = ["float"] if c["combiner"] in (None, "mean", "sqrtn") else ["int", "float"]
+    averages = c["combiner"] in (None, "mean", "sqrtn") and not c.given("sp_weights")
+    allowed = ["float"] if averages else _NUMBERS
     tables = c.tensors(*(c.items("params") if sharded else ["params"]), allow=allowed)
     row = reduce(c.same_shape, (c.first(table, 1, "`params`")[1] for table in tables))
     check_choice(c, "combiner", None, "mean", "sum", "sqrtn")

@@ -1,15 +1,20 @@
 """Ops that repeat, pad or reorder elements along axes."""
 
+from collections.abc import Iterable
+
+from mathflow import diagnostics
 from mathflow.ops import contents
 from mathflow.ops.axes import INDEX_DTYPES, check_scalar, distinct_axes, python_data, size_pairs
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
-from mathflow.shapes import conditions, dtypes
+from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Tensor, rank_of
 
-# uint16 alone has no CPU kernel.
-_TILED = [name for name in dtypes.BY_NAME if name != "uint16"]
+
+def _check_copies(c: Call, x: Tensor, counts: Iterable[Size]) -> None:
+    if x.dtype.name == "uint16" and any((count.value or 0) > 1 for count in counts):
+        c.fail("TensorFlow cannot repeat uint16", code=diagnostics.DTYPE, fix="cast it to int32")
 
 
 def _times(size: Size, multiple: Size) -> Size:
@@ -19,7 +24,7 @@ def _times(size: Size, multiple: Size) -> Size:
 
 @rule("tf.tile")
 def tile(c: Call) -> Tensor:
-    x, multiples = c.tensor("input", _TILED), c.shape("multiples")
+    x, multiples = c.tensor("input"), c.shape("multiples")
     rank = rank_of(multiples)
     if x.rank is None and rank is None:
         return x.with_shape([Batch()])
@@ -33,6 +38,7 @@ def tile(c: Call) -> Tensor:
     rank = len(x.shape) if rank is None else rank
     pairs = zip(c.exactly(x, rank, "it"), c.exactly(multiples, rank, "`multiples`"), strict=True)
     result = x.with_shape(_times(*pair) for pair in pairs)
+    _check_copies(c, x, c.exactly(multiples, rank, "`multiples`") if result.count != 0 else ())
     if x.rank == 1 and x.contents and (sizes := contents.small_sizes(result)):
         return contents.holding(result, x.contents * (sizes[0] // len(x.contents)))
     return result
@@ -40,7 +46,7 @@ def tile(c: Call) -> Tensor:
 
 @rule("tf.repeat")
 def repeat(c: Call) -> Tensor:
-    x, repeats = c.tensor("input", _TILED), python_data(c, "repeats", ["int"])
+    x, repeats = c.tensor("input"), python_data(c, "repeats", ["int"])
     before: tuple[Axis, ...] = ()
     after: tuple[Axis, ...] = ()
     if c.given("axis"):
@@ -48,6 +54,7 @@ def repeat(c: Call) -> Tensor:
     else:
         size = c.ranked(x)[0] if x.rank == 1 else x.count
     counts = contents.known_sizes(repeats)
+    _check_copies(c, x, counts)
     for count in counts:
         c.at_least(count, 0, "a count in `repeats`")
     if repeats.rank not in (None, 0):
