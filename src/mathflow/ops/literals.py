@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mathflow import diagnostics
 from mathflow.ops.values import Lost, Refusal, Scalar
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType, Kind
+from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape, rank_of, spell_shape
@@ -41,6 +43,14 @@ class Repeated:
 
     item: object
     length: Size
+
+
+class Written(list[object]):
+    """A list that knows where it was written, so that messages can say where its sizes come from."""
+
+    def __init__(self, items: Iterable[object], origin: Origin | None) -> None:
+        super().__init__(items)
+        self.origin = origin
 
 
 @dataclass(slots=True)
@@ -93,6 +103,12 @@ def describe(value: object, solver: Solver) -> Data:
     """Read a scalar or a nested list. A ragged one is refused; one with unknown parts is lost."""
     data = Data()
     data.shape = _measure(value, data, solver, "")
+    if isinstance(value, Written) and value.origin:
+        origin = value.origin
+        data.shape = tuple(
+            axis.with_origin(origin) if isinstance(axis, Size) and not axis.origin else axis
+            for axis in data.shape
+        )
     return data
 
 

@@ -1,0 +1,1 @@
+"""From source to diagnostics and graphs: name lookup, the evaluator, and lowering."""

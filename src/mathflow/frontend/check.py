@@ -1,0 +1,137 @@
+"""Checking one file. The command and the mypy plugin both start here."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from mathflow.diagnostics import Diagnostic
+from mathflow.frontend import definitions, functions, making, names, objects
+from mathflow.frontend.evaluator import Evaluator, Finding
+from mathflow.frontend.expansion import Expansion
+from mathflow.frontend.frames import Frame
+from mathflow.frontend.observations import Context
+from mathflow.frontend.patterns import Bindings, Step
+from mathflow.frontend.project import FileScope, Project
+from mathflow.frontend.scopes import Scope
+from mathflow.frontend.source import Unreadable, deep_recursion
+from mathflow.frontend.store import Store
+from mathflow.frontend.values import Function
+from mathflow.ops.values import Refusal
+
+
+@dataclass
+class Report:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    # Those that a `# type: ignore` covers.
+    silenced: list[Diagnostic] = field(default_factory=list)
+    # By name, `Class.method` for a method, in the order of the source.
+    models: dict[str, Expansion] = field(default_factory=dict)
+    # The other files on which the verdict depends.
+    dependencies: set[str] = field(default_factory=set)
+
+
+def check_file(project: Project, path: Path) -> Report:
+    """Check a file's models, and the calls of models in its plain code."""
+    try:
+        scope = project.load(path)
+        if not project.is_relevant(path):
+            return Report()
+        scope.run()
+    except Unreadable as unreadable:
+        return Report([unreadable.diagnostic])
+    with deep_recursion():
+        in_plain_code = [*scope.findings, *_read_plain_code(project, scope)]
+    report, findings = Report(), []
+    for function in sorted(_functions(scope), key=lambda function: function.node.lineno):
+        if function.role == "model" and (expansion := project.expand(function)):
+            name = (
+                f"{function.scope.cls.name}.{function.name}"
+                if function.scope.cls
+                else function.name
+            )
+            report.models[
+                name if name not in report.models else f"{name}:{function.node.lineno}"
+            ] = expansion
+            findings += expansion.findings
+    for finding in distinct([*findings, *in_plain_code]):
+        (report.silenced if finding.silenced else report.diagnostics).append(finding.diagnostic)
+    report.dependencies = {used.source.path for used in scope.dependencies()}
+    return report
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """Return one finding for each mistake, in the order of the source."""
+    seen: set[object] = set()
+    kept = []
+    # A model's own finding tells a mistake best, and has the fewest calls above it.
+    for finding in sorted(findings, key=lambda f: len(f.diagnostic.notes)):
+        diagnostic = finding.diagnostic
+        told = diagnostic.message if diagnostic.code == "misc" else diagnostic.code
+        keys = {(finding.cause, told), (diagnostic.span, diagnostic.message)}
+        if seen.isdisjoint(keys):
+            kept.append(finding)
+        seen |= keys
+    return sorted(kept, key=lambda finding: finding.diagnostic.span)
+
+
+def _functions(scope: FileScope) -> list[Function]:
+    return [function for _, function in scope.functions.values()]
+
+
+def _read_plain_code(project: Project, scope: FileScope) -> Iterator[Finding]:
+    """Evaluate each plain function once, which also comes upon the models that are nested."""
+    done: set[ast.AST] = set()
+    for _ in range(2):
+        while pending := [f for f in _functions(scope) if f.node not in done]:
+            for function in pending:
+                done.add(function.node)
+                if function.role == "helper":
+                    ev = project.outside(function)
+                    project.survive(ev, partial(_run_on_any_arguments, ev, function))
+                    ev.store.restore_outside()
+                    yield from ev.findings
+        _define_unreached_models(project, scope)
+
+
+def _run_on_any_arguments(ev: Evaluator, function: Function) -> None:
+    maker = making.Maker(ev, Bindings(), "parameter `{}`")
+    cls, parameters = function.scope.cls, names.parameters(function.node.args)
+    is_method = bool(cls and parameters and function.binding in ("instance", "property"))
+    with suppress(Refusal):
+        arguments = objects.general_parameters(ev, function, maker, skip_first=is_method)
+        if cls and is_method:
+            ev.in_setup = True
+            instance = objects.general_instance(ev, cls, maker, (Step("name", "self"),))
+            arguments[parameters[0].arg], ev.in_setup = instance, False
+            objects.forget_what_changes(ev, instance, function)
+        frame = ev.frames[0] = functions.open_frame(ev, function, ev.frame.context, arguments)
+        frame.bindings = maker.bindings
+        functions.run_body(ev, frame)
+
+
+def _define_unreached_models(project: Project, scope: FileScope) -> None:
+    """Define the models that no path was seen to reach, so that none goes unchecked."""
+    pending: list[tuple[ast.AST, Scope]] = [(scope.source.tree, scope)]
+    while pending:
+        parent, outer = pending.pop()
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.expr):
+                continue
+            inner = outer
+            if isinstance(node, ast.FunctionDef):
+                inner = Scope("function", outer, Store(), names.declared(node))
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and _is_unreached(node, scope):
+                ev = project.evaluator(Frame(scope.source, outer, Context(None, native=True)))
+                project.survive(ev, partial(definitions.decorated, ev, node))
+            pending.append((node, inner))
+
+
+def _is_unreached(node: ast.FunctionDef | ast.ClassDef, scope: FileScope) -> bool:
+    members = node.body if isinstance(node, ast.ClassDef) else [node]
+    decorated = (m for m in members if isinstance(m, ast.FunctionDef) and m.decorator_list)
+    return any(member not in scope.functions for member in decorated)

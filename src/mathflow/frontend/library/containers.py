@@ -1,0 +1,184 @@
+"""The methods of lists, dicts and shapes."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mathflow.frontend import arithmetic, branches, containers, subscripts
+from mathflow.frontend.library import implements
+from mathflow.frontend.library.builtins import sequence, syntax_of
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import Dict, Invocation, List, ShapeOf, Value, known_int, plain_int
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, as_shape, count_of
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+
+
+@implements("list.append")
+def _append(ev: Evaluator, call: Invocation, target: List, item: Value, /) -> Value:
+    if target.cell.store is not ev.store:
+        ev.pin(*containers.leaves(item))
+    containers.extend(ev, target, (item,))
+    return None
+
+
+@implements("list.extend")
+def _extend(ev: Evaluator, call: Invocation, target: List, more: Value, /) -> Value:
+    containers.extend(ev, target, containers.spread(ev, more, syntax_of(call, 1)))
+    return None
+
+
+@implements("list.insert")
+def _insert(ev: Evaluator, call: Invocation, target: List, index: Value, item: Value, /) -> Value:
+    held, at = containers.items(ev, target, call.node), known_int(index)
+    if isinstance(held, tuple) and at is not None:
+        ev.store.write(target.cell, (*held[:at], item, *held[at:]))
+    else:
+        many = None if held is None else containers.as_repeated(ev, held)
+        ev.store.write(target.cell, containers.concatenate(ev, many, (item,)))
+    return None
+
+
+@implements("list.pop")
+def _pop(ev: Evaluator, call: Invocation, target: List, index: Value = -1, /) -> Value:
+    held, at = containers.items(ev, target, call.node), known_int(index)
+    if isinstance(held, tuple) and at is not None and -len(held) <= at < len(held):
+        ev.store.write(target.cell, (*held[:at], *held[at:][1:]))
+        return held[at]
+    if held is None:
+        return ev.unknown(call.node, "the items of this list are not known")
+    many = containers.as_repeated(ev, held)
+    ev.store.write(target.cell, Repeated(many.item, many.length - 1))
+    return many.item
+
+
+@implements("list.reverse")
+def _reverse(ev: Evaluator, call: Invocation, target: List) -> Value:
+    if isinstance(held := containers.spread(ev, target, call.node), tuple):
+        ev.store.write(target.cell, held[::-1])
+    return None
+
+
+@implements("list.copy")
+def _copy(ev: Evaluator, call: Invocation, target: Value) -> Value:
+    return sequence(ev, containers.spread(ev, target, call.node), "list")
+
+
+@implements("list.index", "list.count")
+def _position(ev: Evaluator, call: Invocation, target: Value, item: Value, /) -> Value:
+    return Size.fresh()
+
+
+@implements("list.*", "dict.*")
+def _any_other_change(ev: Evaluator, call: Invocation, name: str) -> Value:
+    if isinstance(target := call.args[0], List | Dict):
+        ev.store.write(target.cell, Unknown())
+    return ev.unknown(call.node, f"`{name}` is not followed")
+
+
+@implements("dict.keys")
+def _keys(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
+    return sequence(ev, containers.items(ev, owner, call.node))
+
+
+@implements("dict.values")
+def _values(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
+    held = containers.contents(owner)
+    known = tuple(held.values()) if isinstance(held, dict) else held
+    return sequence(ev, known if isinstance(known, tuple | Repeated) else None)
+
+
+@implements("dict.items")
+def _items(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
+    held = containers.contents(owner)
+    if isinstance(held, Repeated):
+        return sequence(ev, Repeated((Scalar("string"), held.item), held.length))
+    return sequence(ev, tuple(held.items()) if isinstance(held, dict) else None)
+
+
+@implements("dict.get")
+def _get(
+    ev: Evaluator, call: Invocation, owner: Dict, key: Value, default: Value = None, /
+) -> Value:
+    present = arithmetic.contains(ev, owner, key, call.node)
+    return branches.choose(
+        ev, present, lambda: subscripts.entry(ev, owner, key, call.node), lambda: default, call.node
+    )
+
+
+@implements("dict.pop")
+def _pop_entry(
+    ev: Evaluator, call: Invocation, owner: Dict, key: Value, default: Value = None, /
+) -> Value:
+    found, held, known = (
+        _get(ev, call, owner, key, default),
+        owner.cell.value,
+        subscripts.key_of(key),
+    )
+    if isinstance(held, dict):
+        rest = {name: item for name, item in held.items() if name != known}
+        ev.store.write(owner.cell, Unknown() if known is UNBOUND else rest)
+    return found
+
+
+@implements("dict.setdefault")
+def _set_default(
+    ev: Evaluator, call: Invocation, owner: Dict, key: Value, default: Value = None, /
+) -> Value:
+    found = _get(ev, call, owner, key, default)
+    subscripts.set_entry(ev, owner, key, found)
+    return found
+
+
+@implements("dict.update")
+def _update(
+    ev: Evaluator, call: Invocation, owner: Dict, source: Value = (), /, **entries: Value
+) -> Value:
+    pairs = _items(ev, call, source) if isinstance(source, Dict) else source
+    held = containers.items(ev, pairs, call.node)
+    rows = [()] if held is None else containers.parts(held)
+    for row in [*map(containers.parts, rows), *map(list, entries.items())]:
+        key, value = row if len(row) == 2 else (Unknown(), None)
+        subscripts.set_entry(ev, owner, key, value)
+    return None
+
+
+@implements("dict.copy")
+def _copy_entries(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
+    return Dict(ev.store.new(containers.contents(owner)))
+
+
+@implements("shape.as_list")
+def _as_list(ev: Evaluator, call: Invocation, shape: ShapeOf) -> Value:
+    return sequence(ev, containers.spread(ev, shape, call.node), "list")
+
+
+@implements("shape.num_elements")
+def _count(ev: Evaluator, call: Invocation, shape: ShapeOf) -> Value:
+    containers.note_sizes_read(ev, shape.axes)
+    ev.pin(count_of(shape.axes))
+    return plain_int(count_of(shape.axes))
+
+
+@implements("tf.TensorShape")
+def _tensor_shape(ev: Evaluator, call: Invocation, dims: Value) -> Value:
+    held = None if dims is None else containers.spread(ev, dims, call.node)
+    if not isinstance(held, tuple):
+        return ShapeOf((Batch(),))
+    ev.pin(*held)
+    return ShapeOf(as_shape(a if isinstance(a, int | Size | Batch) else Size.fresh() for a in held))
+
+
+@implements("str.*")
+def _string_method(ev: Evaluator, call: Invocation, name: str) -> Value:
+    text, *rest = call.args
+    pure = name[4:] in ("lower", "upper", "strip", "startswith", "endswith", "replace")
+    if pure and all(isinstance(arg, str) for arg in rest) and not call.kwargs and len(rest) <= 2:
+        with suppress(TypeError):
+            return getattr(text, name[4:])(*rest)
+    return ev.unknown(call.node, f"`{name}` is not followed")

@@ -1,0 +1,167 @@
+"""What the user's subclasses of `tf.Module`, Keras layers and Keras models inherit."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mathflow.frontend import containers, names, tensors
+from mathflow.frontend.library import implements, keras, training
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import (
+    Bound,
+    External,
+    Function,
+    Instance,
+    Invocation,
+    Method,
+    ShapeOf,
+    Truth,
+    Value,
+)
+from mathflow.ops.values import Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import flag
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.tensor import Batch, Tensor
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+
+_LAYERS = {"tf.keras.layers.Layer", "tf.keras.Layer", "tf.keras.Model"}
+# Where a layer's compute dtype is kept. No attribute of the user's can have this name.
+DTYPE = "compute dtype"
+
+
+def _bases(instance: Instance) -> set[str]:
+    return {base.name for base in instance.cls.lineage() if isinstance(base, External)}
+
+
+def inherited(ev: Evaluator, instance: Instance, name: str) -> Value:
+    bases = _bases(instance)
+    is_layer = bool(bases & _LAYERS)
+    if name == "__init__":
+        return Method(_initialize, instance)
+    if is_layer and name in _LAYER_METHODS:
+        return Method(_LAYER_METHODS[name], instance)
+    if is_layer and name in ("dtype", "compute_dtype", "variable_dtype"):
+        return _dtype(instance)
+    if name == "__call__" and any(base.endswith(".LearningRateSchedule") for base in bases):
+        return training.Schedule()
+    if name == "__call__" and "tf.keras.losses.Loss" in bases:
+        return Method(_call_loss, instance)
+    return keras.common_attribute(ev, name) if is_layer or "tf.Module" in bases else UNBOUND
+
+
+def _dtype(instance: Instance) -> DType:
+    found = instance.attributes.get(DTYPE)
+    return found if isinstance(found, DType) else dtypes.FLOAT32
+
+
+@implements(unspread=True)
+def _initialize(
+    ev: Evaluator, call: Invocation, instance: Instance, /, *args: Value, **kwargs: Value
+) -> Value:
+    if (dtype := kwargs.get("dtype")) is not None:
+        ev.store.write(instance.attributes.cell(DTYPE), dtypes.from_name(str(dtype)) or dtypes.ANY)
+    return None
+
+
+def _add_weight(
+    ev: Evaluator,
+    call: Invocation,
+    instance: Instance,
+    /,
+    shape: Value = None,
+    *args: Value,
+    dtype: Value = None,
+    **options: Value,
+) -> Value:
+    if isinstance(shape, str):
+        return NotImplemented
+    zeros = call.passing(
+        () if shape is None else shape, _dtype(instance) if dtype is None else dtype
+    )
+    made = tensors.apply_named(ev, "tf.zeros", zeros)
+    return training.variable(made) if isinstance(made, Tensor) else made
+
+
+def _build(ev: Evaluator, instance: Instance, inputs: Value, node: ast.AST) -> None:
+    build = instance.cls.member("build")
+    if not isinstance(build, Function) or (
+        instance.attributes.get("built") is True and not instance.shared
+    ):
+        return
+    shapes = containers.map_leaves(
+        ev, inputs, lambda x: ShapeOf(x.shape) if isinstance(x, Tensor) else Unknown()
+    )
+    wanted = len(build.node.args.args) - 1
+    ev.store.write(instance.attributes.cell("built"), True)
+    with ev.leniently():
+        ev.call(
+            Bound(build, instance),
+            Invocation(node, (shapes, *[Unknown()] * (wanted - 1))[:wanted], indirect=True),
+        )
+
+
+def prepare(ev: Evaluator, instance: Instance, method: Function, arguments: list[Value]) -> None:
+    if _bases(instance) & _LAYERS and instance.attributes.store is not None:
+        _build(
+            ev,
+            instance,
+            arguments[0] if arguments and method.name == "call" else Unknown(),
+            method.node,
+        )
+
+
+def _call_layer(
+    ev: Evaluator, call: Invocation, instance: Instance, /, *args: Value, **kwargs: Value
+) -> Value:
+    method = instance.cls.member("call")
+    if not isinstance(method, Function) or not args:
+        return NotImplemented
+
+    def autocast(leaf: Value) -> Value:
+        if not isinstance(leaf, Tensor):
+            return leaf
+        floating = leaf.dtype.kind == "float" and instance.attributes.get("autocast") is not False
+        form = "tensor" if leaf.form in ("numpy", "literal") else leaf.form
+        return replace(leaf, dtype=_dtype(instance) if floating else leaf.dtype, form=form)
+
+    args = tuple(
+        containers.map_leaves(ev, arg, autocast)
+        if containers.holds_tensors(arg) or isinstance(arg, Tensor)
+        else arg
+        for arg in args
+    )
+    _build(ev, instance, args[0], call.node)
+    taken = [parameter.arg for parameter in names.parameters(method.node.args)]
+    if "training" in taken[len(args) + 1 :]:
+        # Keras hands on the `training` of the layer that is calling.
+        kwargs.setdefault("training", Truth(flag()))
+    elif not method.node.args.kwarg:
+        kwargs.pop("training", None)
+    return ev.call(Bound(method, instance), call.passing(*args, **kwargs))
+
+
+def _call_loss(
+    ev: Evaluator,
+    call: Invocation,
+    instance: Instance,
+    y_true: Value,
+    y_pred: Value,
+    sample_weight: Value = None,
+) -> Value:
+    ev.needs_autograph = True
+    ev.pin_everything()
+    return Tensor(dtypes.ANY, (Batch(),))
+
+
+_LAYER_METHODS: dict[str, Callable[..., Value]] = {
+    "__call__": _call_layer,
+    "add_weight": _add_weight,
+    "add_variable": _add_weight,
+    "build": training.nothing,
+}

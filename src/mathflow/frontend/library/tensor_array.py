@@ -1,0 +1,160 @@
+"""`tf.TensorArray`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from mathflow import diagnostics
+from mathflow.frontend import tensors
+from mathflow.frontend.library import implements
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import External, Invocation, Method, ShapeOf, Special, Value
+from mathflow.ops.call import Call
+from mathflow.ops.values import Lost, Refusal, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, Tensor
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+    from mathflow.frontend.joins import Joiner
+
+
+@dataclass(frozen=True)
+class TensorArray(Special):
+    dtype: DType
+    # None if it grows as it is written.
+    size: Size | None
+    # None until an element is written; then `Unknown` if that was.
+    element: Tensor | Unknown | None
+    uniform: bool
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        if name == "dtype":
+            return self.dtype
+        return Method(_METHODS[name], self) if name in _METHODS else UNBOUND
+
+    def join(self, other: Special, joiner: Joiner) -> Special | None:
+        assert isinstance(other, TensorArray)
+        known = [array.element for array in (self, other) if array.element is not None]
+        element = joiner.join(known[0], known[-1]) if known else None
+        size = self.size if self.size == other.size else None
+        if element is self.element and size is self.size:
+            return self
+        return replace(
+            self, size=size, element=element if isinstance(element, Tensor) else Unknown()
+        )
+
+    @property
+    def length(self) -> Size:
+        return Size.fresh() if self.size is None else self.size
+
+
+@implements("tf.TensorArray")
+def _new(
+    ev: Evaluator,
+    call: Invocation,
+    dtype: Value,
+    size: Value = None,
+    dynamic_size: Value = None,
+    *,
+    infer_shape: Value = True,
+    element_shape: Value = None,
+    **options: Value,
+) -> Value:
+    reader = Call(
+        "tf.TensorArray",
+        {
+            "dtype": tensors.as_data(ev, dtype, call.node),
+            "size": tensors.as_data(ev, size, call.node),
+        },
+        ev.solver,
+    )
+    try:
+        kind = reader.dtype("dtype")
+        length = reader.size("size") if dynamic_size in (None, False) and size is not None else None
+    except Refusal as refusal:
+        return ev.refuse(call.node, refusal)
+    shape = (
+        None
+        if element_shape is None
+        else ev.call(External("tf.TensorShape"), call.passing(element_shape))
+    )
+    element = Tensor(kind, shape.axes) if isinstance(shape, ShapeOf) else None
+    return TensorArray(kind, length, element, infer_shape is True)
+
+
+def _store(ev: Evaluator, call: Invocation, array: TensorArray, value: Value, rows: bool) -> Value:
+    c = Call("TensorArray.write", {"value": tensors.as_data(ev, value, call.node)}, ev.solver)
+    c.subject = f"cannot store this in a TensorArray of {array.element if isinstance(array.element, Tensor) else array.dtype}"
+    try:
+        new = c.tensor("value", dtype=None if array.dtype == dtypes.ANY else array.dtype)
+        new = new.with_shape(c.first(new, 1)[1] if rows else new.shape)
+        if isinstance(old := array.element, Tensor) and array.uniform:
+            new = new.with_shape(c.same_shape(old.shape, new.shape, "element shapes"))
+        elif isinstance(old, Tensor) and old.rank == new.rank is not None:
+            new = new.with_shape(
+                a if a == b else Size.fresh() for a, b in zip(old.shape, new.shape, strict=True)
+            )
+    except Refusal as refusal:
+        ev.refuse(call.node, refusal)
+        return replace(array, element=Unknown())
+    except Lost:
+        ev.used_as_tensor(value, call.node)
+        return replace(array, element=Unknown())
+    return array if isinstance(array.element, Unknown) else replace(array, element=new)
+
+
+def _write(
+    ev: Evaluator, call: Invocation, array: TensorArray, index: Value, value: Value
+) -> Value:
+    if isinstance(index, Tensor) and (index.rank or index.dtype.kind not in ("int", "any")):
+        code = diagnostics.SHAPE if index.rank else diagnostics.DTYPE
+        ev.refuse(
+            call.node, Refusal(f"the index must be an integer scalar, but it is {index}", code)
+        )
+    return _store(ev, call, array, value, rows=False)
+
+
+def _unstack(ev: Evaluator, call: Invocation, array: TensorArray, value: Value) -> Value:
+    return _store(ev, call, array, value, rows=True)
+
+
+def _read(ev: Evaluator, call: Invocation, array: TensorArray, index: Value = None) -> Value:
+    return array.element or Tensor(array.dtype, (Batch(),))
+
+
+def _stack(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
+    row = _read(ev, call, array)
+    return row.with_shape([array.length, *row.shape]) if isinstance(row, Tensor) else row
+
+
+def _concat(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
+    row = _read(ev, call, array)
+    if not isinstance(row, Tensor) or not row.rank:
+        return NotImplemented
+    first = row.shape[0]
+    total = array.length * first if array.uniform and isinstance(first, Size) else Size.fresh()
+    return row.with_shape([total, *row.shape[1:]])
+
+
+def _gather(ev: Evaluator, call: Invocation, array: TensorArray, indices: Value) -> Value:
+    return tensors.apply_named(ev, "tf.gather", call.passing(_stack(ev, call, array), indices))
+
+
+def _size(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
+    return Tensor.of(dtypes.INT32).with_contents([array.length])
+
+
+_METHODS: dict[str, Callable[..., Value]] = {
+    "write": _write,
+    "unstack": _unstack,
+    "read": _read,
+    "stack": _stack,
+    "concat": _concat,
+    "gather": _gather,
+    "size": _size,
+}

@@ -1,0 +1,311 @@
+"""The user's classes: making instances, reading their attributes and calling them."""
+
+from __future__ import annotations
+
+import ast
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from mathflow.frontend import (
+    attributes,
+    containers,
+    functions,
+    library,
+    making,
+    names,
+    patterns,
+    signatures,
+)
+from mathflow.frontend.matching import Matcher, Place
+from mathflow.frontend.observations import Context
+from mathflow.frontend.patterns import Anything, Bindings, Many, Number, Object, Path, Pattern, Step
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import (
+    Bound,
+    Class,
+    Dict,
+    Function,
+    Instance,
+    Invocation,
+    List,
+    Special,
+    Value,
+)
+from mathflow.ops.values import Refusal, Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+
+_KINDS_OF_DEFAULTS: dict[type, Number] = {
+    bool: Number("bool"),
+    int: Number("int"),
+    float: Number("float"),
+    str: Number("string"),
+}
+
+
+@dataclass(frozen=True)
+class Field(Special):
+    """What `dataclasses.field` returns."""
+
+    default: Value = UNBOUND
+    factory: Value = UNBOUND
+    init: bool = True
+
+
+def bind(ev: Evaluator, member: Value, owner: Instance | Class, node: ast.AST) -> Value:
+    """Return a class's member as it reads through the class or an instance."""
+    if not isinstance(member, Function) or member.binding == "static":
+        return member
+    if member.binding == "class":
+        return Bound(member, owner.cls if isinstance(owner, Instance) else owner)
+    if isinstance(owner, Class):
+        return member
+    if member.binding == "property":
+        return ev.call(Bound(member, owner), Invocation(node, indirect=True))
+    return Bound(member, owner)
+
+
+def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Value:
+    value = instance.attributes.get(name)
+    if value is UNBOUND:
+        value = bind(ev, instance.cls.member(name), instance, node)
+    if isinstance(value, Unknown | Field) or value is UNBOUND:
+        value = _declared_value(ev, instance, name, value, node)
+    if value is UNBOUND:
+        return instance.cls if name == "__class__" else library.inherited(ev, instance, name)
+    if not instance.outside:
+        return value
+    path = f"`{ast.unparse(node)}`" if isinstance(node, ast.Attribute) else f"`{name}`"
+    if isinstance(value, Unknown):
+        return ev.unknown(node, f"the type of {path} is not known")
+    return containers.loosen(
+        attributes.sourced(ev, value, path) if isinstance(value, Tensor) else value
+    )
+
+
+def _declared_value(
+    ev: Evaluator, instance: Instance, name: str, value: Value, node: ast.AST
+) -> Value:
+    with suppress(Refusal):
+        if name in instance.cls.all_fields() and instance.outside:
+            pattern = patterns.of_fields(ev, instance.cls)[name]
+            maker = making.Maker(ev, sizes_of(ev, instance), "`{}`")
+            made = maker.make(pattern, (Step("name", "self"), Step("attribute", name)))
+            instance.attributes.cell(name).value = made
+            return made
+    return UNBOUND if isinstance(value, Field) else value
+
+
+def construct(ev: Evaluator, cls: Class, call: Invocation) -> Value:
+    if cls.member("__new__") is not UNBOUND and not cls.record_kind:
+        return NotImplemented
+    if cls.record_kind == "dict":
+        return containers.new_dict(ev, Unknown() if call.args or call.unspread else {**call.kwargs})
+    instance = containers.new_instance(ev, cls, {})
+    if instance.outside:
+        loosened = {name: containers.loosen(value) for name, value in call.kwargs.items()}
+        call = replace(call, args=tuple(map(containers.loosen, call.args)), kwargs=loosened)
+    initializer = cls.member("__init__")
+    if isinstance(initializer, Function):
+        ev.call(Bound(initializer, instance), replace(call, indirect=True))
+    elif cls.record_kind and (refused := _fill_record(ev, instance, call)):
+        return refused
+    else:
+        library.initialize(ev, instance, call)
+    if not ev.in_setup:
+        ev.session.constructed(instance)
+    return instance
+
+
+def _fill_record(ev: Evaluator, record: Instance, call: Invocation) -> Unknown | None:
+    cls = record.cls
+    defaults = {name: cls.member(name) for name in cls.all_fields()}
+    order = [name for name, d in defaults.items() if not isinstance(d, Field) or d.init]
+    given = dict(zip(order, call.args, strict=False)) | call.kwargs
+    if len(call.args) > len(order) or not given.keys() <= set(order):
+        return ev.fail(call.node, f"cannot make a `{cls.name}`: its fields are {', '.join(order)}")
+    for name, default in defaults.items():
+        value = given.get(name, Unknown() if call.unspread else default)
+        if isinstance(value, Field):
+            value = (
+                value.default
+                if value.factory is UNBOUND
+                else ev.call(value.factory, call.passing())
+            )
+        elif value is UNBOUND:
+            return ev.fail(call.node, f"cannot make a `{cls.name}`: `{name}` is missing")
+        ev.store.write(record.attributes.cell(name), value)
+    _finish_record(ev, record, call.node)
+    return None
+
+
+def _finish_record(ev: Evaluator, record: Instance, node: ast.AST) -> None:
+    if isinstance(finish := record.cls.member("__post_init__"), Function):
+        ev.call(Bound(finish, record), Invocation(node, indirect=True))
+
+
+def call(ev: Evaluator, instance: Instance, call: Invocation) -> Value:
+    method = instance.cls.member("__call__")
+    if method is UNBOUND:
+        method = library.inherited(ev, instance, "__call__")
+    return (
+        NotImplemented
+        if method is UNBOUND
+        else ev.call(bind(ev, method, instance, call.node), call)
+    )
+
+
+def general_parameters(
+    ev: Evaluator, function: Function, maker: making.Maker, skip_first: bool, in_object: Path = ()
+) -> dict[str, Value]:
+    """Return the most general value of each parameter."""
+    declared, values = patterns.of_function(ev, function), {}
+    for parameter in names.parameters(function.node.args)[skip_first:]:
+        name, default = parameter.arg, function.defaults.get(parameter.arg)
+        pattern = declared.get(name) or _KINDS_OF_DEFAULTS.get(type(default), Anything())
+        maker.span = function.source.span(parameter)
+        path = (*in_object, Step("attribute" if in_object else "name", name))
+        values[name] = maker.make(signatures.parameter_pattern(function, name, pattern), path)
+        # How an object is set up is fixed by such defaults far more often than it is chosen.
+        settled = isinstance(default, str) or isinstance(values[name], Unknown)
+        if in_object and settled and name in function.defaults:
+            values[name] = default
+    return values
+
+
+def general_instance(ev: Evaluator, cls: Class, maker: making.Maker, path: Path) -> Value:
+    """Return an instance that stands for every one that the class can make."""
+    fields = patterns.of_fields(ev, cls)
+    if cls.record_kind == "dict":
+        return containers.new_dict(
+            ev, {k: maker.make(p, (*path, Step("item", k))) for k, p in fields.items()}
+        )
+    instance = containers.new_instance(ev, cls, {})
+    instance.exact, instance.outside = False, not cls.record_kind
+    initializer = cls.member("__init__")
+    if isinstance(initializer, Function):
+        _initialize(ev, instance, initializer, maker, path)
+    for name, pattern in fields.items():
+        given = instance.attributes.get(name) is not UNBOUND or (
+            not cls.record_kind and cls.member(name) is not UNBOUND
+        )
+        overrides = patterns.has_tensors(ev, pattern) and not isinstance(pattern, Object | Many)
+        if overrides or (not given and cls.record_kind):
+            value = maker.make(pattern, (*path, Step("attribute", name)))
+            default = cls.member(name)
+            ev.store.write(
+                instance.attributes.cell(name), default if isinstance(default, str) else value
+            )
+    if cls.record_kind and not isinstance(initializer, Function):
+        with ev.leniently():
+            _finish_record(ev, instance, ast.Pass())
+    instance.sizes = Bindings(dict(maker.bindings.sizes)) if maker.shared is None else None
+    return instance
+
+
+def _initialize(
+    ev: Evaluator, instance: Instance, initializer: Function, maker: making.Maker, path: Path
+) -> None:
+    """Run `__init__` on the most general arguments."""
+    own = making.Maker(ev, maker.bindings, "`{}`", declare=maker.declare, shared=set())
+    with ev.leniently(), suppress(Refusal):
+        arguments = general_parameters(ev, initializer, own, skip_first=True, in_object=path)
+        spec = initializer.node.args
+        if spec.vararg:
+            arguments[spec.vararg.arg] = ()
+        if spec.kwarg:
+            arguments[spec.kwarg.arg] = containers.new_dict(ev, {})
+        arguments[names.parameters(spec)[0].arg] = instance
+        frame = functions.open_frame(ev, initializer, Context(initializer, native=True), arguments)
+        frame.bindings = maker.bindings
+        functions.run(ev, frame)
+
+
+def forget_what_changes(ev: Evaluator, instance: Value, method: Function) -> None:
+    """Give up on placeholders, such as `self.cache = None`, that other methods fill in."""
+    if not isinstance(instance, Instance):
+        return
+    others = [
+        member.node
+        for cls in instance.cls.classes()
+        for name in cls.members.names()
+        if isinstance(member := cls.members.get(name), Function)
+        and member.node is not method.node
+        and name not in ("__init__", "build")
+    ]
+    nodes = [
+        node for other in others for node in ast.walk(other) if isinstance(node, ast.Attribute)
+    ]
+    changed = {node.attr for node in nodes if isinstance(node.ctx, ast.Store)}
+    changed |= {
+        n.value.attr
+        for n in nodes
+        if n.attr in ("append", "extend") and isinstance(n.value, ast.Attribute)
+    }
+    for name in changed:
+        value = instance.attributes.get(name)
+        empty = isinstance(value, List | Dict) and not containers.parts(value)
+        if value is None or isinstance(value, bool) or empty:
+            ev.store.write(instance.attributes.cell(name), Unknown())
+
+
+def declared_attributes(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
+    """Return the pattern of each attribute that is annotated, or made from annotated sizes."""
+    if cls.declared is None:
+        cls.declared = {}
+        with suppress(Refusal):
+            cls.declared = _made_from_names(ev, cls) | patterns.of_fields(ev, cls)
+    return cls.declared
+
+
+def _made_from_names(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
+    """Run `__init__` with each size name standing for itself, and see where the names land."""
+    initializer = cls.member("__init__")
+    if not isinstance(initializer, Function):
+        return {}
+    if not any(patterns.has_tensors(ev, p) for p in patterns.of_function(ev, initializer).values()):
+        return {}
+    maker = making.Maker(ev, Bindings(), "`{}`")
+    instance = containers.new_instance(ev, cls, {})
+    _initialize(ev, instance, initializer, maker, (Step("name", "self"),))
+    back = {s: Size.of(name) for name, size in maker.bindings.sizes.items() for s in size.symbols}
+
+    def renamed(size: Size) -> Size:
+        return (
+            size.substitute(back)
+            if size.symbols and size.symbols <= back.keys()
+            else patterns.UNNAMED
+        )
+
+    found: dict[str, Pattern] = {}
+    for name in instance.attributes.names():
+        value = instance.attributes.get(name)
+        if isinstance(value, Size) and renamed(value) is not patterns.UNNAMED:
+            found[name] = Number("int", renamed(value))
+        elif isinstance(value, Tensor) and value.rank is not None and value.symbols & back.keys():
+            sizes = [axis for axis in value.shape if isinstance(axis, Size)]
+            found[name] = Tensor(
+                value.dtype, tuple(s if s.value is not None else renamed(s) for s in sizes)
+            )
+    return found
+
+
+def sizes_of(ev: Evaluator, instance: Instance) -> Bindings:
+    """Return the sizes that the names of an instance's class stand for."""
+    if instance.sizes:
+        return instance.sizes.copy()
+    matcher = Matcher(ev, Bindings(), "`{}`", {instance.cls})
+    if declared_attributes(ev, instance.cls):
+        matcher.bind([(Object(instance.cls), instance, Place((Step("name", "self"),)))])
+    return matcher.bindings
+
+
+def check_attributes(ev: Evaluator, instance: Instance) -> None:
+    """Hold an instance to its class's annotations. Raises `Mismatch`."""
+    matcher = Matcher(ev, Bindings(), "`{}`", {instance.cls})
+    with ev.quietly():
+        matcher.match([(Object(instance.cls), instance, Place((Step("name", "self"),)))])

@@ -1,0 +1,247 @@
+"""Name lookup in source files: finding modules, and running their top level without running it."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from pathlib import Path
+
+from mathflow import limits
+from mathflow.frontend import containers, library
+from mathflow.frontend.evaluator import Evaluator, Finding
+from mathflow.frontend.expansion import Session
+from mathflow.frontend.frames import Frame
+from mathflow.frontend.observations import Context
+from mathflow.frontend.scopes import Scope
+from mathflow.frontend.source import Source, Unreadable, deep_recursion
+from mathflow.frontend.store import UNBOUND, Store
+from mathflow.frontend.values import Class, Dict, External, Function, Instance, List, Module, Value
+from mathflow.ops.values import Scalar, Unknown
+
+_OUR_HOME = Path(__file__).parents[2]
+_IMPORT = re.compile(
+    r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE
+)
+
+
+class FileScope(Scope):
+    """A module's globals. Its top level is evaluated when the first of them is read."""
+
+    def __init__(self, project: Project, source: Source) -> None:
+        super().__init__("module", store=Store())
+        self.project, self.source = project, source
+        self.findings: list[Finding] = []
+        # Each `def` that has been seen to run, from the most telling of the times that it did.
+        self.functions: dict[ast.AST, tuple[int, Function]] = {}
+        # The modules whose names it has read.
+        self.uses: set[FileScope] = set()
+        self._deferred: dict[str, Callable[[], Value]] = {}
+        self._starred: list[Callable[[], Value]] = []
+        self._started = False
+
+    def run(self) -> None:
+        if self._started:
+            return
+        self._started = True
+        ev = self.project.evaluator(Frame(self.source, self, Context(None, native=True)))
+        self.findings = ev.findings
+        with deep_recursion():
+            for statement in self.source.tree.body:
+                ev.steps = 0
+                self.project.survive(ev, partial(ev.run, [statement]))
+        self._forget_what_changes()
+        # A model that the top level called was expanded before all its globals were set.
+        stale = [
+            f for f, done in self.project.expansions.items() if done and f.source is self.source
+        ]
+        for function in stale:
+            del self.project.expansions[function]
+
+    def _forget_what_changes(self) -> None:
+        """Give up on globals that functions assign, and on containers that they will fill."""
+        walked = ast.walk(self.source.tree) if "global " in self.source.text else ()
+        assigned = {name for node in walked if isinstance(node, ast.Global) for name in node.names}
+        for name in assigned | set(self.names()):
+            value = self.get(name)
+            if name in assigned or (isinstance(value, List | Dict) and not containers.parts(value)):
+                self.cell(name).value = Unknown()
+
+    def defer(self, name: str, value: Callable[[], object]) -> bool:
+        if name == "*":
+            self._starred.append(value)
+            self.cells = {k: cell for k, cell in self.cells.items() if cell.value is not UNBOUND}
+        else:
+            self._deferred[name] = value
+            self.cells.pop(name, None)
+        return True
+
+    def get(self, name: str) -> object:
+        try:
+            self.run()
+        except Unreadable:
+            return Unknown()
+        return super().get(name)
+
+    def find(self, name: str) -> object:
+        if load := self._deferred.pop(name, None):
+            return load()
+        if name in ("__name__", "__file__"):
+            return Scalar("string")
+        for star in reversed(self._starred):
+            match star():
+                case Module(scope) if (
+                    scope is not self and (found := scope.get(name)) is not UNBOUND
+                ):
+                    return found
+                case External(module) if library.exports(module, name):
+                    return library.imported(self, module, name)
+        path = Path(self.source.path)
+        child = _module_file(path.parent, [name]) if path.name == "__init__.py" else None
+        return self._use(child) if child else UNBOUND
+
+    def import_module(self, name: str, level: int = 0) -> object:
+        path = self.project.locate(name, level, self.source.path)
+        return self._use(path) if path else Unknown() if level else library.module(name)
+
+    def _use(self, path: Path) -> Value:
+        try:
+            scope = self.project.load(path)
+        except Unreadable:
+            return Unknown()
+        self.uses.add(scope)
+        return Module(scope)
+
+    def dependencies(self) -> set[FileScope]:
+        """Return every other module that has had a part in what is known of this one."""
+        found, pending = {self}, [self]
+        while pending:
+            new = pending.pop().uses - found
+            found |= new
+            pending += new
+        return found - {self}
+
+
+class Project(Session):
+    """The source files of one check. `roots` are searched for modules after the importer's own."""
+
+    def __init__(self, roots: Iterable[Path] = ()) -> None:
+        super().__init__()
+        self.roots = [*roots, Path.cwd(), Path.cwd() / "src"]
+        # Faults of our own in reading plain code, which cost only what that code could have told.
+        self.faults: list[Exception] = []
+        self._files: dict[Path, FileScope] = {}
+        self._examples: dict[Class, Instance] = {}
+        self._relevant: dict[Path, bool] = {}
+        self.locate = cache(self._locate)
+
+    def read(self, path: Path) -> Source:
+        is_namespace = path.name == "__init__.py" and path.parent.is_dir() and not path.exists()
+        return Source(str(path), "") if is_namespace else Source.read(path)
+
+    def load(self, path: Path) -> FileScope:
+        key = path.resolve()
+        if key not in self._files:
+            self._files[key] = FileScope(self, self.read(path))
+        return self._files[key]
+
+    def _locate(self, name: str, level: int, importer: str) -> Path | None:
+        """Return the file of a module that is the user's, or that is written in mathflow."""
+        parts, folder = name.split(".") if name else [], Path(importer).absolute().parent
+        if level:
+            base = [folder, *folder.parents][level - 1 : level]
+            return _module_file(base[0], parts) if base else None
+        if name == "mathflow.nn":
+            return _module_file(_OUR_HOME, parts)
+        if library.is_library(parts[0]):
+            return None
+        top = next(
+            (f for f in (folder, *folder.parents) if not (f / "__init__.py").is_file()), folder
+        )
+        nearby = [top, folder, *self.roots, top.parent, top.parent / "src"]
+        for root in nearby:
+            if (found := _module_file(root, parts)) and (found.is_file() or root is not top.parent):
+                return found
+        installed = (_module_file(Path(root), parts) for root in sys.path if root)
+        return next((file for file in installed if file and _mentions_us(file)), None)
+
+    def is_relevant(self, path: Path) -> bool:
+        """Tell whether a file mentions mathflow or imports, however indirectly, one that does."""
+        seen, pending = {path}, [path]
+        while pending:
+            file = pending.pop()
+            if self._relevant.get(file) is False:
+                continue
+            try:
+                text = self.load(file).source.text
+            except Unreadable:
+                continue
+            if self._relevant.get(file) or "mathflow" in text:
+                self._relevant[path] = True
+                return True
+            new = set(self._imported_files(file, text)) - seen
+            seen |= new
+            pending += new
+        self._relevant |= dict.fromkeys(seen, False)
+        return False
+
+    def _imported_files(self, file: Path, text: str) -> Iterator[Path]:
+        for dots, module, imported in _IMPORT.findall(text):
+            names = re.findall(r"[\w.]*\w", imported)
+            for name in [module, *(f"{module}.{name}".strip(".") for name in names)]:
+                if (name or dots) and (found := self.locate(name, len(dots), str(file))):
+                    yield found
+
+    def survive(self, ev: Evaluator, run: Callable[[], object]) -> None:
+        """Run plain code, of which nothing may stop the check."""
+        frames, position = ev.frames[:], ev.solver.position
+        try:
+            run()
+        except Exception as fault:
+            self.faults.append(fault)
+            ev.frames[:], ev.solver.position, ev.depth = frames, position, 0
+
+    def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
+        home = function.scope.module
+        if isinstance(home, FileScope) and not ev.in_setup:
+            # A closure says most when a real call made it, and least when its maker ran on guesses.
+            rank = len([frame for frame in ev.frames if frame.site]) + promoted * limits.CALL_DEPTH
+            if rank > home.functions.get(function.node, (-1, function))[0]:
+                home.functions[function.node] = rank, function
+
+    def constructed(self, instance: Instance) -> None:
+        if instance.outside:
+            self._examples.setdefault(instance.cls, instance)
+
+    def example_of(self, cls: Class) -> Instance | None:
+        """Return an instance that plain code made, if `__init__` does not say what it takes."""
+        initializer = cls.member("__init__")
+        if not isinstance(initializer, Function):
+            return None
+        spec = initializer.node.args
+        told = initializer.annotations.keys() | initializer.defaults.keys()
+        vague = any(parameter.arg not in told for parameter in [*spec.args[1:], *spec.kwonlyargs])
+        return self._examples.get(cls) if vague else None
+
+
+def _module_file(root: Path, parts: list[str]) -> Path | None:
+    """Return a module's file. For a folder without `__init__.py`, that is where it would be."""
+    folder = root.joinpath(*parts)
+    for candidate in (
+        folder / "__init__.py",
+        folder.with_name(folder.name + ".py") if parts else None,
+    ):
+        if candidate and candidate.is_file():
+            return candidate
+    return folder / "__init__.py" if folder.is_dir() else None
+
+
+def _mentions_us(file: Path) -> bool:
+    """Tell whether an installed module, or one beside it in its package, uses mathflow."""
+    files = file.parent.glob("*.py") if file.name == "__init__.py" else [file]
+    try:
+        return any(b"mathflow" in candidate.read_bytes() for candidate in files)
+    except OSError:
+        return False

@@ -1,0 +1,155 @@
+"""The three places where an annotation is enforced: arguments, results and assignments."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mathflow.frontend import containers, making, objects, patterns, tensors
+from mathflow.frontend.matching import Matcher, Mismatch, Place
+from mathflow.frontend.observations import Named
+from mathflow.frontend.patterns import Anything, Bindings, Many, Maybe, Pattern, Step
+from mathflow.frontend.source import excerpt
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import Class, Dict, Function, Instance, List, Value
+from mathflow.ops.literals import describe
+from mathflow.ops.values import Refusal
+from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+    from mathflow.frontend.frames import Frame
+    from mathflow.frontend.functions import Arguments
+
+
+def arguments(
+    ev: Evaluator, function: Function, given: Arguments, verify: bool
+) -> tuple[Bindings, bool]:
+    """Hold arguments to a signature, in place. Return the bindings, and whether all is proved."""
+    try:
+        declared = patterns.of_function(ev, function)
+    except Refusal:
+        return Bindings(), False
+    receiver = next(iter(given.values()), None) if function.owner else None
+    bindings = objects.sizes_of(ev, receiver) if isinstance(receiver, Instance) else Bindings()
+    expected = {
+        name: parameter_pattern(function, name, declared[name])
+        for name in given
+        if name in declared
+    }
+    if not any(patterns.has_tensors(ev, pattern) for pattern in expected.values()):
+        return bindings, True
+    what = f"argument `{{}}` of `{function.name}`"
+    matcher = Matcher(ev, bindings, what, making.shared_classes(ev, expected.values()))
+    places = {
+        n: Place((Step("name", n),), given.syntax.get(n), given.syntax.get(n)) for n in expected
+    }
+    values = matcher.match([(expected[name], given[name], places[name]) for name in expected])
+    given.update(zip(expected, values, strict=True))
+    if verify:
+        matcher.verify()
+    return bindings, not matcher.trusted
+
+
+def parameter_pattern(function: Function, name: str, pattern: Pattern) -> Pattern:
+    """Return the pattern of a parameter's whole value, given that of its annotation."""
+    spec = function.node.args
+    if spec.vararg and name == spec.vararg.arg:
+        return Many("tuple", pattern)
+    if spec.kwarg and name == spec.kwarg.arg:
+        return Many("dict", pattern)
+    implied = function.defaults.get(name, UNBOUND) is None and not isinstance(
+        pattern, Maybe | Anything
+    )
+    return Maybe(pattern) if implied else pattern
+
+
+def annotated(ev: Evaluator, pattern: Pattern, value: Value, node: ast.AnnAssign) -> Value:
+    frame, known = ev.frame, set(ev.frame.bindings.sizes)
+    shared = making.shared_classes(ev, [pattern])
+    matcher = Matcher(ev, frame.bindings, "`{}`", shared, declare=ev.strict)
+    matcher.maker.span = frame.source.span(node)
+    place = Place((Step("name", excerpt(node.target)),), node.value, node.value)
+    try:
+        value = matcher.match([(pattern, value, place)])[0]
+    except Mismatch as mismatch:
+        return ev.refuse(mismatch.syntax or node, mismatch.refusal)
+    matcher.verify()
+    if isinstance(value, Tensor) and isinstance(node.target, ast.Name) and value.rank is not None:
+        new = {frame.bindings.sizes[name].atom for name in frame.bindings.sizes.keys() - known}
+        for axis, size in enumerate(value.shape):
+            if isinstance(size, Size) and isinstance(size.atom, Symbol) and size.atom in new:
+                ev.observe(node, Named(size.atom, (*place.path, Step("axis", axis))))
+    return value
+
+
+def result(
+    ev: Evaluator, frame: Frame, value: Value, syntax: ast.expr | None, node: ast.AST
+) -> Value:
+    """Hold a returned value to the function's annotation, and make a model's literals tensors."""
+    if frame.is_model:
+        for leaf in containers.leaves(value):
+            ev.used_as_tensor(leaf, syntax or node)
+    if not patterns.has_tensors(ev, frame.result):
+        undeclared = (
+            frame.is_model and isinstance(frame.result, Anything) and not frame.result.library
+        )
+        return _literals_as_tensors(ev, value, syntax) if undeclared else value
+    assert frame.function is not None
+    declared = patterns.of_function(ev, frame.function)
+    inputs = [pattern for name, pattern in declared.items() if name != "return"]
+    shared = _result_classes(ev, inputs, frame.result)
+    matcher = Matcher(
+        ev, frame.bindings.copy(), "the {}", shared, declare=ev.strict and len(ev.frames) == 1
+    )
+    matcher.maker.span = frame.source.span(node)
+    try:
+        value = matcher.match(
+            [(frame.result, value, Place((Step("name", "result"),), syntax, syntax))]
+        )[0]
+    except Mismatch as mismatch:
+        return ev.refuse(mismatch.syntax or node, mismatch.refusal)
+    matcher.verify()
+    return value
+
+
+def _result_classes(ev: Evaluator, inputs: list[Pattern], result: Pattern) -> set[Class]:
+    """Return the classes that the result holds once, unless the parameters hold several."""
+    once, among_inputs = making.shared_classes(ev, [result]), making.class_counts(ev, inputs)
+    return {cls for cls in once if among_inputs[cls] <= 1}
+
+
+def _literals_as_tensors(ev: Evaluator, value: Value, syntax: ast.expr | None) -> Value:
+    if (
+        isinstance(value, tuple)
+        and isinstance(syntax, ast.Tuple)
+        and len(value) == len(syntax.elts)
+    ):
+        return tuple(
+            _literals_as_tensors(ev, *part) for part in zip(value, syntax.elts, strict=True)
+        )
+    held = value.cell.value if isinstance(value, Dict) else None
+    if (
+        isinstance(held, dict)
+        and isinstance(syntax, ast.Dict)
+        and all(syntax.keys)
+        and len(held) == len(syntax.keys)
+    ):
+        parts = zip(held.items(), syntax.values, strict=True)
+        return containers.new_dict(ev, {k: _literals_as_tensors(ev, v, s) for (k, v), s in parts})
+    if isinstance(value, Tensor) and value.form == "literal":
+        return replace(value, form="tensor")
+    numbers = isinstance(value, List) and all(
+        type(v) in (int, float, bool) for v in containers.leaves(value)
+    )
+    if not (numbers and containers.parts(value) and syntax):
+        return value
+    ev.ballot.vote(value, "elementwise")
+    try:
+        tensor = describe(tensors.as_data(ev, value, syntax), ev.solver).tensor()
+    except Refusal as refusal:
+        return ev.refuse(syntax, refusal)
+    tensors.lift(ev, value, syntax, tensor.dtype)
+    return tensor

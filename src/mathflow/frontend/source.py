@@ -1,0 +1,127 @@
+"""A source file: its text, its syntax tree and its `# type: ignore` comments."""
+
+from __future__ import annotations
+
+import ast
+import io
+import re
+import sys
+import tokenize
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib.util import decode_source
+from pathlib import Path
+
+from mathflow import diagnostics, limits
+from mathflow.diagnostics import Diagnostic
+from mathflow.shapes.origin import Span
+
+_IGNORE = re.compile(r"#\s*type:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w-]))")
+# The evaluator takes about this many Python frames for each level of nesting that it allows.
+_FRAMES = 12 * limits.EXPRESSION_DEPTH
+
+
+class Unreadable(Exception):
+    """A file cannot be read or parsed."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic.message)
+        self.diagnostic = diagnostic
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Make room to walk the long sums that symbolic tools generate."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, _FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
+class Source:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+    @staticmethod
+    def read(path: str | Path) -> Source:
+        """Read a file as Python would, honouring a BOM or a coding cookie."""
+        try:
+            if Path(path).stat().st_size > limits.FILE_BYTES:
+                raise OSError(f"it is larger than the limit of {limits.FILE_BYTES:,} bytes")
+            return Source(str(path), decode_source(Path(path).read_bytes()))
+        except (OSError, SyntaxError, UnicodeError, LookupError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+            span = Span(str(path), 1, 0, 1, 0)
+            problem = Diagnostic(diagnostics.SYNTAX, f"cannot read the file: {reason}", span)
+            raise Unreadable(problem) from None
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.parse(self.text, self.path)
+        except SyntaxError as error:
+            line, problem = error.lineno or 1, error.msg
+            column = len(
+                self.line(line)[: max((error.offset or 1) - 1, 0)].encode(errors="replace")
+            )
+        except ValueError as error:
+            line, column, problem = 1, 0, str(error)
+        except (RecursionError, MemoryError):
+            line, column, problem = 1, 0, "the nesting is past the limit of Python's parser"
+        span = Span(self.path, line, column, line, column + 1)
+        raise Unreadable(Diagnostic(diagnostics.SYNTAX, problem, span, text=self.line(line)))
+
+    @cached_property
+    def postpones_annotations(self) -> bool:
+        return any(
+            isinstance(statement, ast.ImportFrom)
+            and statement.module == "__future__"
+            and any(alias.name == "annotations" for alias in statement.names)
+            for statement in self.tree.body[:5]
+        )
+
+    def line(self, number: int) -> str:
+        return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
+
+    def span(self, node: ast.AST) -> Span:
+        line, column = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
+        if hasattr(node, "body") and isinstance(node, ast.stmt):
+            return Span(
+                self.path, line, column, line, len(self.line(line).encode(errors="replace"))
+            )
+        end_line = getattr(node, "end_lineno", None) or line
+        return Span(self.path, line, column, end_line, getattr(node, "end_col_offset", None) or 0)
+
+    def silences(self, span: Span, code: str) -> bool:
+        """Tell whether a `# type: ignore` on any line of the span covers the code."""
+        return any(
+            span.line <= line <= span.end_line and (not codes or code in codes)
+            for line, codes in self._ignores.items()
+        )
+
+    @cached_property
+    def _ignores(self) -> dict[int, set[str]]:
+        if not _IGNORE.search(self.text):
+            return {}
+        tokens = tokenize.generate_tokens(io.StringIO(self.text).readline)
+        return {
+            token.start[0]: set((found[1] or "").replace(",", " ").split())
+            for token in tokens
+            if token.type == tokenize.COMMENT and (found := _IGNORE.match(token.string))
+        }
+
+
+def excerpt(node: ast.AST, width: int = 40) -> str:
+    """Return a node's text, cut short, for a message."""
+    text = ast.unparse(node)
+    return text if len(text) <= width else text[: width - 3] + "..."
