@@ -2,7 +2,7 @@ import tensorflow as tf
 from hypothesis import strategies as st
 
 from tests.ops.draws import axis_of, integer, options, positions, tensor
-from tests.ops.oracle import T, any_dtype, call, case, nearly, pick, shape
+from tests.ops.oracle import DTYPES, T, any_dtype, call, case, nearly, pick, shape
 
 DATA = [1, 2.5, [1, 2, 3, 4], [[1, 2], [3, 4.5]], [True], "a", [], [[1], [2, 3]], 2**40, [1j], None]
 
@@ -19,6 +19,11 @@ def sizes(draw):
 def constant(draw):
     keywords = options(draw, dtype=[dtype(draw)], shape=[[2, 2], [4], [], [3]])
     return call(pick(draw, *DATA), **keywords)
+
+
+@case("tf.constant", "tf.convert_to_tensor")
+def cast_data(draw):
+    return call(pick(draw, [1, 0], [True], [-300], [0.5]), tf.as_dtype(pick(draw, *DTYPES)))
 
 
 @case("tf.convert_to_tensor")

@@ -16,6 +16,7 @@ from mathflow.shapes.size import Size, ceil_divide
 from mathflow.shapes.tensor import Tensor, spell_shape
 
 _NUMERIC = ("bool", "int", "float", "complex")
+_FROM_BOOL = ("int32", "int64", "uint64", "float16", "float32", "float64", "complex128")
 # The dtypes that a range can have. It takes the last of these that any of its arguments has.
 _RANGE_DTYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64")
 
@@ -51,7 +52,8 @@ def convert_to_tensor(c: Call) -> Tensor:
             dtype = hint if value.form == "numpy" else None
         else:
             data = literals.describe(value, c.solver)
-            dtype = hint if data.kinds == {"bool"} or not data.misfit(hint) else None
+            counts = data.kinds == {"bool"} and _is_cast(data, hint)
+            dtype = hint if counts or not data.misfit(hint) else None
     return _converted(c, dtype)
 
 
@@ -60,19 +62,22 @@ def _converted(c: Call, dtype: DType | None) -> Tensor:
     if isinstance(value, Tensor) and value.form == "numpy" and dtype:
         # An array is cast as NumPy would cast it, even from float to int.
         return contents.holding(value.with_dtype(dtype), value.contents)
-    if dtype and _casts_data(dtype) and not isinstance(value, Tensor | Unknown):
+    if dtype and not isinstance(value, Tensor | Unknown):
         data = literals.describe(value, c.solver)
-        # So are Python's bools and ints, which wrap around; only a lone int is not a bool.
-        cast = data.kinds in ({"bool"}, {"int"}) and (data.shape or dtype != dtypes.BOOL)
-        if cast and not data.held and data.misfit(dtype):
+        if data.misfit(dtype) and _is_cast(data, dtype):
             c.tensor_slots.add("value")
             return Tensor(dtype, data.shape)
     tensor = c.tensor("value", dtype=dtype, lenient=dtype is not None)
     return contents.holding(tensor.with_dtype(dtype or tensor.dtype), tensor.contents)
 
 
-def _casts_data(dtype: DType) -> bool:
-    return dtype.kind in ("bool", "int", "float") and dtype != dtypes.BFLOAT16
+def _is_cast(data: literals.Data, dtype: DType) -> bool:
+    """Tell whether TensorFlow converts data that does not fit: ints wrap, and bools count."""
+    if data.held:
+        return False
+    if data.kinds == {"bool"}:
+        return dtype.name in _FROM_BOOL
+    return data.kinds == {"int"} and dtype.kind == "int" and dtype.name != "uint64"
 
 
 def _uniform(c: Call, tensor: Tensor) -> Tensor:
