@@ -1,5 +1,6 @@
 """What the checker reports, and how that reads in a terminal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 from unicodedata import combining, east_asian_width
@@ -7,6 +8,8 @@ from unicodedata import combining, east_asian_width
 from mathflow.shapes.origin import Span
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
+# Gives text the look of a named style.
+Painter: TypeAlias = Callable[[str, str], str]
 
 SHAPE = "tensor-shape"
 DTYPE = "tensor-dtype"
@@ -22,6 +25,10 @@ _SEVERITIES: dict[str, Severity] = {SUSPICIOUS: "warning", UNCHECKED: "note", RE
 _WIDEST_EXCERPT = 160
 
 
+def plain(style: str, text: str) -> str:
+    return text
+
+
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
     code: str
@@ -32,6 +39,12 @@ class Diagnostic:
     fix: str | None = None
     # The text of the span's first line.
     text: str = field(default="", compare=False)
+    # In a notebook, the cell from whose start the span counts its lines.
+    cell: int | None = None
+
+    @property
+    def place(self) -> str:
+        return self.span.file if self.cell is None else f"{self.span.file}:cell_{self.cell}"
 
     @property
     def severity(self) -> Severity:
@@ -56,18 +69,26 @@ class Diagnostic:
             return offset
         return len(self.text.encode(errors="replace")[:offset].decode(errors="ignore"))
 
-    def render(self, severity: Severity | None = None) -> str:
-        gutter = " " * len(str(self.span.line))
-        label = "" if self.code == REVEAL else f"[{self.code}]"
+    def render(self, severity: Severity | None = None, paint: Painter = plain) -> str:
+        severity = severity or self.severity
+        number = str(self.span.line)
+        gutter = " " * len(number)
+        label = severity if self.code == REVEAL else f"{severity}[{self.code}]"
+        place = printable(f"{self.place}:{number}:{self.column + 1}")
         lines = [
-            f"{severity or self.severity}{label}: {self.message}",
-            f"{gutter}--> {self.span.file}:{self.span.line}:{self.column + 1}",
+            paint(severity, label) + paint("strong", f": {printable(self.message)}"),
+            f"{gutter}{paint('margin', '-->')} {place}",
         ]
         if self.text.strip():
             excerpt, underline = self._excerpt()
-            lines += [f"{gutter} |", f"{self.span.line} | {excerpt}", f"{gutter} | {underline}"]
-        lines += [f"{gutter} = {detail}" for detail in self.details]
-        return "\n".join(map(printable, lines))
+            margin = paint("margin", f"{gutter} |")
+            lines += [
+                margin,
+                f"{paint('margin', f'{number} |')} {excerpt}",
+                f"{margin} {paint(severity, underline)}",
+            ]
+        lines += [f"{gutter} {paint('margin', '=')} {printable(text)}" for text in self.details]
+        return "\n".join(lines)
 
     def _excerpt(self) -> tuple[str, str]:
         text = self.text.rstrip()

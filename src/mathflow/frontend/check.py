@@ -35,10 +35,15 @@ class Report:
     dependencies: set[str] = field(default_factory=set)
 
 
-def check_file(project: Project, path: Path) -> Report:
-    """Check a file's models, and the calls of models in its plain code."""
+def check_file(project: Project, path: Path, always_parse: bool = False) -> Report:
+    """Check a file's models, and the calls of models in its plain code.
+
+    A file that has nothing to do with mathflow is not even parsed, unless `always_parse` is set.
+    """
     try:
         scope = project.load(path)
+        if always_parse:
+            scope.source.parse()
         if not project.is_relevant(path):
             return Report()
         scope.run()

@@ -46,6 +46,7 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self._tree: ast.Module | None = None
 
     @staticmethod
     def read(path: str | Path) -> Source:
@@ -64,8 +65,17 @@ class Source:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
-    @cached_property
+    @property
     def tree(self) -> ast.Module:
+        return self.parse()
+
+    def parse(self) -> ast.Module:
+        """Return the syntax tree, made once, or raise `Unreadable`."""
+        if self._tree is None:
+            self._tree = self._parse()
+        return self._tree
+
+    def _parse(self) -> ast.Module:
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(self.text, self.path)

@@ -1,0 +1,7 @@
+"""`python -m mathflow`."""
+
+import sys
+
+from mathflow.cli import main
+
+sys.exit(main())

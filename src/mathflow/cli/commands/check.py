@@ -1,0 +1,50 @@
+"""`mathflow check`."""
+
+import sys
+from argparse import Namespace
+from collections import Counter
+
+from mathflow import diagnostics
+from mathflow.cli import status, terminal
+from mathflow.cli.discovery import discover
+from mathflow.cli.formats import FORMATS
+from mathflow.cli.terminal import Progress, counted
+from mathflow.diagnostics import Diagnostic, Severity
+from mathflow.frontend.check import check_file
+from mathflow.frontend.project import Project
+
+
+def execute(options: Namespace) -> int:
+    files = discover(options.paths)
+    project, progress = Project(), Progress(len(files))
+    tally: Counter[Severity] = Counter()
+    models, unreadable = 0, False
+    try:
+        for done, file in enumerate(files):
+            progress.show(done)
+            report = check_file(project, file.path, always_parse=file.named)
+            strict = file.settings.strict if options.strict is None else options.strict
+            models += len(report.models)
+            for diagnostic in report.diagnostics:
+                severity = _severity(diagnostic, strict)
+                tally[severity] += 1
+                unreadable |= diagnostic.code == diagnostics.SYNTAX
+                progress.clear()
+                print(FORMATS[options.format](diagnostic, severity), flush=True)
+    finally:
+        progress.clear()
+    if options.format == "text":
+        print(_summary(tally, models, len(files)))
+    return status.BAD_INPUT if unreadable else status.ERRORS if tally["error"] else status.CLEAN
+
+
+def _severity(diagnostic: Diagnostic, strict: bool) -> Severity:
+    return "error" if strict and diagnostic.code != diagnostics.REVEAL else diagnostic.severity
+
+
+def _summary(tally: Counter[Severity], models: int, files: int) -> str:
+    severities: tuple[Severity, ...] = ("error", "warning", "note")
+    counts = [counted(tally[severity], severity) for severity in severities if tally[severity]]
+    verdict = ", ".join(counts if tally["error"] else ["no errors", *counts])
+    painted = terminal.painter(sys.stdout)("error" if tally["error"] else "success", verdict)
+    return f"Checked {counted(models, 'model')} in {counted(files, 'file')}: {painted}"
