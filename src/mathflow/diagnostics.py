@@ -101,7 +101,7 @@ class Diagnostic:
             third = _WIDEST_EXCERPT // 3
             before = before if len(before) <= third else "..." + before[-third:]
             marked, after = (p if len(p) <= third else p[:third] + "..." for p in (marked, after))
-        return before + marked + after, " " * _width(before) + "^" * max(_width(marked), 1)
+        return before + marked + after, " " * width(before) + "^" * max(width(marked), 1)
 
 
 def printable(text: str) -> str:
@@ -109,5 +109,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _width(text: str) -> int:
+def width(text: str) -> int:
+    """Return how many of a terminal's columns the text takes."""
     return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)

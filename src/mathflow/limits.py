@@ -1,6 +1,8 @@
 """Every bound on the checker's work. docs/limits.md says what happens past each."""
 
 FILE_BYTES = 20_000_000
+# Most of a notebook is its outputs, which are not checked.
+NOTEBOOK_BYTES = 200_000_000
 LITERAL_NUMBERS = 1_000_000
 EXPRESSION_DEPTH = 2_500
 CALL_DEPTH = 40

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
 from mathflow.frontend import definitions, functions, making, names, objects
 from mathflow.frontend.evaluator import Evaluator, Finding
 from mathflow.frontend.expansion import Expansion
 from mathflow.frontend.frames import Frame
+from mathflow.frontend.notebook import Notebook
 from mathflow.frontend.observations import Context
 from mathflow.frontend.patterns import Bindings, Step
 from mathflow.frontend.project import FileScope, Project
@@ -34,6 +36,10 @@ class Report:
     # The other files on which the verdict depends.
     dependencies: set[str] = field(default_factory=set)
 
+    @property
+    def is_unreadable(self) -> bool:
+        return any(diagnostic.code == diagnostics.SYNTAX for diagnostic in self.diagnostics)
+
 
 def check_file(project: Project, path: Path, always_parse: bool = False) -> Report:
     """Check a file's models, and the calls of models in its plain code.
@@ -42,31 +48,44 @@ def check_file(project: Project, path: Path, always_parse: bool = False) -> Repo
     """
     try:
         scope = project.load(path)
-        if always_parse:
-            scope.source.parse()
-        if not project.is_relevant(path):
-            return Report()
-        scope.run()
     except Unreadable as unreadable:
         return Report([unreadable.diagnostic])
+    try:
+        if always_parse:
+            scope.source.parse()
+        report = _check(project, scope) if project.is_relevant(path) else Report()
+    except Unreadable as unreadable:
+        report = Report([unreadable.diagnostic])
+    if isinstance(scope.source, Notebook):
+        report.diagnostics = list(map(scope.source.by_cell, report.diagnostics))
+    return report
+
+
+def _check(project: Project, scope: FileScope) -> Report:
+    scope.source.parse()
+    scope.run()
     with deep_recursion():
         in_plain_code = [*scope.findings, *_read_plain_code(project, scope)]
-    report, findings = Report(), []
-    for function in sorted(_functions(scope), key=lambda function: function.node.lineno):
-        if function.role == "model" and (expansion := project.expand(function)):
-            name = (
-                f"{function.scope.cls.name}.{function.name}"
-                if function.scope.cls
-                else function.name
-            )
-            report.models[
-                name if name not in report.models else f"{name}:{function.node.lineno}"
-            ] = expansion
-            findings += expansion.findings
-    for finding in distinct([*findings, *in_plain_code]):
+    models = [
+        expansion
+        for function in sorted(_functions(scope), key=lambda function: function.node.lineno)
+        if function.role == "model" and (expansion := scope.expansion_of(function))
+    ]
+    report = Report(models=_by_name(models))
+    for finding in distinct([*(f for model in models for f in model.findings), *in_plain_code]):
         (report.silenced if finding.silenced else report.diagnostics).append(finding.diagnostic)
     report.dependencies = {used.source.path for used in scope.dependencies()}
     return report
+
+
+def _by_name(models: list[Expansion]) -> dict[str, Expansion]:
+    """As in Python, a name belongs to its last definition. Earlier ones are `name:line`."""
+    named: dict[str, Expansion] = {}
+    for model in reversed(models):
+        function, cls = model.function, model.function.scope.cls
+        name = f"{cls.name}.{function.name}" if cls else function.name
+        named[f"{name}:{function.node.lineno}" if name in named else name] = model
+    return dict(reversed(named.items()))
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
@@ -95,7 +114,7 @@ def _read_plain_code(project: Project, scope: FileScope) -> Iterator[Finding]:
         while pending := [f for f in _functions(scope) if f.node not in done]:
             for function in pending:
                 done.add(function.node)
-                if function.role == "helper":
+                if function.role == "helper" and not scope.is_replaced(function):
                     ev = project.outside(function)
                     project.survive(ev, partial(_run_on_any_arguments, ev, function))
                     ev.store.restore_outside()

@@ -19,7 +19,7 @@ from mathflow.frontend import (
 from mathflow.frontend.evaluator import Evaluator, Finding
 from mathflow.frontend.frames import Frame
 from mathflow.frontend.literal_arithmetic import Ballot
-from mathflow.frontend.observations import Context
+from mathflow.frontend.observations import Context, Observation
 from mathflow.frontend.patterns import Bindings, Path, Step
 from mathflow.frontend.source import deep_recursion
 from mathflow.frontend.store import UNBOUND, Store
@@ -52,6 +52,8 @@ class Expansion:
     callees: list[Expansion] = field(default_factory=list)
     pinned: set[Symbol] | None = None
     needs_autograph: bool = False
+    # All that was observed, in the order in which it happened.
+    log: list[tuple[Context, ast.AST, Observation]] = field(default_factory=list)
     # A fault of our own stopped the expansion.
     fault: Exception | None = None
 
@@ -169,6 +171,7 @@ def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
         return
     expansion.result = functions.run_body(ev, frame)
     ev.findings[:] = [f for f in (*ev.findings, *ev.losses) if not suspicious.withdrawn(f.refusal)]
+    expansion.log = ev.log
     for context, syntax, observation in ev.log:
         context.observed[syntax].append(observation)
     found = list(dict.fromkeys(ev.solver.requirements))

@@ -19,6 +19,7 @@ from mathflow.frontend.joins import Disagreement, Joiner
 from mathflow.frontend.observations import Carried, Tested
 from mathflow.frontend.store import UNBOUND, Cell, Changes
 from mathflow.frontend.values import Clash, Range, Truth, Value, plain_int
+from mathflow.frontend.work import RanLoop
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Unknown
 from mathflow.shapes import dtypes
@@ -187,6 +188,7 @@ class Summary:
             state = self._settle(first, linear=True) or self._settle(first, linear=False) or {}
         ev.solver.position = self.loop.start.position
         count = self.derived_trips if self.trips is None else self.trips
+        ev.observe(self.node, RanLoop(len(ev.log) - log, self.index, count))
         trips = {self.index: Size.fresh() if count is None or self.loop.broken else count}
         for cell, value in state.items():
             if self.on_tensor and cell.name:

@@ -20,6 +20,7 @@ from mathflow.frontend.values import (
     Truth,
     Value,
 )
+from mathflow.frontend.work import RanModel
 from mathflow.ops.checks import provenance
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.conditions import Compare, Flag
@@ -59,6 +60,7 @@ def call(
     if callee and callee.closed and not callee.failed:
         if inline and not call.indirect:
             ev.observe(call.node, Followed(callee.context))
+        ev.observe(call.node, RanModel(callee, values, bindings.batch))
         return _instantiate(ev, callee, bindings, values)
     readable = bound or (callee is not None and not callee.failed)
     if function.role == "extern" or not readable or functions.cannot_follow(ev, function):

@@ -11,6 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
+from mathflow.frontend.work import Work
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.tensor import Tensor
@@ -96,7 +97,7 @@ class Special:
 
 
 Observation: TypeAlias = (
-    Seen | Applied | Lifted | Followed | Tested | Carried | Verified | Named | Special
+    Seen | Applied | Lifted | Followed | Tested | Carried | Verified | Named | Special | Work
 )
 _O = TypeVar("_O", bound=Observation)
 

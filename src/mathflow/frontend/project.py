@@ -7,13 +7,15 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 
-from mathflow import limits
+from mathflow import diagnostics, limits
 from mathflow.frontend import containers, library
 from mathflow.frontend.evaluator import Evaluator, Finding
-from mathflow.frontend.expansion import Session
+from mathflow.frontend.expansion import Expansion, Session
 from mathflow.frontend.frames import Frame
+from mathflow.frontend.notebook import Notebook
 from mathflow.frontend.observations import Context
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.source import Source, Unreadable, deep_recursion
@@ -49,11 +51,24 @@ class FileScope(Scope):
         ev = self.project.evaluator(Frame(self.source, self, Context(None, native=True)))
         self.findings = ev.findings
         with deep_recursion():
-            for statement in self.source.tree.body:
-                ev.steps = 0
-                self.project.survive(ev, partial(ev.run, [statement]))
+            self._run_top_level(ev, self.source.tree.body)
         self._forget_what_changes()
-        # A model that the top level called was expanded before all its globals were set.
+        self._forget_expansions()
+
+    def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:
+        for statement in statements:
+            ev.steps = 0
+            self.project.survive(ev, partial(ev.run, [statement]))
+
+    def expansion_of(self, function: Function) -> Expansion | None:
+        return self.project.expand(function)
+
+    def is_replaced(self, function: Function) -> bool:
+        """Tell whether a function is a draft that nothing can call any more."""
+        return False
+
+    def _forget_expansions(self) -> None:
+        """Drop those of models that were expanded before all their globals were set."""
         stale = [
             f for f, done in self.project.expansions.items() if done and f.source is self.source
         ]
@@ -124,6 +139,43 @@ class FileScope(Scope):
         return found - {self}
 
 
+class NotebookScope(FileScope):
+    """A notebook's globals. Later cells use names again, so a model is judged when its turn comes.
+
+    That is at the end of its cell, or if something is amiss there, of the first that mends it.
+    """
+
+    source: Notebook
+
+    def __init__(self, project: Project, source: Notebook) -> None:
+        super().__init__(project, source)
+        self._verdicts: dict[ast.AST, Expansion] = {}
+
+    def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:
+        for _, cell in groupby(statements, lambda node: self.source.place(node.lineno)[0]):
+            super()._run_top_level(ev, cell)
+            self._forget_expansions()
+            for _, function in list(self.functions.values()):
+                if self._awaits_verdict(function) and (expansion := self.project.expand(function)):
+                    self._verdicts[function.node] = expansion
+            self._forget_expansions()
+
+    def _awaits_verdict(self, function: Function) -> bool:
+        if (earlier := self._verdicts.get(function.node)) is None:
+            return function.role == "model" and function.scope.kind != "function"
+        amiss = any(finding.diagnostic.code != diagnostics.REVEAL for finding in earlier.findings)
+        return amiss and not self.is_replaced(function)
+
+    def expansion_of(self, function: Function) -> Expansion | None:
+        return self._verdicts.get(function.node) or super().expansion_of(function)
+
+    def is_replaced(self, function: Function) -> bool:
+        defined = function.scope.cls or function
+        current = self.get(defined.name)
+        at_the_top = (function.scope.parent if function.scope.cls else function.scope) is self
+        return at_the_top and isinstance(current, Function | Class) and current is not defined
+
+
 class Project(Session):
     """The source files of one check. `roots` are searched for modules after the importer's own."""
 
@@ -144,7 +196,10 @@ class Project(Session):
     def load(self, path: Path) -> FileScope:
         key = path.resolve()
         if key not in self._files:
-            self._files[key] = FileScope(self, self.read(path))
+            if path.suffix == ".ipynb":
+                self._files[key] = NotebookScope(self, Notebook.read(path))
+            else:
+                self._files[key] = FileScope(self, self.read(path))
         return self._files[key]
 
     def _locate(self, name: str, level: int, importer: str) -> Path | None:

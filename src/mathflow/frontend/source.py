@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import io
+import os
 import re
 import sys
 import tokenize
@@ -31,6 +32,24 @@ class Unreadable(Exception):
         self.diagnostic = diagnostic
 
 
+def unreadable(path: str | Path, reason: str, fix: str | None = None) -> Unreadable:
+    span = Span(str(path), 1, 0, 1, 0)
+    message = f"cannot read the file: {reason}"
+    return Unreadable(Diagnostic(diagnostics.SYNTAX, message, span, fix=fix))
+
+
+def read_bytes(path: str | Path, limit: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            # A pipe has no size to ask for, so it is read up to the limit.
+            data = file.read(min(os.fstat(file.fileno()).st_size or limit, limit) + 1)
+    except OSError as error:
+        raise unreadable(path, error.strerror or str(error)) from None
+    if len(data) > limit:
+        raise unreadable(path, f"it is larger than the limit of {limit:,} bytes")
+    return data
+
+
 @contextmanager
 def deep_recursion() -> Iterator[None]:
     """Make room to walk the long sums that symbolic tools generate."""
@@ -52,14 +71,10 @@ class Source:
     def read(path: str | Path) -> Source:
         """Read a file as Python would, honouring a BOM or a coding cookie."""
         try:
-            if Path(path).stat().st_size > limits.FILE_BYTES:
-                raise OSError(f"it is larger than the limit of {limits.FILE_BYTES:,} bytes")
-            return Source(str(path), decode_source(Path(path).read_bytes()))
-        except (OSError, SyntaxError, UnicodeError, LookupError) as error:
-            reason = getattr(error, "strerror", None) or str(error)
-            span = Span(str(path), 1, 0, 1, 0)
-            problem = Diagnostic(diagnostics.SYNTAX, f"cannot read the file: {reason}", span)
-            raise Unreadable(problem) from None
+            return Source(str(path), decode_source(read_bytes(path, limits.FILE_BYTES)))
+        except (SyntaxError, UnicodeError, LookupError) as error:
+            hint = "save it as UTF-8, or name its encoding in a `# coding:` line"
+            raise unreadable(path, str(error), hint) from None
 
     @cached_property
     def lines(self) -> list[str]:

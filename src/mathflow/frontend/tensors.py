@@ -21,6 +21,7 @@ from mathflow.frontend.values import (
     Truth,
     Value,
 )
+from mathflow.frontend.work import RanOp
 from mathflow.ops.call import Call, Slot
 from mathflow.ops.literals import Repeated, Written, describe
 from mathflow.ops.registry import Rule
@@ -141,6 +142,7 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
             _vote(ev, rule, call, bound)
     for warning in bound.warnings:
         ev.refuse(call.node, warning)
+    ev.observe(call.node, RanOp(rule.name, bound.arguments, result))
     if not call.indirect:
         ev.observe(call.node, Applied(rule.name, rule.effect))
         _lift_arguments(ev, rule, call, bound)

@@ -25,6 +25,11 @@ class Rule:
     own_signature: Signature | None = None
 
     @property
+    def family(self) -> str:
+        """The name of its module under `rules/`."""
+        return str(getattr(self.infer, "func", self.infer).__module__).rpartition(".")[2]
+
+    @property
     def signature(self) -> Signature:
         signature = self.own_signature or catalogue.signature(self.name)
         assert signature is not None, f"{self.name} is not in the catalogue"

@@ -81,6 +81,11 @@ def _load() -> None:
         importlib.import_module(f"{__name__}.{family}")
 
 
+def all_names() -> list[str]:
+    _load()
+    return list(_STAND_INS)
+
+
 def find(name: str) -> StandIn | None:
     """Return the stand-in for a function. One for `module.*` serves all that the module has."""
     _load()

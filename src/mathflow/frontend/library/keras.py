@@ -21,6 +21,7 @@ from mathflow.frontend.values import (
     Value,
     options,
 )
+from mathflow.frontend.work import RanLayer
 from mathflow.ops import layers
 from mathflow.ops.checks import Checks
 from mathflow.ops.layers import Layer
@@ -104,6 +105,7 @@ class KerasLayer(Special):
         for warning in warnings:
             ev.refuse(call.node, warning)
         self.remember(ev, built)
+        ev.observe(call.node, RanLayer(self, built, (*args, *kwargs.values()), result))
         return tensors.from_result(ev, result, ev.origin(f"the result of {title}", call.node))
 
     def remember(self, ev: Evaluator, built: Layer) -> None:
