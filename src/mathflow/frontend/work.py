@@ -44,7 +44,7 @@ class RanLoop:
     """The `entries` before this one in the log are iteration `index` of a loop."""
 
     entries: int
-    index: Symbol
+    index: Symbol | None
     trips: Size | None
 
 

@@ -12,6 +12,7 @@ from mathflow import diagnostics
 from mathflow.frontend import branches, containers, loops, observations, tensors
 from mathflow.frontend.library import implements
 from mathflow.frontend.values import Dict, External, Invocation, List, Value
+from mathflow.frontend.work import RanLoop
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import Repeated, describe
 from mathflow.ops.values import Lost, Refusal, Unknown
@@ -218,11 +219,12 @@ def _checked(name: str) -> Callable[[Callable[..., Value]], Callable[..., Value]
     return register
 
 
-def _apply(ev: Evaluator, call: Invocation, function: Value, *rows: Value) -> Value:
+def _apply(ev: Evaluator, call: Invocation, count: Size, function: Value, *rows: Value) -> Value:
     """Call a function that the graph runs once for each row, and so perhaps never."""
-    before = ev.solver.position
+    before, logged = ev.solver.position, len(ev.log)
     ev.solver.position = before.under(branches.tensor_flag())
     result = as_tensors(ev, ev.call(function, call.passing(*rows)), call.node)
+    ev.observe(call.node, RanLoop(len(ev.log) - logged, None, count))
     ev.solver.position = before
     return result
 
@@ -240,7 +242,7 @@ def _map_fn(
     **options: Value,
 ) -> Value:
     count, rows = _rows(ev, elems, checks)
-    result = _apply(ev, call, fn, rows)
+    result = _apply(ev, call, count, fn, rows)
     promised = next(v for v in (fn_output_signature, dtype, rows) if v is not None)
     expected, actual = (list(containers.leaves(v)) for v in (promised, result))
     fix = "say what `fn` returns with `fn_output_signature`"
@@ -271,7 +273,7 @@ def _vectorized_map(
     ev: Evaluator, call: Invocation, checks: Checks, fn: Value, elems: Value, **options: Value
 ) -> Value:
     count, rows = _rows(ev, elems, checks, stretch=True)
-    return _stacked(ev, _apply(ev, call, fn, rows), count, call.node)
+    return _stacked(ev, _apply(ev, call, count, fn, rows), count, call.node)
 
 
 def _accumulate(
@@ -281,7 +283,7 @@ def _accumulate(
     if initializer is None:
         checks.require(at_least(count, 1), "`elems` is empty and there is no initializer")
     start = rows if initializer is None else _without_contents(ev, initializer, call)
-    result = _apply(ev, call, fn, start, rows)
+    result = _apply(ev, call, count, fn, start, rows)
     before, after = (list(containers.leaves(v)) for v in (start, result))
     checks.subject = f"the value that {checks.name} carries changes type"
     checks.operands.clear()
