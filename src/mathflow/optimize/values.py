@@ -1,0 +1,170 @@
+"""The values of a run of pure code, as a graph in which a shared value appears once."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+
+from mathflow import ops
+from mathflow.graph import nodes, walk
+from mathflow.graph.nodes import Expr
+from mathflow.shapes.tensor import Shape, Tensor
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """`node` says what is computed. Its own operands are stale: `operands` stand for them."""
+
+    node: Expr
+    operands: tuple[Value, ...] = ()
+    # Code outside the run can see it, perhaps a tape, so nothing may merge with it or bypass it.
+    anchored: bool = False
+    # It has an effect or comes after one, and so stays where it is in its statement.
+    fixed: bool = False
+    # The variable that the user first gave it to.
+    name: str | None = None
+    # What was done to it, for the comment above its line.
+    notes: tuple[str, ...] = ()
+    # For a call, or for one plan of a choice: the result, in terms of `operands`.
+    body: Value | None = None
+
+    @property
+    def type(self) -> Tensor | None:
+        return walk.type_of(self.node)
+
+    @property
+    def shape(self) -> Shape:
+        assert self.type is not None
+        return self.type.shape
+
+    @property
+    def op(self) -> str | None:
+        return self.node.name if isinstance(self.node, nodes.Op) and not self.fixed else None
+
+    def become(self, other: Value, *notes: str) -> None:
+        """Compute this as `other` is computed, for all of its users."""
+        self.node, self.operands, self.body = other.node, other.operands, other.body
+        self.notes += notes
+
+
+def op(name: str, type_: Tensor | None, *args: Value, **kwargs: Value) -> Value:
+    keywords = tuple((key, value.node) for key, value in kwargs.items())
+    node = nodes.Op(name, tuple(arg.node for arg in args), keywords, type_)
+    return Value(node, (*args, *kwargs.values()))
+
+
+def literal(data: object) -> Value:
+    return Value(nodes.Literal(data))
+
+
+def sequence(items: Iterable[Value], is_list: bool = False) -> Value:
+    operands = tuple(items)
+    return Value(nodes.Sequence(tuple(item.node for item in operands), is_list), operands)
+
+
+def data_of(value: Value) -> object:
+    """Return the Python data that a value spells out, or the value itself if it is not data."""
+    if isinstance(value.node, nodes.Literal):
+        return value.node.value
+    if isinstance(value.node, nodes.Sequence):
+        return [data_of(item) for item in value.operands]
+    return value
+
+
+def arguments(value: Value) -> dict[str, Value] | None:
+    """Return the arguments that were passed to an op, by parameter. `name` is left out."""
+    node = value.node
+    if not isinstance(node, nodes.Op) or (rule := ops.find(node.name)) is None:
+        return None
+    if len(node.args) > len(rule.signature.parameters):
+        return None
+    names = [*list(rule.signature.parameters)[: len(node.args)], *(key for key, _ in node.kwargs)]
+    return {k: v for k, v in zip(names, value.operands, strict=True) if k != "name"}
+
+
+def ordered(roots: Iterable[Value], stop: Callable[[Value], bool] | None = None) -> list[Value]:
+    """Return what the roots need, operands first. Values for which `stop` holds are left out."""
+    found: list[Value] = []
+    seen: set[Value] = set()
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        value, opened = pending.pop()
+        if opened:
+            found.append(value)
+        elif value not in seen and not (stop and stop(value)):
+            seen.add(value)
+            pending.append((value, True))
+            pending += [(operand, False) for operand in reversed(value.operands)]
+    return found
+
+
+def users_of(values: Iterable[Value]) -> defaultdict[Value, list[Value]]:
+    """Return the users of each value, once for each use."""
+    users: defaultdict[Value, list[Value]] = defaultdict(list)
+    for value in values:
+        for operand in value.operands:
+            users[operand].append(value)
+    return users
+
+
+def is_work(value: Value) -> bool:
+    """Tell whether a value is worth a variable of its own when it is used twice."""
+    match value.node:
+        case nodes.Constant():
+            return bool(value.shape)
+        case nodes.Support():
+            return value.node.name != "size"
+        case nodes.Python():
+            return value.type is not None
+    return isinstance(value.node, nodes.Op | nodes.Invoke)
+
+
+def copy(value: Value) -> Value:
+    """Return the same computation as a new value, which nothing outside has seen."""
+    return replace(value, anchored=False, name=None)
+
+
+class Table:
+    """Makes values that are computed alike one value."""
+
+    def __init__(self, known: Iterable[Value] = ()) -> None:
+        self._values: dict[Hashable, Value] = {}
+        for value in known:
+            self.intern(value)
+
+    def intern(self, value: Value) -> Value:
+        return self._values.setdefault(_key(value), value)
+
+
+def _key(value: Value) -> Hashable:
+    return _head(value), tuple(map(_operand_key, value.operands))
+
+
+def _operand_key(value: Value) -> Hashable:
+    """Data is compared as it is written, since it is never shared."""
+    spelled = isinstance(value.node, nodes.Literal | nodes.Sequence | nodes.Slice)
+    return _key(value) if spelled and not (value.name or value.anchored) else value
+
+
+def _head(value: Value) -> Hashable:
+    # Text tells apart the data that compare equal, such as 1, 1.0 and True.
+    match node := value.node:
+        case nodes.Op():
+            return node.name, tuple(key for key, _ in node.kwargs)
+        case nodes.Invoke():
+            return node.function, tuple(key for key, _ in node.kwargs)
+        case nodes.Literal():
+            return "literal", repr(node.value)
+        case nodes.Constant():
+            return "constant", repr(node.value), node.type
+        case nodes.Sequence():
+            return "sequence", node.is_list
+        case nodes.Slice():
+            return "slice", node.start is None, node.stop is None, node.step is None
+        case nodes.Attribute() | nodes.Support():
+            return type(node), node.name
+        case nodes.Python():
+            return "python", ast.dump(node.syntax), value.body
+    return value

@@ -1,0 +1,197 @@
+"""From values back to statements, under the user's names and in the user's order."""
+
+import ast
+from collections import defaultdict
+from dataclasses import replace
+
+from mathflow.graph import nodes, walk
+from mathflow.graph.nodes import Expr, Graph, Region, Statement
+from mathflow.optimize import effects, liveness, values
+from mathflow.optimize.lifting import Run
+from mathflow.optimize.values import Value
+from mathflow.shapes.origin import Span
+
+_NOUNS = {
+    **dict.fromkeys(["matmul", "matvec", "mul", "multiply", "einsum", "tensordot"], "product"),
+    **dict.fromkeys(["add", "reduce_sum"], "total"),
+    **dict.fromkeys(["sub", "subtract"], "difference"),
+    **dict.fromkeys(["truediv", "divide"], "quotient"),
+    **dict.fromkeys(["transpose", "matrix_transpose"], "transposed"),
+    **{"getitem": "part", "inv": "inverse", "solve": "solution", "cheapest": "results"},
+}
+NO_PARAMETERS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
+
+
+def write(run: Run, graph: Graph, ends_in_effect: bool) -> Region:
+    """Return the statements of a run. Those that nothing needs are left out."""
+    writer = _Writer(graph, run.results, run.inputs)
+    needed = set(values.ordered(run.results))
+    last_uses = _last_uses([value if value in needed else None for _, value in run.lines])
+    waiting: tuple[str, ...] = ()
+    for index, (statement, value) in enumerate(run.lines):
+        waiting += statement.comments
+        if value not in needed:
+            continue
+        writer.span, writer.preferred = statement.span, liveness.reads(statement)
+        start = len(writer.region)
+        rewritten = _with_operand(statement, writer.expression(value))
+        rewritten.comments = writer.take_notes()
+        is_last = ends_in_effect and index == len(run.lines) - 1
+        if isinstance(rewritten, nodes.Assign) and not is_last:
+            old = writer.variables.get(rewritten.name)
+            writer.assign(rewritten, value, keep_old=last_uses.get(old or value, -1) > index)
+        else:
+            writer.region.append(rewritten)
+        writer.region[start].comments = (*waiting, *writer.region[start].comments)
+        waiting = ()
+    return _without_unread(writer.region, run.live, ends_in_effect)
+
+
+def _last_uses(lines: list[Value | None]) -> dict[Value, int]:
+    """Return the last line on which each value is read. A value is computed when first needed."""
+    last: dict[Value, int] = {}
+    computed: set[Value] = set()
+    for index, line in enumerate(lines):
+        if line is not None:
+            fresh = values.ordered([line], computed.__contains__)
+            computed.update(v for v in fresh if values.is_work(v) or v is line)
+            last |= dict.fromkeys([line, *(x for value in fresh for x in value.operands)], index)
+    return last
+
+
+def _with_operand(statement: Statement, operand: Expr) -> Statement:
+    if isinstance(statement, nodes.Assign | nodes.Return):
+        return replace(statement, value=operand)
+    assert isinstance(statement, nodes.Verbatim)
+    old = effects.first_operand(statement)
+    return replace(
+        statement, operands=tuple(operand if x is old else x for x in statement.operands)
+    )
+
+
+def _without_unread(region: Region, live: set[str], ends_in_effect: bool) -> Region:
+    live = set(live)
+    kept: Region = []
+    for statement in reversed(region):
+        is_last = ends_in_effect and not kept
+        if not is_last and isinstance(statement, nodes.Assign):
+            if statement.name not in live:
+                if kept:
+                    kept[-1].comments = (*statement.comments, *kept[-1].comments)
+                continue
+            live.discard(statement.name)
+        live |= liveness.reads(statement)
+        if isinstance(statement, nodes.Define):
+            live |= liveness.needed_by(statement.function.body)
+        kept.append(statement)
+    return kept[::-1]
+
+
+class _Writer:
+    """Writes one scope, and knows which variable holds which value."""
+
+    span: Span
+
+    def __init__(self, graph: Graph, results: list[Value], variables: dict[str, Value]) -> None:
+        self.graph = graph
+        self.region: Region = []
+        self.variables: dict[str, Value] = {}
+        # Of several variables that hold a value, those that the user's statement read.
+        self.preferred: set[str] = set()
+        self._holders: defaultdict[Value, list[str]] = defaultdict(list)
+        self._notes: list[str] = []
+        for name, value in variables.items():
+            self._hold(name, value)
+        self._users = values.users_of(values.ordered(results, self._is_held))
+        for result in results:
+            if result.name:
+                self._users[result].append(result)
+
+    def _is_held(self, value: Value) -> bool:
+        return bool(self._holders[value])
+
+    def _hold(self, name: str, value: Value) -> None:
+        if name in self.variables:
+            self._holders[self.variables[name]].remove(name)
+        self.variables[name] = value
+        self._holders[value].append(name)
+
+    def _read(self, value: Value) -> nodes.Name:
+        holders = self._holders[value]
+        name = next((name for name in holders if name in self.preferred), holders[0])
+        return nodes.Name(name, value.type, getattr(value.node, "scalar", False))
+
+    def take_notes(self) -> tuple[str, ...]:
+        notes, self._notes = tuple(dict.fromkeys(self._notes)), []
+        return notes
+
+    def assign(self, statement: nodes.Assign, value: Value, keep_old: bool) -> None:
+        old = self.variables.get(statement.name)
+        if keep_old and old not in (None, value) and len(self._holders[old or value]) == 1:
+            self._store(old or value, self._read(old or value), statement.name)
+        self.region.append(statement)
+        self._hold(statement.name, value)
+
+    def _store(self, value: Value, tree: Expr, wanted: str, notes: tuple[str, ...] = ()) -> None:
+        name = self.graph.new_name(wanted)
+        self.region.append(nodes.Assign(name, tree, span=self.span, comments=notes))
+        self._hold(name, value)
+
+    def expression(self, root: Value) -> Expr:
+        """Return an expression for a value, after writing the statements that it needs first."""
+        trees: dict[Value, Expr] = {}
+        notes: dict[Value, tuple[str, ...]] = {}
+
+        def tree_of(value: Value) -> Expr:
+            return self._read(value) if self._is_held(value) else trees[value]
+
+        for value in values.ordered([root], self._is_held):
+            if _is_plan(value):
+                for operand in value.operands:
+                    if not self._is_held(operand):
+                        self._store(operand, trees[operand], _noun(operand), notes.pop(operand))
+                trees[value] = self._plan(value)
+            elif value.operands:
+                trees[value] = _rebuilt(value.node, [tree_of(x) for x in value.operands])
+            else:
+                trees[value] = value.node
+            inner = [note for operand in value.operands for note in notes.pop(operand, ())]
+            notes[value] = tuple(dict.fromkeys([*inner, *value.notes]))
+            if value is not root and values.is_work(value) and len(self._users[value]) > 1:
+                self._store(value, trees[value], _noun(value), notes.pop(value))
+        self._notes += notes.get(root, ())
+        return tree_of(root)
+
+    def _plan(self, plan: Value) -> Expr:
+        """Return a function of no arguments that computes one plan of a choice."""
+        assert plan.body is not None
+        inputs = {self._read(operand).name: operand for operand in plan.operands}
+        inner = _Writer(self.graph, [plan.body], inputs)
+        inner.span = self.span
+        result = inner.expression(plan.body)
+        if not inner.region:
+            hole = nodes.Hole()
+            hole.index = 0
+            return nodes.Python(ast.Lambda(NO_PARAMETERS, hole), (result,))
+        body = [*inner.region, nodes.Return(result, span=self.span)]
+        name = self.graph.new_name(plan.name or "plan")
+        function = nodes.Function(name, NO_PARAMETERS, body, self.span, optimize=False)
+        self.region.append(nodes.Define(function, span=self.span))
+        return nodes.Name(name)
+
+
+def _is_plan(value: Value) -> bool:
+    return value.body is not None and isinstance(value.node, nodes.Python)
+
+
+def _rebuilt(node: Expr, operands: list[Expr]) -> Expr:
+    remaining = iter(operands)
+    return walk.map_operands(node, lambda _: next(remaining))
+
+
+def _noun(value: Value) -> str:
+    """Return what to call a variable that the user did not write."""
+    if value.name:
+        return value.name
+    name = getattr(value.node, "name", "").rpartition(".")[2]
+    return _NOUNS.get(name, "shared")
