@@ -1,0 +1,163 @@
+"""Finding the syntax that mypy would misjudge, because it means something else in a model."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from mathflow.frontend import containers
+from mathflow.frontend.expansion import Expansion
+from mathflow.frontend.frames import Frame
+from mathflow.frontend.observations import Applied, Context
+from mathflow.frontend.project import FileScope
+from mathflow.frontend.values import External, List, Method, ShapeOf, Special, Truth, Value
+from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.origin import Span
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+from mathflow_mypy.rewriting import Treatment
+
+
+class TensorCode:
+    """What to do with each such piece of one module, going by what the engine saw there."""
+
+    def __init__(
+        self, scope: FileScope, expansions: list[Expansion], revealed: set[Span], has_stubs: bool
+    ) -> None:
+        self.treatments: dict[ast.AST, Treatment] = {}
+        self._scope, self._revealed, self._has_stubs = scope, revealed, has_stubs
+        self._values: defaultdict[ast.AST, list[Value]] = defaultdict(list)
+        self._ops: set[ast.AST] = set()
+        self._traced: set[ast.AST] = set()
+        for context in self.contexts(expansions):
+            self._traced.update([context.function.node] if context.function else [])
+            for node in context.observed:
+                self._values[node] += context.values(node)
+                self._ops.update([node] if context.all(node, Applied) else [])
+        for _, function in scope.functions.values():
+            if function.role == "model":
+                self.treatments[function.node] = Treatment.MODEL
+        self._visit(scope.source.tree, set())
+
+    @staticmethod
+    def contexts(expansions: Iterable[Expansion]) -> Iterator[Context]:
+        pending = [expansion.context for expansion in expansions]
+        while pending:
+            yield (context := pending.pop())
+            pending += context.children.values()
+
+    def _visit(self, node: ast.AST, bound: set[str]) -> None:
+        """Treat a node after its parts. `bound` gathers the names that its function has set."""
+        if isinstance(node, ast.FunctionDef):
+            bound = set()
+        for child in ast.iter_child_nodes(node):
+            self._visit(child, bound)
+        if self._is_tensor_operation(node):
+            self._hide_operands(node)
+        elif isinstance(node, ast.expr) and self._is_tensorflow(node):
+            self.treatments[node] = Treatment.ANY
+        match node:
+            case ast.arg(name) | ast.AnnAssign(ast.Name(name)):
+                bound.add(name)
+            case ast.Assign(targets, value):
+                names = {n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name)}
+                for part in getattr(value, "elts", []) if isinstance(value, ast.Tuple) else [value]:
+                    if names & bound and any(map(_is_literal_array, self._values[part])):
+                        self.treatments.setdefault(part, Treatment.ANY)
+                bound |= names
+            case ast.Compare(tested, [ast.Is() | ast.IsNot()]):
+                self.treatments.pop(tested, None)  # mypy can narrow only what it sees.
+            case ast.Call(ast.Name("isinstance"), arguments):
+                for argument in arguments:
+                    self.treatments.pop(argument, None)
+            case ast.Call(callee, [shown]) if self._scope.source.span(shown) in self._revealed:
+                if ast.unparse(callee).rpartition(".")[2] == "reveal_type":
+                    self.treatments[callee] = Treatment.ANY
+            case ast.Return(value) if value and not isinstance(value, ast.Constant):
+                kinds = {_result_kind(seen) for seen in self._values[node] + self._values[value]}
+                if kind := Treatment.FITS if Treatment.FITS in kinds else _only(kinds):
+                    self.treatments[value] = kind
+            case ast.Subscript(base) if not self._values[node] and self._is_tensor_type(base):
+                self.treatments[node] = Treatment.TENSOR_TYPE
+            case ast.ClassDef(bases=bases, body=body):
+                # The stubs' classes are generic, which the real ones are not.
+                if not self._has_stubs or not self._traced.isdisjoint(body):
+                    for base in bases:
+                        if _is_of_tensorflow(self._global(base)):
+                            self.treatments[base] = Treatment.BASE
+
+    def _is_tensor_operation(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.AugAssign):
+            return False
+        results = self._values[node]
+        if node in self._ops or any(isinstance(result, Tensor) for result in results):
+            return True
+        # Arithmetic on literals that the engine has refused is not to be refused twice.
+        refused = isinstance(node, ast.AugAssign) or any(isinstance(r, Unknown) for r in results)
+        operands = (v for operand in _operands(node) for v in self._values[operand])
+        return refused and any(map(_is_literal_array, operands))
+
+    def _hide_operands(self, node: ast.AST) -> None:
+        for operand in _operands(node):
+            # An operation on hidden operands is `Any` already, and long sums must not get deeper.
+            if not isinstance(operand, ast.BinOp) or not self._is_tensor_operation(operand):
+                self.treatments[operand] = Treatment.ANY
+
+    def _is_tensorflow(self, node: ast.expr) -> bool:
+        values = self._values[node]
+        is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+        # Where it may be None, mypy's check for that is worth keeping.
+        certain = all(value is not None for value in values)
+        return is_read and certain and any(map(_is_of_tensorflow, values))
+
+    def _is_tensor_type(self, node: ast.expr) -> bool:
+        found = self._global(node)
+        owner, _, name = found.name.rpartition(".") if isinstance(found, External) else ("", "", "")
+        return owner.startswith("mathflow") and name in dtypes.BY_TITLE
+
+    def _global(self, node: ast.expr) -> Value:
+        """Return what a dotted name means at the top level."""
+        root = node
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if not isinstance(root, ast.Name):
+            return Unknown()
+        scope = self._scope
+        ev = scope.project.evaluator(Frame(scope.source, scope, Context(None)))
+        return ev.annotation(node, scope)
+
+
+def _operands(node: ast.AST) -> list[ast.expr]:
+    parts = [node.value] if isinstance(node, ast.AugAssign) else ast.iter_child_nodes(node)
+    return [part for part in parts if isinstance(part, ast.expr)]
+
+
+def _is_of_tensorflow(value: Value) -> bool:
+    if isinstance(value, External):
+        return value.name.partition(".")[0] == "tf"
+    is_object = isinstance(value, Special) and not isinstance(value, Method)
+    return is_object or isinstance(value, Tensor | ShapeOf)
+
+
+def _is_literal_array(value: Value) -> bool:
+    leaves = list(containers.leaves(value)) if isinstance(value, List) else []
+    return bool(leaves) and all(
+        isinstance(leaf, int | float | complex | Size | Scalar | Tensor) for leaf in leaves
+    )
+
+
+def _result_kind(value: Value) -> Treatment | None:
+    """Return a type for a result, since `--strict` refuses to return `Any`."""
+    if any(isinstance(leaf, Tensor | ShapeOf | Unknown) for leaf in containers.leaves(value)):
+        return Treatment.FITS
+    if isinstance(value, bool | Truth) or value == Scalar("bool"):
+        return Treatment.BOOL
+    if isinstance(value, float) or value == Scalar("float"):
+        return Treatment.FLOAT
+    return Treatment.INT if isinstance(value, int | Size) else None
+
+
+def _only(kinds: set[Treatment | None]) -> Treatment | None:
+    return next(iter(kinds)) if len(kinds) == 1 else None
