@@ -73,7 +73,7 @@ def rewrite(module: Module, syntax: ast.Module, treatments: Mapping[ast.AST, Tre
     def treat(node: nodes.Node) -> nodes.Node:
         _replace_parts(node, treat)
         if isinstance(node, nodes.Decorator) and node.func in chosen:
-            _keep_static(module, node)
+            _keep_unbound(module, node)
         return _treated(module, node, chosen[node]) if node in chosen else node
 
     gather(module.tree)
@@ -200,11 +200,11 @@ def _declare_result(function: nodes.FuncDef, fallback: Instance | None) -> None:
             function.type = function.unanalyzed_type = signature.copy_modified(ret_type=inferred)
 
 
-def _keep_static(module: Module, definition: nodes.Decorator) -> None:
-    """Stop mypy from binding a model under `@staticmethod`, as it does any descriptor."""
+def _keep_unbound(module: Module, definition: nodes.Decorator) -> None:
+    """Stop mypy from binding a static or class method to an instance, as it does descriptors."""
     outermost = definition.original_decorators[0]
     fitting, fallback = module.instance(_FITTING), module.instance("builtins.function")
-    if _mypy_label(outermost) == "staticmethod" and fitting and fallback:
+    if _mypy_label(outermost) in ("staticmethod", "classmethod") and fitting and fallback:
         anything = AnyType(TypeOfAny.special_form)
         hide = CallableType([anything], [nodes.ARG_POS], [None], fitting, fallback)
         definition.original_decorators.insert(0, _at(outermost, nodes.TempNode(hide)))

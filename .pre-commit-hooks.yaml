@@ -1,0 +1,7 @@
+- id: mathflow
+  name: mathflow check
+  description: Prove the shapes of TensorFlow code without running it
+  entry: mathflow check
+  language: python
+  types_or: [python, jupyter]
+  require_serial: true

@@ -1,0 +1,51 @@
+# Each target first makes the environment that it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+ENVIRONMENT := .venv/installed
+# Packages that the plugin's tests put on the path for some runs of mypy only.
+OVERLAYS := .venv/oldest-mypy/installed .venv/stubs/installed
+
+.PHONY: test demo lint examples download fuzz bench environment
+
+test: environment
+	$(BIN)/pytest -n 2 --dist loadfile
+
+demo: $(ENVIRONMENT)
+	$(BIN)/python examples/demo.py
+
+lint: $(ENVIRONMENT)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The examples as a user's tools see them. ruff and pyright run with their default settings.
+examples: $(ENVIRONMENT)
+	$(BIN)/mathflow check --strict examples
+	$(BIN)/mypy examples
+	$(BIN)/ruff check --isolated examples
+	$(BIN)/pyright --pythonpath $(BIN)/python examples
+
+download: $(ENVIRONMENT)
+	$(BIN)/pytest -m download
+
+fuzz: $(ENVIRONMENT)
+	MATHFLOW_EXAMPLES=500 $(BIN)/pytest tests/ops
+
+bench: $(ENVIRONMENT)
+	$(BIN)/python -m benchmarks
+
+environment: $(ENVIRONMENT) $(OVERLAYS)
+
+$(ENVIRONMENT): requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("mathflow needs Python 3.11 or newer: name one, as in make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) -r requirements/dev.txt
+	$(PIP) --no-deps --no-build-isolation --editable .
+	touch $@
+
+.venv/%/installed: requirements/%.txt | $(ENVIRONMENT)
+	rm -rf $(@D)
+	$(PIP) --no-deps --target $(@D) -r $<
+	touch $@
