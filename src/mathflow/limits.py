@@ -11,6 +11,8 @@ UNROLLED_ITERATIONS = 256
 EVALUATION_STEPS = 400_000
 SIZE_TERMS = 200
 SIZE_NESTING = 40
+# The boxes, labels and bends of an SVG picture.
+PICTURE_POINTS = 10_000
 
 
 class LimitError(Exception):

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, BooleanOptionalAction
 from pathlib import Path
 
+_ALL_MODELS = "a model, such as net.py:classify or net.py:Net.call; without NAME, all in the file"
+
 
 def parser() -> ArgumentParser:
     top = ArgumentParser(
@@ -26,4 +28,10 @@ def parser() -> ArgumentParser:
         action=BooleanOptionalAction,
         help="turn warnings and unchecked notes into errors",
     )
+
+    explain = command("explain", "show each line of a model beside its types")
+    explain.add_argument("target", metavar="FILE[:NAME]", help=_ALL_MODELS)
+
+    ops = command("ops", "list the ops and layers that have rules, or show one")
+    ops.add_argument("name", nargs="?", metavar="NAME", help="such as tf.matmul, or Dense")
     return top

@@ -25,10 +25,10 @@ def execute(options: Namespace) -> int:
             report = check_file(project, file.path, always_parse=file.named)
             strict = file.settings.strict if options.strict is None else options.strict
             models += len(report.models)
+            unreadable |= report.is_unreadable
             for diagnostic in report.diagnostics:
                 severity = _severity(diagnostic, strict)
                 tally[severity] += 1
-                unreadable |= diagnostic.code == diagnostics.SYNTAX
                 progress.clear()
                 print(FORMATS[options.format](diagnostic, severity), flush=True)
     finally:

@@ -1,0 +1,86 @@
+"""`FILE[:NAME]`: the models that a command works on."""
+
+import difflib
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from mathflow.cli import status, terminal
+from mathflow.cli.status import Failure
+from mathflow.diagnostics import Diagnostic
+from mathflow.frontend.check import check_file, distinct
+from mathflow.frontend.expansion import Expansion
+from mathflow.frontend.notebook import Notebook
+from mathflow.frontend.project import Project
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    path: Path
+    models: dict[str, Expansion]
+
+    def only(self) -> tuple[str, Expansion]:
+        """Return the model, for a command that takes just one."""
+        (name, model), *others = self.models.items()
+        if others:
+            raise Failure(f"name a model, as in {self.path}:{name}; there are {_list(self.models)}")
+        return name, model
+
+    def errors(self) -> list[Diagnostic]:
+        """Return the errors of the models, and of the models that they call."""
+        reached = dict.fromkeys(pending := list(self.models.values()))
+        while pending:
+            new = [callee for callee in pending.pop().callees if callee not in reached]
+            reached |= dict.fromkeys(new)
+            pending += new
+        sources = {model.function.source.path: model.function.source for model in reached}
+        errors = []
+        for finding in distinct(finding for model in reached for finding in model.findings):
+            error, source = finding.diagnostic, sources.get(finding.diagnostic.span.file)
+            if error.severity == "error" and not finding.silenced:
+                errors.append(source.by_cell(error) if isinstance(source, Notebook) else error)
+        return errors
+
+    def refuse_errors(self) -> None:
+        if errors := self.errors():
+            _show(errors)
+            raise Failure(f"stopped by {terminal.counted(len(errors), 'error')}", status.ERRORS)
+
+
+def load(spelled: str) -> Target:
+    path, name = _split(spelled)
+    report = check_file(Project(), path, always_parse=True)
+    if report.is_unreadable:
+        _show(report.diagnostics)
+        raise Failure(f"cannot read {path}")
+    # An earlier definition of a name, `name:line`, can be asked for but is not offered.
+    models = {key: model for key, model in report.models.items() if ":" not in key}
+    if not models:
+        raise Failure(f"{path} defines no model; decorate a function with `@mf.model`")
+    if name is None:
+        return Target(path, models)
+    if name not in report.models:
+        methods = [key for key in models if key.endswith(f".{name}")]
+        close = methods or difflib.get_close_matches(name, models, n=1)
+        hint = f"did you mean `{close[0]}`?" if close else f"it has {_list(models)}"
+        raise Failure(f"{path} has no model `{name}`; {hint}")
+    return Target(path, {name: report.models[name]})
+
+
+def _split(spelled: str) -> tuple[Path, str | None]:
+    """Split at the colon that follows the file's name, which may hold colons itself."""
+    for cut in [len(spelled), *(i for i in reversed(range(len(spelled))) if spelled[i] == ":")]:
+        if os.path.exists(spelled[:cut]):
+            return Path(spelled[:cut]), spelled[cut + 1 :] or None
+    return Path(spelled.rpartition(":")[0] or spelled), None
+
+
+def _list(models: dict[str, Expansion]) -> str:
+    return ", ".join(f"`{name}`" for name in models)
+
+
+def _show(found: list[Diagnostic]) -> None:
+    sys.stdout.flush()
+    for diagnostic in found:
+        print(diagnostic.render(paint=terminal.painter(sys.stderr)), end="\n\n", file=sys.stderr)
