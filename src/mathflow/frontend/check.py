@@ -110,7 +110,7 @@ def _functions(scope: FileScope) -> list[Function]:
 def _read_plain_code(project: Project, scope: FileScope) -> Iterator[Finding]:
     """Evaluate each plain function once, which also comes upon the models that are nested."""
     done: set[ast.AST] = set()
-    for _ in range(2):
+    for first in (True, False):
         while pending := [f for f in _functions(scope) if f.node not in done]:
             for function in pending:
                 done.add(function.node)
@@ -119,7 +119,8 @@ def _read_plain_code(project: Project, scope: FileScope) -> Iterator[Finding]:
                     project.survive(ev, partial(_run_on_any_arguments, ev, function))
                     ev.store.restore_outside()
                     yield from ev.findings
-        _define_unreached_models(project, scope)
+        if first:
+            _define_unreached_models(project, scope)
 
 
 def _run_on_any_arguments(ev: Evaluator, function: Function) -> None:

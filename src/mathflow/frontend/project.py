@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -184,17 +185,19 @@ class Project(Session):
         self.roots = [*roots, Path.cwd(), Path.cwd() / "src"]
         # Faults of our own in reading plain code, which cost only what that code could have told.
         self.faults: list[Exception] = []
-        self._files: dict[Path, FileScope] = {}
+        self._files: dict[str, FileScope] = {}
         self._examples: dict[Class, Instance] = {}
         self._relevant: dict[Path, bool] = {}
         self.locate = cache(self._locate)
+        self._from_folder = cache(self._search)
+        self._real_path: Callable[[Path], str] = cache(os.path.realpath)
 
     def read(self, path: Path) -> Source:
         is_namespace = path.name == "__init__.py" and path.parent.is_dir() and not path.exists()
         return Source(str(path), "") if is_namespace else Source.read(path)
 
     def load(self, path: Path) -> FileScope:
-        key = path.resolve()
+        key = self._real_path(path)
         if key not in self._files:
             if path.suffix == ".ipynb":
                 self._files[key] = NotebookScope(self, Notebook.read(path))
@@ -204,7 +207,10 @@ class Project(Session):
 
     def _locate(self, name: str, level: int, importer: str) -> Path | None:
         """Return the file of a module that is the user's, or that is written in mathflow."""
-        parts, folder = name.split(".") if name else [], Path(importer).absolute().parent
+        return self._from_folder(name, level, os.path.dirname(importer))
+
+    def _search(self, name: str, level: int, start: str) -> Path | None:
+        parts, folder = name.split(".") if name else [], Path(os.path.abspath(start))
         if level:
             base = [folder, *folder.parents][level - 1 : level]
             return _module_file(base[0], parts) if base else None

@@ -176,6 +176,8 @@ class Solver:
                 # Several remainders would do, and requiring one would turn away the others.
                 return self.require(conditions.equal(difference, 0))
             found = found or hypotheses
+            if _is_only_way(found, difference):
+                break
         return bool(found) and all(map(self.require, found))
 
     def _supposing(self, hypotheses: tuple[Condition, ...]) -> Facts | None:
@@ -200,6 +202,15 @@ class Solver:
         yield from itertools.islice(sets, _MOST_HYPOTHESES)
         if len(choices) > 2:
             yield tuple(options[0] for options in choices)
+
+
+def _is_only_way(hypotheses: tuple[Condition, ...], difference: Size) -> bool:
+    """Tell whether the difference is a plain multiple of one remainder, as `B * (D % 8)` is."""
+    match hypotheses:
+        case (conditions.Compare(remainder, "=="),):
+            factor = difference.divided_exactly(remainder)
+            return factor is not None and not factor.depth
+    return False
 
 
 def _choices(size: Size) -> list[list[Condition]]:

@@ -29,6 +29,8 @@ def _own_name(symbol: Symbol) -> str:
 
 def spell(size: Size, name: Namer = _own_name) -> str:
     """Return the shortest of the spellings of `size`."""
+    if isinstance(symbol := size.atom, Symbol):
+        return name(symbol)
     return _shortest(size, name).text if size.value is None else str(size.value)
 
 

@@ -1,5 +1,6 @@
 """`mathflow check`."""
 
+import gc
 import sys
 from argparse import Namespace
 from collections import Counter
@@ -13,12 +14,17 @@ from mathflow.diagnostics import Diagnostic, Severity
 from mathflow.frontend.check import check_file
 from mathflow.frontend.project import Project
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+
 
 def execute(options: Namespace) -> int:
     files = discover(options.paths)
     project, progress = Project(), Progress(len(files))
     tally: Counter[Severity] = Counter()
     models, unreadable = 0, False
+    # Syntax trees live as long as the check, and looking through them for garbage is wasted.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         for done, file in enumerate(files):
             progress.show(done)
@@ -32,6 +38,7 @@ def execute(options: Namespace) -> int:
                 progress.clear()
                 print(FORMATS[options.format](diagnostic, severity), flush=True)
     finally:
+        gc.set_threshold(*thresholds)
         progress.clear()
     if options.format == "text":
         print(_summary(tally, models, len(files)))
