@@ -30,6 +30,7 @@ from mathflow.annotations import (
     Variant,
     dims,
 )
+from mathflow.decorator import extern, model
 from mathflow.errors import MathflowError, ShapeError, SourceError
 
 __all__ = [
@@ -64,4 +65,6 @@ __all__ = [
     "UInt64",
     "Variant",
     "dims",
+    "extern",
+    "model",
 ]

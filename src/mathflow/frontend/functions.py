@@ -140,11 +140,13 @@ def follow(
     """Run a function's body on these arguments. With `inline`, generated code may copy it."""
     context = function.scope.context
     if context is None or not is_inner(ev, function):
-        context = ev.frame.context.child(call.node, function, call.indirect or function.wrapped)
+        handed = None if bound else call.callbacks.get(function)
+        direct = not call.indirect or isinstance(handed, ast.Name | ast.Attribute)
+        context = ev.frame.context.child(call.node, function, not direct or function.wrapped)
         context.arguments.append(dict(arguments))
         receiver = receiver_syntax(function, call) if bound else None
-        if inline and not context.native and not call.indirect and (receiver or not bound):
-            ev.observe(call.node, Followed(context, receiver))
+        if inline and direct and not context.native and (receiver or not bound):
+            ev.observe(handed or call.node, Followed(context, receiver))
     frame = open_frame(ev, function, context, arguments)
     frame.site, frame.bindings = ev.frame.source.span(call.node), bindings
     result = run(ev, frame)

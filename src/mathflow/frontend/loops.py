@@ -317,19 +317,20 @@ class Summary:
         if isinstance(value, Clash):
             return
         initial = self.initial[cell]
-        pairs = zip(containers.leaves(initial), containers.leaves(value), strict=False)
-        growing = tuple(
-            (leaf, axes)
-            for leaf, (old, new) in enumerate(pairs)
-            if isinstance(old, Tensor)
-            and isinstance(new, Tensor)
-            and (axes := _differing(old, new))
-        )
         converted = isinstance(value, Tensor) and not (
             isinstance(initial, Tensor) and initial.form == "tensor"
         )
         dtype = value.dtype if converted and isinstance(value, Tensor) else None
-        self.ev.observe(self.node, Carried(cell.name, dtype, growing))
+        self.ev.observe(self.node, Carried(cell.name, dtype, growing_axes(initial, value)))
+
+
+def growing_axes(before: Value, after: Value) -> tuple[tuple[int, ...], ...]:
+    """Return the axes that differ, for each leaf of a structure."""
+    pairs = zip(containers.leaves(before), containers.leaves(after), strict=False)
+    return tuple(
+        _differing(a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else ()
+        for a, b in pairs
+    )
 
 
 def _differing(old: Tensor, new: Tensor) -> tuple[int, ...]:

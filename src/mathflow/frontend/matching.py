@@ -74,9 +74,12 @@ class Matcher:
         what: str,
         shared: set[Class],
         declare: bool = False,
+        complete: bool = False,
     ) -> None:
         self.ev, self.bindings, self.what, self.shared = ev, bindings, what, shared
         self.maker = making.Maker(ev, bindings, what, declare=declare, shared=shared)
+        # The values are a real call's, so one that is not known is no tensor at all.
+        self.complete = complete
         self.bound: set[Symbol] = set()
         self.bound_at: dict[Symbol, Path] = {}
         # What could not be proved, and so must be checked when the model runs.
@@ -283,7 +286,7 @@ class Matcher:
         try:
             tensor = self._as_tensor(value, place)
         except Lost:
-            if isinstance(value, Dict | Function | Class):
+            if self.complete or isinstance(value, Dict | Function | Class):
                 self._fail(place, f"must be {pattern}, but it is no tensor", diagnostics.DTYPE)
             return self._trust(pattern, place)
         except Refusal as refusal:

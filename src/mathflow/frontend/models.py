@@ -46,7 +46,7 @@ def call(
     values: dict[Symbol, Size] = {}
     try:
         bindings, proved = signatures.arguments(
-            ev, function, given, verify=function.role == "extern"
+            ev, function, given, verify=False
         )
         if callee and not callee.failed:
             values = meet_requirements(ev, callee, given, bindings)

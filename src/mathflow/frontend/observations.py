@@ -67,8 +67,8 @@ class Carried:
     name: str
     # The dtype to give it where it is still a Python number.
     dtype: DType | None = None
-    # The axes that change size, for each leaf of its structure that has some.
-    growing: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    # For each leaf of its structure, the axes that change size.
+    growing: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +93,7 @@ class Named:
 class Special:
     """One of a few forms that lowering spells in a way of its own."""
 
-    form: Literal["shape", "len", "unstack", "reveal", "data", "size_assert", "loop_options"]
+    form: Literal["shape", "len", "unstack", "reveal", "loop_options"]
 
 
 Observation: TypeAlias = (

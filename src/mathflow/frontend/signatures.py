@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def arguments(
-    ev: Evaluator, function: Function, given: Arguments, verify: bool
+    ev: Evaluator, function: Function, given: Arguments, verify: bool, complete: bool = False
 ) -> tuple[Bindings, bool]:
     """Hold arguments to a signature, in place. Return the bindings, and whether all is proved."""
     try:
@@ -42,7 +42,9 @@ def arguments(
     if not any(patterns.has_tensors(ev, pattern) for pattern in expected.values()):
         return bindings, True
     what = f"argument `{{}}` of `{function.name}`"
-    matcher = Matcher(ev, bindings, what, making.shared_classes(ev, expected.values()))
+    matcher = Matcher(
+        ev, bindings, what, making.shared_classes(ev, expected.values()), complete=complete
+    )
     places = {
         n: Place((Step("name", n),), given.syntax.get(n), given.syntax.get(n)) for n in expected
     }

@@ -16,7 +16,6 @@ from mathflow.frontend import (
     functions,
     loops,
     names,
-    observations,
     patterns,
     signatures,
     variables,
@@ -149,8 +148,6 @@ def _assert(ev: Evaluator, node: ast.Assert) -> bool:
         # `assert False` marks a place that no call should reach.
         if truth is False and not isinstance(claim, ast.Compare):
             return False
-        if isinstance(value, Truth | Size):
-            ev.observe(claim, observations.Special("size_assert"))
         if truth is not True and not _demand(ev, truth, claim):
             ev.fail(claim, f"the assertion `{excerpt(claim, 60)}` can never hold")
     return True

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from mathflow.frontend.names import FunctionNode
@@ -217,15 +217,23 @@ class Invocation:
     unspread: tuple[Value, ...] = ()
     # A library makes the call, so the callee's own code runs whatever the generated source says.
     indirect: bool = False
+    # The functions that were handed to that library by name, which generated source can replace.
+    callbacks: dict[Function, ast.expr] = field(default_factory=dict)
 
     def passing(self, /, *args: Value, **kwargs: Value) -> Invocation:
         """Return the call that a library function makes on behalf of this one."""
-        return Invocation(self.node, args, kwargs, indirect=True)
+        given: dict[int | str, Value] = {**dict(enumerate(self.args)), **self.kwargs}
+        named = {
+            f: self.syntax[k]
+            for k, f in given.items()
+            if isinstance(f, Function) and k in self.syntax
+        }
+        return Invocation(self.node, args, kwargs, indirect=True, callbacks=self.callbacks | named)
 
     def with_first(self, receiver: Value) -> Invocation:
         syntax = {k + 1 if isinstance(k, int) else k: node for k, node in self.syntax.items()}
         args = (receiver, *self.args)
-        return Invocation(self.node, args, self.kwargs, syntax, self.unspread, self.indirect)
+        return replace(self, args=args, syntax=syntax)
 
     @property
     def values(self) -> tuple[Value, ...]:

@@ -61,6 +61,8 @@ class _Lister:
         match node:
             case nodes.Name():
                 return node.name
+            case nodes.Reference():
+                return node.function.name
             case nodes.Literal():
                 return reprlib.repr(node.value)
             case nodes.Attribute():

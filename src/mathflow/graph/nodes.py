@@ -100,6 +100,13 @@ class Invoke:
     type: Tensor | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """Another function of the same graph, as a value."""
+
+    function: Function
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Python:
     """Any other expression, which may have effects. Each `Hole` in `syntax` is an operand.
@@ -117,11 +124,23 @@ class Hole(ast.expr):
     """Stands for `operands[index]` in the syntax of a `Python` or `Verbatim` node."""
 
     _fields = ("index",)
-    index: int
+
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
 
 
 Expr: TypeAlias = (
-    Name | Attribute | Literal | Constant | Op | Sequence | Slice | Support | Invoke | Python
+    Name
+    | Attribute
+    | Literal
+    | Constant
+    | Op
+    | Sequence
+    | Slice
+    | Support
+    | Invoke
+    | Reference
+    | Python
 )
 
 
@@ -172,7 +191,9 @@ class Slot(ast.stmt):
     """Stands for `regions[index]` in the syntax of a `Verbatim` node."""
 
     _fields = ("index",)
-    index: int
+
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
 
 
 @dataclass(slots=True, eq=False)
@@ -202,6 +223,8 @@ class Graph:
     """A model with all that it calls. `functions` ends with the model itself."""
 
     functions: list[Function]
+    # The models that it was made for, whose names must stay.
+    exported: set[str] = field(default_factory=set)
     # Module constants that are written out, and outside objects that are read by name.
     constants: dict[str, object] = field(default_factory=dict)
     captures: dict[str, str] = field(default_factory=dict)

@@ -135,7 +135,7 @@ def _while_loop(
     if not isinstance(initial, tuple) or isinstance(loop_vars, Tensor):
         return NotImplemented
     state = ev.store.new(initial)
-    state.name = "loop_vars"
+    state.name = "the state of the loop"
 
     def step(index: Size) -> bool:
         if not isinstance(values := branches.resolve(ev, state.value), tuple):
@@ -152,6 +152,11 @@ def _while_loop(
     summary = loops.Summary(ev, call.node, step, None, on_tensor=True)
     summary.run()
     final = branches.resolve(ev, state.value)
+    if isinstance(final, tuple) and shape_invariants is None:
+        for index, (before, after) in enumerate(zip(initial, final, strict=False)):
+            ev.observe(
+                call.node, observations.Carried(str(index), None, loops.growing_axes(before, after))
+            )
     if isinstance(final, tuple) and containers.is_named_tuple(loop_vars):
         return ev.call(getattr(loop_vars, "cls", None), call.passing(*final))
     return (

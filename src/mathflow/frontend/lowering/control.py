@@ -1,0 +1,318 @@
+"""Branches and loops. Those on tensors become `tf.cond` and `tf.while_loop`.
+
+Their blocks become functions of the variables that they assign. The few forms for which that would
+not keep Python's meaning stay as they are, and AutoGraph converts them when the model is traced.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Sequence
+
+from mathflow.frontend import names
+from mathflow.frontend.lowering import conversions, expressions, liveness, statements
+from mathflow.frontend.lowering.liveness import Jump, Tangled
+from mathflow.frontend.lowering.state import Lowering, python, statement
+from mathflow.frontend.observations import Carried, Tested
+from mathflow.frontend.values import External, Range
+from mathflow.graph import nodes
+from mathflow.graph.nodes import Expr, Region
+from mathflow.shapes import dtypes
+from mathflow.shapes.origin import Span
+
+
+def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: statements.Flow) -> Region:
+    on_tensor = lw.tested(node.test if isinstance(node, ast.If) else node) == "tensor"
+    if isinstance(node, ast.While) and not on_tensor:
+        lw.tested(node.test)
+    try:
+        if isinstance(node, ast.If):
+            return _branch(lw, node, flow) if on_tensor else [statements.verbatim(lw, node, flow)]
+        return _loop(lw, node, flow) if on_tensor else [_python_loop(lw, node, flow)]
+    except Tangled:
+        lw.graph.needs_autograph = True
+        return [_for_autograph(lw, node, flow, on_tensor)]
+
+
+def _jumps_on_tensor(lw: Lowering, body: list[ast.stmt], kind: type[Jump]) -> bool:
+    for node in body:
+        if not any(isinstance(jump, kind) for jump in liveness.jumps([node])):
+            continue
+        if isinstance(node, ast.If) and Tested("tensor") in lw.context.all(node.test, Tested):
+            return True
+        if any(_jumps_on_tensor(lw, inner, kind) for inner in liveness.blocks(node)):
+            return True
+    return False
+
+
+def with_returns_last(lw: Lowering, body: list[ast.stmt]) -> list[ast.stmt]:
+    """Move what follows a `return` that a tensor decides into the other arm."""
+    for index, node in enumerate(body[:-1] if lw.has_tensor_flow else ()):
+        if isinstance(node, ast.If) and _jumps_on_tensor(lw, [node], ast.Return):
+            branch = liveness.with_rest_inside(node, body[index + 1 :])
+            lw.comments[branch] = lw.comments.get(node, ())
+            return [*body[:index], branch]
+    return body
+
+
+def _assigned(lw: Lowering, node: ast.stmt, blocks: Sequence[ast.AST]) -> set[str]:
+    """Return the variables that blocks assign, having made sure that they can be functions."""
+    assigned, walked = names.bound(blocks), list(names.in_scope(blocks))
+    stores = any(
+        isinstance(n, ast.Attribute | ast.Subscript) and isinstance(n.ctx, ast.Store)
+        for n in walked
+    )
+    special = any(
+        isinstance(n, ast.Delete | ast.NamedExpr) or lw.is_special(n, "loop_options")
+        for n in walked
+    )
+    function = lw.enclosing[-1]
+    earlier = [
+        n
+        for n in names.in_scope(names.body_of(function))
+        if getattr(n, "lineno", node.lineno) < node.lineno
+    ]
+    values = [
+        n.value if isinstance(n, ast.Assign) else n
+        for n in earlier
+        if isinstance(n, ast.Assign | ast.FunctionDef)
+    ]
+    closures = [value for value in values if isinstance(value, ast.FunctionDef | ast.Lambda)]
+    declared = names.declared(function)
+    shared = declared.globals.union(declared.nonlocals, *map(names.free, closures))
+    if stores or special or assigned & shared:
+        raise Tangled
+    return assigned
+
+
+def _define(
+    lw: Lowering,
+    wanted: str,
+    parameters: str,
+    body: Region,
+    span: Span,
+    defaults: Sequence[str] = (),
+) -> nodes.Define:
+    template = python(f"lambda {parameters}: None").syntax
+    assert isinstance(template, ast.Lambda)
+    values = tuple(nodes.Name(name) for name in defaults)
+    optimize = lw.function.optimize and lw.module.optimize
+    return nodes.Define(
+        nodes.Function(
+            lw.graph.new_name(wanted), template.args, body, span, values, optimize=optimize
+        ),
+        span=span,
+    )
+
+
+def _together(values: list[Expr]) -> Expr:
+    return (
+        values[0]
+        if len(values) == 1
+        else nodes.Sequence(tuple(values))
+        if values
+        else nodes.Literal(None)
+    )
+
+
+def _as_tensor(lw: Lowering, name: str, carried: list[Carried]) -> Expr:
+    wanted = {seen.dtype for seen in carried if seen.name == name and seen.dtype}
+    return (
+        conversions.converted(lw, nodes.Name(name), wanted.pop())
+        if len(wanted) == 1
+        else nodes.Name(name)
+    )
+
+
+def _branch(lw: Lowering, node: ast.If, flow: statements.Flow) -> Region:
+    span, arms = lw.span(node), (node.body, node.orelse)
+    assigned = _assigned(lw, node, [node.test, *node.body, *node.orelse])
+    leaving = list(liveness.jumps([node]))
+    returns = bool(leaving) and all(isinstance(jump, ast.Return) for jump in leaving)
+    if leaving and not (returns and (flow.last or not liveness.falls_through([node]))):
+        raise Tangled
+    outputs = [] if returns else sorted(assigned & flow.live)
+    test, carried = expressions.lower(lw, node.test), lw.context.all(node.test, Carried)
+    region: list[nodes.Define] = []
+    for arm, title in zip(arms, ("if_true", "if_false"), strict=True):
+        body = statements.block(lw, arm, statements.Flow(set(outputs), last=returns))
+        if outputs:
+            body.append(
+                nodes.Return(
+                    _together([_as_tensor(lw, name, carried) for name in outputs]), span=span
+                )
+            )
+        # A variable that the arm both reads and assigns comes in as a default.
+        taken = sorted(liveness.live_before(arm, set(outputs), set()) & names.bound(arm))
+        parameters = ", ".join(f"{name}=_{index}" for index, name in enumerate(taken))
+        region.append(_define(lw, title, parameters, body, span, taken))
+    call = expressions.cond(lw, test, *(nodes.Name(define.function.name) for define in region))
+    if returns:
+        return [*region, nodes.Return(call, span=span)]
+    return [*region, statement(f"{', '.join(outputs)} = _0" if outputs else "_0", span, call)]
+
+
+def _python_loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> nodes.Statement:
+    if lw.has_tensor_flow and _jumps_on_tensor(lw, node.body, ast.Continue):
+        rearranged = copy.copy(node)
+        rearranged.body = liveness.without_jumps(
+            node.body, lambda jump: [] if isinstance(jump, ast.Continue) else [jump]
+        ) or [ast.Pass()]
+        return statements.verbatim(lw, rearranged, flow)
+    return statements.verbatim(lw, node, flow)
+
+
+def _loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> Region:
+    span, carried = lw.span(node), lw.context.all(node, Carried)
+    header = node.test if isinstance(node, ast.While) else node.target
+    assigned = _assigned(lw, node, [header, *node.body])
+    leaving = list(liveness.jumps(node.body))
+    state = sorted(assigned & liveness.live_at_head(node, flow.live))
+    if any(isinstance(jump, ast.Return) for jump in leaving) or not set(state) <= {
+        c.name for c in carried
+    }:
+        raise Tangled
+    before: Region = []
+    initial = [_as_tensor(lw, name, carried) for name in state]
+    stop = lw.graph.new_name("stopped") if any(isinstance(j, ast.Break) for j in leaving) else None
+
+    def instead(jump: Jump) -> list[ast.stmt]:
+        flag = ast.Assign([ast.Name(str(stop), ast.Store())], ast.Constant(True))
+        return [ast.copy_location(flag, jump)] if isinstance(jump, ast.Break) else []
+
+    body = liveness.without_jumps(node.body, instead)
+    if stop:
+        state, initial = [*state, stop], [*initial, nodes.Literal(False)]
+    inner = statements.block(lw, body, statements.Flow(set(state)))
+    results: list[Expr] = [nodes.Name(name) for name in state]
+    options: dict[str, Expr] = {}
+    if isinstance(node, ast.While):
+        test = expressions.lower(lw, node.test)
+        harmless = expressions.is_harmless(node.test)
+    else:
+        counter = lw.graph.new_name("index")
+        first, limit, item = _items(lw, node, nodes.Name(counter), before)
+        inner[:0] = statements.store(lw, ast.copy_location(ast.Pass(), node), node.target, item)
+        test, harmless = python("_0 < _1", nodes.Name(counter), limit), True
+        state, initial = [counter, *state], [first, *initial]
+        results.insert(0, python("_0 + 1", nodes.Name(counter)))
+        # XLA can differentiate a loop only if it knows a bound.
+        options["maximum_iterations"] = nodes.Support("trips", (first, limit))
+    if stop:
+        going = nodes.Op("tf.logical_not", (nodes.Name(stop),))
+        test = (
+            going
+            if expressions.literal(header) is True
+            else expressions.both(lw, going, test, True, harmless)
+        )
+    if not state:
+        state, initial, results = (
+            [unused := lw.graph.new_name("unused")],
+            [nodes.Literal(0)],
+            [nodes.Name(unused)],
+        )
+    inner.append(nodes.Return(nodes.Sequence(tuple(results)), span=span))
+    defined = [
+        _define(lw, title, ", ".join(state), region, span)
+        for title, region in (("loop_test", [nodes.Return(test, span=span)]), ("loop_body", inner))
+    ]
+    growing = [expressions.growing_axes(carried, name) for name in state]
+    run = (
+        nodes.Support("growing_loop", (nodes.Literal(growing),))
+        if any(growing)
+        else lw.module.library("tf.while_loop")
+    )
+    operands = [
+        run,
+        *(nodes.Name(d.function.name) for d in defined),
+        nodes.Sequence(tuple(initial)),
+        *options.values(),
+    ]
+    keywords = "".join(f", {keyword}=_4" for keyword in options)
+    targets = ", ".join(name if name in flow.live or "_" in flow.live else "_" for name in state)
+    return [*before, *defined, statement(f"{targets}, = _0(_1, _2, _3{keywords})", span, *operands)]
+
+
+def _range_arguments(lw: Lowering, iterable: ast.expr) -> list[ast.expr] | None:
+    """Return the arguments of `range` or `tf.range`, if the iterable is a plain call of one."""
+    if (
+        not isinstance(iterable, ast.Call)
+        or iterable.keywords
+        or any(isinstance(a, ast.Starred) for a in iterable.args)
+    ):
+        return None
+    ranges = (External("builtins.range"), External("tf.range"))
+    return (
+        iterable.args
+        if all(callee in ranges for callee in lw.context.values(iterable.func))
+        else None
+    )
+
+
+def _items(lw: Lowering, node: ast.For, counter: Expr, before: Region) -> tuple[Expr, Expr, Expr]:
+    """Return where a loop's counter starts and stops, and its item. Add set-up to `before`."""
+
+    def kept(wanted: str, value: Expr) -> Expr:
+        if isinstance(value, nodes.Literal):
+            return value
+        before.append(nodes.Assign(name := lw.graph.new_name(wanted), value, span=lw.span(node)))
+        return nodes.Name(name)
+
+    arguments = _range_arguments(lw, node.iter)
+    kinds = {
+        getattr(value, "dtype", None) or dtypes.INT32 for value in lw.context.values(node.iter)
+    }
+    if arguments and len(arguments) <= 2 and kinds == {dtypes.INT32}:
+        *start, limit = (expressions.lower(lw, argument) for argument in arguments)
+        return kept("start", start[0] if start else nodes.Literal(0)), kept("limit", limit), counter
+    rows = kept("rows", nodes.Support("rows", (_as_tensor_range(lw, node.iter),)))
+    return (
+        nodes.Literal(0),
+        kept("limit", python("_0.size()", rows)),
+        python("_0.read(_1)", rows, counter),
+    )
+
+
+def _as_tensor_range(lw: Lowering, iterable: ast.expr) -> Expr:
+    is_range = any(isinstance(value, Range) for value in lw.context.values(iterable))
+    if is_range and (arguments := _range_arguments(lw, iterable)):
+        return nodes.Support(
+            "tensor_range", tuple(expressions.lower(lw, argument) for argument in arguments)
+        )
+    lowered = expressions.lower(lw, iterable)
+    return (
+        python("_0(_1)", lw.module.library("tf.constant"), python("list(_0)", lowered))
+        if is_range
+        else lowered
+    )
+
+
+def _for_autograph(
+    lw: Lowering, node: ast.If | ast.For | ast.While, flow: statements.Flow, on_tensor: bool
+) -> nodes.Statement:
+    """Keep a statement as Python, in a form in which AutoGraph sees that it runs on a tensor."""
+    if isinstance(node, ast.If) or not on_tensor:
+        return statements.verbatim(lw, node, flow)
+    if isinstance(node, ast.For):
+        given = {node.iter: _as_tensor_range(lw, node.iter)}
+    else:
+        test = expressions.lower(lw, node.test)
+        given = {node.test: nodes.Op("tf.convert_to_tensor", (test,), effect=True)}
+    loop = statements.verbatim(lw, node, flow, given)
+    carried = lw.context.all(node, Carried)
+    growing = {seen.name: expressions.growing_axes(carried, seen.name) for seen in carried}
+    pairs = [
+        nodes.Sequence(
+            (nodes.Name(name), nodes.Support("invariant", (nodes.Name(name), nodes.Literal(axes))))
+        )
+        for name, axes in growing.items()
+        if axes and name in liveness.live_at_head(node, flow.live)
+    ]
+    if pairs and not any(lw.is_special(part, "loop_options") for part in names.in_scope(node.body)):
+        directive = lw.module.library("tf.autograph.experimental.set_loop_options")
+        options = nodes.Sequence(tuple(pairs), is_list=True)
+        loop.regions[0].insert(
+            0, statement("_0(shape_invariants=_1)", lw.span(node), directive, options)
+        )
+    return loop

@@ -1,0 +1,272 @@
+"""Lowering expressions."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from functools import partial
+
+from mathflow.frontend import names
+from mathflow.frontend.lowering import conversions, references
+from mathflow.frontend.lowering.module import Capture
+from mathflow.frontend.lowering.state import Lowering, Template, python
+from mathflow.frontend.observations import Applied, Carried, Followed, Special
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import Function, Instance, ShapeOf
+from mathflow.graph import nodes
+from mathflow.graph.nodes import Expr
+from mathflow.ops.values import Scalar
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+
+def lower(lw: Lowering, node: ast.expr) -> Expr:
+    value = conversions.lifted(lw, node, _lower(lw, node))
+    if Special("unstack") in lw.context.all(node, Special):
+        value = nodes.Support("unstacked", (value,))
+    return conversions.verified(lw, node, value)
+
+
+def literal(node: ast.expr) -> object:
+    """Return the data that syntax spells out, or UNBOUND."""
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() | complex() as number)):
+            return -number
+        case ast.List(elements) | ast.Tuple(elements):
+            items = []
+            for element in elements:
+                if (item := literal(element)) is UNBOUND:
+                    return UNBOUND
+                items.append(item)
+            return items if isinstance(node, ast.List) else tuple(items)
+    return UNBOUND
+
+
+def _is_plain_data(lw: Lowering, node: ast.expr) -> bool:
+    """Tell whether no item of a display needs anything done to it."""
+    items = getattr(node, "elts", ())
+    return not any(
+        conversions.agreed_lift(lw, item) or not _is_plain_data(lw, item)
+        for item in items
+        if not isinstance(item, ast.Constant) or item in lw.context.observed
+    )
+
+
+def _lower(lw: Lowering, node: ast.expr) -> Expr:
+    if (data := literal(node)) is not UNBOUND and _is_plain_data(lw, node):
+        return nodes.Literal(data)
+    applied = lw.context.always(node, Applied)
+    match node:
+        case ast.Name() | ast.Attribute():
+            return _reference(lw, node)
+        case ast.Call():
+            return _call(lw, node, applied)
+        case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]) if applied:
+            return operation(lw, node, applied, left, right)
+        case ast.UnaryOp(ast.Not(), operand) if lw.tested(operand) == "tensor":
+            return nodes.Op("tf.logical_not", (lower(lw, operand),), (), lw.type_of(node))
+        case ast.UnaryOp(_, operand) if applied:
+            return operation(lw, node, applied, operand)
+        case ast.Subscript(owner, index) if applied:
+            return operation(lw, node, applied, owner, index)
+        case ast.Subscript(ast.Attribute() as shape, index) if _reads_one_size(lw, node, shape):
+            return nodes.Support("size", (lower(lw, shape.value), lower(lw, index)))
+        case ast.Slice(start, stop, step):
+            return nodes.Slice(*[part and lower(lw, part) for part in (start, stop, step)])
+        case ast.List(items) | ast.Tuple(items) if not any(
+            isinstance(i, ast.Starred) for i in items
+        ):
+            return nodes.Sequence(
+                tuple([lower(lw, item) for item in items]), isinstance(node, ast.List)
+            )
+        case ast.BoolOp():
+            return _boolean(lw, node, node.values)
+        case ast.IfExp(test, then, otherwise) if lw.tested(test) == "tensor":
+            parts = [lower(lw, part) for part in (test, then, otherwise)]
+            return cond(
+                lw,
+                parts[0],
+                *(python("lambda: _0", arm) for arm in parts[1:]),
+                type=lw.type_of(node),
+            )
+        case ast.Lambda() | ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            return _scoped(lw, node)
+    template = Template(partial(lower, lw))
+    return nodes.Python(template.copy(node), tuple(template.operands), lw.type_of(node))
+
+
+def operation(lw: Lowering, node: ast.AST, applied: Applied, *operands: ast.expr) -> Expr:
+    args = tuple([lower(lw, operand) for operand in operands])
+    return nodes.Op(applied.name, args, (), lw.type_of(node), applied.effect)
+
+
+def cond(
+    lw: Lowering, test: Expr, then: Expr, otherwise: Expr, *, type: Tensor | None = None
+) -> Expr:
+    return python("_0(_1, _2, _3)", lw.module.library("tf.cond"), test, then, otherwise, type=type)
+
+
+def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
+    if followed := lw.context.always(node, Followed):
+        return nodes.Reference(lw.module.function(followed.context))
+    values = lw.context.values(node)
+    numbers = (int, float, Size)
+    scalar = bool(values) and all(isinstance(v, numbers) or v == Scalar("float") for v in values)
+    if found := references.outside(lw, node, scalar):
+        return found
+    if isinstance(node, ast.Name):
+        return nodes.Name(node.id, lw.hoisted.get(node) or lw.type_of(node), scalar)
+    if lw.is_special(node, "shape"):
+        return nodes.Support("shape", (lower(lw, node.value),))
+    if Special("shape") in lw.context.all(node, Special):
+        lw.graph.pinned = None
+    static = node.attr in ("rank", "ndims")
+    owner = static_shape(lw, node.value) if static else lower(lw, node.value)
+    name = names.mangled(node.attr, lw.function.owner.name if lw.function.owner else None)
+    owners = lw.context.values(node.value)
+    computed = any(
+        isinstance(o, Instance) and isinstance(o.cls.member(name), Function) for o in owners
+    )
+    if computed or not values:
+        return python(f"_0.{name}", owner, type=lw.type_of(node))
+    return nodes.Attribute(owner, name, lw.type_of(node), scalar)
+
+
+def static_shape(lw: Lowering, node: ast.expr) -> Expr:
+    """Lower an expression of which only the rank is wanted, should it be `x.shape`."""
+    if isinstance(node, ast.Attribute) and lw.is_special(node, "shape"):
+        return nodes.Attribute(lower(lw, node.value), "shape")
+    return lower(lw, node)
+
+
+def sizes(lw: Lowering, node: ast.expr) -> Expr:
+    """Lower an expression that is used as a list, which is all that `x.shape` then needs to be."""
+    if isinstance(node, ast.Attribute) and lw.is_special(node, "shape"):
+        return nodes.Support("sizes", (lower(lw, node.value),))
+    return lower(lw, node)
+
+
+def _reads_one_size(lw: Lowering, node: ast.Subscript, shape: ast.Attribute) -> bool:
+    sliced = any(isinstance(value, ShapeOf) for value in lw.context.values(node))
+    return lw.is_special(shape, "shape") and not sliced
+
+
+def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
+    spread = any(isinstance(arg, ast.Starred) for arg in node.args) or not all(
+        k.arg for k in node.keywords
+    )
+    followed = lw.context.always(node, Followed)
+    if is_reveal(lw, node):
+        return lower(lw, node.args[0])
+    if lw.is_special(node, "len"):
+        return nodes.Support("size", (lower(lw, node.args[0]), nodes.Literal(0)))
+    if isinstance(node.func, ast.Name) and not lw.is_local(node.func.id) and not node.keywords:
+        if node.func.id == "len" and len(node.args) == 1 and not spread:
+            return python("_0(_1)", lower(lw, node.func), static_shape(lw, node.args[0]))
+        if node.func.id == "super" and not node.args and lw.function.owner:
+            return _super(lw)
+    if applied and not spread and _is_a_path(node.func):
+        args = tuple([sizes(lw, arg) for arg in node.args])
+        kwargs = tuple([(k.arg, sizes(lw, k.value)) for k in node.keywords if k.arg])
+        spelled = references.spelling(lw, node.func)
+        return nodes.Op(applied.name, args, kwargs, lw.type_of(node), applied.effect, spelled)
+    template, call = Template(partial(lower, lw)), copy.copy(node)
+    callee: Expr | None = None
+    if followed and (followed.receiver or _is_a_path(node.func)):
+        function = lw.module.function(followed.context)
+        call.args = [followed.receiver, *node.args] if followed.receiver else node.args
+        if not spread:
+            args = tuple([lower(lw, arg) for arg in call.args])
+            kwargs = tuple([(k.arg, lower(lw, k.value)) for k in node.keywords if k.arg])
+            return nodes.Invoke(function, args, kwargs, lw.type_of(node))
+        callee = nodes.Reference(function)
+    elif growing := _growing_state(lw, node):
+        callee = nodes.Support("growing_loop", (nodes.Literal(growing),))
+    if callee:
+        call.func = ast.Constant(None)
+        hole = template.hole(callee)
+        call = template.copy(call)
+        call.func = hole
+    return nodes.Python(
+        call if callee else template.copy(call), tuple(template.operands), lw.type_of(node)
+    )
+
+
+def is_reveal(lw: Lowering, node: ast.Call) -> bool:
+    # In an arm that was not taken nothing was observed, and `reveal_type` need not be defined.
+    by_name = isinstance(node.func, ast.Name) and node.func.id == "reveal_type"
+    return len(node.args) == 1 and (by_name or lw.is_special(node, "reveal"))
+
+
+def _is_a_path(node: ast.expr) -> bool:
+    """Tell whether evaluating a callee has no effect, so that it can be left out."""
+    return (
+        _is_a_path(node.value)
+        if isinstance(node, ast.Attribute | ast.Subscript)
+        else isinstance(node, ast.Name)
+    )
+
+
+def _super(lw: Lowering) -> Expr:
+    function = lw.function
+    assert function.owner is not None
+    capture = Capture(function.scope, "__class__")
+    cls = lw.module.outside(capture, function.owner, function.owner.name, own_name=False)
+    receiver = names.parameters(function.node.args)[0].arg
+    return python("super(_0, _1)", nodes.Name(cls), nodes.Name(receiver))
+
+
+def _growing_state(lw: Lowering, node: ast.Call) -> list[list[list[int]]] | None:
+    """Return the axes that grow in each variable of a `tf.while_loop`, if any do."""
+    carried = [seen for seen in lw.context.all(node, Carried) if seen.name.isdigit()]
+    growing = [growing_axes(carried, name) for name in dict.fromkeys(seen.name for seen in carried)]
+    return growing if any(growing) else None
+
+
+def growing_axes(carried: list[Carried], name: str) -> list[list[int]]:
+    visits = [seen.growing for seen in carried if seen.name == name]
+    leaves = [sorted(set().union(*axes)) for axes in zip(*visits, strict=False)]
+    return leaves if any(leaves) else []
+
+
+def _boolean(lw: Lowering, node: ast.BoolOp, values: list[ast.expr]) -> Expr:
+    first = lower(lw, values[0])
+    if len(values) == 1:
+        return first
+    is_and, rest = isinstance(node.op, ast.And), _boolean(lw, node, values[1:])
+    if lw.tested(values[0]) == "python":
+        return python(f"_0 {'and' if is_and else 'or'} _1", first, rest)
+    return both(lw, first, rest, is_and, harmless=all(map(is_harmless, values[1:])))
+
+
+def both(lw: Lowering, first: Expr, rest: Expr, is_and: bool, harmless: bool) -> Expr:
+    """Return `first and rest`, or `or`, on tensors. Only a harmless `rest` is always evaluated."""
+    if harmless:
+        return nodes.Op("tf.logical_and" if is_and else "tf.logical_or", (first, rest))
+    arms = [
+        python("lambda: _0", arm)
+        for arm in (rest, nodes.Op("tf.constant", (nodes.Literal(not is_and),)))
+    ]
+    return cond(lw, first, *(arms if is_and else arms[::-1]))
+
+
+def is_harmless(node: ast.expr) -> bool:
+    risky = (ast.Call, ast.Subscript, ast.NamedExpr, ast.FloorDiv, ast.Mod)
+    return not any(isinstance(part, risky) for part in ast.walk(node))
+
+
+def _scoped(lw: Lowering, node: ast.Lambda | names.Comprehension) -> Expr:
+    outer = (
+        list(names.defaults(node.args).values())
+        if isinstance(node, ast.Lambda)
+        else [node.generators[0].iter]
+    )
+    early = {part: lower(lw, part) for part in outer}
+    for generator in getattr(node, "generators", ()):
+        for test in generator.ifs:
+            lw.graph.needs_autograph |= lw.tested(test) == "tensor"
+    with lw.inside(node):
+        template = Template(lambda part: early.get(part) or lower(lw, part))
+        return nodes.Python(template.copy(node), tuple(template.operands))

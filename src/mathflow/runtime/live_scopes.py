@@ -1,0 +1,149 @@
+"""Name lookup in live objects, and the record of what was read, so that changes can be noticed."""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import inspect
+import types
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mathflow.frontend import library
+from mathflow.frontend.project import Project
+from mathflow.frontend.scopes import Scope, ScopeKind
+from mathflow.frontend.source import Unreadable
+from mathflow.frontend.store import UNBOUND
+from mathflow.ops.values import Unknown
+
+if TYPE_CHECKING:
+    from mathflow.runtime.reflection import Reflector
+
+# Stands for `self`, so that what was read from one instance can be read again from another.
+RECEIVER = object()
+
+
+class Route(NamedTuple):
+    """The way to a live object: where to start, and the names and indices to follow."""
+
+    root: object
+    steps: tuple[Any, ...] = ()
+
+    def then(self, step: object) -> Route:
+        return Route(self.root, (*self.steps, step))
+
+    def follow(self, receiver: object) -> object:
+        found = receiver if self.root is RECEIVER else self.root
+        for step in self.steps:
+            found = read(found, step)
+        return found
+
+
+class Item(NamedTuple):
+    """A step into a list, a tuple, a dict or a Keras `Sequential`."""
+
+    key: Any
+
+
+def read(holder: Any, step: Any) -> object:
+    """Read one part of a live object, without running any of the user's code."""
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        if isinstance(step, Item):
+            return (holder.layers if type(holder).__name__ == "Sequential" else holder)[step.key]
+        if isinstance(holder, dict):
+            return holder[step]
+        if isinstance(holder, types.FunctionType):
+            return (holder.__closure__ or ())[holder.__code__.co_freevars.index(step)].cell_contents
+        if step in getattr(holder, "__dict__", ()):
+            return vars(holder)[step]
+        stored = isinstance(holder, tuple) or isinstance(
+            getattr(type(holder), step), types.MemberDescriptorType
+        )
+        if stored and not isinstance(holder, type) and step in getattr(holder, "_fields", (step,)):
+            return getattr(holder, step)
+    return UNBOUND
+
+
+class LiveScope(Scope):
+    """The attributes of an instance or a class."""
+
+    def __init__(
+        self,
+        kind: ScopeKind,
+        reflector: Reflector,
+        holder: Any,
+        route: Route,
+        parent: Scope | None = None,
+    ) -> None:
+        super().__init__(kind, parent)
+        self.reflector, self.holder, self.route = reflector, holder, route
+
+    def find(self, name: str) -> object:
+        return self.reflector.guarded(read(self.holder, name), self.route.then(name), self)
+
+    def value(self, name: str) -> object:
+        if (found := read(self.holder, name)) is UNBOUND:
+            raise NameError(f"name {name!r} is not defined")
+        return found
+
+
+class ModuleScope(LiveScope):
+    """A module's globals."""
+
+    def find(self, name: str) -> object:
+        found = super().find(name)
+        return (
+            self._for_type_checking(name)
+            if found is UNBOUND and self.reflector.in_annotation()
+            else found
+        )
+
+    def holds(self, name: str) -> bool:
+        if self.get(name) is UNBOUND and self.reflector.in_annotation():
+            del self.cells[name]
+        return super().holds(name)
+
+    def _for_type_checking(self, name: str) -> object:
+        """Look in the module's source, for what it imports only under `if TYPE_CHECKING`."""
+        path = self.holder.get("__file__")
+        if not path or hasattr(builtins, name):
+            return UNBOUND
+        try:
+            return Project().load(Path(path)).get(name)
+        except Unreadable:
+            return UNBOUND
+
+    def import_module(self, name: str, level: int = 0) -> object:
+        if not level and library.is_library(name.partition(".")[0]) and name != "mathflow.nn":
+            return library.module(name)
+        try:
+            module = importlib.import_module("." * level + name, self.holder.get("__package__"))
+        except (ImportError, TypeError):
+            return Unknown()
+        return self.reflector.reflect(module, Route(module))
+
+    def assign(self, name: str, value: object) -> None:
+        self.holder[name] = value
+
+
+class ClosureScope(LiveScope):
+    """A function's free variables, and the enclosing locals that only its annotations name."""
+
+    enclosing: dict[str, object]
+
+    def holds(self, name: str) -> bool:
+        return name in self.holder.__code__.co_freevars or (
+            name in self.enclosing and self.reflector.in_annotation()
+        )
+
+    def find(self, name: str) -> object:
+        if name in self.holder.__code__.co_freevars:
+            return super().find(name)
+        return self.reflector.reflect(self.enclosing[name], Route(self.enclosing[name]))
+
+    def assign(self, name: str, value: object) -> None:
+        self.holder.__closure__[self.holder.__code__.co_freevars.index(name)].cell_contents = value
+
+    def default(self, parameter: str) -> object:
+        return inspect.signature(self.holder, follow_wrapped=False).parameters[parameter].default

@@ -1,0 +1,216 @@
+"""The object that `@mf.model` returns. Making one loads neither TensorFlow nor the checker."""
+
+from __future__ import annotations
+
+import functools
+import html
+import inspect
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+from mathflow.errors import MathflowError, SourceError
+from mathflow.runtime import snapshots
+
+if TYPE_CHECKING:
+    from mathflow.graph.nodes import Graph
+    from mathflow.runtime.programs import Program, Programs
+    from mathflow.runtime.runner import Runner
+
+
+class _Inspectable:
+    """What a model offers besides calls, whether or not it is bound to an instance."""
+
+    __name__: str
+    # Tells AutoGraph that there is nothing in here for it to convert.
+    autograph_info__ = None
+
+    def _program(self) -> Program:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Expand the model now, and raise if it has an error."""
+        self._program()
+
+    @property
+    def signature(self) -> str:
+        """The inferred type, with its requirements."""
+        return self._program().signature
+
+    @property
+    def graph(self) -> Graph:
+        """The typed nodes."""
+        return self._program().generated.graph
+
+    @property
+    def source(self) -> str:
+        """The generated module, which is what runs."""
+        return self._program().generated.source
+
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
+        try:
+            text = f"{self.__name__}{self.signature}\n\n{self.source}"
+        except MathflowError as error:
+            text = str(error)
+        return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
+
+
+class Model(_Inspectable):
+    __qualname__: str
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        jit: bool | Literal["auto"] = False,
+        optimize: bool = True,
+    ) -> None:
+        inner = inspect.unwrap(function) if callable(function) else None
+        receiver = getattr(inner, "__self__", None) if isinstance(inner, types.MethodType) else None
+        inner = getattr(inner, "__func__", inner)
+        if not isinstance(inner, types.FunctionType):
+            raise SourceError(f"`mf.model` needs a function written in Python, not {function!r}")
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._jit, self._optimize = inner, jit, optimize
+        self._snapshot = snapshots.take(inner)
+        self._receiver = receiver
+        # The decorators between `@mf.model` and the `def`, which must still run.
+        self._wrapper = None if receiver is not None or function is inner else function
+        self._owner: type | None = None
+        self._lock = threading.Lock()
+        self._runners: dict[int, Runner] = {}
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        # `forward = some_model` in a class body does not make that model a method.
+        if self._function.__qualname__ == f"{owner.__qualname__}.{name}":
+            self._owner = owner
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else BoundModel(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._wrapper is not None:
+            return self._wrapped(*args, **kwargs)
+        if self._owner is not None and args and isinstance(args[0], self._owner):
+            return BoundModel(self, args[0])(*args[1:], **kwargs)
+        return (self._runners.get(0) or self._runner(self._receiver)).call(args, kwargs)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Return a traced function. Without arguments it takes all that the annotations admit."""
+        return self._runner(self._receiver).concrete_function(args, kwargs)
+
+    @functools.cached_property
+    def _programs(self) -> Programs:
+        from mathflow.runtime.programs import Programs
+
+        return Programs(self)
+
+    @functools.cached_property
+    def _wrapped(self) -> Callable[..., Any]:
+        from mathflow.runtime.wrappers import around
+
+        assert self._wrapper is not None
+        inner = Model(self._function, self._jit, self._optimize)
+        inner._snapshot, inner._owner = self._snapshot, self._owner
+        return around(self._wrapper, self._function, inner)
+
+    def _program(self) -> Program:
+        return self._programs.current(self._receiver)
+
+    def _runner(self, instance: object) -> Runner:
+        """Return what holds the traces for an instance. It lives as long as the instance does."""
+        key = 0 if instance is None else id(instance)
+        if (runner := self._runners.get(key)) is None:
+            from mathflow.runtime.runner import Runner
+
+            with self._lock:
+                runner = self._runners.setdefault(key, Runner(self._programs, instance))
+            if instance is not None:
+                weakref.finalize(instance, self._runners.pop, key, None)
+        return runner
+
+    def __reduce__(self) -> Any:
+        found: Any = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        if found is self:
+            return self.__qualname__
+        return Model, (self.__dict__["__wrapped__"], self._jit, self._optimize)
+
+    def __repr__(self) -> str:
+        return f"<mathflow model {self.__qualname__}>"
+
+
+class BoundModel(_Inspectable):
+    def __init__(self, model: Model, instance: object) -> None:
+        self.__func__, self.__self__ = model, instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        model, instance = self.__func__, self.__self__
+        if model._wrapper is not None:
+            return model._wrapped(instance, *args, **kwargs)
+        runner = model._runners.get(id(instance))
+        if runner is None and not self._has_identity:
+            return model._runner(None).call((instance, *args), kwargs)
+        return (runner or model._runner(instance)).call(args, kwargs)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Return a traced function. Without arguments it takes all that the annotations admit."""
+        return self.__func__._runner(self.__self__).concrete_function(args, kwargs)
+
+    @property
+    def _has_identity(self) -> bool:
+        """False for a named tuple and the like, which is a value and is passed as an argument."""
+        return bool(type(self.__self__).__weakrefoffset__)
+
+    def _program(self) -> Program:
+        return self.__func__._programs.current(self.__self__ if self._has_identity else None)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(types.MethodType(self.__func__._function, self.__self__))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("__name__", "__qualname__"):
+            return getattr(self.__func__, name)
+        raise AttributeError(f"a model has no attribute {name!r}")
+
+    def __eq__(self, other: object) -> bool:
+        same_model = isinstance(other, BoundModel) and other.__func__ is self.__func__
+        return same_model and getattr(other, "__self__", None) is self.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.__func__, id(self.__self__)))
+
+    def __reduce__(self) -> Any:
+        return getattr, (self.__self__, self.__name__)
+
+    def __repr__(self) -> str:
+        return f"<mathflow model {self.__func__.__qualname__} of a {type(self.__self__).__name__}>"
+
+
+class Extern:
+    """A function whose annotations are taken on trust, and verified at each call."""
+
+    autograph_info__ = None
+    __qualname__: str
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise SourceError(f"`mf.extern` needs a function, not {function!r}")
+        functools.update_wrapper(self, function, updated=())
+        self._function, inner = function, inspect.unwrap(function)
+        self._snapshot = snapshots.take(inner) if isinstance(inner, types.FunctionType) else None
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        from mathflow.runtime.externs import call_verified
+
+        return call_verified(self, args, kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__

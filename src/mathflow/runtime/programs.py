@@ -1,0 +1,123 @@
+"""A model's expansions, each with its generated code and the guards under which it holds."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from mathflow import diagnostics
+from mathflow.diagnostics import Diagnostic
+from mathflow.emit import generate
+from mathflow.errors import MathflowError, ShapeError, SourceError
+from mathflow.frontend import check, names
+from mathflow.frontend.expansion import Expansion, expand
+from mathflow.frontend.observations import Context
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import Class, Function
+from mathflow.runtime import loading, sources
+from mathflow.runtime.entry import Entry
+from mathflow.runtime.live_scopes import RECEIVER, Route
+from mathflow.runtime.reflection import Guard, Reflector, fingerprint
+from mathflow.shapes.origin import Span
+
+if TYPE_CHECKING:
+    from mathflow.runtime.model import Model
+
+# Expansion changes the recursion limit and shares parsed files, so one runs at a time.
+EXPANDING = threading.RLock()
+_MOST_PROGRAMS = 8
+
+
+def error_for(found: list[Diagnostic]) -> MathflowError:
+    about_shapes = any(diagnostic.code != diagnostics.UNSUPPORTED for diagnostic in found)
+    return (ShapeError if about_shapes else SourceError)(
+        "\n\n".join(d.render() for d in found), found
+    )
+
+
+class Program:
+    def __init__(self, model: Model, reflector: Reflector, expansion: Expansion) -> None:
+        self.signature = expansion.signature
+        self.generated = generate(expansion)
+        self.guards = reflector.finish()
+        # What the evaluator saw refers to the instance, which a model must not keep alive.
+        light = replace(expansion, context=Context(None), callees=[], findings=[])
+        self.entry = Entry(reflector, light, self.generated.graph.pinned)
+        self._globals = model._function.__globals__
+        reflector.expansions.clear()
+
+    @cached_property
+    def _plain(self) -> Callable[..., Any]:
+        return loading.load(self.generated, self._globals, for_autograph=False)
+
+    @cached_property
+    def _converted(self) -> Callable[..., Any]:
+        return loading.load(self.generated, self._globals, for_autograph=True)
+
+    def function(self, autograph: bool) -> Callable[..., Any]:
+        return self._converted if autograph else self._plain
+
+
+class Programs:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._programs: list[Program] = []
+
+    def current(self, receiver: object) -> Program:
+        """Return a program that holds for the objects as they are now, expanding if none does."""
+        with EXPANDING:
+            for program in self._programs:
+                if program.entry.is_method == (receiver is not None) and all(
+                    guard.holds(receiver) for guard in program.guards
+                ):
+                    return program
+            self._programs = [self._expand(receiver), *self._programs[: _MOST_PROGRAMS - 1]]
+            return self._programs[0]
+
+    def _expand(self, receiver: object) -> Program:
+        model = self.model
+        reflector = Reflector((model._function.__module__ or "").partition(".")[0])
+        function = self._reflect(reflector, receiver)
+        instance = UNBOUND
+        if receiver is not None and reflector.guards is not None:
+            reflector.guards.append(Guard(Route(RECEIVER), fingerprint(receiver)))
+            instance = reflector.reflect(receiver, Route(RECEIVER))
+        reflector.expansions[function] = None
+        expansion = expand(reflector, function, instance)
+        callees = [callee for callee in reflector.expansions.values() if callee]
+        findings = check.distinct(f for one in (expansion, *callees) for f in one.findings)
+        reported = [finding.diagnostic for finding in findings if not finding.silenced]
+        if errors := [diagnostic for diagnostic in reported if diagnostic.severity == "error"]:
+            raise error_for(errors) from expansion.fault
+        for warning in reported if not self._programs else ():
+            if warning.severity == "warning":
+                warnings.warn_explicit(
+                    warning.render(), UserWarning, warning.span.file, warning.span.line
+                )
+        program = Program(model, reflector, expansion)
+        program.entry.is_method = receiver is not None
+        return program
+
+    def _reflect(self, reflector: Reflector, receiver: object) -> Function:
+        model, code = self.model, self.model._function.__code__
+        try:
+            function = reflector.model(model)
+        except sources.NoSource as missing:
+            span = Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno, 0)
+            message = f"cannot read `{model.__name__}`: {missing}"
+            raise error_for(
+                [Diagnostic(diagnostics.UNSUPPORTED, message, span, fix=missing.fix)]
+            ) from None
+        owner = model._owner or (
+            None if receiver is None else receiver if isinstance(receiver, type) else type(receiver)
+        )
+        if owner and isinstance(cls := reflector.reflect(owner, Route(None)), Class):
+            function.owner = cls
+            if receiver is None and (parameters := names.parameters(function.node.args)):
+                # Without an instance, `self` is an argument like any other.
+                function.annotations.setdefault(parameters[0].arg, cls)
+        return function
