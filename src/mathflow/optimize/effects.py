@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr, Function, Graph, Statement
+from mathflow.optimize.values import MEASURES
 
 # Syntax that runs each of its operands exactly once, in order.
 _EAGER = (ast.Call, ast.Tuple, ast.List, ast.BinOp, ast.UnaryOp, ast.Attribute, ast.Subscript)
@@ -31,7 +32,7 @@ class Effects:
             case nodes.Op():
                 return not node.effect
             case nodes.Support():
-                return node.name == "size"
+                return node.name in MEASURES
             case nodes.Invoke():
                 return self._is_pure_function(node.function)
             case nodes.Python():

@@ -1,6 +1,6 @@
 """From statements to values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr, Statement
@@ -64,7 +64,10 @@ class Lifter:
     def _variable(self, node: nodes.Name) -> Value:
         if node.name not in self.variables:
             self.variables[node.name] = self.inputs[node.name] = Value(node, name=node.name)
-        return self.variables[node.name]
+        value = self.variables[node.name]
+        if isinstance(value.node, nodes.Name) and value.type is None:
+            value.node = replace(node, name=value.node.name)
+        return value
 
 
 def lift(
@@ -101,12 +104,12 @@ def _anchor(results: list[Value]) -> None:
 def is_fresh(node: Expr) -> bool:
     """Tell whether a node makes a new tensor, and keeps hold of none of its operands."""
     if isinstance(node, nodes.Invoke):
-        *_, last = node.function.body
+        last = node.function.body[-1] if node.function.body else None
         result = last.value if isinstance(last, nodes.Return) else None
         simple = isinstance(result, nodes.Op) and result.name != "operator.getitem"
         return simple and result is not None and is_fresh(result)
     if isinstance(node, nodes.Support):
-        return node.name == "size"
+        return node.name in values.MEASURES
     if not isinstance(node, nodes.Op) or node.name in _PASSING:
         return False
     return node.name != "operator.getitem" or walk.type_of(node.args[0]) is not None

@@ -7,6 +7,7 @@ from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr, Function, Region, Statement
 
 _DEFERRED = (ast.Lambda, ast.GeneratorExp, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_SHARING = (*_DEFERRED, ast.Global, ast.Nonlocal)
 
 
 def reads(node: Expr | Statement) -> set[str]:
@@ -55,9 +56,8 @@ def shared(function: Function) -> set[str]:
     for statement in own_statements(function.body):
         if isinstance(statement, nodes.Define):
             names |= needed_by(statement.function.body) | shared(statement.function)
-        elif isinstance(statement, nodes.Verbatim):
-            if isinstance(statement.syntax, (*_DEFERRED, ast.Global, ast.Nonlocal)):
-                names.update(*map(reads, walk.statements([statement])))
+        elif isinstance(statement, nodes.Verbatim) and isinstance(statement.syntax, _SHARING):
+            names.update(*map(reads, walk.statements([statement])))
         for node in walk.expressions(statement):
             if isinstance(node, nodes.Python) and _defers(node.syntax):
                 names |= reads(node)

@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Function, Graph, Region, Statement
-from mathflow.optimize import effects, lifting, liveness, values, writing
+from mathflow.optimize import effects, folding, inlining, lifting, liveness, values, writing
+from mathflow.optimize.algebra import groups
+from mathflow.optimize.separating import separated
 
 _LOOPS = (ast.For, ast.While)
 _PLAIN_REGIONS = (ast.If, ast.With, ast.Match, *_LOOPS)
@@ -39,7 +41,10 @@ class _Optimizer:
         """`always_live` holds the variables that may be read after any statement."""
         live = set(live_after)
         rewritten: list[Region] = []
-        for assignments, last in reversed(self._runs(region)):
+        lines = [
+            x for line in region for x in separated(line, self.graph, self.effects, always_live)
+        ]
+        for assignments, last in reversed(self._runs(lines)):
             if isinstance(last, nodes.Verbatim):
                 self._inside(last, live | always_live)
             before = set(live)
@@ -82,6 +87,9 @@ class _Optimizer:
             if isinstance(statement, nodes.Assign) and value not in needed
         ]
         changed = lifting.share(run)
+        with inlining.inlined(run.results, self.effects):
+            changed |= groups.rewrite(run.results)
+        changed |= folding.fold(run.results)
         if not (changed or unused):
             return [*assignments, last] if last else list(assignments)
         took_last = len(run.lines) > len(assignments)

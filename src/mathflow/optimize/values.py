@@ -6,11 +6,15 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from mathflow import ops
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr
 from mathflow.shapes.tensor import Shape, Tensor
+
+# The support functions that only read a shape.
+MEASURES = frozenset(["size", "sizes", "shape", "batch_size"])
 
 
 @dataclass(eq=False, slots=True)
@@ -49,6 +53,9 @@ class Value:
         self.notes += notes
 
 
+Test: TypeAlias = Callable[[Value], bool]
+
+
 def op(name: str, type_: Tensor | None, *args: Value, **kwargs: Value) -> Value:
     keywords = tuple((key, value.node) for key, value in kwargs.items())
     node = nodes.Op(name, tuple(arg.node for arg in args), keywords, type_)
@@ -62,6 +69,22 @@ def literal(data: object) -> Value:
 def sequence(items: Iterable[Value], is_list: bool = False) -> Value:
     operands = tuple(items)
     return Value(nodes.Sequence(tuple(item.node for item in operands), is_list), operands)
+
+
+def support(name: str, type_: Tensor | None, *args: Value) -> Value:
+    return Value(nodes.Support(name, tuple(arg.node for arg in args), type_), args)
+
+
+def as_tensor(value: Value) -> Value:
+    """Convert a NumPy array, so that operators on it are TensorFlow's."""
+    if value.type is None or value.type.form != "numpy":
+        return value
+    return op("tf.convert_to_tensor", value.type.with_shape(value.shape), value)
+
+
+def parameters(names: Iterable[str]) -> ast.arguments:
+    args = [ast.arg(name) for name in names]
+    return ast.arguments(posonlyargs=[], args=args, kwonlyargs=[], kw_defaults=[], defaults=[])
 
 
 def data_of(value: Value) -> object:
@@ -84,7 +107,7 @@ def arguments(value: Value) -> dict[str, Value] | None:
     return {k: v for k, v in zip(names, value.operands, strict=True) if k != "name"}
 
 
-def ordered(roots: Iterable[Value], stop: Callable[[Value], bool] | None = None) -> list[Value]:
+def ordered(roots: Iterable[Value], stop: Test | None = None) -> list[Value]:
     """Return what the roots need, operands first. Values for which `stop` holds are left out."""
     found: list[Value] = []
     seen: set[Value] = set()
@@ -115,15 +138,21 @@ def is_work(value: Value) -> bool:
         case nodes.Constant():
             return bool(value.shape)
         case nodes.Support():
-            return value.node.name != "size"
+            return value.node.name not in MEASURES
         case nodes.Python():
             return value.type is not None
     return isinstance(value.node, nodes.Op | nodes.Invoke)
 
 
+def is_spelled(value: Value) -> bool:
+    """Tell whether a value is a literal, a list or a slice that is written out where it is used."""
+    spelled = isinstance(value.node, nodes.Literal | nodes.Sequence | nodes.Slice)
+    return spelled and not (value.name or value.anchored or value.fixed)
+
+
 def copy(value: Value) -> Value:
     """Return the same computation as a new value, which nothing outside has seen."""
-    return replace(value, anchored=False, name=None)
+    return replace(value, anchored=False, name=None, notes=())
 
 
 class Table:
@@ -144,8 +173,7 @@ def _key(value: Value) -> Hashable:
 
 def _operand_key(value: Value) -> Hashable:
     """Data is compared as it is written, since it is never shared."""
-    spelled = isinstance(value.node, nodes.Literal | nodes.Sequence | nodes.Slice)
-    return _key(value) if spelled and not (value.name or value.anchored) else value
+    return _key(value) if is_spelled(value) else value
 
 
 def _head(value: Value) -> Hashable:
@@ -164,7 +192,7 @@ def _head(value: Value) -> Hashable:
         case nodes.Slice():
             return "slice", node.start is None, node.stop is None, node.step is None
         case nodes.Attribute() | nodes.Support():
-            return type(node), node.name
+            return type(node).__name__, node.name
         case nodes.Python():
             return "python", ast.dump(node.syntax), value.body
     return value

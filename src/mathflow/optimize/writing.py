@@ -1,6 +1,5 @@
 """From values back to statements, under the user's names and in the user's order."""
 
-import ast
 from collections import defaultdict
 from dataclasses import replace
 
@@ -17,9 +16,11 @@ _NOUNS = {
     **dict.fromkeys(["sub", "subtract"], "difference"),
     **dict.fromkeys(["truediv", "divide"], "quotient"),
     **dict.fromkeys(["transpose", "matrix_transpose"], "transposed"),
-    **{"getitem": "part", "inv": "inverse", "solve": "solution", "cheapest": "results"},
+    **dict.fromkeys(["solve", "solve_together"], "solution"),
+    "getitem": "part",
+    "inv": "inverse",
+    "cheapest": "results",
 }
-NO_PARAMETERS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
 
 
 def write(run: Run, graph: Graph, ends_in_effect: bool) -> Region:
@@ -164,18 +165,16 @@ class _Writer:
 
     def _plan(self, plan: Value) -> Expr:
         """Return a function of no arguments that computes one plan of a choice."""
-        assert plan.body is not None
+        assert plan.body is not None and isinstance(plan.node, nodes.Python)
         inputs = {self._read(operand).name: operand for operand in plan.operands}
         inner = _Writer(self.graph, [plan.body], inputs)
         inner.span = self.span
         result = inner.expression(plan.body)
         if not inner.region:
-            hole = nodes.Hole()
-            hole.index = 0
-            return nodes.Python(ast.Lambda(NO_PARAMETERS, hole), (result,))
+            return replace(plan.node, operands=(result,))
         body = [*inner.region, nodes.Return(result, span=self.span)]
         name = self.graph.new_name(plan.name or "plan")
-        function = nodes.Function(name, NO_PARAMETERS, body, self.span, optimize=False)
+        function = nodes.Function(name, values.parameters([]), body, self.span, optimize=False)
         self.region.append(nodes.Define(function, span=self.span))
         return nodes.Name(name)
 

@@ -1,0 +1,98 @@
+"""From a recipe to the values that carry it out."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from mathflow.graph import nodes
+from mathflow.optimize import values
+from mathflow.optimize.algebra.forms import Factor, Form, own_labels
+from mathflow.optimize.algebra.layouts import Laid, Layout, Ops
+from mathflow.optimize.algebra.search import Recipe
+from mathflow.optimize.values import Value
+from mathflow.shapes.tensor import Tensor
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
+    """One way to compute the roots of a group. `work` is all that it computes, operands first."""
+
+    results: tuple[Value, ...]
+    work: list[Value]
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(results: Sequence[Value], inputs: Container[Value], *notes: str) -> "Plan":
+        return Plan(tuple(results), values.ordered(results, inputs.__contains__), notes)
+
+
+def carry_out(
+    recipe: Recipe, roots: Mapping[Value, Factor], inputs: Container[Value], ops: Ops
+) -> Plan:
+    made: dict[Form, Laid] = {}
+
+    def make(factor: Factor, wanted: Layout) -> Laid:
+        form, labels = factor
+        if form not in made:
+            way = recipe[form]
+            order = tuple(labels.index(label) for label in wanted if label in labels)
+            own = order if len(order) == len(labels) else own_labels(form)
+            made[form] = way.step.make(ops, own, [make(x, own) for x in way.operands])
+        value, layout = made[form]
+        return Laid(value, tuple(None if place is None else labels[place] for place in layout))
+
+    results = []
+    for root, factor in roots.items():
+        layout = tuple(None if axis == 1 else place for place, axis in enumerate(root.shape))
+        result = ops.arranged(make(factor, layout), layout)
+        # An input may be a variable, or be watched by a tape, so it cannot stand for the result.
+        if result.value in inputs or result.value in results:
+            result = ops.call("tf.identity", layout, result)
+        results.append(result.value)
+    notes = [way.note for way in recipe.values() if way.note]
+    return _with_shared_solves(Plan.of(results, inputs, *notes), inputs, ops)
+
+
+def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: Ops) -> Plan:
+    """Join the solves that have one matrix and do not need each other, so it is factorised once."""
+    solves: defaultdict[tuple[Value, bool], list[Value]] = defaultdict(list)
+    for value in plan.work:
+        if value.op == "tf.linalg.solve" and _is_ours(value):
+            alike = solves[value.operands[0], len(value.operands) > 2]
+            if not set(alike) & set(values.ordered([value], inputs.__contains__)):
+                alike.append(value)
+    for (matrix, adjoint), alike in solves.items():
+        if len(alike) > 1:
+            sides = values.sequence((solve.operands[1] for solve in alike), is_list=True)
+            joined = ops.table.intern(
+                values.support("solve_together", None, matrix, sides, values.literal(adjoint))
+            )
+            parts = {x: ops.table.intern(item(joined, i, x.type)) for i, x in enumerate(alike)}
+            results = [*map(_substituter(plan, parts, ops.table), plan.results)]
+            shared = Plan.of(results, inputs, *plan.notes, "one factorisation shared")
+            return _with_shared_solves(shared, inputs, ops)
+    return plan
+
+
+def _is_ours(solve: Value) -> bool:
+    """Tell whether a solve is spelled as a step spells it, which one left as written may not be."""
+    assert isinstance(solve.node, nodes.Op)
+    flags = [values.data_of(flag) for flag in solve.operands[2:]]
+    return len(solve.node.args) == 2 and flags in ([], [True])
+
+
+def _substituter(
+    plan: Plan, changes: dict[Value, Value], table: values.Table
+) -> Callable[[Value], Value]:
+    for value in plan.work:
+        if value not in changes and any(operand in changes for operand in value.operands):
+            operands = tuple(changes.get(operand, operand) for operand in value.operands)
+            changes[value] = table.intern(replace(value, operands=operands))
+    return lambda value: changes.get(value, value)
+
+
+def item(several: Value, index: int, type_: Tensor | None) -> Value:
+    """Return one of several results."""
+    syntax = ast.Subscript(nodes.Hole(), ast.Constant(index), ast.Load())
+    return Value(nodes.Python(syntax, (several.node,), type_), (several,))
