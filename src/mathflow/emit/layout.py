@@ -39,12 +39,17 @@ def _parse(line: str) -> list[str | _Group]:
             top.text = top.opener + ", ".join(map(_flat, top.items)) + token
             stack.pop()
             stack[-1].items[-1].append(top)
-        elif token == ", " and len(stack) > 1:
+        elif token == ", " and len(stack) > 1 and not _in_lambda_parameters(top.items[-1]):
             top.items.append([])
         else:
             plain = token[0] == token[-1] == "'" and '"' not in token and "\\" not in token
             top.items[-1].append(f'"{token[1:-1]}"' if plain else token)
     return stack[0].items[0]
+
+
+def _in_lambda_parameters(item: list[str | _Group]) -> bool:
+    code = "".join([part for part in item if isinstance(part, str) and part[-1] not in "'\""])
+    return "lambda " in code and bool(re.search(r"\blambda [^:]*$", code))
 
 
 def lay_out(line: str, indent: str) -> list[str]:
