@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 import sysconfig
 import types
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from mathflow import ops
 from mathflow.frontend import library
 from mathflow.ops import catalogue
 from mathflow.shapes import dtypes
@@ -40,6 +41,8 @@ def name_of(thing: Any) -> str | None:
     if not isinstance(name, str) or not isinstance(home, str):
         return None
     top = home.partition(".")[0]
+    if top == "tensorflow":
+        return _names_with_rules().get(id(thing))
     for module in (_PRIVATE_HOMES.get(top, top), home) if library.is_library(top) else ():
         if getattr(sys.modules.get(module), name, None) is thing and top not in (
             "tensorflow",
@@ -47,6 +50,16 @@ def name_of(thing: Any) -> str | None:
         ):
             return library.module(f"{module}.{name}").name
     return None
+
+
+@cache
+def _names_with_rules() -> dict[int, str]:
+    """Some functions, such as `tf.transpose`, are wrappers that do not carry their public name."""
+    names = (n for n in ops.all_rules() if n.startswith("tf.") and not n.startswith("tf.keras"))
+    found = {
+        name: reduce(lambda x, y: getattr(x, y, None), name.split(".")[1:], tf) for name in names
+    }
+    return {id(function): name for name, function in found.items()}
 
 
 def _module_name(module: types.ModuleType) -> str | None:
