@@ -8,7 +8,10 @@ EXPRESSION_DEPTH = 2_500
 CALL_DEPTH = 40
 MODEL_DEPTH = 400
 UNROLLED_ITERATIONS = 256
-EVALUATION_STEPS = 400_000
+# For one model, and for one function or top-level statement of plain code. Past these, calls are
+# not followed and loops not unrolled. Past twice as many, evaluation stops.
+EVALUATION_STEPS = 100_000
+PLAIN_STEPS = 20_000
 SIZE_TERMS = 200
 SIZE_NESTING = 40
 # The boxes, labels and bends of an SVG picture.
@@ -17,3 +20,20 @@ PICTURE_POINTS = 10_000
 
 class LimitError(Exception):
     """The checker would have to go past one of the bounds above."""
+
+
+class OutOfSteps(Exception):
+    """An evaluation must stop as a whole, where a `LimitError` loses only one value."""
+
+
+class Allowance:
+    """Counts the items of one walk over nested data, whose parts may be shared many times over."""
+
+    def __init__(self) -> None:
+        # A column of numbers has as many rows again.
+        self._left = 2 * LITERAL_NUMBERS
+
+    def spend(self, items: int) -> None:
+        self._left -= items
+        if self._left < 0:
+            raise LimitError(f"a nested list is past the limit of {LITERAL_NUMBERS:,} items")

@@ -7,6 +7,7 @@ import operator as python
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from mathflow import limits
 from mathflow.frontend import arrays, branches, containers, literal_arithmetic, subscripts, tensors
 from mathflow.frontend.joins import either_truth
 from mathflow.frontend.store import UNBOUND
@@ -262,7 +263,7 @@ def _sequences(ev: Evaluator, name: str, call: Invocation) -> Value:
     if isinstance(a, str) or isinstance(b, str):
         ev.pin(*containers.leaves(b))
         if name == "add" and isinstance(a, str) and isinstance(b, str):
-            return a + b
+            return a + b if len(a) + len(b) <= limits.FILE_BYTES else Scalar("string")
         return Truth(flag()) if name in COMPARISONS else Scalar("string")
     sequence = (tuple, List, ShapeOf)
     if name == "add" and isinstance(a, sequence) and isinstance(b, sequence):

@@ -118,6 +118,9 @@ def choose(
     if isinstance(truth, bool) or decided is not None:
         return then() if decided else otherwise()
     start, exits, jumps = fork(ev), [], _jumps(ev)
+    if not ev.strict:
+        # Each question costs more as facts pile up, and plain code may have no end of branches.
+        ev.steps += len(ev.solver.facts.others) + len(ev.solver.facts.nonnegative)
     for condition, arm, written in zip(
         (truth, truth.negated()), (then, otherwise), syntax, strict=True
     ):

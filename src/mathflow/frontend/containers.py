@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 Items: TypeAlias = tuple[Value, ...] | Repeated
+_NESTED = List | Dict | Repeated | dict | tuple | list | Either
 # The class of an object that is nothing but its attributes.
 PLAIN_OBJECT = Class("object", (), Scope("class"))
 
@@ -215,6 +216,8 @@ def concatenate(ev: Evaluator, a: Items | None, b: Items | None) -> Items | Unkn
     if a is None or b is None:
         return Unknown()
     if isinstance(a, tuple) and isinstance(b, tuple):
+        if len(a) + len(b) > limits.LITERAL_NUMBERS:
+            raise limits.LimitError(f"a list is past the limit of {limits.LITERAL_NUMBERS:,} items")
         return a + b
     kinds = [item for side in (a, b) for item in (side if isinstance(side, tuple) else [side.item])]
     total = sum((length(ev, side) or Size.of(0) for side in (a, b)), Size.of(0))
@@ -261,13 +264,16 @@ def parts(value: Value) -> list[Value]:
     return []
 
 
-def leaves(value: Value, depth: int = 0) -> Iterator[Value]:
-    nested = isinstance(value, List | Dict | Repeated | dict | tuple | list | Either)
-    if depth < limits.CALL_DEPTH and (nested or parts(value)):
-        for part in parts(value):
-            yield from leaves(part, depth + 1)
-    else:
-        yield value
+def leaves(value: Value) -> Iterator[Value]:
+    pending, allowance = [(value, 0)], limits.Allowance()
+    while pending:
+        value, depth = pending.pop()
+        inner = [] if isinstance(value, int | float | Tensor) else parts(value)
+        if depth < limits.CALL_DEPTH and (inner or isinstance(value, _NESTED)):
+            allowance.spend(len(inner))
+            pending += [(part, depth + 1) for part in reversed(inner)]
+        else:
+            yield value
 
 
 def holds_tensors(value: Value) -> bool:

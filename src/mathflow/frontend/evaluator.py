@@ -87,12 +87,18 @@ class Evaluator:
 
     @property
     def exhausted(self) -> bool:
-        return self.steps > limits.EVALUATION_STEPS // (1 if self.strict else 10)
+        return self.steps > self._budget
+
+    @property
+    def _budget(self) -> int:
+        return limits.EVALUATION_STEPS if self.strict or self.in_setup else limits.PLAIN_STEPS
 
     # Running
 
     def eval(self, node: ast.expr) -> Value:
         self.steps += 1
+        if self.steps > limits.PLAIN_STEPS and self.steps > 2 * self._budget:
+            raise limits.OutOfSteps(f"it takes more than {2 * self._budget:,} steps")
         self.depth += 1
         try:
             if self.depth > limits.EXPRESSION_DEPTH:

@@ -106,9 +106,13 @@ class Session:
         bottom = Frame(function.source, function.scope, Context(None, native=True))
         return Evaluator(self, bottom, Store(), ballot or Ballot())
 
+    @property
+    def too_deep(self) -> bool:
+        return self._depth >= limits.MODEL_DEPTH
+
     def expand(self, function: Function) -> Expansion | None:
         """Return a model's expansion, made once. None while it is being made, as in recursion."""
-        if function not in self.expansions and self._depth < limits.MODEL_DEPTH:
+        if function not in self.expansions and not self.too_deep:
             self.expansions[function] = None
             self._depth += 1
             try:
@@ -139,7 +143,7 @@ def expand(session: Session, function: Function, receiver: Value = UNBOUND) -> E
 
 
 def _our_fault(function: Function, fault: Exception) -> Finding:
-    if isinstance(fault, RecursionError | limits.LimitError):
+    if isinstance(fault, RecursionError | limits.LimitError | limits.OutOfSteps):
         message = f"`{function.name}` is past a limit of the checker: {fault}"
         fix = "split it into smaller models"
     else:

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 _MOST_ROUNDS = 6
+# Joining states costs about as much as evaluating this many expressions.
+_STEPS_FOR_A_ROUND = 20
 
 
 class BecomesTensorLoop(Exception):
@@ -231,6 +233,7 @@ class Summary:
     def _iterate(self, index: Size) -> Changes:
         """Run one iteration and return what it leaves in the cells that outlive it."""
         ev, start = self.ev, self.loop.start
+        ev.steps += _STEPS_FOR_A_ROUND
         ev.solver.position = start.position.under(self._guard((index.value or 0) + 1))
         if self.trips is not None:
             ev.solver.assume(at_least(self.trips, index + 1))

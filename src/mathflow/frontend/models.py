@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from mathflow import limits
 from mathflow.frontend import branches, containers, functions, making, patterns, signatures
 from mathflow.frontend.matching import Mismatch
 from mathflow.frontend.observations import Followed
@@ -86,6 +87,8 @@ def _declared_result(
             span = ev.frame.source.span(call.node)
             maker = making.Maker(ev, bindings, f"the result of `{function.name}`", span)
             return maker.make(pattern, (Step("name", "result"),))
+    if ev.session.too_deep:
+        return ev.lose(call.node, f"models nest past the limit of {limits.MODEL_DEPTH}")
     return Unknown() if quiet else ev.lose(call.node, f"`{function.name}` has no result annotation")
 
 

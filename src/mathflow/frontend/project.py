@@ -261,7 +261,8 @@ class Project(Session):
         try:
             run()
         except Exception as fault:
-            self.faults.append(fault)
+            if not isinstance(fault, limits.OutOfSteps | limits.LimitError):
+                self.faults.append(fault)
             ev.frames[:], ev.solver.position, ev.depth = frames, position, 0
 
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:

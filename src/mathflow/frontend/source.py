@@ -91,6 +91,10 @@ class Source:
         return self._tree
 
     def _parse(self) -> ast.Module:
+        # Python's parser takes a kilobyte for each number, so they are counted before it starts.
+        if self.text.count(",") > limits.LITERAL_NUMBERS:
+            reason = f"it is past the limit of {limits.LITERAL_NUMBERS:,} numbers or other items"
+            raise unreadable(self.path, reason, "keep large arrays in a file such as .npy")
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(self.text, self.path)
@@ -102,7 +106,11 @@ class Source:
         except ValueError as error:
             line, column, problem = 1, 0, str(error)
         except (RecursionError, MemoryError):
-            line, column, problem = 1, 0, "the nesting is past the limit of Python's parser"
+            line, column, problem = (
+                1,
+                0,
+                "the nesting or the size is past the limit of Python's parser",
+            )
         span = Span(self.path, line, column, line, column + 1)
         raise Unreadable(Diagnostic(diagnostics.SYNTAX, problem, span, text=self.line(line)))
 

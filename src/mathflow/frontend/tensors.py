@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mathflow import ops
+from mathflow import limits, ops
 from mathflow.frontend import branches, containers
 from mathflow.frontend.observations import Applied, Lifted
 from mathflow.frontend.values import (
@@ -58,21 +58,30 @@ _PLAIN = Tensor | Size | Batch | DType | Scalar | Unknown | int | float | comple
 
 def as_data(ev: Evaluator, value: Value, node: ast.AST) -> object:
     """Return a value in the form that rules take."""
+    return _as_data(ev, limits.Allowance(), value, node)
+
+
+def _as_data(ev: Evaluator, allowance: limits.Allowance, value: Value, node: ast.AST) -> object:
     match value:
         case _ if isinstance(value, _PLAIN) or value is None or value is ...:
             return value
         case List():
             held = containers.contents(value)
             if isinstance(held, tuple):
-                return Written([as_data(ev, item, node) for item in held], value.origin)
+                allowance.spend(len(held))
+                return Written([_as_data(ev, allowance, item, node) for item in held], value.origin)
             if isinstance(held, Repeated):
-                return Repeated(as_data(ev, held.item, node), held.length)
+                return Repeated(_as_data(ev, allowance, held.item, node), held.length)
             return ev.unknown(node, "the items of this list are not known")
         case tuple():
-            return tuple([as_data(ev, item, node) for item in value])
+            allowance.spend(len(value))
+            return tuple([_as_data(ev, allowance, item, node) for item in value])
         case slice():
             return slice(
-                *[as_data(ev, part, node) for part in (value.start, value.stop, value.step)]
+                *[
+                    _as_data(ev, allowance, part, node)
+                    for part in (value.start, value.stop, value.step)
+                ]
             )
         case Truth():
             return Scalar("bool")
@@ -80,9 +89,13 @@ def as_data(ev: Evaluator, value: Value, node: ast.AST) -> object:
             return _PYTHON_DTYPES[name]
         case ShapeOf() | Range() | Instance() if _is_sequence(value):
             held = containers.spread(ev, value, node)
-            return [as_data(ev, v, node) for v in held] if isinstance(held, tuple) else held
+            return (
+                [_as_data(ev, allowance, v, node) for v in held]
+                if isinstance(held, tuple)
+                else held
+            )
         case Either() if not isinstance(narrowed := branches.resolve(ev, value), Either):
-            return as_data(ev, narrowed, node)
+            return _as_data(ev, allowance, narrowed, node)
         case Either():
             return ev.unknown(node, "its type depends on a branch")
     return ev.unknown(node, "this is no tensor that the checker knows")

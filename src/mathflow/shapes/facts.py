@@ -23,6 +23,8 @@ class Facts:
     quotients: Mapping[Symbol, Quotient] = field(default_factory=dict)
     nonnegative: tuple[Size, ...] = ()
     others: tuple[Condition, ...] = ()
+    # What each symbol that depends on a branch comes to, once that has been asked.
+    _settled: dict[Symbol, Size | None] = field(default_factory=dict, init=False, compare=False)
 
     def reduce(self, size: Size) -> Size:
         """Return the form in which sizes that these facts make equal look the same."""
@@ -43,9 +45,13 @@ class Facts:
             if prove_nonnegative(-atom.operand, self.nonnegative):
                 return Size.of(0)
         elif isinstance(atom, Symbol) and atom.cases:
-            condition, then, otherwise = atom.cases
-            if (taken := self.decide(condition)) is not None:
-                return self.reduce(then if taken else otherwise)
+            if atom not in self._settled:
+                # A solved equality may lead from the condition back to this very symbol.
+                self._settled[atom] = None
+                condition, then, otherwise = atom.cases
+                if (taken := self.decide(condition)) is not None:
+                    self._settled[atom] = self.reduce(then if taken else otherwise)
+            return self._settled[atom]
         return None
 
     def restore(self, size: Size) -> Size:
