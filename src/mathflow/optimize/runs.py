@@ -87,9 +87,9 @@ class _Optimizer:
             if isinstance(statement, nodes.Assign) and value not in needed
         ]
         changed = lifting.share(run)
+        changed |= folding.fold(run.results)
         with inlining.inlined(run.results, self.effects):
             changed |= groups.rewrite(run.results)
-        changed |= folding.fold(run.results)
         if not (changed or unused):
             return [*assignments, last] if last else list(assignments)
         took_last = len(run.lines) > len(assignments)

@@ -1,6 +1,8 @@
 """From values back to statements, under the user's names and in the user's order."""
 
+import textwrap
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from mathflow.graph import nodes, walk
@@ -123,8 +125,8 @@ class _Writer:
         return nodes.Name(name, value.type, getattr(value.node, "scalar", False))
 
     def take_notes(self) -> tuple[str, ...]:
-        notes, self._notes = tuple(dict.fromkeys(self._notes)), []
-        return notes
+        notes, self._notes = self._notes, []
+        return _comments(notes)
 
     def assign(self, statement: nodes.Assign, value: Value, keep_old: bool) -> None:
         old = self.variables.get(statement.name)
@@ -135,7 +137,7 @@ class _Writer:
 
     def _store(self, value: Value, tree: Expr, wanted: str, notes: tuple[str, ...] = ()) -> None:
         name = self.graph.new_name(wanted)
-        self.region.append(nodes.Assign(name, tree, span=self.span, comments=notes))
+        self.region.append(nodes.Assign(name, tree, span=self.span, comments=_comments(notes)))
         self._hold(name, value)
 
     def expression(self, root: Value) -> Expr:
@@ -177,6 +179,10 @@ class _Writer:
         function = nodes.Function(name, values.parameters([]), body, self.span, optimize=False)
         self.region.append(nodes.Define(function, span=self.span))
         return nodes.Name(name)
+
+
+def _comments(notes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(line for note in dict.fromkeys(notes) for line in textwrap.wrap(note, 80))
 
 
 def _is_plan(value: Value) -> bool:

@@ -188,6 +188,7 @@ def _rewrite(group: _Group) -> bool:
         if result is not copies[root]:
             # A result that another one needs stays a value of its own.
             needed = any(result in values.ordered(x.operands, inputs.__contains__) for x in results)
+            root.notes = ()
             root.become(values.op("tf.identity", root.type, result) if needed else result, note)
     return True
 

@@ -103,6 +103,7 @@ class Ops:
         """Apply an operator, with each operand broadcast along the labels that it lacks."""
         labels = {*a.labels, *b.labels}
         whole = [x.layout for x in (a, b) if set(x.labels) == labels and x.value.type]
+        whole.sort(key=len, reverse=True)
         fitting = [x for x in whole if _real(x) == [y for y in wanted if y in labels]]
         order = [
             label for label in dict.fromkeys([*wanted, *a.labels, *b.labels]) if label in labels

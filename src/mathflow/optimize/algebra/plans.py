@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mathflow.graph import nodes
 from mathflow.optimize import values
-from mathflow.optimize.algebra.forms import Factor, Form, own_labels
+from mathflow.optimize.algebra.forms import Factor, Form, Given, own_labels
 from mathflow.optimize.algebra.layouts import Laid, Layout, Ops
 from mathflow.optimize.algebra.search import Recipe
 from mathflow.optimize.values import Value
@@ -36,9 +36,12 @@ def carry_out(
         form, labels = factor
         if form not in made:
             way = recipe[form]
-            order = tuple(labels.index(label) for label in wanted if label in labels)
+            order = tuple(dict.fromkeys(labels.index(x) for x in wanted if x in labels))
             own = order if len(order) == len(labels) else own_labels(form)
-            made[form] = way.step.make(ops, own, [make(x, own) for x in way.operands])
+            # Beside a given tensor with the same labels, its order saves a transpose.
+            given = {frozenset(x.labels): x.labels for x in way.operands if isinstance(x.form, Given)}
+            operands = [make(x, given.get(frozenset(x.labels), own)) for x in way.operands]
+            made[form] = way.step.make(ops, own, operands)
         value, layout = made[form]
         return Laid(value, tuple(None if place is None else labels[place] for place in layout))
 

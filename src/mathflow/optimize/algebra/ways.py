@@ -196,7 +196,10 @@ def _distributed(form: Product, reader: Reader) -> Iterator[Way]:
     for total, rest in _each(form, Sum):
         assert isinstance(total.form, Sum)
         # Expanding a square, or a difference of plain tensors, would cancel away their digits.
-        squared = any(factor.form is total.form for factor in rest)
+        squared = any(
+            form is total.form or (isinstance(form, Sum) and set(labels) == set(total.labels))
+            for form, labels in rest
+        )
         if squared or total.form.factored or not _is_built(total.form):
             continue
         if set(total.labels) <= set(out) and len(set(total.labels)) == len(total.labels):

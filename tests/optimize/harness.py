@@ -1,0 +1,100 @@
+"""Runs generated source against the function as it was written."""
+
+import importlib.util
+import itertools
+import textwrap
+
+import numpy as np
+import tensorflow as tf
+
+import mathflow as mf
+
+HEADER = """\
+import math
+import numpy as np
+import tensorflow as tf
+import mathflow as mf
+from mathflow import Complex128, Float, Float16, Float32, Float64, Int32, Int64
+B, K, M, N = mf.dims("B K M N")
+"""
+_serials = itertools.count()
+
+
+def load(folder, source):
+    path = folder / f"written_{next(_serials)}.py"
+    path.write_text(HEADER + textwrap.dedent(source))
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def body_of(model):
+    """Return the generated source from the model's own `def` on."""
+    return model.source[model.source.index(f"def {model.__name__}(") :]
+
+
+def variants(model):
+    """Yield the generated function as it is, and then forced to take each plan of its choices."""
+    most_plans = 5 if "_cheapest(" in model.source else 0
+    for plan in [None, *range(most_plans)]:
+        scope = {}
+        exec(model.source, scope)
+        if plan is not None:
+            scope["_cheapest"] = lambda sizes, _, *plans, plan=plan: plans[
+                plan % len(plans) if all(sizes) else 0
+            ]()
+        yield scope[model.__name__]
+
+
+def draw(shapes, sizes, rng, dtype="float64"):
+    """Return a tensor for each shape, such as "N 1". `...` is `sizes["..."]`."""
+    tensors = []
+    for shape in shapes:
+        axes = [sizes.get(axis) if axis in sizes else int(axis) for axis in shape.split()]
+        axes = [n for axis in axes for n in (axis if isinstance(axis, tuple) else [axis])]
+        array = rng.uniform(0.5, 1.5, axes) * rng.choice([-1, 1], axes)
+        if dtype == "complex128":
+            array = array + 1j * rng.normal(size=axes)
+        tensors.append(tf.constant((array * 4).astype(dtype) if "int" in dtype else array, dtype))
+    return tensors
+
+
+def values_and_gradients(function, tensors):
+    if tensors[0].dtype.is_integer:
+        return tf.nest.flatten(function(*tensors))
+    with tf.GradientTape() as tape:
+        tape.watch(tensors)
+        results = tf.nest.flatten(function(*tensors))
+        # A different weight for each element, so that a wrong order shows in the gradients too.
+        losses = [
+            tf.reduce_sum(tf.reshape(x, [-1]) * tf.cast(tf.range(tf.size(x)) % 7 + 1, x.dtype))
+            for x in results
+        ]
+    return results + tape.gradient(losses, tensors, unconnected_gradients="zero")
+
+
+def assert_close(found, expected, context=""):
+    assert len(found) == len(expected), context
+    for ours, theirs in zip(found, expected, strict=True):
+        ours, theirs = tf.convert_to_tensor(ours), tf.convert_to_tensor(theirs)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), context
+        scale = np.abs(np.nan_to_num(theirs)).max(initial=1)
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-8 * scale, err_msg=context)
+
+
+def assert_same(function, all_tensors):
+    """Hold every plan of the optimized function to the written one, and return the model."""
+    model = mf.model(function)
+    generated = list(variants(model))
+    for tensors in all_tensors:
+        expected = values_and_gradients(function, tensors)
+        context = f"{[x.shape.as_list() for x in tensors]}\n{body_of(model)}"
+        for variant in generated:
+            assert_close(values_and_gradients(variant, tensors), expected, context)
+    return model
+
+
+def signature(shapes, dtype="Float64"):
+    """Spell parameters, given the shape of each by name."""
+    return ", ".join(f"{name}: {dtype}[{', '.join(x.split()) or '()'}]" for name, x in shapes.items())

@@ -1,0 +1,114 @@
+"""Random programs of linear algebra, with shared values and names that are bound again."""
+
+import random
+
+from tests.optimize.harness import signature
+
+_SIZES = ["N", "N", "M", "K", "1"]
+
+
+class Program:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.dtype = self.random.choice(["float64"] * 4 + ["complex128"])
+        self.parameters = {}
+        self.variables = {}
+        self.lines = []
+        shapes = [self.shape() for _ in range(self.random.choice([1, 1, 2, 3]))]
+        results = [self.named(shape, 4) for shape in shapes[1:]]
+        self.lines.append(f"return {', '.join([*results, self.tensor(shapes[0], 4)])}")
+
+    @property
+    def source(self):
+        head = f"def f({signature(self.parameters, self.dtype.title())}):"
+        return "\n    ".join([head, *self.lines]) + "\n"
+
+    def size(self):
+        return self.random.choice(_SIZES)
+
+    def shape(self):
+        rank = self.random.choice([0, 1, 2, 2, 2, 3])
+        return ("B",) * (rank == 3) + tuple(self.size() for _ in range(min(rank, 2)))
+
+    def leaf(self, shape):
+        known = [name for name, found in self.variables.items() if found == shape]
+        if known and self.random.random() < 0.6:
+            return self.random.choice(known)
+        name = f"p{len(self.parameters)}"
+        self.parameters[name], self.variables[name] = " ".join(shape), shape
+        return name
+
+    def named(self, shape, depth):
+        value = self.operation(shape, depth)
+        same = [name for name, found in self.variables.items() if found == shape]
+        name = self.random.choice(same) if same and self.random.random() < 0.3 else None
+        name = name or f"t{len(self.lines)}"
+        self.variables[name] = shape
+        self.lines.append(f"{name} = {value}")
+        return name
+
+    def tensor(self, shape, depth):
+        draw = self.random.random()
+        if depth == 0 or draw < 0.2:
+            return self.leaf(shape)
+        return self.named(shape, depth) if draw < 0.4 else f"({self.operation(shape, depth)})"
+
+    def operation(self, shape, depth):
+        options = self.options(shape)
+        template, *shapes = self.random.choice(options)
+        return template.format(*(self.tensor(tuple(x), depth - 1) for x in shapes))
+
+    def options(self, shape):
+        """Return the ways to make a shape: each a template, and the shapes of its operands."""
+        k, choice = self.size(), self.random.choice
+        stretched = tuple(choice([n, n, "1"]) for n in shape[choice([0, 0, 1]) :])
+        options = [
+            (choice(["{} + {}", "{} - {}", "{1} - {0}", "{} * {}"]), shape, stretched),
+            (choice(["0.5 * {}", "-{}", "{} / 3", "tf.sin({} / 50)", "1 - {}"]), shape),
+            ("{} / (2 + tf.sin({} / 500))", shape, stretched),
+        ]
+        if len(shape) < 3:
+            at = self.random.randint(0, len(shape))
+            wider = (*shape[:at], k, *shape[at:])
+            options += [
+                (f"tf.reduce_{choice(['sum', 'mean'])}({{}}, {at})", wider),
+                (f"{{}}[{':, ' * at}{choice([0, -1])}]", wider),
+            ]
+        if len(shape) == 0:
+            options += [("tf.linalg.trace({})", (k, k)), ("tf.reduce_sum({})", (k, self.size()))]
+        if len(shape) == 1:
+            (n,) = shape
+            options += [
+                ("tf.linalg.matvec({}, {})", (n, k), (k,)),
+                ("tf.linalg.matvec({}, {}, adjoint_a=True)", (k, n), (k,)),
+                ("tf.tensordot({}, {}, 1)", (k,), (k, n)),
+                ("tf.linalg.diag_part({})", (n, n)),
+            ]
+        if len(shape) >= 2:
+            options += self.matrix_options(shape[:-2], *shape[-2:], k)
+        return options
+
+    def matrix_options(self, batch, m, n, k):
+        some = self.random.choice([batch, ()])
+        options = [
+            *[("{} @ {}", (*batch, m, k), (*some, k, n))] * 4,
+            *[("{} @ {}", (*some, m, k), (*batch, k, n))] * 2,
+            ("tf.matmul({}, {}, transpose_a=True)", (*batch, k, m), (*some, k, n)),
+            ("tf.linalg.matrix_transpose({})", (*batch, n, m)),
+            ("tf.linalg.adjoint({})", (*batch, n, m)),
+            ("{}[..., None] * {}[..., None, :]", (*batch, m), (*some, n)),
+            ("{}[..., ::-1]", (*batch, m, n)),
+            ('tf.einsum("...km,nk->...mn", {}, {})', (*batch, k, m), (n, k)),
+        ]
+        # Far from singular, since no element of a sine of a small number is much above 1.
+        regular = f"tf.sin({{0}} / 500) + 9 * tf.eye({{0}}.shape[-1], dtype=tf.{self.dtype})"
+        options.append((f"tf.linalg.solve({regular}, {{1}})", (*batch, m, m), (*batch, m, n)))
+        if m == n:
+            options += [
+                *[("tf.linalg.diag({})", (*batch, n))] * 2,
+                *[(f"tf.linalg.inv({regular})", (*batch, n, n))] * 2,
+                (f"tf.eye({{1}}.shape[0], dtype=tf.{self.dtype}) - {{0}}", (*batch, n, n), (n,)),
+            ]
+        if batch:
+            options.append(("tf.transpose({}, [1, 2, 0])", (n, *batch, m)))
+        return options
