@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import sysconfig
 import types
+from collections import OrderedDict, defaultdict
 from functools import cache, reduce
 from typing import Any
 
@@ -17,9 +18,11 @@ from mathflow.ops import catalogue
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Axis, Batch, Form, Tensor
+from mathflow.shapes.tensor import Batch, Form, Shape, Tensor
 
 _INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
+_CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict)
+NAMESPACES = ("types.SimpleNamespace", "argparse.Namespace")
 _PRIVATE_HOMES = {"_operator": "operator", "_functools": "functools"}
 
 
@@ -30,12 +33,9 @@ def name_of(thing: Any) -> str | None:
     own = getattr(thing, "__dict__", {})
     if exported := own.get("_api_export_path"):
         paths = [exported] if isinstance(exported, str) else exported
-        public = [library.module(path).name for path in paths]
-        return next(
-            (name for name in public if catalogue.signature(catalogue.canonical(name))), public[0]
-        )
+        return _best([library.module(path).name for path in paths])
     if names := own.get("_tf_api_names"):
-        return f"tf.{min(names, key=lambda name: catalogue.signature(catalogue.canonical(f'tf.{name}')) is None)}"
+        return _best([f"tf.{name}" for name in names])
     name = getattr(thing, "__name__", None) or getattr(thing, "_name", None)
     home = "numpy" if isinstance(thing, np.ufunc) else getattr(thing, "__module__", None)
     if not isinstance(name, str) or not isinstance(home, str):
@@ -43,23 +43,43 @@ def name_of(thing: Any) -> str | None:
     top = home.partition(".")[0]
     if top == "tensorflow":
         return _names_with_rules().get(id(thing))
-    for module in (_PRIVATE_HOMES.get(top, top), home) if library.is_library(top) else ():
-        if getattr(sys.modules.get(module), name, None) is thing and top not in (
-            "tensorflow",
-            "keras",
-        ):
+    if top == "keras" or not _is_known(home):
+        return None
+    for module in (_PRIVATE_HOMES.get(top, top), home):
+        if getattr(sys.modules.get(module), name, None) is thing:
             return library.module(f"{module}.{name}").name
     return None
+
+
+def class_name(thing: object) -> str:
+    """Return the public name of an object's class, or "" if that is no known library's."""
+    return name_of(type(thing)) or ""
+
+
+def package_of(definition: Any) -> str:
+    return (getattr(definition, "__module__", None) or "").partition(".")[0]
+
+
+def in_tensorflow(name: str) -> object:
+    """Return what a name such as `tf.nn.relu` refers to, or None."""
+    return reduce(lambda owner, part: getattr(owner, part, None), name.split(".")[1:], tf)
+
+
+def _best(aliases: list[str]) -> str:
+    catalogued = (name for name in aliases if catalogue.signature(catalogue.canonical(name)))
+    return next(catalogued, aliases[0])
+
+
+def _is_known(module: str) -> bool:
+    top = module.partition(".")[0]
+    return library.is_library(_PRIVATE_HOMES.get(top, top)) and module != "mathflow.nn"
 
 
 @cache
 def _names_with_rules() -> dict[int, str]:
     """Some functions, such as `tf.transpose`, are wrappers that do not carry their public name."""
     names = (n for n in ops.all_rules() if n.startswith("tf.") and not n.startswith("tf.keras"))
-    found = {
-        name: reduce(lambda x, y: getattr(x, y, None), name.split(".")[1:], tf) for name in names
-    }
-    return {id(function): name for name, function in found.items()}
+    return {id(in_tensorflow(name)): name for name in names}
 
 
 def _module_name(module: types.ModuleType) -> str | None:
@@ -68,12 +88,8 @@ def _module_name(module: types.ModuleType) -> str | None:
     name = module.__name__
     for private in ("._api.v2", "._tf_keras.keras", ".api"):
         name = name.replace(private, "") if name.startswith(("tensorflow", "keras")) else name
-    known = library.is_library(name.partition(".")[0]) and name != "mathflow.nn"
-    return (
-        library.module(name).name
-        if known and ".src" not in name and ".python" not in name
-        else None
-    )
+    is_public = ".src" not in name and ".python" not in name
+    return library.module(name).name if is_public and _is_known(name) else None
 
 
 def is_readable(module: str | None, path: str | None, package: str) -> bool:
@@ -106,6 +122,19 @@ def is_keras(thing: object, name: str) -> bool:
     return keras is not None and isinstance(thing, getattr(keras, name))
 
 
+def is_functional(thing: object) -> bool:
+    return type(thing).__name__ == "Functional" and is_keras(thing, "Model")
+
+
+def is_container(thing: object) -> bool:
+    """Tell whether it is a list, a tuple or a dict that does just what the built-in one does."""
+    if not isinstance(thing, list | tuple | dict) or hasattr(type(thing), "_fields"):
+        return False
+    # TensorFlow and Keras wrap those that they track, named tuples included.
+    is_wrapper = package_of(type(thing)) in ("tensorflow", "keras")
+    return not hasattr(thing, "_fields") if is_wrapper else type(thing) in _CONTAINERS
+
+
 def dtype_of(dtype: Any) -> DType:
     name = dtype if isinstance(dtype, str) else dtype.name
     is_text = isinstance(dtype, np.dtype) and dtype.kind in "SU"
@@ -119,13 +148,9 @@ def form_of(thing: object) -> Form | None:
         return "numpy"
     if isinstance(thing, tf.Variable) or is_keras(thing, "Variable"):
         return "variable"
-    return (
-        "sparse"
-        if isinstance(thing, tf.SparseTensor)
-        else "ragged"
-        if isinstance(thing, tf.RaggedTensor)
-        else None
-    )
+    if isinstance(thing, tf.SparseTensor):
+        return "sparse"
+    return "ragged" if isinstance(thing, tf.RaggedTensor) else None
 
 
 def sizes_of(thing: Any) -> tuple[int | None, ...] | None:
@@ -134,9 +159,11 @@ def sizes_of(thing: Any) -> tuple[int | None, ...] | None:
     return None if isinstance(shape, tf.TensorShape) and shape.rank is None else tuple(shape)
 
 
+def axes_of(sizes: tuple[int | None, ...] | None) -> Shape:
+    if sizes is None:
+        return (Batch(),)
+    return tuple(Size.fresh() if size is None else Size.of(size) for size in sizes)
+
+
 def type_of(thing: Any, form: Form) -> Tensor:
-    sizes = sizes_of(thing)
-    axes: list[Axis] = (
-        [Batch()] if sizes is None else [Size.fresh() if n is None else Size.of(n) for n in sizes]
-    )
-    return Tensor(dtype_of(thing.dtype), tuple(axes), form)
+    return Tensor(dtype_of(thing.dtype), axes_of(sizes_of(thing)), form)

@@ -41,28 +41,44 @@ class Route(NamedTuple):
 
 
 class Item(NamedTuple):
-    """A step into a list, a tuple, a dict or a Keras `Sequential`."""
+    """A step into a list, a tuple or a dict."""
 
     key: Any
+
+
+class Getter(NamedTuple):
+    """A step through a property of a library's object, which is safe to run."""
+
+    name: str
 
 
 def read(holder: Any, step: Any) -> object:
     """Read one part of a live object, without running any of the user's code."""
     with suppress(LookupError, TypeError, ValueError, AttributeError):
-        if isinstance(step, Item):
-            return (holder.layers if type(holder).__name__ == "Sequential" else holder)[step.key]
+        if isinstance(step, Getter):
+            return getattr(holder, step.name)
         if isinstance(holder, dict):
-            return holder[step]
+            return holder.get(step.key if isinstance(step, Item) else step, UNBOUND)
+        if isinstance(step, Item):
+            return holder[step.key]
         if isinstance(holder, types.FunctionType):
-            return (holder.__closure__ or ())[holder.__code__.co_freevars.index(step)].cell_contents
+            return _cell(holder, step).cell_contents
         if step in getattr(holder, "__dict__", ()):
             return vars(holder)[step]
-        stored = isinstance(holder, tuple) or isinstance(
-            getattr(type(holder), step), types.MemberDescriptorType
-        )
-        if stored and not isinstance(holder, type) and step in getattr(holder, "_fields", (step,)):
+        if _is_slot(holder, step):
             return getattr(holder, step)
     return UNBOUND
+
+
+def _cell(function: types.FunctionType, name: str) -> types.CellType:
+    return (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+
+
+def _is_slot(holder: object, name: str) -> bool:
+    if isinstance(holder, tuple):
+        return name in getattr(holder, "_fields", ())
+    descriptor = getattr(type(holder), name, None)
+    return isinstance(descriptor, types.MemberDescriptorType) and not isinstance(holder, type)
 
 
 class LiveScope(Scope):
@@ -93,11 +109,9 @@ class ModuleScope(LiveScope):
 
     def find(self, name: str) -> object:
         found = super().find(name)
-        return (
-            self._for_type_checking(name)
-            if found is UNBOUND and self.reflector.in_annotation()
-            else found
-        )
+        if found is UNBOUND and self.reflector.in_annotation():
+            return self._for_type_checking(name)
+        return found
 
     def holds(self, name: str) -> bool:
         if self.get(name) is UNBOUND and self.reflector.in_annotation():
@@ -121,7 +135,7 @@ class ModuleScope(LiveScope):
             module = importlib.import_module("." * level + name, self.holder.get("__package__"))
         except (ImportError, TypeError):
             return Unknown()
-        return self.reflector.reflect(module, Route(module))
+        return self.reflector.fixed(module)
 
     def assign(self, name: str, value: object) -> None:
         self.holder[name] = value
@@ -130,7 +144,15 @@ class ModuleScope(LiveScope):
 class ClosureScope(LiveScope):
     """A function's free variables, and the enclosing locals that only its annotations name."""
 
-    enclosing: dict[str, object]
+    def __init__(
+        self,
+        reflector: Reflector,
+        function: types.FunctionType,
+        module: Scope,
+        enclosing: dict[str, object],
+    ) -> None:
+        super().__init__("function", reflector, function, Route(function), module)
+        self.enclosing = enclosing
 
     def holds(self, name: str) -> bool:
         return name in self.holder.__code__.co_freevars or (
@@ -140,10 +162,10 @@ class ClosureScope(LiveScope):
     def find(self, name: str) -> object:
         if name in self.holder.__code__.co_freevars:
             return super().find(name)
-        return self.reflector.reflect(self.enclosing[name], Route(self.enclosing[name]))
+        return self.reflector.fixed(self.enclosing[name])
 
     def assign(self, name: str, value: object) -> None:
-        self.holder.__closure__[self.holder.__code__.co_freevars.index(name)].cell_contents = value
+        _cell(self.holder, name).cell_contents = value
 
     def default(self, parameter: str) -> object:
         return inspect.signature(self.holder, follow_wrapped=False).parameters[parameter].default

@@ -17,11 +17,11 @@ from mathflow.frontend import check, names
 from mathflow.frontend.expansion import Expansion, expand
 from mathflow.frontend.observations import Context
 from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Class, Function
-from mathflow.runtime import loading, sources
+from mathflow.frontend.values import Class, Function, Value
+from mathflow.runtime import libraries, live_definitions, loading, sources
 from mathflow.runtime.entry import Entry
 from mathflow.runtime.live_scopes import RECEIVER, Route
-from mathflow.runtime.reflection import Guard, Reflector, fingerprint
+from mathflow.runtime.reflection import Reflector
 from mathflow.shapes.origin import Span
 
 if TYPE_CHECKING:
@@ -80,11 +80,11 @@ class Programs:
 
     def _expand(self, receiver: object) -> Program:
         model = self.model
-        reflector = Reflector((model._function.__module__ or "").partition(".")[0])
+        reflector = Reflector(libraries.package_of(model._function))
         function = self._reflect(reflector, receiver)
-        instance = UNBOUND
-        if receiver is not None and reflector.guards is not None:
-            reflector.guards.append(Guard(Route(RECEIVER), fingerprint(receiver)))
+        instance: Value = UNBOUND
+        if receiver is not None:
+            reflector.guard(receiver, Route(RECEIVER))
             instance = reflector.reflect(receiver, Route(RECEIVER))
         reflector.expansions[function] = None
         expansion = expand(reflector, function, instance)
@@ -105,7 +105,7 @@ class Programs:
     def _reflect(self, reflector: Reflector, receiver: object) -> Function:
         model, code = self.model, self.model._function.__code__
         try:
-            function = reflector.model(model)
+            function = live_definitions.model(reflector, model)
         except sources.NoSource as missing:
             span = Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno, 0)
             message = f"cannot read `{model.__name__}`: {missing}"
@@ -115,7 +115,7 @@ class Programs:
         owner = model._owner or (
             None if receiver is None else receiver if isinstance(receiver, type) else type(receiver)
         )
-        if owner and isinstance(cls := reflector.reflect(owner, Route(None)), Class):
+        if owner and isinstance(cls := reflector.fixed(owner), Class):
             function.owner = cls
             if receiver is None and (parameters := names.parameters(function.node.args)):
                 # Without an instance, `self` is an argument like any other.

@@ -1,0 +1,96 @@
+"""What an expansion assumed of live objects, in a form that can be tested again."""
+
+from __future__ import annotations
+
+import types
+import weakref
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from mathflow import limits
+from mathflow.annotations import Dim
+from mathflow.frontend import library
+from mathflow.frontend.library import training
+from mathflow.frontend.store import UNBOUND
+from mathflow.ops import layers
+from mathflow.runtime import libraries
+from mathflow.runtime.live_scopes import Route
+from mathflow.runtime.model import BoundModel, Extern, Model
+
+PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...), type(UNBOUND))
+DEFINITIONS = (types.FunctionType, types.ModuleType, type, Model, Extern)
+# How far into objects that hold one another reflection goes.
+DEEPEST = 32
+
+
+class Unchanged(NamedTuple):
+    """The object at the end of a route still looks as it did."""
+
+    route: Route
+    fingerprint: object
+
+    def holds(self, receiver: object) -> bool:
+        return fingerprint(self.route.follow(receiver)) == self.fingerprint
+
+
+class Aliased(NamedTuple):
+    """Two routes still lead to one object, whose parts are guarded along the first only."""
+
+    first: Route
+    second: Route
+
+    def holds(self, receiver: object) -> bool:
+        return self.first.follow(receiver) is self.second.follow(receiver)
+
+
+Guard: TypeAlias = Unchanged | Aliased
+
+
+def fingerprint(thing: Any, within: tuple[int, ...] = ()) -> object:
+    """Return all that reflecting an object looks at, short of its attributes.
+
+    `within` holds the ids of the containers that lead to it.
+    """
+    if type(thing) in PLAIN:
+        # As numbers, 0.0 equals -0.0 and NaN differs from itself.
+        return type(thing), repr(thing) if isinstance(thing, float | complex) else thing
+    if form := libraries.form_of(thing):
+        number = thing.item() if isinstance(thing, np.integer) else None
+        return form, str(thing.dtype), libraries.sizes_of(thing), number
+    if libraries.is_container(thing):
+        return isinstance(thing, tuple), isinstance(thing, dict), _contents(thing, within)
+    if isinstance(thing, tf.DType | tf.TensorShape | np.dtype | Dim):
+        return type(thing), repr(thing)
+    if isinstance(thing, types.MethodType | BoundModel):
+        return _identity(thing.__func__), fingerprint(thing.__self__, within)
+    name = libraries.class_name(thing)
+    if layers.has_rule(name):
+        return layers.reflect(name, thing)
+    if name == "tf.keras.Sequential":
+        return name, fingerprint(thing.layers, within)
+    return _identity(type(thing) if _goes_by_class(thing, name) else thing)
+
+
+def _contents(container: Any, within: tuple[int, ...]) -> object:
+    if id(container) in within or len(within) > DEEPEST or len(container) > limits.LITERAL_NUMBERS:
+        return None
+    within = (*within, id(container))
+    if isinstance(container, dict):
+        return [(fingerprint(k, within), fingerprint(v, within)) for k, v in container.items()]
+    return [fingerprint(item, within) for item in container]
+
+
+def _goes_by_class(thing: object, class_name: str) -> bool:
+    """Tell whether any other instance of its class will do, given the guards on its attributes."""
+    if isinstance(thing, DEFINITIONS) or libraries.is_functional(thing):
+        return False
+    is_users = not library.is_library(libraries.package_of(type(thing)))
+    return is_users or class_name in libraries.NAMESPACES or bool(training.instance_of(class_name))
+
+
+def _identity(thing: object) -> object:
+    """Return what equals only that of the same object, without keeping it alive if that can be."""
+    # Python hands out one weak reference for as long as its object lives, and it equals itself.
+    return id(thing), weakref.ref(thing) if type(thing).__weakrefoffset__ else thing

@@ -1,0 +1,90 @@
+"""Reflecting containers, the user's instances and the objects of libraries."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+
+from mathflow import limits
+from mathflow.frontend import containers
+from mathflow.frontend.library import keras, standard, subclasses, training
+from mathflow.frontend.store import Cell
+from mathflow.frontend.values import Bound, Class, Dict, Function, Instance, List, ShapeOf, Value
+from mathflow.ops import layers
+from mathflow.ops.values import Unknown
+from mathflow.runtime import libraries
+from mathflow.runtime.guards import PLAIN
+from mathflow.runtime.live_scopes import Getter, Item, LiveScope, Route
+from mathflow.runtime.model import BoundModel
+from mathflow.shapes.size import Size
+
+if TYPE_CHECKING:
+    from mathflow.runtime.reflection import Reflector
+
+
+def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
+    if libraries.is_container(thing):
+        return _container(reflector, thing, route)
+    if isinstance(thing, tf.TensorShape):
+        return ShapeOf(libraries.axes_of(None if thing.rank is None else tuple(thing)))
+    if isinstance(thing, types.MethodType | BoundModel):
+        function = reflector.fixed(thing.__func__)
+        receiver = reflector.reflect(thing.__self__, route.then("__self__"))
+        return Bound(function, receiver) if isinstance(function, Function) else Unknown()
+    if isinstance(thing, functools.partial):
+        keywords = {name: reflector.fixed(value) for name, value in thing.keywords.items()}
+        return standard.Partial(reflector.fixed(thing.func), reflector.each(thing.args), keywords)
+    if name := libraries.class_name(thing):
+        return _library_object(reflector, name, thing, route)
+    if libraries.is_functional(thing):
+        batch = Size.fresh()
+        return keras.Functional(_ends(thing.input, batch), _ends(thing.output, batch))
+    cls = reflector.fixed(type(thing))
+    return _instance(reflector, cls, thing, route) if isinstance(cls, Class) else Unknown()
+
+
+def _container(reflector: Reflector, thing: Any, route: Route) -> Value:
+    def part(key: object, item: object) -> Value:
+        return item if type(item) in PLAIN else reflector.reflect(item, route.then(Item(key)))
+
+    if len(thing) > limits.LITERAL_NUMBERS:
+        return Unknown()
+    if isinstance(thing, dict):
+        plain = all(type(key) in PLAIN for key in thing)
+        return Dict(Cell({k: part(k, v) for k, v in thing.items()} if plain else Unknown()))
+    items = tuple(part(index, item) for index, item in enumerate(thing))
+    return items if isinstance(thing, tuple) else List(Cell(items))
+
+
+def _instance(reflector: Reflector, cls: Class, thing: Any, route: Route) -> Instance:
+    instance = Instance(cls, LiveScope("instance", reflector, thing, route))
+    if libraries.is_keras(thing, "Layer"):
+        reflector.guard(thing.compute_dtype, route.then(Getter("compute_dtype")))
+        instance.attributes.cell(subclasses.DTYPE).value = libraries.dtype_of(thing.compute_dtype)
+    return instance
+
+
+def _library_object(reflector: Reflector, name: str, thing: Any, route: Route) -> Value:
+    if name in libraries.NAMESPACES:
+        return _instance(reflector, containers.PLAIN_OBJECT, thing, route)
+    if layers.has_rule(name):
+        return keras.KerasLayer(Cell(layers.reflect(name, thing), None, "layer"))
+    if name == "tf.keras.Sequential":
+        members = _container(reflector, tuple(thing.layers), route.then(Getter("layers")))
+        return keras.Sequential(List(Cell(members)))
+    if name == "tf.keras.layers.Lambda":
+        return keras.Lambda(reflector.fixed(thing.function))
+    return training.instance_of(name) or Unknown()
+
+
+def _ends(ends: Any, batch: Size) -> Value:
+    """Return the types of a functional model's inputs or outputs, which share one batch size."""
+    if isinstance(ends, dict):
+        return Dict(Cell({key: _ends(end, batch) for key, end in ends.items()}))
+    if isinstance(ends, list | tuple):
+        return tuple(_ends(end, batch) for end in ends)
+    tensor = libraries.type_of(ends, "tensor")
+    return tensor.with_shape([batch, *tensor.shape[1:]]) if ends.shape[:1] == (None,) else tensor
