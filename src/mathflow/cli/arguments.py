@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, BooleanOptionalAction
 from pathlib import Path
 
-_ALL_MODELS = "a model, such as net.py:classify or net.py:Net.call; without NAME, all in the file"
+_ONE_MODEL = "a model, such as net.py:classify or net.py:Net.call"
+_ALL_MODELS = f"{_ONE_MODEL}; without NAME, all in the file"
 
 
 def parser() -> ArgumentParser:
@@ -29,8 +30,28 @@ def parser() -> ArgumentParser:
         help="turn warnings and unchecked notes into errors",
     )
 
+    emit = command("emit", "print the TensorFlow module that runs")
+    emit.add_argument("target", metavar="FILE[:NAME]", help=_ALL_MODELS)
+    emit.add_argument("-o", dest="out", type=Path, metavar="OUT", help="write it to this file")
+    emit.add_argument("--main", action="store_true", help="add an entry point that runs the model")
+    emit.add_argument(
+        "--check", action="store_true", help="write nothing, and fail if OUT is out of date"
+    )
+
     explain = command("explain", "show each line of a model beside its types")
     explain.add_argument("target", metavar="FILE[:NAME]", help=_ALL_MODELS)
+
+    graph = command("graph", "draw a model, with the shapes on the edges")
+    graph.add_argument("target", metavar="FILE:NAME", help=_ONE_MODEL)
+    graph.add_argument(
+        "-o", dest="out", type=Path, required=True, metavar="OUT", help=".svg, .dot, .gv or .mmd"
+    )
+
+    run = command("run", "run a model and print its result")
+    run.add_argument("target", metavar="FILE:NAME", help=_ONE_MODEL)
+    run.add_argument(
+        "arguments", nargs="*", default=[], metavar="ARG=VALUE", help="a literal or a .npy file"
+    )
 
     ops = command("ops", "list the ops and layers that have rules, or show one")
     ops.add_argument("name", nargs="?", metavar="NAME", help="such as tf.matmul, or Dense")

@@ -3,6 +3,7 @@
 import difflib
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from mathflow.frontend.project import Project
 class Target:
     path: Path
     models: dict[str, Expansion]
+    # The file, and those that its check has read.
+    files: list[str]
 
     def only(self) -> tuple[str, Expansion]:
         """Return the model, for a command that takes just one."""
@@ -44,31 +47,35 @@ class Target:
 
     def refuse_errors(self) -> None:
         if errors := self.errors():
-            _show(errors)
+            show(errors)
             raise Failure(f"stopped by {terminal.counted(len(errors), 'error')}", status.ERRORS)
 
 
-def load(spelled: str) -> Target:
-    path, name = _split(spelled)
+def load(spelled: str, any_owner: bool = False) -> Target:
+    """With `any_owner`, `net.call` stands for the method of that name, whatever `net` may be."""
+    path, name = split(spelled)
     report = check_file(Project(), path, always_parse=True)
     if report.is_unreadable:
-        _show(report.diagnostics)
+        show(report.diagnostics)
         raise Failure(f"cannot read {path}")
     # An earlier definition of a name, `name:line`, can be asked for but is not offered.
     models = {key: model for key, model in report.models.items() if ":" not in key}
     if not models:
         raise Failure(f"{path} defines no model; decorate a function with `@mf.model`")
+    files = [str(path), *report.dependencies]
     if name is None:
-        return Target(path, models)
+        return Target(path, models, files)
+    methods = [key for key in models if key.endswith("." + name.rpartition(".")[2])]
+    if any_owner and methods and "." in name and name not in models:
+        name = methods[-1]
     if name not in report.models:
-        methods = [key for key in models if key.endswith(f".{name}")]
         close = methods or difflib.get_close_matches(name, models, n=1)
         hint = f"did you mean `{close[0]}`?" if close else f"it has {_list(models)}"
         raise Failure(f"{path} has no model `{name}`; {hint}")
-    return Target(path, {name: report.models[name]})
+    return Target(path, {name: report.models[name]}, files)
 
 
-def _split(spelled: str) -> tuple[Path, str | None]:
+def split(spelled: str) -> tuple[Path, str | None]:
     """Split at the colon that follows the file's name, which may hold colons itself."""
     for cut in [len(spelled), *(i for i in reversed(range(len(spelled))) if spelled[i] == ":")]:
         if os.path.exists(spelled[:cut]):
@@ -80,7 +87,7 @@ def _list(models: dict[str, Expansion]) -> str:
     return ", ".join(f"`{name}`" for name in models)
 
 
-def _show(found: list[Diagnostic]) -> None:
+def show(found: Iterable[Diagnostic]) -> None:
     sys.stdout.flush()
     for diagnostic in found:
         print(diagnostic.render(paint=terminal.painter(sys.stderr)), end="\n\n", file=sys.stderr)

@@ -44,7 +44,7 @@ def _explained(name: str, model: Expansion, accountant: Accountant, paint: Paint
         function = contexts[0].function
         assert function is not None
         own = function is model.function
-        title = name + model.type if own else f"{function.name}, as `{name}` calls it"
+        title = name + model.type if own else f"{_title(function)}, as `{name}` calls it"
         heading = f"{paint('strong', printable(title))}\n{_place(function)}"
         listings.append("\n".join([heading, *_listing(function, contexts, paint, own)]))
     facts = [*_requirements(model), *([] if model.failed else _costs(model, accountant))]
@@ -64,6 +64,10 @@ def _contexts_by_function(root: Context) -> list[list[Context]]:
             groups[function.node].append(context)
             pending += reversed(context.children.values())
     return list(groups.values()) or [[root]]
+
+
+def _title(function: Function) -> str:
+    return f"{function.scope.cls.name}.{function.name}" if function.scope.cls else function.name
 
 
 def _place(function: Function) -> str:
