@@ -46,7 +46,7 @@ def check(folder, text):
         assert diagnostic.span.line not in found, diagnostic.render()
         found[diagnostic.span.line] = diagnostic
     for number, line in enumerate(path.read_text().split("\n"), start=1):
-        type_, code, words = (match.groups() if (match := _EXPECTED.search(line)) else [None] * 3)
+        type_, code, words = match.groups() if (match := _EXPECTED.search(line)) else [None] * 3
         diagnostic = found.get(number)
         assert (diagnostic and diagnostic.code) == code, diagnostic.render() if diagnostic else line
         if words:

@@ -51,6 +51,14 @@ class Diagnostic:
         return _SEVERITIES.get(self.code, "error")
 
     @property
+    def file(self) -> str:
+        return self.span.file
+
+    @property
+    def line(self) -> int:
+        return self.span.line
+
+    @property
     def details(self) -> tuple[str, ...]:
         return (*self.notes, f"help: {self.fix}") if self.fix else self.notes
 

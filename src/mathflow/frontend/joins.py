@@ -133,6 +133,10 @@ class Joiner:
             case Bound(), Bound() if a.function is b.function:
                 receiver = self.join(a.receiver, b.receiver)
                 return a if receiver is a.receiver else Bound(a.function, receiver)
+        tensors = [side for side in (a, b) if isinstance(side, Tensor)]
+        if tensors and self.condition is None and any(isinstance(s, int | float) for s in (a, b)):
+            # A total that starts as 0 is a tensor from the first iteration on.
+            return tensors[0].with_contents(None) if tensors[0].contents else tensors[0]
         if type(a) is type(b) and a == b:
             return a
         kinds = {

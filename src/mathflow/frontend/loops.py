@@ -196,6 +196,11 @@ class Summary:
             if self.on_tensor and cell.name:
                 self._record(cell, value)
             ev.store.write(cell, self._at_the_end(value, trips))
+        if self.on_tensor and isinstance(getattr(self.node, "test", None), ast.Constant):
+            # `while True` runs at least once, so it can be the first to set a variable.
+            for name, cell in ev.frame.scope.cells.items():
+                if cell not in state and isinstance(cell.value, Tensor):
+                    ev.observe(self.node, Carried(name, unset=cell.value))
         self.index.varying = True
         return self.loop.broken
 

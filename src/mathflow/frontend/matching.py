@@ -214,7 +214,7 @@ class Matcher:
             return branches.each_option(
                 ev,
                 value,
-                lambda one: self._check_option(pattern, one, place),
+                lambda one: self._check_option(pattern, one, place, value),
                 place.whole or ast.Pass(),
             )
         if isinstance(pattern, Maybe) and not isinstance(value, Unknown):
@@ -237,11 +237,17 @@ class Matcher:
             self._fail(place, f"must be {pattern}, but it is {containers.spell(value)}")
         return _rebuilt(ev, value, {at.path[-1]: self._check(p, v, at) for p, v, at in parts or ()})
 
-    def _check_option(self, pattern: Pattern, value: Value, place: Place) -> Value:
+    def _check_option(self, pattern: Pattern, value: Value, place: Place, among: Either) -> Value:
         # That a value may be None is for a type checker to judge, which sees the tests on it.
         if value is None and not isinstance(pattern, Maybe):
-            return Unknown()
-        return self._check(pattern, value, place)
+            return self.maker.make(pattern, place.path)
+        try:
+            return self._check(pattern, value, place)
+        except Mismatch:
+            # Unless a caller can choose this option, nothing says that it can get here.
+            if among.condition.symbols <= self.ev.inputs.keys():
+                raise
+            return self._trust(pattern, place)
 
     def _trust(self, pattern: Pattern, place: Place) -> Value:
         made = self.maker.make(pattern, place.path)

@@ -69,6 +69,8 @@ class Carried:
     dtype: DType | None = None
     # For each leaf of its structure, the axes that change size.
     growing: tuple[tuple[int, ...], ...] = ()
+    # What it will hold, if it has no value before a loop that is sure to give it one.
+    unset: Value = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,7 @@ class Named:
 class Special:
     """One of a few forms that lowering spells in a way of its own."""
 
-    form: Literal["shape", "len", "unstack", "reveal", "loop_options"]
+    form: Literal["shape", "len", "unstack", "identity", "loop_options"]
 
 
 Observation: TypeAlias = (

@@ -356,6 +356,8 @@ def _asynchronous(ev: Evaluator, node: ast.stmt) -> bool:
 
 
 def _define(ev: Evaluator, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
+    if isinstance(node, ast.ClassDef) and ev.strict and not ev.frame.context.native:
+        ev.unsupported(node, "a model cannot define a class", "define it outside the model")
     variables.bind(ev, node.name, definitions.decorated(ev, node))
     return True
 

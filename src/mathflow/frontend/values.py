@@ -222,7 +222,7 @@ class Invocation:
 
     def passing(self, /, *args: Value, **kwargs: Value) -> Invocation:
         """Return the call that a library function makes on behalf of this one."""
-        given: dict[int | str, Value] = {**dict(enumerate(self.args)), **self.kwargs}
+        given: dict[int | str, Value] = dict([*enumerate(self.args), *self.kwargs.items()])
         named = {
             f: self.syntax[k]
             for k, f in given.items()

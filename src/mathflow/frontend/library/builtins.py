@@ -229,6 +229,8 @@ def _extreme(ev: Evaluator, call: Invocation, values: tuple[Value, ...], largest
         numbers = all(isinstance(side, int | float | Size | Scalar) for side in (a, b))
         return Scalar("float") if numbers else ev.unknown(call.node, "this is not followed")
 
+    if len(values) == 2 and ev.traced and containers.holds_tensors(values):
+        return tensors.apply_named(ev, "tf.maximum" if largest else "tf.minimum", call)
     result = fold(ev, call, values[0] if len(values) == 1 else values, UNBOUND, combine)
     return NotImplemented if result is UNBOUND else result
 
@@ -286,10 +288,19 @@ def _divmod(ev: Evaluator, call: Invocation, a: Value, b: Value, /) -> Value:
     return tuple(arithmetic.apply(ev, name, call.passing(a, b)) for name in ("floordiv", "mod"))
 
 
+def _cast_in_graph(ev: Evaluator, call: Invocation, result: Tensor) -> Tensor:
+    """Have `int(x)` or `float(x)` become the `tf.cast` that AutoGraph would make of it."""
+    ev.needs_autograph |= 0 not in call.syntax or ev.frame.context.native
+    if 0 in call.syntax:
+        ev.observe(call.node, observations.Special("identity"))
+        ev.observe(call.syntax[0], observations.Lifted(result, cast=True))
+    return result
+
+
 @implements("builtins.int")
 def _int(ev: Evaluator, call: Invocation, value: Value = 0, /) -> Value:
-    if isinstance(value, Tensor) and in_graph(ev, value):
-        return value.with_dtype(dtypes.INT32)
+    if isinstance(value, Tensor) and ev.traced and value.form != "numpy":
+        return _cast_in_graph(ev, call, value.with_dtype(dtypes.INT32))
     ev.pin(value)
     if isinstance(value, int | Size):
         return value if isinstance(value, Size) else int(value)
@@ -316,8 +327,8 @@ def _round(ev: Evaluator, call: Invocation, value: Value, digits: Value = None) 
 
 @implements("builtins.float")
 def _float(ev: Evaluator, call: Invocation, value: Value = 0.0, /) -> Value:
-    if isinstance(value, Tensor) and in_graph(ev, value):
-        return value.with_dtype(dtypes.FLOAT32)
+    if isinstance(value, Tensor) and ev.traced and value.form != "numpy":
+        return _cast_in_graph(ev, call, value.with_dtype(dtypes.FLOAT32))
     ev.pin(value)
     ev.needs_autograph |= isinstance(value, Unknown)
     number = known_int(value) if isinstance(value, Size) else value
@@ -493,7 +504,7 @@ def _cast(ev: Evaluator, call: Invocation, hint: Value, value: Value, /) -> Valu
 
 @implements("builtins.reveal_type", "typing.reveal_type")
 def _reveal_type(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
-    ev.observe(call.node, observations.Special("reveal"))
+    ev.observe(call.node, observations.Special("identity"))
     shown = value
     if isinstance(value, List) and containers.parts(value) and not containers.holds_tensors(value):
         with suppress(Lost, Refusal):

@@ -9,12 +9,13 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mathflow.frontend import names
-from mathflow.frontend.lowering import conversions, expressions, liveness, statements
+from mathflow.frontend.lowering import conversions, expressions, liveness, returns, statements
 from mathflow.frontend.lowering.liveness import Jump, Tangled
 from mathflow.frontend.lowering.state import Lowering, python, statement
-from mathflow.frontend.observations import Carried, Tested
+from mathflow.frontend.observations import Carried
 from mathflow.frontend.values import External, Range
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr, Region
@@ -33,27 +34,6 @@ def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: statements.Flo
     except Tangled:
         lw.graph.needs_autograph = True
         return [_for_autograph(lw, node, flow, on_tensor)]
-
-
-def _jumps_on_tensor(lw: Lowering, body: list[ast.stmt], kind: type[Jump]) -> bool:
-    for node in body:
-        if not any(isinstance(jump, kind) for jump in liveness.jumps([node])):
-            continue
-        if isinstance(node, ast.If) and Tested("tensor") in lw.context.all(node.test, Tested):
-            return True
-        if any(_jumps_on_tensor(lw, inner, kind) for inner in liveness.blocks(node)):
-            return True
-    return False
-
-
-def with_returns_last(lw: Lowering, body: list[ast.stmt]) -> list[ast.stmt]:
-    """Move what follows a `return` that a tensor decides into the other arm."""
-    for index, node in enumerate(body[:-1] if lw.has_tensor_flow else ()):
-        if isinstance(node, ast.If) and _jumps_on_tensor(lw, [node], ast.Return):
-            branch = liveness.with_rest_inside(node, body[index + 1 :])
-            lw.comments[branch] = lw.comments.get(node, ())
-            return [*body[:index], branch]
-    return body
 
 
 def _assigned(lw: Lowering, node: ast.stmt, blocks: Sequence[ast.AST]) -> set[str]:
@@ -129,14 +109,14 @@ def _branch(lw: Lowering, node: ast.If, flow: statements.Flow) -> Region:
     span, arms = lw.span(node), (node.body, node.orelse)
     assigned = _assigned(lw, node, [node.test, *node.body, *node.orelse])
     leaving = list(liveness.jumps([node]))
-    returns = bool(leaving) and all(isinstance(jump, ast.Return) for jump in leaving)
-    if leaving and not (returns and (flow.last or not liveness.falls_through([node]))):
+    returning = bool(leaving) and all(isinstance(jump, ast.Return) for jump in leaving)
+    if leaving and not (returning and (flow.last or not liveness.falls_through([node]))):
         raise Tangled
-    outputs = [] if returns else sorted(assigned & flow.live)
+    outputs = [] if returning else sorted(assigned & flow.live)
     test, carried = expressions.lower(lw, node.test), lw.context.all(node.test, Carried)
     region: list[nodes.Define] = []
     for arm, title in zip(arms, ("if_true", "if_false"), strict=True):
-        body = statements.block(lw, arm, statements.Flow(set(outputs), last=returns))
+        body = statements.block(lw, arm, statements.Flow(set(outputs), last=returning))
         if outputs:
             body.append(
                 nodes.Return(
@@ -148,13 +128,13 @@ def _branch(lw: Lowering, node: ast.If, flow: statements.Flow) -> Region:
         parameters = ", ".join(f"{name}=_{index}" for index, name in enumerate(taken))
         region.append(_define(lw, title, parameters, body, span, taken))
     call = expressions.cond(lw, test, *(nodes.Name(define.function.name) for define in region))
-    if returns:
+    if returning:
         return [*region, nodes.Return(call, span=span)]
     return [*region, statement(f"{', '.join(outputs)} = _0" if outputs else "_0", span, call)]
 
 
 def _python_loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> nodes.Statement:
-    if lw.has_tensor_flow and _jumps_on_tensor(lw, node.body, ast.Continue):
+    if lw.has_tensor_flow and returns.jumps_on_tensor(lw, node.body, ast.Continue):
         rearranged = copy.copy(node)
         rearranged.body = liveness.without_jumps(
             node.body, lambda jump: [] if isinstance(jump, ast.Continue) else [jump]
@@ -163,75 +143,99 @@ def _python_loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow)
     return statements.verbatim(lw, node, flow)
 
 
-def _loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> Region:
-    span, carried = lw.span(node), lw.context.all(node, Carried)
+class _Variable(NamedTuple):
+    """One part of the state of a `tf.while_loop`."""
+
+    name: str
+    initial: Expr
+    # Its value for the next iteration, where that is not just the variable.
+    following: Expr | None = None
+    growing: Sequence[Sequence[int]] = ()
+
+
+def _state(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> list[_Variable]:
     header = node.test if isinstance(node, ast.While) else node.target
-    assigned = _assigned(lw, node, [header, *node.body])
-    leaving = list(liveness.jumps(node.body))
-    state = sorted(assigned & liveness.live_at_head(node, flow.live))
-    if any(isinstance(jump, ast.Return) for jump in leaving) or not set(state) <= {
-        c.name for c in carried
-    }:
+    carried, state = lw.context.all(node, Carried), []
+    for name in sorted(
+        _assigned(lw, node, [header, *node.body]) & liveness.live_at_head(node, flow.live)
+    ):
+        seen = next((seen for seen in carried if seen.name == name), None)
+        if seen is None:
+            raise Tangled
+        if seen.unset is None:
+            state.append(
+                _Variable(
+                    name,
+                    _as_tensor(lw, name, carried),
+                    None,
+                    expressions.growing_axes(carried, name),
+                )
+            )
+        else:
+            placeholder, open_axes = conversions.placeholder(lw, seen.unset)
+            state.append(_Variable(name, placeholder, None, open_axes if any(open_axes) else ()))
+    return state
+
+
+def _loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> Region:
+    span, state, leaving = lw.span(node), _state(lw, node, flow), list(liveness.jumps(node.body))
+    if any(isinstance(jump, ast.Return) for jump in leaving):
         raise Tangled
-    before: Region = []
-    initial = [_as_tensor(lw, name, carried) for name in state]
     stop = lw.graph.new_name("stopped") if any(isinstance(j, ast.Break) for j in leaving) else None
 
     def instead(jump: Jump) -> list[ast.stmt]:
         flag = ast.Assign([ast.Name(str(stop), ast.Store())], ast.Constant(True))
         return [ast.copy_location(flag, jump)] if isinstance(jump, ast.Break) else []
 
-    body = liveness.without_jumps(node.body, instead)
-    if stop:
-        state, initial = [*state, stop], [*initial, nodes.Literal(False)]
-    inner = statements.block(lw, body, statements.Flow(set(state)))
-    results: list[Expr] = [nodes.Name(name) for name in state]
-    options: dict[str, Expr] = {}
+    state += [_Variable(stop, nodes.Literal(False))] if stop else []
+    straight = liveness.without_jumps(node.body, instead)
+    body = statements.block(lw, straight, statements.Flow({variable.name for variable in state}))
+    before: Region = []
+    bound: list[Expr] = []
     if isinstance(node, ast.While):
-        test = expressions.lower(lw, node.test)
-        harmless = expressions.is_harmless(node.test)
+        test, harmless = expressions.lower(lw, node.test), expressions.is_harmless(node.test)
     else:
-        counter = lw.graph.new_name("index")
-        first, limit, item = _items(lw, node, nodes.Name(counter), before)
-        inner[:0] = statements.store(lw, ast.copy_location(ast.Pass(), node), node.target, item)
-        test, harmless = python("_0 < _1", nodes.Name(counter), limit), True
-        state, initial = [counter, *state], [first, *initial]
-        results.insert(0, python("_0 + 1", nodes.Name(counter)))
+        counter = nodes.Name(lw.graph.new_name("index"))
+        first, limit, item = _items(lw, node, counter, before)
+        body[:0] = statements.store(lw, ast.copy_location(ast.Pass(), node), node.target, item)
+        test, harmless = python("_0 < _1", counter, limit), True
+        state.insert(0, _Variable(counter.name, first, python("_0 + 1", counter)))
         # XLA can differentiate a loop only if it knows a bound.
-        options["maximum_iterations"] = nodes.Support("trips", (first, limit))
+        bound = [nodes.Support("trips", (first, limit))]
     if stop:
         going = nodes.Op("tf.logical_not", (nodes.Name(stop),))
         test = (
             going
-            if expressions.literal(header) is True
+            if test == nodes.Literal(True)
             else expressions.both(lw, going, test, True, harmless)
         )
-    if not state:
-        state, initial, results = (
-            [unused := lw.graph.new_name("unused")],
-            [nodes.Literal(0)],
-            [nodes.Name(unused)],
-        )
-    inner.append(nodes.Return(nodes.Sequence(tuple(results)), span=span))
+    state = state or [_Variable(lw.graph.new_name("unused"), nodes.Literal(0))]
+    return [*before, *_while_loop(lw, state, test, body, bound, flow.live, span)]
+
+
+def _while_loop(
+    lw: Lowering,
+    state: list[_Variable],
+    test: Expr,
+    body: Region,
+    bound: list[Expr],
+    live: set[str],
+    span: Span,
+) -> Region:
+    following = nodes.Sequence(tuple(v.following or nodes.Name(v.name) for v in state))
+    parameters = ", ".join(variable.name for variable in state)
     defined = [
-        _define(lw, title, ", ".join(state), region, span)
-        for title, region in (("loop_test", [nodes.Return(test, span=span)]), ("loop_body", inner))
+        _define(lw, "loop_test", parameters, [nodes.Return(test, span=span)], span),
+        _define(lw, "loop_body", parameters, [*body, nodes.Return(following, span=span)], span),
     ]
-    growing = [expressions.growing_axes(carried, name) for name in state]
-    run = (
-        nodes.Support("growing_loop", (nodes.Literal(growing),))
-        if any(growing)
-        else lw.module.library("tf.while_loop")
-    )
-    operands = [
-        run,
-        *(nodes.Name(d.function.name) for d in defined),
-        nodes.Sequence(tuple(initial)),
-        *options.values(),
-    ]
-    keywords = "".join(f", {keyword}=_4" for keyword in options)
-    targets = ", ".join(name if name in flow.live or "_" in flow.live else "_" for name in state)
-    return [*before, *defined, statement(f"{targets}, = _0(_1, _2, _3{keywords})", span, *operands)]
+    run = lw.module.library("tf.while_loop")
+    if any(variable.growing for variable in state):
+        run = nodes.Support("growing_loop", (nodes.Literal([list(v.growing) for v in state]),))
+    functions = [nodes.Name(define.function.name) for define in defined]
+    initial = nodes.Sequence(tuple(variable.initial for variable in state))
+    targets = ", ".join(v.name if v.name in live or "_" in live else "_" for v in state)
+    call = f"{targets}, = _0(_1, _2, _3{', maximum_iterations=_4' if bound else ''})"
+    return [*defined, statement(call, span, run, *functions, initial, *bound)]
 
 
 def _range_arguments(lw: Lowering, iterable: ast.expr) -> list[ast.expr] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from mathflow.frontend.lowering.liveness import Tangled
 from mathflow.frontend.lowering.state import Lowering, python
 from mathflow.frontend.observations import Lifted, Verified
 from mathflow.frontend.patterns import Path
@@ -152,6 +153,22 @@ def size_node(lw: Lowering, axis: Axis) -> Expr:
         if isinstance(axis.atom, Symbol)
         else python(spell(axis, lambda s: f"_{symbols.index(s)}"), *readers)
     )
+
+
+def placeholder(lw: Lowering, value: Value) -> tuple[Expr, tuple[tuple[int, ...], ...]]:
+    """Return something of a value's type, and for each leaf the axes whose size it had to guess."""
+    if isinstance(value, tuple) and value:
+        parts, axes = zip(*(placeholder(lw, part) for part in value), strict=True)
+        return nodes.Sequence(parts), sum(axes, ())
+    if isinstance(value, int | float | Size):
+        return nodes.Literal(0 if isinstance(value, Size) else type(value)()), ((),)
+    dtype = dtype_node(lw, value.dtype) if isinstance(value, Tensor) else None
+    if not isinstance(value, Tensor) or value.rank is None or dtype is None:
+        raise Tangled
+    sizes = [size_node(lw, axis) for axis in value.shape]
+    guessed = tuple(i - len(sizes) for i, size in enumerate(sizes) if size == nodes.Literal(None))
+    shape = tuple(nodes.Literal(0) if size == nodes.Literal(None) else size for size in sizes)
+    return nodes.Op("tf.zeros", (nodes.Sequence(shape, is_list=True), dtype)), (guessed,)
 
 
 def verified(lw: Lowering, node: ast.AST, value: Expr) -> Expr:

@@ -74,7 +74,7 @@ def _lower(lw: Lowering, node: ast.expr) -> Expr:
         case ast.Subscript(ast.Attribute() as shape, index) if _reads_one_size(lw, node, shape):
             return nodes.Support("size", (lower(lw, shape.value), lower(lw, index)))
         case ast.Slice(start, stop, step):
-            return nodes.Slice(*[part and lower(lw, part) for part in (start, stop, step)])
+            return nodes.Slice(*[lower(lw, part) if part else None for part in (start, stop, step)])
         case ast.List(items) | ast.Tuple(items) if not any(
             isinstance(i, ast.Starred) for i in items
         ):
@@ -158,7 +158,7 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
         k.arg for k in node.keywords
     )
     followed = lw.context.always(node, Followed)
-    if is_reveal(lw, node):
+    if is_reveal(node) or lw.is_special(node, "identity"):
         return lower(lw, node.args[0])
     if lw.is_special(node, "len"):
         return nodes.Support("size", (lower(lw, node.args[0]), nodes.Literal(0)))
@@ -194,10 +194,10 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
     )
 
 
-def is_reveal(lw: Lowering, node: ast.Call) -> bool:
+def is_reveal(node: ast.Call) -> bool:
     # In an arm that was not taken nothing was observed, and `reveal_type` need not be defined.
-    by_name = isinstance(node.func, ast.Name) and node.func.id == "reveal_type"
-    return len(node.args) == 1 and (by_name or lw.is_special(node, "reveal"))
+    name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+    return len(node.args) == 1 and name == "reveal_type"
 
 
 def _is_a_path(node: ast.expr) -> bool:

@@ -28,6 +28,8 @@ class Lowering:
         self.comments = capture.comments(self.function.source, self.function.node)
         # The variables of each function or comprehension around the current syntax.
         self.scopes: list[frozenset[str]] = []
+        # The variables that rearranging jumps has added.
+        self.introduced: set[str] = set()
         self.enclosing: list[names.FunctionNode] = []
         # Statements for the top of the function, which read sizes and dtypes from its parameters.
         self.preamble: Region = []
@@ -41,7 +43,7 @@ class Lowering:
         return self.function.source.span(node)
 
     def is_local(self, name: str) -> bool:
-        return any(name in scope for scope in self.scopes)
+        return name in self.introduced or any(name in scope for scope in self.scopes)
 
     @contextmanager
     def inside(self, node: names.FunctionNode | names.Comprehension) -> Iterator[None]:
@@ -118,6 +120,9 @@ class Template:
             return [self._field(item) for item in value]
         if not isinstance(value, ast.AST):
             return value
+        if isinstance(value, ast.MatchValue) and isinstance(value.value, ast.Attribute):
+            # The dot must stay, as a bare name in a pattern would capture and not compare.
+            return ast.MatchValue(self.copy(value.value))
         written = isinstance(getattr(value, "ctx", None), ast.Store | ast.Del)
         structural = isinstance(value, ast.Starred | ast.FormattedValue | ast.Constant | ast.Slice)
         if isinstance(value, ast.expr) and not written and not structural:

@@ -13,6 +13,7 @@ from mathflow.frontend.lowering import (
     functions,
     liveness,
     references,
+    returns,
 )
 from mathflow.frontend.lowering.state import Lowering, Template, statement
 from mathflow.frontend.observations import Applied, Named
@@ -34,7 +35,7 @@ class Flow:
 
 
 def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
-    body = control.with_returns_last(lw, body)
+    body = returns.last(lw, body)
     flows = [flow]
     for following in reversed(body[1:]):
         live = (
@@ -57,7 +58,7 @@ def _statement(lw: Lowering, node: ast.stmt, flow: Flow) -> Region:
     match node:
         case ast.Pass() | ast.Global() | ast.AnnAssign(value=None) | ast.Expr(ast.Constant()):
             return []
-        case ast.Expr(ast.Call() as call) if expressions.is_reveal(lw, call) and isinstance(
+        case ast.Expr(ast.Call() as call) if expressions.is_reveal(call) and isinstance(
             call.args[0], ast.Name
         ):
             return []
@@ -152,9 +153,7 @@ def _hoisted(lw: Lowering, target: ast.Name, value: ast.expr) -> Expr | None:
     if data is UNBOUND or any(p.arg == target.id for p in names.parameters(function.args)):
         return None
     walked = list(ast.walk(function))
-    revealed = {
-        n.args[0] for n in walked if isinstance(n, ast.Call) and expressions.is_reveal(lw, n)
-    }
+    revealed = {n.args[0] for n in walked if isinstance(n, ast.Call) and expressions.is_reveal(n)}
     uses = [
         n
         for n in walked

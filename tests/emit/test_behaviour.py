@@ -1,0 +1,205 @@
+"""A body gives under `@mf.model` what it gives when run eagerly, and loses no shape."""
+
+import textwrap
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.checking import check, load
+
+HELPERS = """
+def scaled(x, *factors, shift=0.0, **unused):
+    for factor in factors:
+        x = x * factor
+    return x + shift
+
+def clipped(x):
+    if tf.reduce_max(x) > 2:
+        return x / 2
+    return x
+
+def advance(total, row):
+    return total * [1, 2, 3] + row
+
+class Pair(NamedTuple):
+    low: Float32
+    high: Float32
+"""
+# Those that become `tf.cond` and `tf.while_loop` with no help from AutoGraph.
+EXPLICIT = {
+    "branch": """
+        y = 0.0
+        if s > 1:
+            x, y = x * 2, s
+        elif s < -1:
+            x = -x
+        return x + y
+    """,
+    "early return": """
+        if s > 1:
+            return x * 2
+        x = x + 1
+        if s > 0 and tf.reduce_sum(x) > 3:
+            if len(x) > 100:
+                return x
+            x = x * 3
+        return -x
+    """,
+    "expressions": "return (x if s > 0 or not s > -1 else -x) + clipped(x)",
+    "while with jumps": """
+        n = 0
+        while tf.less(n, 10):
+            n += 1
+            if s * 2 > 3:
+                s -= 1
+                continue
+            x = x * 1.5
+            if tf.reduce_sum(x) > 9:
+                break
+        return x, n
+    """,
+    "for over rows": """
+        total = tf.zeros([3])
+        for row in x:
+            if row[0] > 0.5:
+                continue
+            total = advance(total, row)
+        return total
+    """,
+    "for over a range": """
+        out = tf.TensorArray(tf.float32, size=len(x))
+        for i in tf.range(len(x)):
+            out = out.write(i, x[i] * tf.cast(i, tf.float32))
+        for j in tf.range(6, 0, -2):
+            s += tf.cast(j, tf.float32)
+        return out.stack(), s
+    """,
+    "continue in a Python loop": """
+        for step in [1.0, 2.0, 3.0]:
+            if s > step:
+                continue
+            x = x + step
+        return x
+    """,
+    "functional": """
+        a = tf.scan(advance, x)
+        b = tf.map_fn(lambda row: tf.reduce_sum(row) * s, x)
+        _, c = tf.while_loop(lambda i, v: i < 3, lambda i, v: (i + 1, v * s), [0, x])
+        d = tf.switch_case(tf.cast(s > 0, tf.int32), [lambda: x, lambda: 2 * x])
+        return a, b, c, d, tf.foldl(advance, x), tf.cond(s > 0, lambda: 1.0, lambda: s)
+    """,
+    "plain Python": """
+        b, d = x.shape
+        parts = {name: x * k for k, name in enumerate("ab", start=1)}
+        first, *rest = tf.unstack(x, axis=1)
+        pair = Pair(*[tf.reduce_sum(v) for v in (first, rest[-1])])
+        def twice(f, v):
+            return f(f(v))
+        count = 0
+        def counted(v):
+            nonlocal count
+            count += 1
+            return v + count
+        with tf.name_scope("block"):
+            y = twice(counted, scaled(parts["b"], 2, 3, shift=math.sqrt(d), other=None))
+        assert d == 3 and b >= 0, "three columns"
+        return tf.reshape(y, x.shape[:1] + [d, 1]), pair.high - pair.low, {"n": count}["n"] * s
+    """,
+    "tape": """
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            h = x * s
+            loss = tf.reduce_sum(h * h)
+        return tape.gradient(loss, [x, h])
+    """,
+}
+FOR_AUTOGRAPH = {
+    "item assigned in a branch": """
+        kept = {"x": x}
+        if s > 0:
+            kept["x"] = x * 2
+        return kept["x"]
+    """,
+    "closure over a variable of a loop": """
+        def current():
+            return x * 2
+        for _ in tf.range(2):
+            x = current()
+        return x
+    """,
+}
+# `tf.function` refuses these.
+BEYOND_AUTOGRAPH = {
+    "growing": """
+        seen = tf.zeros([0, 3])
+        for row in x:
+            seen = tf.concat([seen, row[None] * s], 0)
+        _, twice = tf.while_loop(lambda i, v: i < 2, lambda i, v: (i + 1, tf.concat([v, v], 0)), (0, x))
+        return seen, twice
+    """,
+    "tensor ends a Python loop": """
+        total = 0
+        for _ in range(5):
+            total += s
+            if total > 2:
+                break
+        while True:
+            x = x * 2
+            if tf.reduce_sum(x) > 20:
+                break
+        return x, total
+    """,
+    "first set in a loop": """
+        while True:
+            y = x * s
+            x = x + 1
+            if tf.reduce_sum(x) > 20:
+                break
+        return y
+    """,
+    "return in a loop": """
+        for row in x:
+            if row[0] > 0.5:
+                return row * s, 1
+        for i in range(3):
+            for row in x:
+                if row[1] > 0.5:
+                    return row, i
+        while True:
+            x = x * 2
+            if tf.reduce_sum(x) > 20:
+                return x[0], 7
+    """,
+    "builtins on tensors": "return x * float(int(s)) + max(s, -s)",
+    "unpacking a tensor": """
+        b, d = tf.shape(x)
+        assert s > -10
+        return tf.reshape(x, [d, b])
+    """,
+}
+BODIES = EXPLICIT | FOR_AUTOGRAPH | BEYOND_AUTOGRAPH
+
+
+def values_and_gradient(function, x, s):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        results = [tf.convert_to_tensor(r) for r in tf.nest.flatten(function(x, s))]
+        total = sum(tf.reduce_sum(r) for r in results if r.dtype.is_floating)
+    gradient = tape.gradient(total, x, unconnected_gradients="zero")
+    return [*results, tf.convert_to_tensor(gradient)]
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_same_values_and_gradients(tmp_path, name):
+    body = textwrap.indent(textwrap.dedent(BODIES[name]), "    ")
+    text = f"{HELPERS}\ndef plain(x: Float32[B, 3], s: Float32[()]):\n{body}\nf = mf.model(plain)\n"
+    assert list(check(tmp_path, text).models) == ["plain"]
+    program = load(tmp_path, text, "behaviour_" + name.replace(" ", "_"))
+    assert name not in EXPLICIT or not program.f.graph.needs_autograph
+    random = np.random.default_rng(0)
+    for rows, s in [(2, 2.5), (4, 0.5), (3, -1.5)]:
+        x, s = tf.constant(random.random((rows, 3)), tf.float32), tf.constant(s)
+        expected = values_and_gradient(program.plain, x, s)
+        for got, want in zip(values_and_gradient(program.f, x, s), expected, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-5)
