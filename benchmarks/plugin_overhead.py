@@ -52,7 +52,7 @@ def seconds(folder: Path, name: str) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def run(files: int = 2000, rounds: int = 5) -> dict[str, float]:
+def run(files: int = 2000, rounds: int = 3) -> dict[str, float]:
     """Return the best seconds with and without the plugin, cold and warm, and the share added."""
     figures: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as place:

@@ -14,8 +14,7 @@ from mypy.types import AnyType, CallableType, Instance, TypeOfAny
 
 from mathflow_mypy.internals import Module
 
-# A class that derives from `Any`: it fits everywhere, and yet `--strict` has nothing against it.
-_FITTING = "mathflow.annotations._Annotation"
+_FITTING = "mathflow.annotations._Fitting"
 _BASE = "__mathflow_base__"
 
 

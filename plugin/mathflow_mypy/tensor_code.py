@@ -79,7 +79,8 @@ class TensorCode:
                 kinds = {_result_kind(seen) for seen in self._values[node] + self._values[value]}
                 if kind := Treatment.FITS if Treatment.FITS in kinds else _only(kinds):
                     self.treatments[value] = kind
-            case ast.Subscript(base) if not self._values[node] and self._is_tensor_type(base):
+            case ast.Subscript(base) if self._is_tensor_type(base):
+                self.treatments.pop(base, None)
                 self.treatments[node] = Treatment.TENSOR_TYPE
             case ast.ClassDef(bases=bases, body=body):
                 # The stubs' classes are generic, which the real ones are not.
@@ -89,7 +90,7 @@ class TensorCode:
                             self.treatments[base] = Treatment.BASE
 
     def _is_tensor_operation(self, node: ast.AST) -> bool:
-        if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.AugAssign):
+        if not _operands(node):
             return False
         results = self._values[node]
         if node in self._ops or any(isinstance(result, Tensor) for result in results):
@@ -113,7 +114,7 @@ class TensorCode:
         return is_read and certain and any(map(_is_of_tensorflow, values))
 
     def _is_tensor_type(self, node: ast.expr) -> bool:
-        found = self._global(node)
+        found = self._values[node][0] if self._values[node] else self._global(node)
         owner, _, name = found.name.rpartition(".") if isinstance(found, External) else ("", "", "")
         return owner.startswith("mathflow") and name in dtypes.BY_TITLE
 
@@ -130,8 +131,14 @@ class TensorCode:
 
 
 def _operands(node: ast.AST) -> list[ast.expr]:
-    parts = [node.value] if isinstance(node, ast.AugAssign) else ast.iter_child_nodes(node)
-    return [part for part in parts if isinstance(part, ast.expr)]
+    match node:
+        case ast.BinOp(left, _, right):
+            return [left, right]
+        case ast.Compare(left, _, others):
+            return [left, *others]
+        case ast.UnaryOp(_, only) | ast.AugAssign(value=only) | ast.Call(ast.Name("abs"), [only]):
+            return [only]
+    return []
 
 
 def _is_of_tensorflow(value: Value) -> bool:

@@ -1,10 +1,11 @@
 """The names that annotations are written in. At run time they only record what was written."""
 
+# mypy: disable-error-code="assignment, import-untyped, misc"
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from mathflow.errors import MathflowError
 
@@ -80,10 +81,29 @@ class TensorAnnotation(type):
 
 
 if TYPE_CHECKING:
-    # Other checkers must let a tensor pass to and from anything. Being a plain class with
-    # `__class_getitem__`, and not a generic one, is what makes them accept `Float32[B, 2 * H]`.
-    class _Annotation(Any, Protocol):  # type: ignore[misc]
+    from typing import Protocol as _Open
+
+    import tensorflow as tf
+
+    # What checkers without our plugin see. Being a plain class with `__class_getitem__`, and not a
+    # generic one, makes them accept `Float32[B, 2 * H]`. Each tensor type passes for a `tf.Tensor`,
+    # and as a protocol with no members of its own it accepts lists and arrays too.
+    class _Annotation(tf.Tensor):
+        shape: Any
+        dtype: Any
+
         def __class_getitem__(cls, axes: Any) -> Any: ...
+        def __getattr__(self, name: str) -> Any: ...
+        def _any(self, *operands: Any) -> Any: ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _any
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _any
+        __matmul__ = __rmatmul__ = __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _any
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __neg__ = __invert__ = __abs__ = _any
+        __getitem__ = __iter__ = __len__ = __index__ = __int__ = __float__ = _any
+
+    class _Fitting(Any):
+        """For the plugin: it fits everywhere, and yet `mypy --strict` has nothing against it."""
 
 else:
 
@@ -92,106 +112,108 @@ else:
             axes = axes if isinstance(axes, tuple) else (axes,)
             return TensorAnnotation(cls.__name__, (cls,), {"axes": axes})
 
+    _Open = object
 
-class Tensor(_Annotation):
+
+class Tensor(_Annotation, _Open):
     """A tensor of any dtype."""
 
 
-class Float(_Annotation):
+class Float(_Annotation, _Open):
     """Any floating dtype, the same one throughout a signature."""
 
 
-class Int(_Annotation):
+class Int(_Annotation, _Open):
     """Any integer dtype, the same one throughout a signature."""
 
 
-class Float16(_Annotation):
+class Float16(_Annotation, _Open):
     """A tf.float16 tensor."""
 
 
-class BFloat16(_Annotation):
+class BFloat16(_Annotation, _Open):
     """A tf.bfloat16 tensor."""
 
 
-class Float32(_Annotation):
+class Float32(_Annotation, _Open):
     """A tf.float32 tensor."""
 
 
-class Float64(_Annotation):
+class Float64(_Annotation, _Open):
     """A tf.float64 tensor."""
 
 
-class Complex64(_Annotation):
+class Complex64(_Annotation, _Open):
     """A tf.complex64 tensor."""
 
 
-class Complex128(_Annotation):
+class Complex128(_Annotation, _Open):
     """A tf.complex128 tensor."""
 
 
-class Int8(_Annotation):
+class Int8(_Annotation, _Open):
     """A tf.int8 tensor."""
 
 
-class Int16(_Annotation):
+class Int16(_Annotation, _Open):
     """A tf.int16 tensor."""
 
 
-class Int32(_Annotation):
+class Int32(_Annotation, _Open):
     """A tf.int32 tensor."""
 
 
-class Int64(_Annotation):
+class Int64(_Annotation, _Open):
     """A tf.int64 tensor."""
 
 
-class UInt8(_Annotation):
+class UInt8(_Annotation, _Open):
     """A tf.uint8 tensor."""
 
 
-class UInt16(_Annotation):
+class UInt16(_Annotation, _Open):
     """A tf.uint16 tensor."""
 
 
-class UInt32(_Annotation):
+class UInt32(_Annotation, _Open):
     """A tf.uint32 tensor."""
 
 
-class UInt64(_Annotation):
+class UInt64(_Annotation, _Open):
     """A tf.uint64 tensor."""
 
 
-class Bool(_Annotation):
+class Bool(_Annotation, _Open):
     """A tf.bool tensor."""
 
 
-class String(_Annotation):
+class String(_Annotation, _Open):
     """A tf.string tensor."""
 
 
-class QInt8(_Annotation):
+class QInt8(_Annotation, _Open):
     """A tf.qint8 tensor."""
 
 
-class QInt16(_Annotation):
+class QInt16(_Annotation, _Open):
     """A tf.qint16 tensor."""
 
 
-class QInt32(_Annotation):
+class QInt32(_Annotation, _Open):
     """A tf.qint32 tensor."""
 
 
-class QUInt8(_Annotation):
+class QUInt8(_Annotation, _Open):
     """A tf.quint8 tensor."""
 
 
-class QUInt16(_Annotation):
+class QUInt16(_Annotation, _Open):
     """A tf.quint16 tensor."""
 
 
-class Resource(_Annotation):
+class Resource(_Annotation, _Open):
     """A tf.resource tensor."""
 
 
-class Variant(_Annotation):
+class Variant(_Annotation, _Open):
     """A tf.variant tensor."""

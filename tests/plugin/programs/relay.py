@@ -1,0 +1,3 @@
+from mistakes import fine
+
+__all__ = ["fine"]

@@ -1,0 +1,109 @@
+"""The plugin follows mypy's options, runs none of the user's code and survives its own faults."""
+
+import pytest
+
+from tests.plugin.running import CONFIGURATION, NEWEST, OLDEST, Mypy, places, write
+
+NET = """\
+import mathflow as mf
+from mathflow import Float32
+from sizes import WIDTH
+
+@mf.model
+def net(x: Float32[2, WIDTH]) -> Float32[2, 3]:
+    return x
+"""
+WRONG = [("net.py", 7, "tensor-shape")]
+
+
+@pytest.fixture(scope="module")
+def mypy(tmp_path_factory):
+    """One cache for all, so that the standard library is read once."""
+    return Mypy(("--cache-dir", str(tmp_path_factory.mktemp("cache"))))
+
+
+def test_shadow_files_are_read_in_place_of_the_real_ones(tmp_path, mypy):
+    write(tmp_path, net=NET, sizes="WIDTH = 3\n", unsaved="WIDTH = 40\n")
+    shadow = "--shadow-file", "sizes.py", "unsaved.py"
+    assert places(mypy.messages(tmp_path, "net.py")) == []
+    assert places(mypy.messages(tmp_path, "net.py", *shadow)) == WRONG
+
+
+def test_modules_are_found_where_mypy_finds_them(tmp_path, mypy):
+    write(tmp_path, net=NET, **{"far/away/sizes": "WIDTH = 4\n"})
+    assert places(mypy.messages(tmp_path, "net.py", "far/away/sizes.py")) == WRONG
+
+
+def test_models_are_seen_through_imports_that_mypy_skips(tmp_path, mypy):
+    write(tmp_path, net=NET, sizes="WIDTH = 3\n", app="from net import net\nnet([1.0])\n")
+    found = mypy.messages(tmp_path, "app.py", "--follow-imports", "skip")
+    assert places(found) == [("app.py", 2, "tensor-shape")]
+
+
+def test_models_are_seen_around_a_cycle_of_imports(tmp_path, mypy):
+    modules = {
+        "pkg/__init__": "",
+        "pkg/a": "from . import b\ndef main() -> None:\n    b.c.net([1.0])\n",
+        "pkg/b": "from . import c as c\n",
+        "pkg/c": NET + "from . import a\n",
+    }
+    write(tmp_path, sizes="WIDTH = 3\n", **modules)
+    assert places(mypy.messages(tmp_path)) == [("pkg/a.py", 3, "tensor-shape")]
+
+
+@pytest.mark.parametrize("version", [NEWEST, OLDEST], ids=["newest", "oldest"])
+def test_a_code_can_be_disabled(tmp_path, version):
+    write(tmp_path, net=NET, sizes="WIDTH = 4\n")
+    assert version.messages(tmp_path, ".", "--disable-error-code", "tensor-shape") == []
+
+
+def test_a_whole_file_can_be_ignored(tmp_path, mypy):
+    write(tmp_path, a="# type: ignore\n" + NET, b="# mypy: ignore-errors\n" + NET, net=NET)
+    write(tmp_path, sizes="WIDTH = 4\n")
+    assert places(mypy.messages(tmp_path)) == WRONG
+
+
+def test_a_long_sum_is_checked(tmp_path, mypy):
+    terms = " + ".join(f"{n} * x" for n in range(2000))
+    write(tmp_path, net=NET.replace("return x", f"return {terms}"), sizes="WIDTH = 4\n")
+    assert places(mypy.messages(tmp_path)) == WRONG
+
+
+def with_plugin(folder, code):
+    """Run some code inside mypy, by way of a second plugin."""
+    write(
+        folder, probe=f"{code}\nfrom mypy.plugin import Plugin\nplugin = lambda version: Plugin\n"
+    )
+    plugins = '"mathflow_mypy", "probe.py"'
+    (folder / "pyproject.toml").write_text(CONFIGURATION.replace('"mathflow_mypy"', plugins))
+
+
+LIST_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+
+
+def test_neither_tensorflow_nor_the_users_code_is_imported(tmp_path, mypy):
+    write(tmp_path, net="import tensorflow\n" + NET, sizes="WIDTH = 3\n", other="import json\n")
+    with_plugin(tmp_path, LIST_MODULES)
+
+    def imported(file):
+        return set(mypy.execute(tmp_path, *mypy.flags, "--no-fast-exit", file).stdout.split())
+
+    with_a_model = imported("net.py")
+    assert "mathflow.frontend.check" in with_a_model
+    assert with_a_model.isdisjoint({"tensorflow", "libcst", "net", "sizes"})
+    without = imported("other.py")
+    assert "mathflow_mypy" in without and "mathflow.frontend" not in without
+
+
+def test_a_fault_of_ours_costs_only_that_module(tmp_path, mypy):
+    write(tmp_path, net=NET, broken=NET + "n: int = ''\n", sizes="WIDTH = 4\n")
+    breaking = """\
+from mathflow_mypy import checking
+whole = checking.check_file
+checking.check_file = lambda project, path: 1 / 0 if "broken" in path.name else whole(project, path)
+"""
+    with_plugin(tmp_path, breaking)
+    found = mypy.messages(tmp_path, "net.py", "broken.py")
+    fault, own = ("broken.py", 1, "tensor-unsupported"), ("broken.py", 8, "assignment")
+    assert places(found) == [fault, own, *WRONG]
+    assert any("a fault in mathflow" in (message["hint"] or "") for message in found)
