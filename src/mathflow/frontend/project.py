@@ -25,6 +25,9 @@ from mathflow.frontend.values import Class, Dict, External, Function, Instance, 
 from mathflow.ops.values import Scalar, Unknown
 
 _OUR_HOME = Path(__file__).parents[2]
+# What lies beside an installed package is not its own, and is read only if it uses mathflow.
+_INSTALLED = ("site-packages", "dist-packages")
+_ORDINARY_STEPS = 1_000
 _IMPORT = re.compile(
     r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE
 )
@@ -57,9 +60,12 @@ class FileScope(Scope):
         self._forget_expansions()
 
     def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:
+        long_runs = 0
         for statement in statements:
-            ev.steps = 0
+            # Where statement after statement runs long, the calls of the rest are not followed.
+            ev.steps = start = limits.PLAIN_STEPS if long_runs > limits.EVALUATION_STEPS else 0
             self.project.survive(ev, partial(ev.run, [statement]))
+            long_runs += max(ev.steps - start - _ORDINARY_STEPS, 0)
 
     def expansion_of(self, function: Function) -> Expansion | None:
         return self.project.expand(function)
@@ -223,6 +229,8 @@ class Project(Session):
         )
         nearby = [top, folder, *self.roots, top.parent, top.parent / "src"]
         for root in nearby:
+            if root.name in _INSTALLED and not folder.is_relative_to(root / parts[0]):
+                continue
             if (found := _module_file(root, parts)) and (found.is_file() or root is not top.parent):
                 return found
         installed = (_module_file(Path(root), parts) for root in sys.path if root)
