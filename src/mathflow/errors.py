@@ -14,7 +14,15 @@ class MathflowError(Exception):
 
     def __init__(self, message: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
         super().__init__(message)
-        self.diagnostics = tuple(diagnostics)
+        self._diagnostics = tuple(diagnostics)
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        # Keras raises a copy of what a layer raised, and gives the copy only a message.
+        first = self.__context__
+        if not self._diagnostics and isinstance(first, type(self)) and str(first) in str(self):
+            return first.diagnostics
+        return self._diagnostics
 
 
 class ShapeError(MathflowError, ValueError):
