@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from mathflow.frontend.names import FunctionNode
-from mathflow.frontend.source import Source, Unreadable
+from mathflow.frontend.source import Source, Unreadable, deep_recursion
 from mathflow.runtime import snapshots
 
 
@@ -108,7 +108,7 @@ def _compiled(
     source: Source, statement: ast.stmt | None, flags: int
 ) -> dict[tuple[str, int], list[types.CodeType]]:
     tree = source.tree if statement is None else ast.Module([statement], [])
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), deep_recursion():
         module = compile(
             tree,
             source.path,
