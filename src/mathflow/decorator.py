@@ -99,12 +99,23 @@ class _ModelDecorator:
         self._options: dict[str, Any] = {"jit": jit, "optimize": optimize}
 
 
+class _UntypedDecorator(Protocol):
+    """For pyright, which would not let a `Model` override a method or be a static one."""
+
+    @overload
+    def __call__(self, function: Callable[..., Any], /) -> Any: ...
+
+    @overload
+    def __call__(
+        self, /, *, jit: bool | Literal["auto"] = False, optimize: bool = True
+    ) -> _UntypedDecorator: ...
+
+
 MYPY = False
 if MYPY:
     model: _ModelDecorator
 else:
-    # pyright would not let a `Model` override a method or stand under `@staticmethod`.
-    model: Callable[..., Any] = _ModelDecorator()
+    model: _UntypedDecorator = _ModelDecorator()
 
 
 def extern(function: _Function) -> _Function:
