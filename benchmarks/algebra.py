@@ -94,6 +94,16 @@ def gp_posterior_by_hand(k, cross, prior, y):
     return gram(solved, y), tf.linalg.diag_part(prior) - tf.reduce_sum(cross * transpose(solved), 1)
 
 
+def gp_weights(k: Float32[N, N], y: Float32[N, 1]):
+    root = tf.linalg.cholesky(k)
+    return inv(transpose(root)) @ inv(root) @ y
+
+
+def centred(x: Float32[N, D]):
+    n = x.shape[0]
+    return (tf.eye(n) - tf.ones([n, n]) / n) @ x
+
+
 def low_rank_adapter(x: Float32[B, D], w: Float32[D, E], a: Float32[D, R], b: Float32[R, E]):
     return x @ (w + 0.5 * a @ b)
 
@@ -239,6 +249,13 @@ CASES = [
     ),
     case(gp_posterior, gp_posterior_by_hand, covariance(1000), (200, 1000), (200, 200), COLUMN),
     case(
+        gp_weights,
+        lambda k, y: tf.linalg.cholesky_solve(tf.linalg.cholesky(k), y),
+        covariance(1000),
+        COLUMN,
+    ),
+    case(centred, lambda x: x - tf.reduce_mean(x, 0), (2000, 200)),
+    case(
         low_rank_adapter,
         lambda x, w, a, b: x @ w + 0.5 * (x @ a) @ b,
         (8, 2000),
@@ -346,7 +363,11 @@ def main(names):
     columns = ["mathflow", "tf.function", "XLA", "by hand"]
     print(f"{'ms':24}" + "".join(f"{title:>13}" for title in [*columns, "speed-up", "to hand"]))
     for name, row in times.items():
-        figures = [*(1000 * row[c] for c in columns), speedup(row), row["mathflow"] / row["by hand"]]
+        figures = [
+            *(1000 * row[c] for c in columns),
+            speedup(row),
+            row["mathflow"] / row["by hand"],
+        ]
         print(f"{name:24}" + "".join(f"{figure:13.2f}" for figure in figures))
     mean = statistics.geometric_mean(map(speedup, times.values()))
     print(f"Geometric mean of the speed-up over the faster peer: {mean:.1f}")

@@ -97,4 +97,6 @@ def assert_same(function, all_tensors):
 
 def signature(shapes, dtype="Float64"):
     """Spell parameters, given the shape of each by name."""
-    return ", ".join(f"{name}: {dtype}[{', '.join(x.split()) or '()'}]" for name, x in shapes.items())
+    return ", ".join(
+        f"{name}: {dtype}[{', '.join(x.split()) or '()'}]" for name, x in shapes.items()
+    )

@@ -30,8 +30,11 @@ def inlined(results: list[Value], known: Effects) -> Iterator[None]:
         if len(calls) == before:
             break
     yield
+    # A plan has listed the values that it reads, so what it holds must stay as it is.
+    plans = [value for value in values.ordered(results) if value.body] if calls else []
+    in_plans = {x for plan in plans for x in values.inside(plan)}
     for value, call, body in reversed(calls):
-        if value.node is body.node:
+        if value.node is body.node and value not in in_plans:
             value.become(call)
 
 

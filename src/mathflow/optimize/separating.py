@@ -23,7 +23,7 @@ def separated(statement: Statement, graph: Graph, known: Effects, shared: set[st
         return [statement]
     parts = list(walk.expressions(statement))
     last = max((i for i, part in enumerate(parts) if not known.is_pure_node(part)), default=None)
-    if last is None or len(parts) > _MOST_NODES or not any(map(_is_chain, parts[last + 1 :])):
+    if last is None or len(parts) > _MOST_NODES or not _has_chain(parts[last + 1 :]):
         return [statement]
     before: Region = []
 
@@ -51,12 +51,10 @@ def separated(statement: Statement, graph: Graph, known: Effects, shared: set[st
     return [*before, rest]
 
 
-def _is_product(node: Expr) -> bool:
-    return isinstance(node, nodes.Op) and node.name in _PRODUCTS
-
-
-def _is_chain(node: Expr) -> bool:
-    return _is_product(node) and any(map(_is_product, walk.operands(node)))
+def _has_chain(parts: list[Expr]) -> bool:
+    """Tell whether one of these is a product with another that is a product as an operand."""
+    products = {id(x): x for x in parts if isinstance(x, nodes.Op) and x.name in _PRODUCTS}
+    return any(id(x) in products for product in products.values() for x in walk.operands(product))
 
 
 def _can_be_named(node: Expr) -> bool:

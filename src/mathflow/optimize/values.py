@@ -31,7 +31,7 @@ class Value:
     name: str | None = None
     # What was done to it, for the comment above its line.
     notes: tuple[str, ...] = ()
-    # For a call, or for one plan of a choice: the result, in terms of `operands`.
+    # For one plan of a choice, which runs only if it is picked: its result. It reads `operands`.
     body: Value | None = None
 
     @property
@@ -121,6 +121,10 @@ def ordered(roots: Iterable[Value], stop: Test | None = None) -> list[Value]:
             pending.append((value, True))
             pending += [(operand, False) for operand in reversed(value.operands)]
     return found
+
+
+def inside(plan: Value) -> list[Value]:
+    return ordered([plan.body] if plan.body else [], plan.operands.__contains__)
 
 
 def users_of(values: Iterable[Value]) -> defaultdict[Value, list[Value]]:

@@ -1,7 +1,9 @@
 """From values back to statements, under the user's names and in the user's order."""
 
+import builtins
+import keyword
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -19,6 +21,7 @@ _NOUNS = {
     **dict.fromkeys(["truediv", "divide"], "quotient"),
     **dict.fromkeys(["transpose", "matrix_transpose"], "transposed"),
     **dict.fromkeys(["solve", "solve_together"], "solution"),
+    "expand_dims": "expanded",
     "getitem": "part",
     "inv": "inverse",
     "cheapest": "results",
@@ -29,7 +32,7 @@ def write(run: Run, graph: Graph, ends_in_effect: bool) -> Region:
     """Return the statements of a run. Those that nothing needs are left out."""
     writer = _Writer(graph, run.results, run.inputs)
     needed = set(values.ordered(run.results))
-    last_uses = _last_uses([value if value in needed else None for _, value in run.lines])
+    last_uses = _last_uses([x if x in needed else None for _, x in run.lines], writer.stored)
     waiting: tuple[str, ...] = ()
     for index, (statement, value) in enumerate(run.lines):
         waiting += statement.comments
@@ -50,14 +53,23 @@ def write(run: Run, graph: Graph, ends_in_effect: bool) -> Region:
     return _without_unread(writer.region, run.live, ends_in_effect)
 
 
-def _last_uses(lines: list[Value | None]) -> dict[Value, int]:
+def _used_twice(results: list[Value], is_held: values.Test) -> set[Value]:
+    """Return the work that would be spelled out more than once if it had no variable."""
+    uses = Counter(results)
+    for value in reversed(values.ordered(results, is_held)):
+        for operand in value.operands:
+            uses[operand] += 1 if values.is_work(value) or value.name else min(uses[value], 2)
+    return {value for value, count in uses.items() if count > 1 and values.is_work(value)}
+
+
+def _last_uses(lines: list[Value | None], stored: set[Value]) -> dict[Value, int]:
     """Return the last line on which each value is read. A value is computed when first needed."""
     last: dict[Value, int] = {}
     computed: set[Value] = set()
     for index, line in enumerate(lines):
         if line is not None:
             fresh = values.ordered([line], computed.__contains__)
-            computed.update(v for v in fresh if values.is_work(v) or v is line)
+            computed.update(v for v in fresh if v in stored or v is line)
             last |= dict.fromkeys([line, *(x for value in fresh for x in value.operands)], index)
     return last
 
@@ -105,10 +117,7 @@ class _Writer:
         self._notes: list[str] = []
         for name, value in variables.items():
             self._hold(name, value)
-        self._users = values.users_of(values.ordered(results, self._is_held))
-        for result in results:
-            if result.name:
-                self._users[result].append(result)
+        self.stored = _used_twice(results, self._is_held)
 
     def _is_held(self, value: Value) -> bool:
         return bool(self._holders[value])
@@ -149,10 +158,10 @@ class _Writer:
             return self._read(value) if self._is_held(value) else trees[value]
 
         for value in values.ordered([root], self._is_held):
-            if _is_plan(value):
+            if value.body:
                 for operand in value.operands:
                     if not self._is_held(operand):
-                        self._store(operand, trees[operand], _noun(operand), notes.pop(operand))
+                        self._store(operand, trees[operand], _noun(operand), notes.pop(operand, ()))
                 trees[value] = self._plan(value)
             elif value.operands:
                 trees[value] = _rebuilt(value.node, [tree_of(x) for x in value.operands])
@@ -160,7 +169,7 @@ class _Writer:
                 trees[value] = value.node
             inner = [note for operand in value.operands for note in notes.pop(operand, ())]
             notes[value] = tuple(dict.fromkeys([*inner, *value.notes]))
-            if value is not root and values.is_work(value) and len(self._users[value]) > 1:
+            if value is not root and value in self.stored:
                 self._store(value, trees[value], _noun(value), notes.pop(value))
         self._notes += notes.get(root, ())
         return tree_of(root)
@@ -185,10 +194,6 @@ def _comments(notes: Iterable[str]) -> tuple[str, ...]:
     return tuple(line for note in dict.fromkeys(notes) for line in textwrap.wrap(note, 80))
 
 
-def _is_plan(value: Value) -> bool:
-    return value.body is not None and isinstance(value.node, nodes.Python)
-
-
 def _rebuilt(node: Expr, operands: list[Expr]) -> Expr:
     remaining = iter(operands)
     return walk.map_operands(node, lambda _: next(remaining))
@@ -199,4 +204,5 @@ def _noun(value: Value) -> str:
     if value.name:
         return value.name
     name = getattr(value.node, "name", "").rpartition(".")[2]
-    return _NOUNS.get(name, "shared")
+    usable = name.isidentifier() and not hasattr(builtins, name) and not keyword.iskeyword(name)
+    return _NOUNS.get(name, name if usable else "shared")

@@ -63,6 +63,8 @@ class Costs:
             return 2 * OP + self.factorising(matrix.shape) + sum(each)
         if value.type is None or not is_work(value):
             return 0
+        if value.op == "tf.linalg.triangular_solve":
+            return self.substituting(value.shape, value.shape[-2])
         meaning = meaning_of(value)
         if meaning is None:
             return OP if value.op is None else self.touching(value.shape, value.shape)

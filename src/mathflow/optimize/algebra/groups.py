@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from mathflow.optimize import values
 from mathflow.optimize.algebra import choice, costs, plans
 from mathflow.optimize.algebra.layouts import Ops
-from mathflow.optimize.algebra.meaning import Meaning, meaning_of
+from mathflow.optimize.algebra.meaning import Meaning, is_triangular, meaning_of
 from mathflow.optimize.algebra.reading import Reader
 from mathflow.optimize.algebra.search import Search, TooLarge
 from mathflow.optimize.algebra.sizes import Sizes
@@ -46,10 +46,10 @@ class _Grouper:
     def __init__(self, meanings: dict[Value, Meaning], kept: set[Value]) -> None:
         self._meanings = meanings
         self._kept = kept
-        # A transpose of an input, `eye` and `diag` belong to no group, and any may look into them.
+        # A transpose of an input, `eye`, `ones` and `diag` are in no group. Any may look into them.
         self._light: set[Value] = set()
         for value, meaning in meanings.items():
-            cheap = meaning.identity or costs.is_view(value, meaning)
+            cheap = meaning.identity or not meaning.operands or costs.is_view(value, meaning)
             if cheap and not value.anchored and not self._inner(value):
                 self._light.add(value)
 
@@ -145,6 +145,8 @@ def _is_promising(group: _Group) -> bool:
         one_pass = costs.is_one_pass(value, meaning)
         after_building = any(operand in built for operand in operands)
         if (after_building and not one_pass) or len(operands) > 2:
+            return True
+        if value.op == "tf.linalg.solve" and any(map(is_triangular, group.inputs)):
             return True
         if after_building or (not one_pass and meaning.kind != "slice" and _builds(meaning)):
             built.add(value)

@@ -65,6 +65,11 @@ def is_number(value: Value) -> bool:
     return value.type is None and (arithmetic or getattr(value.node, "scalar", False))
 
 
+def is_triangular(value: Value) -> bool:
+    """A tape that is handed such a matrix would see a gradient for its upper half too."""
+    return value.op == "tf.linalg.cholesky" and not value.anchored
+
+
 class _Unreadable(Exception):
     """The op is used in a way that has no meaning here."""
 
@@ -158,7 +163,8 @@ def _is_exact(meaning: Meaning, result: Shape) -> bool:
             exact = meaning.kind == "slice" or bool(real) == (result[label] != 1)
         if not exact:
             return False
-    return all(i in found or i in meaning.identity or axis == 1 for i, axis in enumerate(result))
+    missing = [i for i, x in enumerate(result) if i not in (*found, *meaning.identity) and x != 1]
+    return not (missing and meaning.operands)
 
 
 def is_same(a: Axis, b: Axis) -> bool:
@@ -295,6 +301,14 @@ def _eye(c: _Call) -> Meaning:
     return Meaning("product", (), identity=(0, 1))
 
 
+@_reads("tf.ones")
+def _ones(c: _Call) -> Meaning:
+    """A matrix of ones is an outer product, which is the only product with no operands."""
+    _require(c.result.type and c.result.type.rank == 2 and 1 not in c.result.shape)
+    c.unread.clear()
+    return _product()
+
+
 @_reads("tf.linalg.diag", "tf.linalg.tensor_diag")
 def _diag(c: _Call) -> Meaning:
     diagonal = c.tensor("diagonal")
@@ -377,6 +391,18 @@ def _squeeze(c: _Call) -> Meaning:
     dropped = _axes(x, axis)
     _require(all(x.shape[i] == 1 for i in dropped))
     return _product(_without(c, x, dropped))
+
+
+@_reads("tf.reshape")
+def _reshape(c: _Call) -> Meaning:
+    """Only a reshape that adds and drops axes of size 1."""
+    x, _ = c.tensor("tensor"), c.data("shape")
+    places = [i for i, axis in enumerate(c.result.shape) if axis != 1]
+    axes = [axis for axis in x.shape if axis != 1]
+    _require(len(axes) == len(places) and all(isinstance(axis, Size) for axis in axes))
+    _require(all(is_same(axis, c.result.shape[i]) for axis, i in zip(axes, places, strict=True)))
+    labels = (c.rank + i if axis == 1 else places.pop(0) for i, axis in enumerate(x.shape))
+    return _product(Operand(x, tuple(labels)))
 
 
 @_reads("tf.expand_dims")

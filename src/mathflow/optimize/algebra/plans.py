@@ -39,7 +39,9 @@ def carry_out(
             order = tuple(dict.fromkeys(labels.index(x) for x in wanted if x in labels))
             own = order if len(order) == len(labels) else own_labels(form)
             # Beside a given tensor with the same labels, its order saves a transpose.
-            given = {frozenset(x.labels): x.labels for x in way.operands if isinstance(x.form, Given)}
+            given = {
+                frozenset(x.labels): x.labels for x in way.operands if isinstance(x.form, Given)
+            }
             operands = [make(x, given.get(frozenset(x.labels), own)) for x in way.operands]
             made[form] = way.step.make(ops, own, operands)
         value, layout = made[form]

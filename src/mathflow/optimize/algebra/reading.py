@@ -78,12 +78,24 @@ class Reader:
         if meaning.identity:
             eye = None if meaning.operands else self._table.intern(values.copy(value))
             factors.append(self.forms.identity(value.shape[-1], eye, meaning.identity))
+        if not factors:
+            return self._ones(value)
         if meaning.mean:
             counts = [self.count(x) for label, x in meaning.axes().items() if label not in out]
             if None in counts:
                 return None
             factors += [self._reciprocal(count) for count in counts if count]
         return self.forms.product(factors, out)
+
+    def _ones(self, matrix: Value) -> Factor | None:
+        vectors = []
+        for label, axis in enumerate(matrix.shape):
+            if (size := self._sizes.measured(axis)) is None:
+                return None
+            shape, dtype = values.sequence([size], is_list=True), values.literal(self._dtype)
+            ones = values.op("tf.ones", Tensor(self._dtype, (axis,)), shape, dtype)
+            vectors.append(self.forms.given(self._table.intern(ones)).renamed({0: label}))
+        return self.forms.product(vectors, (0, 1))
 
     def _operand(self, operand: Operand) -> Factor:
         value = operand.value

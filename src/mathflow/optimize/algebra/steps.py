@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from mathflow.optimize import values
 from mathflow.optimize.algebra.costs import Cost, Costs
-from mathflow.optimize.algebra.forms import Factor, labels_in
+from mathflow.optimize.algebra.forms import Factor, Given, labels_in
 from mathflow.optimize.algebra.layouts import Laid, Layout, Ops, batch_first
-from mathflow.optimize.algebra.meaning import Labels, shape_of
+from mathflow.optimize.algebra.meaning import Labels, is_triangular, shape_of
 from mathflow.optimize.values import Value
 from mathflow.shapes.tensor import Shape
 
@@ -124,6 +124,8 @@ class Factorise(Step):
     """Only a cost: TensorFlow's factorisations have no gradients, so `solve` does the work."""
 
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
+        if isinstance(matrix := operands[0].form, Given) and is_triangular(matrix.value):
+            return 0
         axes = labels_in(operands)
         return costs.factorising(tuple(axes[label] for label in sorted(axes)))
 
@@ -151,4 +153,5 @@ class Solve(Step):
         if not adjoint:
             matrix = ops.arranged(matrix, (*self.batch, self.free, self.summed))
         layout = (*self.batch, self.free, column)
-        return ops.call("tf.linalg.solve", layout, matrix, side, adjoint=adjoint)
+        name = "tf.linalg.triangular_solve" if is_triangular(matrix.value) else "tf.linalg.solve"
+        return ops.call(name, layout, matrix, side, adjoint=adjoint)

@@ -186,7 +186,7 @@ def _solved(form: Product, reader: Reader) -> Iterator[Way]:
                 side = reader.forms.product(rest, {*out, summed})
                 shared = reader.forms.factorisation(inverse.form, transposed=free == column)
                 step = steps.Solve(tuple(batch), free, summed)
-                yield Way(step, (matrix, side, shared), "solved instead of inverted")
+                yield Way(step, (matrix, side, shared), "solved without an inverse")
 
 
 @_rewrite(Product)

@@ -1,0 +1,249 @@
+"""What the optimizer must leave alone, and how it treats names, regions, calls and effects."""
+
+import textwrap
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import mathflow as mf
+from tests.optimize import harness
+
+HEAD = "def f(a: Float64[N, N], b: Float64[N, N], v: Float64[N, 1]):"
+
+
+def written(folder, body, before=""):
+    body = textwrap.indent(textwrap.dedent(body), "    ")
+    return harness.load(folder, f"{before}\n{HEAD}\n{body}").f
+
+
+def arguments(size=3):
+    return harness.draw(["N N", "N N", "N 1"], {"N": size}, np.random.default_rng(0))
+
+
+def checked(folder, body, before=""):
+    return harness.body_of(harness.assert_same(written(folder, body, before), [arguments()]))
+
+
+UNTOUCHED = {
+    "a network": (
+        "x: Float32[B, N], w: Float32[N, K], c: Float32[K], u: Float32[K, M]",
+        "tf.nn.softmax(tf.nn.relu(x @ w + c) @ u / 8.0)",
+    ),
+    "a recurrent cell": (
+        "x: Float32[B, N], w: Float32[N, K], h: Float32[B, K], u: Float32[K, K]",
+        "tf.tanh(x @ w + h @ u)",
+    ),
+    "a normalisation": (
+        "x: Float32[B, N], g: Float32[N], w: Float32[N, K]",
+        "((x - tf.reduce_mean(x, -1, keepdims=True)) * g + g) @ w",
+    ),
+    "the best order": ("a: Float32[N, N], v: Float32[N, 1]", "a @ (a @ v)"),
+    "tiny matrices": ("a: Float32[3, 3], v: Float32[3, 1]", "a @ a @ v"),
+    "half precision": ("a: Float16[N, N], v: Float16[N, 1]", "a @ a @ v"),
+    "any precision": ("a: Float[N, N], v: Float[N, 1]", "a @ a @ v"),
+    "a mean of integers": ("a: Int32[N, N], b: Int32[N, N]", "tf.reduce_mean(a @ b)"),
+    "a sum of squares": ("a: Float32[N, 9], b: Float32[9, N]", "tf.reduce_sum((a @ b) * (a @ b))"),
+    "a difference of plain tensors": ("a: Float32[N, N], v: Float32[N, 1]", "(a - v) @ a"),
+    "a size that may broadcast": (
+        "a: Float32[None, 9], b: Float32[9, M], c: Float32[None, M], v: Float32[M, 1]",
+        "(a @ b + c) @ v",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNTOUCHED)
+def test_untouched(name, tmp_path):
+    parameters, result = UNTOUCHED[name]
+    model = mf.model(harness.load(tmp_path, f"def f({parameters}):\n    return {result}").f)
+    assert "Rewritten" not in model.source
+    assert not model.graph.pinned
+
+
+def test_optimize_false_turns_all_off(tmp_path):
+    function = written(tmp_path, "unused = a + b\nreturn a @ b @ v + a @ b @ v")
+    source = harness.body_of(mf.model(optimize=False)(function))
+    assert source.count("tf.matmul(a, b)") == 2
+    assert "a + b" in source
+
+
+def test_names_and_comments_are_kept(tmp_path):
+    source = checked(
+        tmp_path,
+        """
+        # The whole map.
+        both = a @ b
+        unused = tf.exp(a)
+        image = both @ v
+        return tf.sin(image)
+        """,
+    )
+    assert "# The whole map." in source
+    assert "image = tf.matmul(a, tf.matmul(b, v))" in source
+    assert "Dropped as unused: `unused`" in source
+    assert "tf.exp" not in source
+
+
+def test_a_variable_that_is_bound_again_keeps_its_old_value(tmp_path):
+    source = checked(
+        tmp_path,
+        """
+        t = a @ b
+        a = tf.sin(b)
+        b = tf.cos(a)
+        t = t @ v
+        return t + a + b
+        """,
+    )
+    assert "reordered" in source
+
+
+def test_a_value_that_is_returned_is_not_bypassed(tmp_path):
+    assert "tf.matmul(t, v)" in checked(tmp_path, "t = a @ b\nreturn t, t @ v")
+
+
+def test_roots_that_need_each_other(tmp_path):
+    source = checked(
+        tmp_path,
+        """
+        scale = tf.linalg.diag(v[:, 0])
+        both = scale @ a @ scale
+        return both @ tf.sin(both @ b)
+        """,
+    )
+    assert "tf.linalg.diag" not in source
+
+
+@pytest.mark.parametrize("handed", ["t", "alias", "pair[0]", "tf.cast(t, tf.float64)"])
+def test_a_value_handed_to_a_tape_keeps_its_place(handed, tmp_path):
+    checked(
+        tmp_path,
+        f"""
+        with tf.GradientTape() as tape:
+            tape.watch(a)
+            other = tf.sin(a @ b)
+            t = a @ b
+            alias = t
+            pair = (t, v)
+            loss = tf.reduce_sum(t @ v) + tf.reduce_sum(other * (a @ b))
+        return tape.gradient(loss, {handed})
+        """,
+    )
+
+
+def test_nothing_crosses_into_a_tape(tmp_path):
+    source = checked(
+        tmp_path,
+        """
+        t = a @ b
+        with tf.GradientTape() as tape:
+            tape.watch([a, v])
+            loss = tf.reduce_sum(t @ v + a @ b @ v)
+        return tape.gradient(loss, [a, v])
+        """,
+    )
+    assert "Rewritten" in source
+
+
+def test_reads_of_a_variable_do_not_cross_an_assignment(tmp_path):
+    body = """
+        before = state @ a
+        state.assign(b)
+        return before @ v + state @ a @ v, state @ a, state.assign(a), state @ a
+        """
+    function = written(tmp_path, body, "N = 99\nstate = tf.Variable(tf.ones([N, N], tf.float64))")
+    a, b, v = arguments(99)
+    first, second, _, third = mf.model(function)(a, b, v)
+    expected = [tf.ones_like(a) @ a @ v + b @ a @ v, b @ a, a @ a]
+    harness.assert_close([first, second, third], expected)
+
+
+def test_random_values_are_neither_merged_nor_dropped(tmp_path):
+    draw = "tf.random.normal([3, 1], dtype=tf.float64)"
+    model = mf.model(written(tmp_path, f"unused = {draw}\nreturn {draw} - {draw}"))
+    assert model.source.count("tf.random.normal") == 3
+    assert np.all(model(*arguments()) != 0)
+
+
+def test_algebra_after_an_effect(tmp_path):
+    source = checked(tmp_path, 'return b @ v + tf.debugging.check_numerics(a, "a") @ b @ v')
+    assert "tf.matmul(operand_2, tf.matmul(b, v))" in source
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for _ in range(2):\n    t = a @ b\n    v = t @ v\nreturn v",
+        "for _ in tf.range(2):\n    t = a @ b\n    v = t @ v\nreturn v",
+        "if v[0, 0] < 9:\n    v = a @ b @ v\nreturn v",
+        "def step(x):\n    return a @ b @ x\nreturn step(v)",
+    ],
+)
+def test_inside_regions(body, tmp_path):
+    assert "reordered" in checked(tmp_path, body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = a\nfor _ in range(2):\n    v = t @ v\n    t = a @ b\n    v = t @ v\nreturn v",
+        "for i in range(3):\n    t = a @ b\n    if i == 1:\n        break\n    t = b\nreturn t",
+        "def late():\n    return t\nt = a @ b\nv = t @ v\nreturn late() @ v",
+        "late = lambda: t\nt = a @ b\nv = t @ v\nreturn late() @ v",
+        "t = a @ b\nv = t @ v\nreturn [t @ x for x in (v, v)]",
+        "x, y = [], []\nfirst = [a]\nsecond = [a]\nfirst.append(b)\nreturn first + second + x + y",
+    ],
+)
+def test_values_that_later_code_reads_are_kept(body, tmp_path):
+    checked(tmp_path, body)
+
+
+@pytest.mark.parametrize(
+    "callee",
+    [
+        "def product(x, y):\n    t = x @ y\n    return 2 * t",
+        "@mf.model\ndef product(x: Float64[M, N], y: Float64[N, K]):\n    return x @ y",
+    ],
+)
+def test_across_a_call(callee, tmp_path):
+    source = checked(tmp_path, "return product(a, y=b) @ v, tf.sin(product(b, a))", callee)
+    assert "tf.matmul(a, tf.matmul(b, v" in source
+    assert "(b, a))" in source
+
+
+def test_attributes_and_python_numbers(tmp_path):
+    module = harness.load(
+        tmp_path,
+        """
+        class Adapter(tf.Module):
+            def __init__(self, size, rank):
+                self.rank = rank
+                self.w = tf.Variable(tf.random.stateless_normal([size, size], [1, 2]))
+                self.a = tf.Variable(tf.random.stateless_normal([size, rank], [3, 4]))
+                self.b = tf.Variable(tf.random.stateless_normal([rank, size], [5, 6]))
+
+            def plain(self, x: Float32[B, N]):
+                return x @ (self.w + 8 / math.sqrt(self.rank) * self.a @ self.b)
+
+            fast = mf.model(plain)
+        """,
+    )
+    adapter, x = module.Adapter(200, 2), tf.ones([1, 200])
+    np.testing.assert_allclose(adapter.fast(x), adapter.plain(x), atol=1e-2)
+    assert "distributed" in adapter.fast.source
+
+
+def test_numpy_constants(tmp_path):
+    function = written(tmp_path, "return a @ C @ v, tf.linalg.trace(C @ b)", "N = 99\nC = np.tri(N)")
+    model, tensors = mf.model(function), arguments(99)
+    harness.assert_close(model(*tensors), function(*tensors))
+    assert "Rewritten" in model.source
+
+
+def test_a_sum_of_two_thousand_terms(tmp_path):
+    terms = " + ".join(f"{i} * (a @ b @ v)" if i % 500 == 0 else f"{i} * v" for i in range(2000))
+    model = mf.model(written(tmp_path, f"return {terms}"))
+    a, b, v = arguments()
+    expected = 3000 * (a @ b @ v) + (sum(range(2000)) - 3000) * v
+    harness.assert_close([next(harness.variants(model))(a, b, v)], [expected])
+    assert "tf.matmul(a, b)" not in model.source
