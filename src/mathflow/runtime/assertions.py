@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -13,52 +14,74 @@ from mathflow.runtime.entry import Checked
 from mathflow.runtime.structures import Leaf
 from mathflow.shapes.conditions import Condition, Junction
 from mathflow.shapes.size import Atom, Clamp, Size, Symbol
+from mathflow.shapes.tensor import Batch
 
 _TESTS = {"==": tf.equal, "!=": tf.not_equal, ">=": tf.greater_equal}
 
 
-def enforce(name: str, checked: Checked, leaves: list[Leaf], tensors: list[Any]) -> list[Any]:
-    """Return the tensors with the static shapes that their annotations give, once all is checked."""
-    tensors = [
-        _with_known_sizes(tensor, leaf) for tensor, leaf in zip(tensors, leaves, strict=True)
-    ]
-    places = {
-        size.atom: (tensor, axis)
-        for tensor, typed in zip(tensors, checked.types, strict=True)
-        for axis, size in enumerate(typed.shape)
-        if isinstance(size, Size) and isinstance(size.atom, Symbol) and typed.form != "ragged"
-    }
-    checks = []
-    for requirement in checked.ev.solver.requirements:
-        if requirement.symbols <= places.keys():
-            values = {
-                s: tf.shape(places[s][0], tf.int64)[places[s][1]] for s in requirement.symbols
-            }
-            holds = Junction(
-                "or", (*(guard.negated() for guard in requirement.when), requirement.condition)
-            )
-            shapes = [tf.shape(t) for t in tensors if isinstance(t, tf.Tensor)]
-            message = f"the arguments of `{name}` do not meet its signature; their shapes are"
-            checks.append(
-                tf.debugging.Assert(_truth(holds, values), [message, *shapes], summarize=16)
-            )
-    if not checks:
+def enforce(checked: Checked, signature: str, tensors: list[Any]) -> list[Any]:
+    """Return the tensors as they are once all is checked, with the sizes that are annotated."""
+    pairs = zip(tensors, checked.leaves, strict=True)
+    tensors = [_with_known_sizes(tensor, leaf) for tensor, leaf in pairs]
+    truths = [*_requirements(checked, tensors), *_shared_axes(checked, tensors)]
+    if not truths:
         return tensors
-    with tf.control_dependencies(checks):
-        return [
-            tf.identity(tensor) if isinstance(tensor, tf.Tensor) else tensor for tensor in tensors
-        ]
+    report = [f"these shapes do not meet the signature {signature}:"]
+    for name, tensor in zip(checked.names(), tensors, strict=True):
+        report += [f"`{name}`", tf.shape(tensor)] if _is_dense(tensor) else []
+    check = tf.debugging.Assert(reduce(tf.logical_and, truths), report, summarize=16)
+    with tf.control_dependencies([check]):
+        return [tf.identity(t) if isinstance(t, tf.Tensor) else t for t in tensors]
+
+
+def _is_dense(value: Any) -> bool:
+    return isinstance(value, tf.Tensor | tf.Variable)
+
+
+def _requirements(checked: Checked, tensors: list[Any]) -> Iterator[Any]:
+    """Yield the truth of each requirement that static shapes left open, and mark it as seen to."""
+    places: dict[Symbol, tuple[Any, int]] = {}
+    for tensor, typed in zip(tensors, checked.types, strict=True):
+        offset = 0
+        for axis, size in enumerate(typed.shape if _is_dense(tensor) else ()):
+            if isinstance(size, Batch):
+                offset = len(typed.shape)
+            elif isinstance(size.atom, Symbol):
+                places[size.atom] = tensor, axis - offset
+    pending = checked.ev.solver.requirements
+    for requirement in [r for r in pending if r.symbols <= places.keys()]:
+        pending.remove(requirement)
+        values = {s: tf.shape(places[s][0], tf.int64)[places[s][1]] for s in requirement.symbols}
+        skipped = (guard.negated() for guard in requirement.when)
+        yield _truth(Junction("or", (*skipped, requirement.condition)), values)
+
+
+def _shared_axes(checked: Checked, tensors: list[Any]) -> Iterator[Any]:
+    """Yield whether `...` is the same throughout, where a rank is not known."""
+    sharing: dict[Batch, list[tuple[Any, slice]]] = {}
+    for tensor, leaf in zip(tensors, checked.leaves, strict=True):
+        shape = leaf.expected.shape if leaf.expected and _is_dense(tensor) else ()
+        for at, axis in enumerate(shape):
+            if isinstance(axis, Batch):
+                sharing.setdefault(axis, []).append(
+                    (tensor, slice(at, at + 1 - len(shape) or None))
+                )
+    for group in sharing.values():
+        if len(group) > 1 and any(tensor.shape.rank is None for tensor, _ in group):
+            first, *others = (tf.shape(tensor)[axes] for tensor, axes in group)
+            for other in others:
+                # Joined both ways, the two can be compared even where their lengths differ.
+                same = tf.equal(tf.concat([first, other], 0), tf.concat([other, first], 0))
+                yield tf.equal(tf.size(first), tf.size(other)) & tf.reduce_all(same)
 
 
 def with_known_rank(leaf: Leaf) -> Leaf:
     """Give a tensor of unknown rank the one that it is annotated with, which the run will check."""
     rank = leaf.expected.rank if leaf.expected else None
     unranked = isinstance(leaf.value, tf.Tensor) and leaf.value.shape.rank is None
-    return (
-        leaf._replace(value=tf.ensure_shape(leaf.value, [None] * rank))
-        if unranked and rank is not None
-        else leaf
-    )
+    if rank is None or not unranked:
+        return leaf
+    return leaf._replace(value=tf.ensure_shape(leaf.value, [None] * rank))
 
 
 def _with_known_sizes(tensor: Any, leaf: Leaf) -> Any:
@@ -91,4 +114,6 @@ def _atom(atom: Atom, values: dict[Symbol, Any]) -> Any:
         return values[atom]
     if isinstance(atom, Clamp):
         return tf.maximum(_value(atom.operand, values), 0)
-    return _value(atom.numerator, values) // _value(atom.divisor, values)
+    # A divisor can be zero only under a guard that is false, or beside a requirement that fails.
+    divisor = _value(atom.divisor, values)
+    return _value(atom.numerator, values) // tf.where(divisor == 0, tf.ones_like(divisor), divisor)

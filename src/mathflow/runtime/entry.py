@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
-
-import numpy as np
-import tensorflow as tf
 
 from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
@@ -15,10 +13,11 @@ from mathflow.frontend import containers, functions, models, names, objects, sig
 from mathflow.frontend.evaluator import Evaluator
 from mathflow.frontend.expansion import Expansion
 from mathflow.frontend.matching import Mismatch
-from mathflow.frontend.patterns import Bindings
-from mathflow.frontend.values import Function, Instance
+from mathflow.frontend.patterns import Bindings, Step, spell_path
+from mathflow.frontend.values import Function, Instance, Value
 from mathflow.ops.values import Refusal
-from mathflow.runtime import libraries, structures
+from mathflow.runtime import conversions, structures
+from mathflow.runtime.conversions import Conversion
 from mathflow.runtime.live_scopes import Route
 from mathflow.runtime.reflection import Opaque, Reflector, Typed
 from mathflow.runtime.structures import Leaf
@@ -27,53 +26,61 @@ from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Tensor
 
-_NATURAL = {"float": dtypes.FLOAT32, "int": dtypes.INT32}
-
 
 def shape_error(function: Function, refusal: Refusal) -> ShapeError:
     span = function.source.span(function.node)
-    found = Diagnostic(
-        refusal.code,
-        refusal.message,
-        span,
-        refusal.notes,
-        refusal.fix,
-        function.source.line(span.line),
-    )
+    text = function.source.line(span.line)
+    found = Diagnostic(refusal.code, refusal.message, span, refusal.notes, refusal.fix, text)
     return ShapeError(found.render(), [found])
 
 
-def leaf_type(leaf: Leaf) -> Tensor:
-    form = libraries.form_of(leaf.value) or "tensor"
-    if not hasattr(leaf.value, "shape") or not hasattr(leaf.value, "dtype"):
-        return Tensor(dtypes.ANY, (Batch(),))
-    tensor = libraries.type_of(leaf.value, form)
-    if not leaf.is_data:
-        return tensor
-    natural = _NATURAL.get(tensor.dtype.kind, tensor.dtype)
-    if not leaf.value.size and leaf.expected and not leaf.expected.dtype.generic:
-        natural = leaf.expected.dtype
-    elif natural == dtypes.INT32 and leaf.value.size and abs(leaf.value).max() >= 2**31:
-        natural = dtypes.INT64
-    return replace(tensor, dtype=natural, form="literal")
+def _overflow(function: Function, name: str, dtype: DType, number: object) -> ShapeError:
+    message = f"in the call of `{function.name}`, `{name}` holds {number}, which overflows {dtype}"
+    return shape_error(function, Refusal(message, diagnostics.DTYPE))
 
 
 @dataclass
 class Checked:
-    """Arguments that meet a signature, as far as their static shapes tell."""
+    """The tensors of one call, which meet a signature as far as their static shapes tell."""
 
     ev: Evaluator
-    types: list[Tensor]
-    bindings: Bindings
+    reflector: Reflector
+    function: Function
+    bindings: Bindings = field(default_factory=Bindings)
+    leaves: list[Leaf] = field(default_factory=list)
+    types: list[Tensor] = field(default_factory=list)
+    skeletons: list[tuple[str, Any]] = field(default_factory=list)
 
-    def dtype_for(self, index: int, leaf: Leaf) -> DType | None:
-        """Return the dtype to convert a leaf to, if it is no tensor yet."""
-        own = self.types[index]
-        if own.form not in ("numpy", "literal"):
-            return None
-        wanted = leaf.expected.dtype if leaf.expected else dtypes.ANY
-        wanted = self.bindings.dtypes.get(wanted, wanted)
-        return own.dtype if wanted.generic else wanted
+    def add(self, skeletons: dict[str, Any], leaves: list[Leaf]) -> dict[str, Value]:
+        """Take in values by name, with their tensors taken out. Return them as the checker's."""
+        types = [conversions.type_of(leaf) for leaf in leaves]
+        self.leaves += leaves
+        self.types += types
+        self.skeletons += skeletons.items()
+        typed = structures.joined(skeletons, map(Typed, types))
+        return {name: self.reflector.reflect(value, Route(None)) for name, value in typed.items()}
+
+    def names(self) -> list[str]:
+        """Return how to write each leaf: `state.cache[0]`."""
+        return [
+            spell_path(path)
+            for name, skeleton in self.skeletons
+            for path in structures.slots(skeleton, (Step("name", name),))
+        ]
+
+    def conversions(self) -> list[Conversion | None]:
+        """Return how to convert each leaf that is no tensor yet."""
+        found: list[Conversion | None] = [None] * len(self.leaves)
+        arrays = [i for i, own in enumerate(self.types) if own.form in ("numpy", "literal")]
+        spelled = self.names() if arrays else []
+        for index in arrays:
+            expected = self.leaves[index].expected
+            wanted = expected.dtype if expected else dtypes.ANY
+            wanted = self.bindings.dtypes.get(wanted, wanted)
+            dtype = self.types[index].dtype if wanted.generic else wanted
+            overflow = partial(_overflow, self.function, spelled[index], dtype)
+            found[index] = Conversion(dtype, overflow)
+        return found
 
 
 def check(
@@ -84,41 +91,19 @@ def check(
     expansion: Expansion | None,
 ) -> Checked:
     """Match arguments, given by parameter with their tensors taken out, against a signature."""
-    ev, types = reflector.outside(function), [leaf_type(leaf) for leaf in leaves]
-    given, typed = functions.Arguments(), iter(map(Typed, types))
-    for name, value in structures.joined(skeleton, typed).items():
-        given[name] = reflector.reflect(value, Route(None))
+    ev, given = reflector.outside(function), functions.Arguments()
+    checked = Checked(ev, reflector, function)
+    given.update(checked.add(skeleton, leaves))
     try:
         receiver = next(iter(given.values()), None) if function.owner else None
         if isinstance(receiver, Instance):
             objects.check_attributes(ev, receiver)
-        bindings, _ = signatures.arguments(ev, function, given, verify=False, complete=True)
+        checked.bindings, _ = signatures.arguments(ev, function, given, verify=False, complete=True)
         if expansion:
-            models.meet_requirements(ev, expansion, given, bindings)
+            models.meet_requirements(ev, expansion, given, checked.bindings)
     except Mismatch as mismatch:
         raise shape_error(function, mismatch.refusal) from None
-    return Checked(ev, types, bindings)
-
-
-def convert(function: Function, leaf: Leaf, dtype: DType | None) -> Any:
-    """Make an array a tensor, unless a number in it would not survive that."""
-    if dtype is None:
-        return leaf.value
-    array = np.asarray(leaf.value)
-    if dtype.generic or dtype.kind in ("string", "quantized"):
-        return tf.convert_to_tensor(array, None if dtype.generic else dtype.name)
-    target = tf.as_dtype(dtype.name).as_numpy_dtype
-    if array.dtype == target:
-        return tf.constant(array)
-    with np.errstate(over="ignore"):
-        converted = array.astype(target)
-    lost = converted != array if dtype.kind == "int" else np.isinf(converted) & np.isfinite(array)
-    if lost.any():
-        message = (
-            f"an argument of `{function.name}` holds {array[lost].flat[0]}, which overflows {dtype}"
-        )
-        raise shape_error(function, Refusal(message, diagnostics.DTYPE))
-    return tf.constant(converted)
+    return checked
 
 
 class Entry:
@@ -129,37 +114,33 @@ class Entry:
     ) -> None:
         self.reflector, self.expansion, self.pinned = reflector, expansion, pinned
         self.function, self.is_method = expansion.function, False
-        self.expected = {
-            name: structures.expected_of(v) for name, v in expansion.parameters.items()
-        }
+        parameters = expansion.parameters.items()
+        self.expected = {name: structures.expected_of(value) for name, value in parameters}
         # The parameters that the generated code takes to be Python's, and so may branch on.
-        self.python = {
-            name for name, v in expansion.parameters.items() if not containers.holds_tensors(v)
-        }
+        self.python = {name for name, value in parameters if not containers.holds_tensors(value)}
 
     def check(self, receiver: object, skeleton: dict[str, Any], leaves: list[Leaf]) -> Checked:
         if self.is_method:
-            skeleton = {
-                names.parameters(self.function.node.args)[0].arg: Opaque(receiver),
-                **skeleton,
-            }
+            first = names.parameters(self.function.node.args)[0].arg
+            skeleton = {first: Opaque(receiver), **skeleton}
         return check(self.reflector, self.function, skeleton, leaves, self.expansion)
 
     def may_relax(self, leaf: Leaf, axis: int, rank: int) -> bool:
         """Tell whether the generated code works when a size is not known while tracing."""
         if self.pinned is None:
             return False
-        shape = leaf.expected.shape if leaf.expected else (Batch(),)
-        batch = next(
-            (index for index, size in enumerate(shape) if isinstance(size, Batch)), len(shape)
-        )
-        size = (
-            shape[axis]
-            if axis < batch
-            else shape[axis - rank]
-            if rank - axis < len(shape) - batch
-            else None
-        )
-        if isinstance(size, Size) and size.symbols <= self.expansion.inputs.keys():
+        size, inputs = _annotated_size(leaf, axis, rank), self.expansion.inputs.keys()
+        if size is not None and size.symbols <= inputs:
             return size.symbols.isdisjoint(self.pinned)
-        return self.pinned <= self.expansion.inputs.keys()
+        return self.pinned <= inputs
+
+
+def _annotated_size(leaf: Leaf, axis: int, rank: int) -> Size | None:
+    shape = leaf.expected.shape if leaf.expected else (Batch(),)
+    leading = next((i for i, size in enumerate(shape) if isinstance(size, Batch)), len(shape))
+    if axis >= leading:
+        axis += len(shape) - rank
+        if axis <= leading:
+            return None
+    size = shape[axis]
+    return size if isinstance(size, Size) else None

@@ -9,13 +9,11 @@ from typing import Any
 from mathflow.frontend import making, objects, patterns
 from mathflow.frontend.matching import Matcher, Mismatch, Place
 from mathflow.frontend.patterns import Anything, Bindings, Step
-from mathflow.frontend.values import Function
 from mathflow.ops.values import Refusal
 from mathflow.runtime import assertions, entry, loading, structures
-from mathflow.runtime.live_scopes import Route
 from mathflow.runtime.model import Extern
 from mathflow.runtime.programs import EXPANDING
-from mathflow.runtime.reflection import Reflector, Typed
+from mathflow.runtime.reflection import Opaque, Reflector
 from mathflow.runtime.structures import Expected, Leaf
 
 
@@ -32,9 +30,7 @@ class _Contract:
             self.result = patterns.of_function(ev, self.function).get("return", Anything())
         except Refusal as refusal:
             raise entry.shape_error(self.function, refusal) from None
-        self.expected: Expected = {
-            name: structures.expected_of(value) for name, value in parameters.items()
-        }
+        self.expected = {name: structures.expected_of(value) for name, value in parameters.items()}
         self.expected_result = structures.expected_of(
             maker.make(self.result, (Step("name", "result"),))
         )
@@ -46,20 +42,25 @@ _contracts: weakref.WeakKeyDictionary[Extern, _Contract] = weakref.WeakKeyDictio
 def call_verified(extern: Extern, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     with EXPANDING:
         contract = _contracts.get(extern) or _contracts.setdefault(extern, _Contract(extern))
-        bound = contract.signature.bind(*args, **kwargs)
-        skeleton, given = _split(dict(bound.arguments), contract.expected)
-        checked = entry.check(contract.reflector, contract.function, skeleton, given, None)
-    arguments = _tensors(contract.function, checked, given)
-    bound.arguments.update(structures.joined(skeleton, iter(arguments)))
-    result = loading.with_autograph(extern._function, *bound.args, **bound.kwargs)
-    skeleton, returned = _split(result, contract.expected_result)
+    bound = contract.signature.bind(*args, **kwargs)
+    # Only what is annotated with tensors is taken apart. The function may mean to change the rest.
+    typed = {name: value for name, value in bound.arguments.items() if contract.expected.get(name)}
+    skeleton, leaves = _split(typed, contract.expected)
+    others = {name: Opaque(value) for name, value in bound.arguments.items() if name not in typed}
     with EXPANDING:
-        _check_result(contract, checked, skeleton, returned)
-    leaves = [*given, *returned]
-    tensors = assertions.enforce(
-        contract.function.name, checked, leaves, _tensors(contract.function, checked, leaves)
-    )
-    return structures.joined(skeleton, iter(tensors[len(given) :]))
+        checked = entry.check(
+            contract.reflector, contract.function, skeleton | others, leaves, None
+        )
+    arguments = _verified(contract, checked, [])
+    bound.arguments.update(_restored(typed, structures.joined(skeleton, iter(arguments))))
+    result = loading.with_autograph(extern._function, *bound.args, **bound.kwargs)
+    if isinstance(contract.result, Anything):
+        return result
+    skeleton, leaves = _split(result, contract.expected_result)
+    with EXPANDING:
+        _check_result(contract, checked, skeleton, leaves)
+    tensors = _verified(contract, checked, arguments)
+    return structures.joined(skeleton, iter(tensors[len(arguments) :]))
 
 
 def _split(value: Any, expected: Expected) -> tuple[Any, list[Leaf]]:
@@ -68,28 +69,32 @@ def _split(value: Any, expected: Expected) -> tuple[Any, list[Leaf]]:
     return skeleton, [assertions.with_known_rank(leaf) for leaf in leaves]
 
 
-def _tensors(function: Function, checked: entry.Checked, leaves: list[Leaf]) -> list[Any]:
-    """Convert the arrays that are annotated as tensors, and leave the others as they are."""
-    return [
-        entry.convert(function, leaf, checked.dtype_for(index, leaf) if leaf.expected else None)
-        for index, leaf in enumerate(leaves)
-    ]
+def _verified(contract: _Contract, checked: entry.Checked, done: list[Any]) -> list[Any]:
+    """Add the leaves that are new to `done`. Only arrays annotated as tensors are converted."""
+    pairs = [*zip(checked.leaves, checked.conversions(), strict=True)][len(done) :]
+    new = [to(leaf.value) if to and leaf.expected else leaf.value for leaf, to in pairs]
+    return assertions.enforce(checked, f"of `{contract.function.name}`", done + new)
+
+
+def _restored(given: dict[str, Any], verified: dict[str, Any]) -> dict[str, Any]:
+    """Keep each argument in which nothing changed, so that the caller sees what is done to it."""
+    return {name: given[name] if _is_same(given[name], v) else v for name, v in verified.items()}
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    before, after = structures.parts_of(old), structures.parts_of(new)
+    if before is None or after is None:
+        return old is new
+    return all(map(_is_same, before.values(), after.values()))
 
 
 def _check_result(
-    contract: _Contract, checked: entry.Checked, skeleton: Any, returned: list[Leaf]
+    contract: _Contract, checked: entry.Checked, skeleton: Any, leaves: list[Leaf]
 ) -> None:
-    types = [entry.leaf_type(leaf) for leaf in returned]
-    checked.types += types
-    value = contract.reflector.reflect(structures.joined(skeleton, map(Typed, types)), Route(None))
+    value = checked.add({"result": skeleton}, leaves)["result"]
     shared = making.shared_classes(checked.ev, [contract.result])
-    matcher = Matcher(
-        checked.ev,
-        checked.bindings,
-        f"the {{}} of `{contract.function.name}`",
-        shared,
-        complete=True,
-    )
+    what = f"the {{}} of `{contract.function.name}`"
+    matcher = Matcher(checked.ev, checked.bindings, what, shared, complete=True)
     try:
         matcher.match([(contract.result, value, Place((Step("name", "result"),)))])
     except Mismatch as mismatch:

@@ -4,38 +4,51 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from mathflow.frontend import containers
+from mathflow.frontend.patterns import Path, Step
 from mathflow.frontend.values import Dict, Instance, List, Value, options
 from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Scalar
 from mathflow.runtime import libraries
+from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
-# What an annotation expects of an argument: a tensor, parts by key (EVERY for any), or nothing.
-Expected: TypeAlias = "Tensor | dict[object, Expected] | None"
+# What an annotation expects of an argument: a tensor, a Python number, parts by key, or nothing.
+Expected: TypeAlias = "Tensor | Literal['number'] | Mapping[Any, Expected] | None"
+# The key that stands for every part.
 EVERY = object()
+# Marks where a leaf goes in a skeleton.
+SLOT = object()
 _SCALARS = frozenset([type(None), bool, int, float, complex, str, bytes])
+_FED = (tf.Tensor, np.ndarray, np.generic, tf.__internal__.CompositeTensor)
 
 
 def expected_of(value: Value) -> Expected:
     """Return what to expect of an argument, given the most general value of its parameter."""
-    value = options(value)[0]
+    value = next((option for option in options(value) if option is not None), None)
     held = value.cell.value if isinstance(value, List | Dict) else value
-    if isinstance(held, Tensor):
-        return held
-    if isinstance(held, Repeated):
-        return {EVERY: expected_of(held.item)}
-    parts: dict[Any, Value] = (
-        dict(enumerate(held)) if isinstance(held, tuple) else held if isinstance(held, dict) else {}
-    )
-    if isinstance(held, Instance) and held.cls.record_kind:
-        fields = containers.fields_of(held)
-        parts = {**fields, **dict(enumerate(fields.values()))}
+    parts: Mapping[Any, Value] = {}
+    match held:
+        case Tensor():
+            return held
+        case Size() | Scalar():
+            return "number"
+        case Repeated():
+            parts = {EVERY: held.item}
+        case tuple():
+            parts = dict(enumerate(held))
+        case dict():
+            parts = held
+        case Instance() if held.cls.record_kind:
+            fields = containers.fields_of(held)
+            parts = {**fields, **dict(enumerate(fields.values()))}
     return {key: expected_of(part) for key, part in parts.items()} or None
 
 
@@ -48,30 +61,20 @@ class Leaf(NamedTuple):
     is_data: bool = False
 
 
-class Same:
-    """Holds an object in a key, where it equals only itself."""
-
-    __slots__ = ("value",)
-
-    def __init__(self, value: object) -> None:
-        self.value = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and other.value is self.value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-
-def parts_of(value: Any) -> dict[Any, Any] | None:
-    """Return what a list, a tuple, a dict or a dataclass holds, by key. None for anything else."""
-    if isinstance(value, list | tuple):
+def parts_of(value: Any) -> Mapping[Any, Any] | None:
+    """Return what a list, a tuple, a mapping or a record holds, by key. None for anything else."""
+    if isinstance(value, (list, tuple)):
         return dict(enumerate(value))
-    if isinstance(value, dict):
+    if isinstance(value, (dict, Mapping)):
         return value
-    if dataclasses.is_dataclass(value) and not isinstance(value, type | tf.Module):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return None
+    kind = type(value)
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else None
+    fields = getattr(kind, "__attrs_attrs__", fields)
+    if fields is None or isinstance(value, tf.Module) or libraries.is_keras(value, "Layer"):
+        return None
+    # `__post_init__` may have added attributes, and those can hold tensors too.
+    declared = {f.name: getattr(value, f.name) for f in fields if hasattr(value, f.name)}
+    return {**declared, **getattr(value, "__dict__", {})}
 
 
 def rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
@@ -79,8 +82,15 @@ def rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
         return getattr(like, "_make", tuple)(parts.values())
     if isinstance(like, list):
         return list(parts.values())
-    if isinstance(like, dict):
-        return parts if type(like).__module__ != "collections" else copy.copy(like) | parts
+    if isinstance(like, (dict, Mapping)):
+        # The dicts that TensorFlow and Keras wrap attributes in would track what is put in them.
+        home = type(like).__module__.partition(".")[0]
+        if home in ("builtins", "tensorflow", "keras") or not isinstance(like, dict):
+            return parts
+        mapping = copy.copy(like)
+        for key, part in parts.items():
+            mapping[key] = part
+        return mapping
     clone = copy.copy(like)
     for name, part in parts.items():
         object.__setattr__(clone, name, part)
@@ -88,86 +98,134 @@ def rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
 
 
 def map_parts(value: Any, change: Callable[[Any], Any]) -> Any:
-    parts = parts_of(value)
-    return (
-        change(value)
-        if parts is None
-        else rebuilt(value, {k: map_parts(v, change) for k, v in parts.items()})
-    )
-
-
-class Slot:
-    """Marks where a leaf goes in a structure."""
-
-
-SLOT = Slot()
+    if (parts := parts_of(value)) is None:
+        return change(value)
+    return rebuilt(value, {key: map_parts(part, change) for key, part in parts.items()})
 
 
 def split(value: Any, expected: Expected, leaves: list[Leaf]) -> tuple[Any, Hashable]:
     """Move a value's tensors to `leaves`. Return what is left, and a key that tells it apart."""
-    kind = type(value)
     wanted = expected if isinstance(expected, Tensor) else None
+    if isinstance(value, np.generic) and expected == "number":
+        value = value.item()
+    kind = type(value)
     if kind in _SCALARS and (wanted is None or value is None):
-        return value, (kind, value)
-    if isinstance(
-        value, tf.Tensor | np.ndarray | np.generic | tf.__internal__.CompositeTensor
-    ) and _is_fed(value):
+        # As text, -0.0 differs from 0.0 and NaN equals itself.
+        return value, (kind, repr(value) if kind in (float, complex) else value)
+    if isinstance(value, _FED) and not _is_captured(value):
         leaves.append(Leaf(value, wanted))
         return SLOT, None
-    if wanted and (kind in _SCALARS or isinstance(value, list | tuple | range)):
-        return _split_data(value, wanted, leaves)
-    parts = parts_of(value)
-    if parts is None:
-        hashable = isinstance(value, Hashable) and not libraries.form_of(value)
-        return value, (kind, value) if hashable and kind.__eq__ is not object.__eq__ else Same(
-            value
-        )
+    if wanted and (kind in _SCALARS or isinstance(value, (list, tuple, range))):
+        if (leaf := _data_leaf(value, wanted)) is None:
+            # It is no tensor. The entry check will say why.
+            return value, object()
+        leaves.append(leaf)
+        return SLOT, None
+    if (parts := parts_of(value)) is None:
+        return value, _key_of(value)
     inner = expected if isinstance(expected, dict) else {}
-    count = len(leaves)
-    pairs = {
-        key: split(part, inner.get(key, inner.get(EVERY)), leaves) for key, part in parts.items()
-    }
-    key = (kind, tuple((name, pair[1]) for name, pair in pairs.items()))
-    # An object with no tensors in it, such as a configuration, is passed on as itself.
-    whole = len(leaves) == count and not isinstance(value, list | dict)
-    return value if whole else rebuilt(value, {name: pair[0] for name, pair in pairs.items()}), key
+    every, rest, keys = inner.get(EVERY), {}, []
+    for name, part in parts.items():
+        rest[name], key = split(part, inner.get(name, every), leaves)
+        keys.append((name, key))
+    return _with_parts(value, parts, rest), (kind, *keys)
 
 
-def _is_fed(value: Any) -> bool:
-    """Distributed variables are captured instead, as a graph cannot take them as inputs."""
-    return not isinstance(value, tf.Variable) or type(value).__name__ == "ResourceVariable"
+def split_result(value: Any) -> tuple[Any, list[Any]]:
+    """Return a result's skeleton, and the parts that a graph must give back."""
+    outputs: list[Any] = []
+
+    def take(part: Any) -> Any:
+        if part is None or isinstance(part, tf.Operation):
+            return None
+        outputs.append(part)
+        return SLOT
+
+    return map_parts(value, take), outputs
 
 
-def _split_data(value: Any, wanted: Tensor, leaves: list[Leaf]) -> tuple[Any, Hashable]:
+def joined(skeleton: Any, leaves: Iterator[Any]) -> Any:
+    """Put values into the slots of a skeleton."""
+    if skeleton is SLOT:
+        return next(leaves)
+    if (parts := parts_of(skeleton)) is None:
+        return skeleton
+    return _with_parts(skeleton, parts, {key: joined(part, leaves) for key, part in parts.items()})
+
+
+def slots(skeleton: Any, path: Path) -> Iterator[Path]:
+    """Yield the way to each slot of a skeleton, for messages."""
+    if skeleton is SLOT:
+        yield path
+    fields = getattr(skeleton, "_fields", None) if isinstance(skeleton, tuple) else None
+    indexed = isinstance(skeleton, (list, tuple, Mapping)) and not fields
+    for key, part in (parts_of(skeleton) or {}).items():
+        step = Step("item" if indexed else "attribute", fields[key] if fields else key)
+        yield from slots(part, (*path, step))
+
+
+def _with_parts(value: Any, old: Mapping[Any, Any], new: dict[Any, Any]) -> Any:
+    """A record with no tensors in it, such as a configuration, stays itself."""
+    stays = not isinstance(value, (list, dict)) and all(new[key] is old[key] for key in new)
+    return value if stays else rebuilt(value, new)
+
+
+def _is_captured(value: Any) -> bool:
+    """A graph cannot take a distributed variable, or one that a trace made, as an input."""
+    return isinstance(value, tf.Variable) and type(value).__name__ != "ResourceVariable"
+
+
+class _Identity:
+    """Stands for an object in a key. It equals only the same object, and lets that die."""
+
+    __slots__ = ("_id", "_reference")
+
+    def __init__(self, value: object) -> None:
+        self._id = id(value)
+        self._reference: Callable[[], object] = (
+            weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other._reference() is self._reference() is not None
+
+    def __hash__(self) -> int:
+        return self._id
+
+
+def _key_of(value: Any) -> Hashable:
+    kind = type(value)
+    if isinstance(value, set):
+        return kind, frozenset(value)
+    if kind.__eq__ is object.__eq__ or libraries.form_of(value):
+        return _Identity(value)
     try:
-        held = isinstance(value, list | tuple) and _holds_tensors(value)
-        array = tf.convert_to_tensor(value) if held else np.asarray(value)
-    except (ValueError, TypeError, tf.errors.OpError):
-        array = None
-    if array is None or array.dtype == object:
-        # It is no tensor. The entry check will say why.
-        return value, Same(value)
-    leaves.append(Leaf(array, wanted, is_data=not held))
-    return SLOT, None
+        hash(value)
+    except TypeError:
+        return _Identity(value)
+    return kind, value
+
+
+def _data_leaf(value: Any, wanted: Tensor) -> Leaf | None:
+    """Return a scalar or nested lists as one array, if they make one."""
+    try:
+        if _holds_tensors([value]):
+            hint = None if wanted.dtype.generic else wanted.dtype.name
+            return Leaf(tf.convert_to_tensor(value, dtype_hint=hint), wanted)
+        array = np.asarray(value)
+        if array.dtype.kind in "SU":
+            # NumPy would turn numbers among strings into text, and drop zero bytes at the ends.
+            return Leaf(tf.convert_to_tensor(value), wanted)
+        if array.dtype == object and all(type(item) in (int, float) for item in array.flat):
+            array = array.astype(np.float64)
+    except (ValueError, TypeError, OverflowError, tf.errors.OpError):
+        return None
+    return None if array.dtype == object else Leaf(array, wanted, is_data=True)
 
 
 def _holds_tensors(rows: Any) -> bool:
     return any(
-        _holds_tensors(row) if isinstance(row, list | tuple) else tf.is_tensor(row) for row in rows
-    )
-
-
-def joined(skeleton: Any, leaves: Iterator[Any]) -> Any:
-    """Put values into the slots that `split` left."""
-    if skeleton is SLOT:
-        return next(leaves)
-    parts = parts_of(skeleton)
-    if parts is None:
-        return skeleton
-    filled = {key: joined(part, leaves) for key, part in parts.items()}
-    unchanged = all(filled[key] is part for key, part in parts.items())
-    return (
-        skeleton
-        if unchanged and not isinstance(skeleton, list | dict)
-        else rebuilt(skeleton, filled)
+        _holds_tensors(row) if isinstance(row, (list, tuple)) else tf.is_tensor(row)
+        for row in rows
+        if type(row) not in _SCALARS
     )

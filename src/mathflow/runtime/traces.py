@@ -1,64 +1,90 @@
-"""One traced graph of a model, and the shapes that it serves."""
+"""The traced graphs of a model, and the shapes that each serves."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from mathflow.runtime import libraries, structures
+from mathflow.runtime import direct, libraries, structures
 
-# For each input, its sizes, with None for those that may be any. None for what has no plain shape.
-Shapes: TypeAlias = tuple[tuple[int | None, ...] | None, ...]
+# An input's sizes, with None for those that may be any. None for what has no plain shape.
+Sizes: TypeAlias = tuple[int | None, ...] | None
+Shapes: TypeAlias = tuple[Sizes, ...]
+_DATA = (bool, int, float, complex, str, bytes, np.ndarray, np.generic)
+
+
+def shapes_of(inputs: Iterable[Any]) -> Shapes:
+    return tuple(libraries.sizes_of(v) if isinstance(v, tf.Tensor) else None for v in inputs)
 
 
 def as_result(value: Any) -> Any:
     """Convert what `tf.function` would convert in a result."""
-    data = isinstance(value, bool | int | float | complex | str | bytes | np.ndarray | np.generic)
-    return tf.convert_to_tensor(value) if data or libraries.form_of(value) == "variable" else value
-
-
-def flat(
-    run: Callable[..., Any], name: str, keep: Callable[[Any], None]
-) -> Callable[..., list[Any]]:
-    """Return `run` as a function to a list of tensors. `keep` gets the structure around them."""
-
-    def traced(*inputs: Any) -> list[Any]:
-        outputs: list[structures.Leaf] = []
-        keep(structures.split(run(*inputs), None, outputs)[0])
-        return [leaf.value for leaf in outputs]
-
-    traced.__name__ = name
-    return traced
+    converts = isinstance(value, _DATA) or libraries.form_of(value) == "variable"
+    return tf.convert_to_tensor(value) if converts else value
 
 
 class Trace:
-    def __init__(
-        self, name: str, run: Callable[..., Any], inputs: list[Any], shapes: Shapes, jit: bool
-    ) -> None:
-        self.shapes = shapes
-        self._skeleton: Any = None
-        specs = [
-            value if shape is None else tf.TensorSpec(shape, value.dtype)
-            for value, shape in zip(inputs, shapes, strict=True)
-        ]
-        function = tf.function(
-            flat(run, name, self._keep), autograph=False, jit_compile=jit or None
-        )
-        self.concrete = function.get_concrete_function(*specs)
+    """A graph for `run`. The first call traces it, so that it can make variables from its data."""
 
-    def _keep(self, skeleton: Any) -> None:
-        self._skeleton = skeleton
+    def __init__(self, name: str, run: Callable[..., Any], shapes: Shapes, jit: bool) -> None:
+        def flat(*inputs: Any) -> list[Any]:
+            self._skeleton, outputs = structures.split_result(run(*inputs))
+            self.has_traced = True
+            return outputs
+
+        flat.__name__ = self.name = name
+        self.shapes, self.has_traced = shapes, False
+        self.concrete: Any = None
+        self._skeleton: Any = None
+        self._executor: direct.Executor | None = None
+        self._function: Any = tf.function(flat, autograph=False, jit_compile=jit or None)
+
+    def __call__(self, inputs: list[Any], fast: bool = False) -> Any:
+        """Run the graph. `fast` says that `direct.is_open()`."""
+        if fast and self._executor:
+            outputs = self._executor(inputs)
+        elif (function := self._function) is None:
+            outputs = self.concrete(*inputs)
+        else:
+            outputs = function(*inputs)
+            self.finish(inputs)
+        return structures.joined(self._skeleton, iter(outputs))
+
+    def nested(self, inputs: list[Any]) -> Any:
+        """Call it once, from inside another trace."""
+        outputs = self._function(*inputs)
+        return structures.joined(self._skeleton, iter(outputs))
+
+    def finish(self, inputs: list[Any]) -> None:
+        """Trace, unless a call has. Then let go of `run`, and of the arguments that it holds."""
+        if (function := self._function) is not None:
+            specs = (
+                value if shape is None else tf.TensorSpec(shape, value.dtype)
+                for value, shape in zip(inputs, self.shapes, strict=True)
+            )
+            self.concrete = function.get_concrete_function(*specs)
+            self._executor = direct.Executor.of(self.concrete, inputs)
+            self._function = None
 
     def serves(self, shapes: Shapes) -> bool:
         return all(
             own is None
             or given is None
-            or all(a in (None, b) for a, b in zip(own, given, strict=True))
+            or all(size is None or size == other for size, other in zip(own, given, strict=True))
             for own, given in zip(self.shapes, shapes, strict=True)
         )
 
-    def __call__(self, inputs: list[Any]) -> Any:
-        return structures.joined(self._skeleton, iter(self.concrete(*inputs)))
+    def widened(self, shapes: Shapes, may_vary: Callable[[int, int, int], bool]) -> Shapes:
+        """Free each size that differs from this trace's, if `may_vary(input, axis, rank)`."""
+
+        def sizes(index: int, new: tuple[int | None, ...], old: Sizes) -> Iterator[int | None]:
+            for axis, (size, before) in enumerate(zip(new, old or new, strict=True)):
+                yield None if size != before and may_vary(index, axis, len(new)) else size
+
+        return tuple(
+            new and tuple(sizes(index, new, old))
+            for index, (new, old) in enumerate(zip(shapes, self.shapes, strict=True))
+        )
