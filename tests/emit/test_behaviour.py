@@ -135,7 +135,8 @@ BEYOND_AUTOGRAPH = {
         seen = tf.zeros([0, 3])
         for row in x:
             seen = tf.concat([seen, row[None] * s], 0)
-        _, twice = tf.while_loop(lambda i, v: i < 2, lambda i, v: (i + 1, tf.concat([v, v], 0)), (0, x))
+        double = lambda i, v: (i + 1, tf.concat([v, v], 0))
+        _, twice = tf.while_loop(lambda i, v: i < 2, double, (0, x))
         return seen, twice
     """,
     "tensor ends a Python loop": """
@@ -181,6 +182,11 @@ BEYOND_AUTOGRAPH = {
 BODIES = EXPLICIT | FOR_AUTOGRAPH | BEYOND_AUTOGRAPH
 
 
+def program_with(name):
+    body = textwrap.indent(textwrap.dedent(BODIES[name]), "    ")
+    return f"{HELPERS}\ndef plain(x: Float32[B, 3], s: Float32[()]):\n{body}\nf = mf.model(plain)\n"
+
+
 def values_and_gradient(function, x, s):
     with tf.GradientTape() as tape:
         tape.watch(x)
@@ -192,8 +198,7 @@ def values_and_gradient(function, x, s):
 
 @pytest.mark.parametrize("name", BODIES)
 def test_same_values_and_gradients(tmp_path, name):
-    body = textwrap.indent(textwrap.dedent(BODIES[name]), "    ")
-    text = f"{HELPERS}\ndef plain(x: Float32[B, 3], s: Float32[()]):\n{body}\nf = mf.model(plain)\n"
+    text = program_with(name)
     assert list(check(tmp_path, text).models) == ["plain"]
     program = load(tmp_path, text, "behaviour_" + name.replace(" ", "_"))
     assert name not in EXPLICIT or not program.f.graph.needs_autograph

@@ -14,7 +14,8 @@ def test_every_form_of_annotation(tmp_path):
 
         @mf.model
         def forms(a: Float32[B, 2 * H], b: Float[N, N], c: Int[B], d: Tensor[2, 3], e: Scalar,
-                  f: Float32, g: Float32[B, D // HEADS, T - 1], h: Float32[None, 3], n: Annotated[int, K]):
+                  f: Float32, g: Float32[B, D // HEADS, T - 1], h: Float32[None, 3],
+                  n: Annotated[int, K]):
             a = a  # type Float32[B, 2*H]
             b = b @ b  # type Float[N, N]
             c = c + 1  # type Int[B]
@@ -175,7 +176,8 @@ def test_structures(tmp_path):
             w: Float32[N, M]
 
         @mf.model
-        def step(s: State, xs: list[Float32[B, H]], named: dict[str, Float32[H]], mask: Bool[B] | None = None) -> State:
+        def step(s: State, xs: list[Float32[B, H]], named: dict[str, Float32[H]],
+                 mask: Bool[B] | None = None) -> State:
             h = sum(xs) + named["bias"] + s.h  # type Float32[B, H]
             if mask is not None:
                 h = tf.where(mask[:, None], h, 0.0)

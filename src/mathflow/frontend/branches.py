@@ -270,7 +270,7 @@ def resolve(ev: Evaluator, value: Value) -> Value:
 
 
 def each_option(ev: Evaluator, value: Value, act: Callable[[Value], Value], node: ast.AST) -> Value:
-    """Act on each value that an `Either` may be. If None fails, some test is trusted to guard it."""
+    """Act on each value that an `Either` may be. If None fails, a test is trusted to guard it."""
     value = resolve(ev, value)
     if not isinstance(value, Either):
         return act(value)

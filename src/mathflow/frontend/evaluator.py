@@ -21,7 +21,8 @@ from mathflow.frontend.patterns import Path
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.source import Source
 from mathflow.frontend.store import Store
-from mathflow.frontend.values import Invocation, Range, Value
+from mathflow.frontend.values import REFUSED, Invocation, Range, Value
+from mathflow.ops import suspicious
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.origin import Origin, Span
@@ -32,6 +33,8 @@ from mathflow.shapes.tensor import Tensor
 if TYPE_CHECKING:
     from mathflow.frontend.expansion import Expansion, Session
     from mathflow.frontend.literal_arithmetic import Ballot
+
+_UNEXPLAINED = "the type of this value is not known"
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,7 +212,7 @@ class Evaluator:
         """Report a mistake, and return the value that causes no further one."""
         if self.strict or self._is_certain(refusal, of_a_call):
             self.findings.append(self._locate(self.frame.source.span(node), refusal))
-        return Unknown()
+        return REFUSED
 
     def reveal(self, node: ast.AST, note: Refusal) -> None:
         if self.strict or len(self.frames) == 1:
@@ -231,11 +234,21 @@ class Evaluator:
         return Unknown(self.origin(reason, node))
 
     def used_as_tensor(self, value: Value, node: ast.AST) -> None:
-        if isinstance(value, Unknown) and value.loss:
-            span = value.loss.span
-            here = self.frame.source.span(node)
-            nearby = span is not None and span.file == here.file and len(self.frames) == 1
-            self._note_loss(value.loss if nearby else Origin(value.loss.text, here))
+        if not isinstance(value, Unknown):
+            return
+        here = self.frame.source.span(node)
+        loss = value.loss or Origin(_UNEXPLAINED, here)
+        nearby = loss.span is not None and loss.span.file == here.file and len(self.frames) == 1
+        self._note_loss(loss if nearby else Origin(loss.text, here))
+
+    def final_findings(self) -> list[Finding]:
+        """Return the findings of a finished model, less those that others explain or undo."""
+        found = [f for f in (*self.findings, *self.losses) if not suspicious.withdrawn(f.refusal)]
+        vague = [finding for finding in found if finding.refusal.message.endswith(_UNEXPLAINED)]
+        clear = [finding for finding in found if not finding.refusal.message.endswith(_UNEXPLAINED)]
+        causes = {f.diagnostic.code for f in clear} - {diagnostics.SUSPICIOUS, diagnostics.REVEAL}
+        explained = causes or any(callee.failed for callee in self.callees)
+        return clear if explained else clear + vague[:1]
 
     def _note_loss(self, loss: Origin) -> None:
         if self.strict and loss.span:

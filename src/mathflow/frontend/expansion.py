@@ -24,7 +24,6 @@ from mathflow.frontend.patterns import Bindings, Path, Step
 from mathflow.frontend.source import deep_recursion
 from mathflow.frontend.store import UNBOUND, Store
 from mathflow.frontend.values import Class, Either, Function, Instance, Truth, Value
-from mathflow.ops import suspicious
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Refusal, Scalar, Unknown
 from mathflow.shapes import dtypes
@@ -88,10 +87,10 @@ class Session:
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
         """Learn of a `def` that plain code ran, or that it later `promoted` to a model."""
 
-    def constructed(self, instance: Instance) -> None:
+    def constructed(self, instance: Instance, ev: Evaluator) -> None:
         """Learn of an instance that was made."""
 
-    def example_of(self, cls: Class) -> Instance | None:
+    def example_of(self, cls: Class, ev: Evaluator) -> Instance | None:
         return None
 
     def tensorflow_has(self, name: str) -> bool:
@@ -174,7 +173,7 @@ def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
         ev.unsupported(node, "a model cannot be `async`", "define it with `def`")
         return
     expansion.result = functions.run_body(ev, frame)
-    ev.findings[:] = [f for f in (*ev.findings, *ev.losses) if not suspicious.withdrawn(f.refusal)]
+    ev.findings[:] = ev.final_findings()
     expansion.log = ev.log
     for context, syntax, observation in ev.log:
         context.observed[syntax].append(observation)
@@ -233,7 +232,7 @@ def _general_receiver(
     if receiver is UNBOUND and cls and function.binding == "class":
         return cls
     if receiver is UNBOUND and cls:
-        receiver = ev.session.example_of(cls) or objects.general_instance(ev, cls, maker, path)
+        receiver = ev.session.example_of(cls, ev) or objects.general_instance(ev, cls, maker, path)
         if isinstance(receiver, Instance) and not receiver.exact:
             receiver.exact = receiver.outside = True
             objects.forget_what_changes(ev, receiver, function)

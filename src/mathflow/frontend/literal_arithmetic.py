@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 Meaning: TypeAlias = Literal["python", "elementwise", "tensor"]
-# A use as Python data outranks one that only arithmetic explains; a bare use as a tensor is neither.
+# A use as Python data outranks one that only arithmetic explains, and that a bare use as a tensor.
 _PRECEDENCE: tuple[Meaning, ...] = ("python", "elementwise", "tensor")
 _KINDS = ("bool", "int", "float", "complex")
 

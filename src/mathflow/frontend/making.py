@@ -1,4 +1,4 @@
-"""Making the most general value that a pattern admits: a model's parameters, or a trusted result."""
+"""Making the most general value that a pattern admits: a parameter, or a trusted result."""
 
 from __future__ import annotations
 

@@ -105,7 +105,7 @@ class Matcher:
     def _parts(
         self, pattern: Pattern, value: Value, place: Place
     ) -> list[tuple[Pattern, Value, Place]] | None:
-        """Pair the parts of a structure with their patterns. None if the value is of no such form."""
+        """Pair the parts of a structure with their patterns. None if it has another form."""
         held = containers.contents(value) if isinstance(value, List | Dict) else value
         if containers.is_named_tuple(value) and not isinstance(pattern, Object):
             held = tuple(containers.parts(value))

@@ -24,7 +24,7 @@ from mathflow.frontend.frames import Loop
 from mathflow.frontend.observations import Seen, Tested
 from mathflow.frontend.source import excerpt
 from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Instance, Invocation, List, Range, Special, Truth, Value
+from mathflow.frontend.values import Instance, Invocation, List, Range, Special, Value
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.conditions import Condition, Flag, flag
 from mathflow.shapes.size import Size

@@ -11,6 +11,7 @@ from mathflow import limits, ops
 from mathflow.frontend import branches, containers
 from mathflow.frontend.observations import Applied, Lifted
 from mathflow.frontend.values import (
+    REFUSED,
     Either,
     External,
     Instance,
@@ -72,7 +73,7 @@ def _as_data(ev: Evaluator, allowance: limits.Allowance, value: Value, node: ast
                 return Written([_as_data(ev, allowance, item, node) for item in held], value.origin)
             if isinstance(held, Repeated):
                 return Repeated(_as_data(ev, allowance, held.item, node), held.length)
-            return ev.unknown(node, "the items of this list are not known")
+            return held if held is REFUSED else ev.unknown(node, "this list's items are not known")
         case tuple():
             allowance.spend(len(value))
             return tuple([_as_data(ev, allowance, item, node) for item in value])
@@ -161,6 +162,8 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         _lift_arguments(ev, rule, call, bound)
     made = label.replace("this operation", "an operation")
     value = from_result(ev, result, ev.origin(f"the result of {made}", call.node))
+    if isinstance(value, Tensor) and value.rank is None and args:
+        ev.used_as_tensor(args[0], call.node)
     if isinstance(value, Tensor) and (meaning := _counting(rule, bound, value)):
         ev.counter = value, meaning
     return value

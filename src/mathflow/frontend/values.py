@@ -15,7 +15,7 @@ from mathflow.frontend.names import FunctionNode
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.source import Source
 from mathflow.frontend.store import UNBOUND, Cell
-from mathflow.ops.values import Refusal
+from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.origin import Origin
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from mathflow.frontend.patterns import Bindings, Pattern
 
 Value: TypeAlias = object
+# What a mistake leaves. It causes no further error and no note.
+REFUSED = Unknown()
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +99,7 @@ class List:
 
 @dataclass(eq=False, slots=True)
 class Dict:
-    """The cell holds a dict, a `Repeated` of the values where the keys are unknown, or `Unknown`."""
+    """The cell holds a dict, a `Repeated` of the values if the keys are unknown, or `Unknown`."""
 
     cell: Cell
     loose: bool = False
@@ -255,6 +257,22 @@ class Special:
 
     def share(self) -> None:
         """Learn that this stands for every item of a list."""
+
+    def items(self, ev: Evaluator) -> tuple[Value, ...] | None:
+        """Return what iterating gives, if that is known."""
+        return None
+
+
+@dataclass(frozen=True)
+class Member(Special):
+    """A member of an enumeration."""
+
+    enumeration: str
+    value: Value
+    name: str = field(compare=False)
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return {"name": self.name, "value": self.value}.get(name, UNBOUND)
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,9 @@ def _branch(lw: Lowering, node: ast.If, flow: statements.Flow) -> Region:
                 )
             )
         # A variable that the arm both reads and assigns comes in as a default.
-        taken = sorted(liveness.live_before(arm, set(outputs), set()) & names.bound(arm))
+        inside = [seen for part in names.in_scope(arm) for seen in lw.context.all(part, Carried)]
+        assigns = names.bound(arm) - {seen.name for seen in inside if seen.unset is not None}
+        taken = sorted(liveness.live_before(arm, set(outputs), set()) & assigns)
         parameters = ", ".join(f"{name}=_{index}" for index, name in enumerate(taken))
         region.append(_define(lw, title, parameters, body, span, taken))
     call = expressions.cond(lw, test, *(nodes.Name(define.function.name) for define in region))

@@ -95,7 +95,7 @@ class Tangled(Exception):
 def without_jumps(
     block: list[ast.stmt], replace: Callable[[Jump], list[ast.stmt]], depth: int = 0
 ) -> list[ast.stmt]:
-    """Rearrange a loop's body so that each jump comes last, and put `replace(jump)` in its place."""
+    """Rearrange a loop's body so that each jump comes last, with `replace(jump)` in its place."""
     for index, statement in enumerate(block):
         if isinstance(statement, Jump):
             return [*block[:index], *replace(statement)]

@@ -80,7 +80,7 @@ class Lowering:
         return ", then ".join(spelled[:3]) + ", ..." * (len(spelled) > 3) if spelled else None
 
     def tested(self, node: ast.AST) -> Literal["python", "tensor"]:
-        """Tell what a condition or a loop runs on. Where that is not sure, AutoGraph will find out."""
+        """Tell what a condition or a loop runs on. If that is not sure, AutoGraph finds out."""
         kinds = {seen.on for seen in self.context.all(node, Tested)}
         self.graph.needs_autograph |= len(kinds) > 1 or "unknown" in kinds
         return "tensor" if kinds == {"tensor"} else "python"
@@ -91,7 +91,7 @@ class Lowering:
 
 
 class Template:
-    """Copies syntax, with a `Hole` for each expression that it reads and a `Slot` for each block."""
+    """Copies syntax, with a `Hole` for each expression that is read and a `Slot` for each block."""
 
     def __init__(
         self,

@@ -1,0 +1,65 @@
+"""The manual's examples: each page's Python is checked against its comments, and then run."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mathflow import limits
+from mathflow.emit import generate
+from mathflow.frontend.check import check_file
+from mathflow.frontend.project import Project
+from tests.checking import check, load
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = ["tutorial", "from-tf-function", "types", "literals", "errors"]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", MANUAL)
+def test_page(tmp_path, name):
+    program = "\n\n".join(blocks(ROOT / "docs" / f"{name}.md", "python"))
+    assert check(tmp_path, program).models
+    load(tmp_path, program, "page_" + name.replace("-", "_"))
+
+
+def test_the_readme_shows_real_output(tmp_path, monkeypatch):
+    (model,), (error, source) = (blocks(ROOT / "README.md", kind) for kind in ("python", "text"))
+    monkeypatch.chdir(tmp_path)
+    Path("net.py").write_text(model)
+    assert source in generate(*check_file(Project(), Path("net.py")).models.values()).source
+    Path("net.py").write_text(model.replace("Float32[3, 10]", "Float32[4, 10]"))
+    (diagnostic,) = check_file(Project(), Path("net.py")).diagnostics
+    assert diagnostic.render() + "\n" == error
+
+
+def test_the_example_rule_works():
+    (rule,) = blocks(ROOT / "docs" / "architecture.md", "python")
+    use = """
+from mathflow import ops
+from mathflow.shapes import dtypes, solver
+found = ops.find("tf.linalg.lu_determinant")
+print(found.infer(found.bind([Tensor.of(dtypes.FLOAT32, [5, 3, 3])], {}, solver.Solver())))
+"""
+    # In a process of its own, as a rule stays registered.
+    output = subprocess.check_output([sys.executable, "-c", rule + use], text=True)
+    assert output == "Float32[5]\n"
+
+
+def test_every_limit_is_stated():
+    page = (ROOT / "docs" / "limits.md").read_text()
+    bounds = {name: value for name, value in vars(limits).items() if name.isupper()}
+    assert [name for name, value in bounds.items() if f"| {value:,}" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([\w./-]+)(?:#[\w-]+)?\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
