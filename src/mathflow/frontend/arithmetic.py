@@ -8,7 +8,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mathflow import limits
-from mathflow.frontend import arrays, branches, containers, literal_arithmetic, subscripts, tensors
+from mathflow.frontend import (
+    arrays,
+    branches,
+    containers,
+    library,
+    literal_arithmetic,
+    subscripts,
+    tensors,
+)
 from mathflow.frontend.joins import either_truth
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
@@ -19,6 +27,7 @@ from mathflow.frontend.values import (
     Instance,
     Invocation,
     List,
+    Member,
     ShapeOf,
     Subscripted,
     Truth,
@@ -197,7 +206,7 @@ def equality(ev: Evaluator, a: Value, b: Value) -> bool | Condition:
     sequences = [side for side in (a, b) if isinstance(side, tuple | List | ShapeOf)]
     if len(sequences) == 2 and (type(a) is type(b) or ShapeOf in (type(a), type(b))):
         return _sequence_equality(ev, *(s.axes if isinstance(s, ShapeOf) else s for s in sequences))
-    plain = (str, bytes, int, float, External, tuple)
+    plain = (str, bytes, int, float, External, Member, tuple)
     if all(side is None or isinstance(side, plain) for side in (a, b)):
         return a == b
     if any(side is None for side in (a, b)):
@@ -231,7 +240,9 @@ def is_same(a: Value, b: Value) -> bool | Condition:
             return truth.condition if other else truth.condition.negated()
     if any(side is None or isinstance(side, bool | Instance | Class) for side in (a, b)):
         return a is b
-    named = all(isinstance(s, External) or (isinstance(s, DType) and not s.generic) for s in (a, b))
+    named = all(
+        isinstance(s, External | Member) or (isinstance(s, DType) and not s.generic) for s in (a, b)
+    )
     return a == b if named else flag()
 
 
@@ -264,6 +275,8 @@ def _sequences(ev: Evaluator, name: str, call: Invocation) -> Value:
         ev.pin(*containers.leaves(b))
         if name == "add" and isinstance(a, str) and isinstance(b, str):
             return a + b if len(a) + len(b) <= limits.FILE_BYTES else Scalar("string")
+        if name == "mod":
+            return library.formatted(ev, a, b)
         return Truth(flag()) if name in COMPARISONS else Scalar("string")
     sequence = (tuple, List, ShapeOf)
     if name == "add" and isinstance(a, sequence) and isinstance(b, sequence):

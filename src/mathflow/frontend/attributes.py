@@ -99,6 +99,9 @@ def _find(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
             return _of_dtype(owner, name)
         case Function() | Bound() if name == "__name__":
             return Scalar("string")
+        case int() | Size() | str() if name == "value":
+            # Only the member of an enumeration that stands for its value has this.
+            return owner
         case Unknown():
             if name in ("shape", "get_shape"):
                 ev.pin_everything()

@@ -21,6 +21,7 @@ from mathflow.frontend.values import (
     List,
     Range,
     ShapeOf,
+    Special,
     Value,
     known_int,
     options,
@@ -159,6 +160,8 @@ def spread(ev: Evaluator, value: Value, node: ast.AST) -> Items | None:
         case Instance() if value.cls.member("__iter__") is not UNBOUND:
             method = ev.attribute(value, "__iter__", node)
             return spread(ev, ev.call(method, Invocation(node, indirect=True)), node)
+        case Special() if (known := value.items(ev)) is not None:
+            return known
         case Tensor():
             return _rows(ev, value, node)
     ev.used_as_tensor(value, node)

@@ -66,7 +66,7 @@ def _class(ev: Evaluator, node: ast.ClassDef) -> Value:
     with ev.leniently(), ev.entering(Frame(frame.source, cls.members, frame.context)):
         ev.run(node.body)
     is_enum = any(isinstance(base, External) and base.name.startswith("enum.") for base in bases)
-    return Unknown() if is_enum else cls
+    return library.enumeration(cls) if is_enum else cls
 
 
 def decorated(ev: Evaluator, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> Value:

@@ -12,6 +12,7 @@ from mathflow.frontend import (
     calls,
     containers,
     definitions,
+    functions,
     loops,
     names,
     subscripts,
@@ -32,6 +33,12 @@ if TYPE_CHECKING:
 def evaluate(ev: Evaluator, node: ast.expr) -> Value:
     if handler := _HANDLERS.get(type(node)):
         return handler(ev, node)
+    yielded = ev.frame.scope.get(functions.YIELDED)
+    if isinstance(node, ast.Yield | ast.YieldFrom) and isinstance(yielded, List):
+        value = node.value and ev.eval(node.value)
+        more = (value,) if isinstance(node, ast.Yield) else containers.items(ev, value, node)
+        containers.extend(ev, yielded, more)
+        return Unknown()
     if isinstance(node, ast.Await | ast.Yield | ast.YieldFrom):
         word = "await" if isinstance(node, ast.Await) else "yield"
         return ev.unsupported(node, f"a model cannot `{word}`", "return its results instead")

@@ -21,6 +21,7 @@ from mathflow.frontend.frames import Frame
 from mathflow.frontend.observations import Context, Followed, Seen
 from mathflow.frontend.patterns import Bindings
 from mathflow.frontend.scopes import Scope
+from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import Bound, Function, Invocation, Value
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.size import Size
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 # Plain code is followed only this far into other plain functions.
 _PLAIN_DEPTH = 6
+# The variable in which a generator collects its items. None of the user's can have this name.
+YIELDED = "the items yielded"
 
 
 class Arguments(dict[str, Value]):
@@ -90,15 +93,24 @@ def call(ev: Evaluator, function: Function, call: Invocation, bound: bool = Fals
         bindings = signatures.arguments(ev, function, arguments, verify=not call.indirect)[0]
     except matching.Mismatch as mismatch:
         return ev.refuse(mismatch.syntax or call.node, mismatch.refusal)
-    return follow(ev, function, call, arguments, bindings, bound)
+    if not names.declared(function.node).is_generator:
+        return follow(ev, function, call, arguments, bindings, bound)
+    yielded = arguments[YIELDED] = containers.new_list(ev, (), "iterator")
+    follow(ev, function, call.passing(), arguments, bindings, bound)
+    return yielded
+
+
+def _can_run_ahead(ev: Evaluator, generator: Function) -> bool:
+    """Tell whether a generator surely ends, and runs as its own code."""
+    endless = any(isinstance(node, ast.While) for node in ast.walk(generator.node))
+    return not endless and not is_inner(ev, generator) and generator.role == "helper"
 
 
 def cannot_follow(ev: Evaluator, function: Function) -> str | None:
     """Return why the evaluator cannot go into a function now, if it cannot."""
     name = f"`{function.name}`"
-    if (
-        isinstance(function.node, ast.AsyncFunctionDef)
-        or names.declared(function.node).is_generator
+    if isinstance(function.node, ast.AsyncFunctionDef) or (
+        names.declared(function.node).is_generator and not _can_run_ahead(ev, function)
     ):
         return f"{name} is a generator, which the checker does not follow"
     if ev.exhausted:
@@ -205,6 +217,7 @@ def give_back(ev: Evaluator, value: Value, syntax: ast.expr | None, node: ast.AS
     frame = ev.frame
     if frame.entry is None:
         return
-    value = signatures.result(ev, frame, value, syntax, node)
+    if frame.scope.get(YIELDED) is UNBOUND:
+        value = signatures.result(ev, frame, value, syntax, node)
     ev.observe(node, Seen(value))
     frame.returns.append(branches.leave(ev, frame.entry, value, syntax))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -19,7 +20,17 @@ from mathflow.frontend import (
 )
 from mathflow.frontend.matching import Matcher, Place
 from mathflow.frontend.observations import Context
-from mathflow.frontend.patterns import Anything, Bindings, Many, Number, Object, Path, Pattern, Step
+from mathflow.frontend.patterns import (
+    Anything,
+    Bindings,
+    Fixed,
+    Many,
+    Number,
+    Object,
+    Path,
+    Pattern,
+    Step,
+)
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
     Bound,
@@ -39,6 +50,8 @@ from mathflow.shapes.tensor import Tensor
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
+_DEEPEST = 6
+_SET_UP = ("__init__", "__post_init__", "build")
 _KINDS_OF_DEFAULTS: dict[type, Number] = {
     bool: Number("bool"),
     int: Number("int"),
@@ -117,7 +130,7 @@ def construct(ev: Evaluator, cls: Class, call: Invocation) -> Value:
     else:
         library.initialize(ev, instance, call)
     if not ev.in_setup:
-        ev.session.constructed(instance)
+        ev.session.constructed(instance, ev)
     return instance
 
 
@@ -177,6 +190,45 @@ def general_parameters(
     return values
 
 
+def describes_itself(ev: Evaluator, cls: Class, depth: int = 0) -> bool:
+    """Tell whether a class's annotations leave nothing open but sizes, numbers and flags."""
+
+    def tells(pattern: Pattern | None) -> bool:
+        match pattern:
+            case Number(kind):
+                return kind != "string"
+            case Fixed(items):
+                return all(map(tells, items))
+            case Object(inner):
+                return depth < _DEEPEST and describes_itself(ev, inner, depth + 1)
+        return pattern is not None and patterns.has_tensors(ev, pattern)
+
+    initializer = cls.member("__init__")
+    try:
+        if not isinstance(initializer, Function):
+            return all(map(tells, patterns.of_fields(ev, cls).values()))
+        declared = patterns.of_function(ev, initializer)
+    except Refusal:
+        return True
+    spec = initializer.node.args
+    taken = {p.arg for p in (*spec.args[1:], *spec.kwonlyargs)} - {"name"}
+    guessed = {k: _KINDS_OF_DEFAULTS.get(type(v)) for k, v in initializer.defaults.items()}
+    told = all(tells(declared.get(name) or guessed.get(name)) for name in taken)
+    return told and not spec.vararg and not _set_later(cls)
+
+
+def _attribute_nodes(cls: Class, chosen: Callable[[Function], bool]) -> list[ast.Attribute]:
+    members = (c.members.get(name) for c in cls.classes() for name in c.members.names())
+    methods = (member for member in members if isinstance(member, Function) and chosen(member))
+    return [node for m in methods for node in ast.walk(m.node) if isinstance(node, ast.Attribute)]
+
+
+def _set_later(cls: Class) -> bool:
+    """Tell whether plain methods, such as `compile` or `fit`, give an instance its attributes."""
+    nodes = _attribute_nodes(cls, lambda m: m.role != "model" and m.name not in _SET_UP)
+    return any(isinstance(node.ctx, ast.Store) for node in nodes)
+
+
 def general_instance(ev: Evaluator, cls: Class, maker: making.Maker, path: Path) -> Value:
     """Return an instance that stands for every one that the class can make."""
     fields = patterns.of_fields(ev, cls)
@@ -229,17 +281,9 @@ def forget_what_changes(ev: Evaluator, instance: Value, method: Function) -> Non
     """Give up on placeholders, such as `self.cache = None`, that other methods fill in."""
     if not isinstance(instance, Instance):
         return
-    others = [
-        member.node
-        for cls in instance.cls.classes()
-        for name in cls.members.names()
-        if isinstance(member := cls.members.get(name), Function)
-        and member.node is not method.node
-        and name not in ("__init__", "build")
-    ]
-    nodes = [
-        node for other in others for node in ast.walk(other) if isinstance(node, ast.Attribute)
-    ]
+    nodes = _attribute_nodes(
+        instance.cls, lambda other: other.node is not method.node and other.name not in _SET_UP
+    )
     changed = {node.attr for node in nodes if isinstance(node.ctx, ast.Store)}
     changed |= {
         n.value.attr

@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 
 from mathflow import diagnostics, limits
-from mathflow.frontend import containers, library
+from mathflow.frontend import containers, library, names, objects
 from mathflow.frontend.evaluator import Evaluator, Finding
 from mathflow.frontend.expansion import Expansion, Session
 from mathflow.frontend.frames import Frame
@@ -192,7 +192,7 @@ class Project(Session):
         # Faults of our own in reading plain code, which cost only what that code could have told.
         self.faults: list[Exception] = []
         self._files: dict[str, FileScope] = {}
-        self._examples: dict[Class, Instance] = {}
+        self._examples: dict[Class, tuple[tuple[bool, bool], Instance]] = {}
         self._relevant: dict[Path, bool] = {}
         self.locate = cache(self._locate)
         self._from_folder = cache(self._search)
@@ -258,8 +258,8 @@ class Project(Session):
 
     def _imported_files(self, file: Path, text: str) -> Iterator[Path]:
         for dots, module, imported in _IMPORT.findall(text):
-            names = re.findall(r"[\w.]*\w", imported)
-            for name in [module, *(f"{module}.{name}".strip(".") for name in names)]:
+            members = re.findall(r"[\w.]*\w", imported)
+            for name in [module, *(f"{module}.{name}".strip(".") for name in members)]:
                 if (name or dots) and (found := self.locate(name, len(dots), str(file))):
                     yield found
 
@@ -281,19 +281,22 @@ class Project(Session):
             if rank > home.functions.get(function.node, (-1, function))[0]:
                 home.functions[function.node] = rank, function
 
-    def constructed(self, instance: Instance) -> None:
-        if instance.outside:
-            self._examples.setdefault(instance.cls, instance)
+    def constructed(self, instance: Instance, ev: Evaluator) -> None:
+        if not instance.outside:
+            return
+        # An instance says least when the function that made it ran on guesses.
+        maker = ev.frames[0].function
+        guessed = bool(maker and names.parameters(maker.node.args))
+        for cls in instance.cls.classes():
+            rank = (cls is instance.cls, not guessed)
+            if cls not in self._examples or rank > self._examples[cls][0]:
+                self._examples[cls] = rank, instance
 
-    def example_of(self, cls: Class) -> Instance | None:
-        """Return an instance that plain code made, if `__init__` does not say what it takes."""
-        initializer = cls.member("__init__")
-        if not isinstance(initializer, Function):
-            return None
-        spec = initializer.node.args
-        told = initializer.annotations.keys() | initializer.defaults.keys()
-        vague = any(parameter.arg not in told for parameter in [*spec.args[1:], *spec.kwonlyargs])
-        return self._examples.get(cls) if vague else None
+    def example_of(self, cls: Class, ev: Evaluator) -> Instance | None:
+        """Return an instance that plain code made, if the class does not say what it holds."""
+        _, example = self._examples.get(cls, (None, None))
+        told = example and example.cls is cls and objects.describes_itself(ev, cls)
+        return None if told else example
 
 
 def _module_file(root: Path, parts: list[str]) -> Path | None:

@@ -15,6 +15,7 @@ from mathflow.frontend.values import (
     Instance,
     Invocation,
     List,
+    Member,
     Range,
     ShapeOf,
     Subscripted,
@@ -151,7 +152,8 @@ def key_of(value: Value) -> Value:
         return UNBOUND if any(key is UNBOUND for key in keys) else keys
     if isinstance(value, Size):
         return UNBOUND if value.value is None else value.value
-    return value if value is None or isinstance(value, str | int | float | bytes) else UNBOUND
+    plain = value is None or isinstance(value, str | int | float | bytes | Member)
+    return value if plain else UNBOUND
 
 
 def entry(ev: Evaluator, owner: Dict, index: Value, node: ast.AST) -> Value:

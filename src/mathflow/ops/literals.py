@@ -46,7 +46,7 @@ class Repeated:
 
 
 class Written(list[object]):
-    """A list that knows where it was written, so that messages can say where its sizes come from."""
+    """A list that knows where it was written, so messages can say where its sizes come from."""
 
     def __init__(self, items: Iterable[object], origin: Origin | None) -> None:
         super().__init__(items)

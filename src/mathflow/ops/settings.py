@@ -35,11 +35,12 @@ def factor(c: Call, name: str, dtype: DType) -> Shape:
     return (Batch(),) if isinstance(c[name], Unknown) else c.tensor(name, dtype=dtype).shape
 
 
-def stateless_seed(c: Call) -> None:
+def stateless_seed(c: Call) -> Tensor:
     seed = c.tensor("seed", ["int32", "int64"], lenient=True)
     fix = "a stateless seed is a pair, such as `[1, 2]`"
     (length,) = c.exactly(seed, 1, "`seed`", fix)
     sized(c, length, 2, "the length of `seed`", fix)
+    return seed
 
 
 def sized(c: Call, size: Size, wanted: int, what: str, fix: str | None = None) -> None:

@@ -42,7 +42,7 @@ def broadcast_operands(c: Checks, a: Tensor, b: Tensor, *, pairs: bool = False) 
 
 def unit_axis(c: Checks, size: Size, what: str) -> None:
     """Warn if `what` ("softmax") runs over an axis that always has size 1."""
-    if size == 1 and not size.flexible:
+    if size == 1 and (not size.flexible or (size.origin and size.origin.of_layer)):
         c.warn(
             f"{what} over an axis of size 1 gives the same result whatever the values are",
             size,

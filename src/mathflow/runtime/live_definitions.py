@@ -17,6 +17,7 @@ import tensorflow as tf
 
 from mathflow import decorator
 from mathflow.frontend import names, objects
+from mathflow.frontend.library import enums
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.source import Source
 from mathflow.frontend.store import UNBOUND
@@ -140,7 +141,9 @@ def _named(reflector: Reflector, things: Mapping[str, object]) -> dict[str, Valu
 
 def _class(reflector: Reflector, live: type) -> Value:
     home = getattr(sys.modules.get(live.__module__), "__dict__", {})
-    if issubclass(live, enum.Enum) or not reflector.follows(live.__module__, home.get("__file__")):
+    if issubclass(live, enum.Enum):
+        return enums.Enumeration(_named(reflector, live.__members__))
+    if not reflector.follows(live.__module__, home.get("__file__")):
         return Unknown()
     members = LiveScope("class", reflector, live, Route(live), reflector.globals(home))
     cls = members.cls = Class(live.__name__, (), members)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import types
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,17 @@ from mathflow import limits
 from mathflow.frontend import containers
 from mathflow.frontend.library import keras, standard, subclasses, training
 from mathflow.frontend.store import Cell
-from mathflow.frontend.values import Bound, Class, Dict, Function, Instance, List, ShapeOf, Value
+from mathflow.frontend.values import (
+    Bound,
+    Class,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Member,
+    ShapeOf,
+    Value,
+)
 from mathflow.ops import layers
 from mathflow.ops.values import Unknown
 from mathflow.runtime import libraries
@@ -28,6 +39,8 @@ if TYPE_CHECKING:
 def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
     if libraries.is_container(thing):
         return _container(reflector, thing, route)
+    if isinstance(thing, enum.Enum):
+        return _member(thing)
     if isinstance(thing, tf.TensorShape):
         return ShapeOf(libraries.axes_of(None if thing.rank is None else tuple(thing)))
     if isinstance(thing, types.MethodType | BoundModel):
@@ -46,6 +59,13 @@ def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
     return _instance(reflector, cls, thing, route) if isinstance(cls, Class) else Unknown()
 
 
+def _member(member: enum.Enum) -> Value:
+    if isinstance(member, enum.Flag) or type(member.value) not in PLAIN:
+        return Unknown()
+    plain = isinstance(member, int | str)
+    return member.value if plain else Member(type(member).__name__, member.value, member.name)
+
+
 def _container(reflector: Reflector, thing: Any, route: Route) -> Value:
     def part(key: object, item: object) -> Value:
         return item if type(item) in PLAIN else reflector.reflect(item, route.then(Item(key)))
@@ -53,8 +73,9 @@ def _container(reflector: Reflector, thing: Any, route: Route) -> Value:
     if len(thing) > limits.LITERAL_NUMBERS:
         return Unknown()
     if isinstance(thing, dict):
-        plain = all(type(key) in PLAIN for key in thing)
-        return Dict(Cell({k: part(k, v) for k, v in thing.items()} if plain else Unknown()))
+        keys = {key: _member(key) if isinstance(key, enum.Enum) else key for key in thing}
+        plain = all(type(key) in (*PLAIN, Member) for key in keys.values())
+        return Dict(Cell({keys[k]: part(k, v) for k, v in thing.items()} if plain else Unknown()))
     items = tuple(part(index, item) for index, item in enumerate(thing))
     return items if isinstance(thing, tuple) else List(Cell(items))
 

@@ -22,6 +22,8 @@ class Origin:
     span: Span | None = None
     # The user built this axis of size 1 so that it would broadcast, as in `x[:, None]`.
     deliberate: bool = False
+    # The size is a layer's own, as the 1 of `Dense(1)` is, however flexible that makes it.
+    of_layer: bool = False
 
     def __str__(self) -> str:
         return f"{self.text} (line {self.span.line})" if self.span else self.text

@@ -10,6 +10,7 @@ import ast
 import difflib
 import importlib
 import math
+import operator
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
+    Class,
     Dict,
     External,
     Function,
@@ -38,9 +40,12 @@ if TYPE_CHECKING:
 StandIn: TypeAlias = Callable[..., Value]
 _StandIn = TypeVar("_StandIn", bound=StandIn)
 
-_FAMILIES = "builtins containers control decorators keras numpy standard tensor_array training"
+_FAMILIES = """
+    builtins containers control decorators enums introspection iteration keras numpy standard
+    strings tensor_array training
+"""
 _STAND_INS: dict[str, StandIn] = {}
-_SAME_MODULE = {
+_SAME_NAME = {
     "tensorflow": "tf",
     "keras": "tf.keras",
     "tf.compat.v2": "tf",
@@ -50,6 +55,21 @@ _SAME_MODULE = {
     "tf.initializers": "tf.keras.initializers",
     "tf.keras.models": "tf.keras",
     "typing_extensions": "typing",
+    "tf.keras.ops.numpy": "tf.keras.ops",
+    "tf.keras.ops.nn": "tf.keras.ops",
+    # `keras` has the long names of these losses, and `tf.keras` only the short ones.
+    **{
+        f"tf.keras.{home}.{long}": f"tf.keras.losses.{short}"
+        for home in ("losses", "metrics")
+        for long, short in {
+            "mean_squared_error": "mse",
+            "mean_absolute_error": "mae",
+            "mean_absolute_percentage_error": "mape",
+            "mean_squared_logarithmic_error": "msle",
+            "kl_divergence": "kld",
+            "log_cosh": "logcosh",
+        }.items()
+    },
 }
 _CONSTANTS: dict[str, Value] = {
     **{f"{m}.{n}": getattr(math, n) for m in ("math", "numpy") for n in ("pi", "e", "inf", "nan")},
@@ -128,7 +148,7 @@ def module(name: str) -> External:
     path = ""
     for part in name.split("."):
         path = f"{path}.{part}".lstrip(".")
-        path = _SAME_MODULE.get(path, path)
+        path = _SAME_NAME.get(path, path)
     return External(path)
 
 
@@ -191,6 +211,19 @@ def instance_of(ev: Evaluator, name: str | None) -> Value | None:
     from mathflow.frontend.library import training
 
     return training.instance_of(name) if name else None
+
+
+def enumeration(cls: Class) -> Value:
+    from mathflow.frontend.library import enums
+
+    return enums.of_class(cls)
+
+
+def formatted(ev: Evaluator, template: Value, values: Value) -> Value:
+    """Return `template % values`."""
+    from mathflow.frontend.library import strings
+
+    return strings.computed(ev, operator.mod, template, values)
 
 
 def inherited(ev: Evaluator, instance: Instance, name: str) -> Value:

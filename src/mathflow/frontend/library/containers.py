@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mathflow.frontend import arithmetic, branches, containers, subscripts
 from mathflow.frontend.library import implements
-from mathflow.frontend.library.builtins import sequence, syntax_of
+from mathflow.frontend.library.iteration import sequence, syntax_of
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import Dict, Invocation, List, ShapeOf, Value, known_int, plain_int
 from mathflow.ops.literals import Repeated
@@ -172,13 +171,3 @@ def _tensor_shape(ev: Evaluator, call: Invocation, dims: Value) -> Value:
         return ShapeOf((Batch(),))
     ev.pin(*held)
     return ShapeOf(as_shape(a if isinstance(a, int | Size | Batch) else Size.fresh() for a in held))
-
-
-@implements("str.*")
-def _string_method(ev: Evaluator, call: Invocation, name: str) -> Value:
-    text, *rest = call.args
-    pure = name[4:] in ("lower", "upper", "strip", "startswith", "endswith", "replace")
-    if pure and all(isinstance(arg, str) for arg in rest) and not call.kwargs and len(rest) <= 2:
-        with suppress(TypeError):
-            return getattr(text, name[4:])(*rest)
-    return ev.unknown(call.node, f"`{name}` is not followed")

@@ -15,6 +15,7 @@ from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
     Bound,
     Class,
+    Dict,
     Function,
     Instance,
     Invocation,
@@ -179,8 +180,17 @@ def _replace(ev: Evaluator, call: Invocation, record: Value, /, **changes: Value
     return containers.new_instance(ev, record.cls, fields | changes)
 
 
-@implements("record._asdict")
-def _as_dict(ev: Evaluator, call: Invocation, record: Instance) -> Value:
+@implements("dataclasses.astuple")
+def _as_tuple(ev: Evaluator, call: Invocation, record: Value) -> Value:
+    fields = _as_dict(ev, call, record)
+    held = containers.contents(fields) if isinstance(fields, Dict) else None
+    return tuple(held.values()) if isinstance(held, dict) else NotImplemented
+
+
+@implements("dataclasses.asdict", "record._asdict")
+def _as_dict(ev: Evaluator, call: Invocation, record: Value) -> Value:
+    if not isinstance(record, Instance):
+        return NotImplemented
     return containers.new_dict(
         ev, {k: ev.attribute(record, k, call.node) for k in record.cls.all_fields()}
     )

@@ -9,11 +9,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import arithmetic, containers
+from mathflow import limits
+from mathflow.frontend import arithmetic, containers, subscripts
 from mathflow.frontend.library import implements
-from mathflow.frontend.library.builtins import fold, sequence, through_floats
+from mathflow.frontend.library.builtins import through_floats
+from mathflow.frontend.library.iteration import fold, sequence
 from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Invocation, Special, Truth, Value, known_int, plain_int
+from mathflow.frontend.values import (
+    External,
+    Invocation,
+    Special,
+    Truth,
+    Value,
+    known_int,
+    plain_int,
+)
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.conditions import flag
@@ -24,6 +34,8 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 _WHOLE = {"isqrt", "gcd", "lcm", "comb", "perm", "factorial"}
+# For each, how many of its arguments are iterables. 0 stands for all of them.
+_REARRANGING = {"product": 0, "zip_longest": 0, "combinations": 1, "permutations": 1, "islice": 1}
 _ROUNDINGS: dict[str, Callable[[float], int]] = {
     "ceil": math.ceil,
     "floor": math.floor,
@@ -105,6 +117,47 @@ def _chain(ev: Evaluator, call: Invocation, *iterables: Value) -> Value:
     for iterable in iterables:
         containers.extend(ev, result, containers.items(ev, iterable, call.node))
     return result
+
+
+@implements("itertools.chain.from_iterable")
+def _flatten(ev: Evaluator, call: Invocation, iterables: Value, /) -> Value:
+    held = containers.items(ev, iterables, call.node)
+    return _chain(ev, call, *held) if isinstance(held, tuple) else NotImplemented
+
+
+@implements("itertools.*")
+def _rearrange(ev: Evaluator, call: Invocation, path: str) -> Value:
+    """Run a function that only picks among the items of its operands."""
+    name = path.removeprefix("itertools.")
+    if name not in _REARRANGING or call.unspread:
+        return NotImplemented
+    count = _REARRANGING[name] or len(call.args)
+    columns = [containers.items(ev, arg, call.node) for arg in call.args[:count]]
+    numbers = subscripts.key_of((call.args[count:], tuple(call.kwargs.values())))
+    if not isinstance(numbers, tuple) or not all(isinstance(c, tuple) for c in columns):
+        return NotImplemented
+    ev.pin(*call.values)
+    most = limits.UNROLLED_ITERATIONS
+    if all(n is None or (isinstance(n, int) and n <= most) for part in numbers for n in part):
+        with suppress(TypeError, ValueError):
+            options = dict(zip(call.kwargs, numbers[1], strict=True))
+            picked = getattr(itertools, name)(*columns, *numbers[0], **options)
+            if len(rows := tuple(itertools.islice(picked, most + 1))) <= most:
+                return sequence(ev, rows)
+    return NotImplemented
+
+
+@implements("itertools.accumulate")
+def _accumulate(
+    ev: Evaluator, call: Invocation, iterable: Value, func: Value = None, *, initial: Value = None
+) -> Value:
+    def combine(total: Value, item: Value) -> Value:
+        return ev.call(func or External("operator.add"), call.passing(total, item))
+
+    held = containers.items(ev, iterable, call.node)
+    if not isinstance(held, tuple):
+        return NotImplemented
+    return sequence(ev, tuple(itertools.accumulate(held, combine, initial=initial)))
 
 
 @implements("itertools.pairwise")

@@ -89,7 +89,8 @@ def _new(
 
 def _store(ev: Evaluator, call: Invocation, array: TensorArray, value: Value, rows: bool) -> Value:
     c = Call("TensorArray.write", {"value": tensors.as_data(ev, value, call.node)}, ev.solver)
-    c.subject = f"cannot store this in a TensorArray of {array.element if isinstance(array.element, Tensor) else array.dtype}"
+    held = array.element if isinstance(array.element, Tensor) else array.dtype
+    c.subject = f"cannot store this in a TensorArray of {held}"
     try:
         new = c.tensor("value", dtype=None if array.dtype == dtypes.ANY else array.dtype)
         new = new.with_shape(c.first(new, 1)[1] if rows else new.shape)

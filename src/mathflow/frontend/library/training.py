@@ -138,7 +138,7 @@ class Tape(Special):
         }
         if name == "watched_variables":
             return Method(lambda ev, call, tape: any_variables(ev), self)
-        return Method(methods[name] if name in methods else nothing, self)
+        return Method(methods.get(name, nothing), self)
 
 
 @implements("tf.GradientTape")

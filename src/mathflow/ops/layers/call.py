@@ -108,7 +108,8 @@ class LayerCall(Call):
         """Return a setting that the result depends on. The sizes in it are flexible."""
         if isinstance(value := self.config[key], Unknown):
             raise Lost(f"`{key}` of {self.name} is not known until the model runs")
-        return _loosened(value, Origin(f"`{key}` of {self.name}"))
+        written = isinstance(value, Size) and not value.flexible
+        return _loosened(value, Origin(f"`{key}` of {self.name}", of_layer=written))
 
     @property
     def channels_first(self) -> bool:

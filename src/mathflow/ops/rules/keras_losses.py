@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mathflow.ops.call import Allowed, Call
+from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.labels import class_id_fix, holds_class_ids, match_class_ids, match_elements
 from mathflow.ops.reducing import reduced, reduced_over
 from mathflow.ops.registry import rule
@@ -134,13 +135,7 @@ def _over_last_axis(c: Call, losses: Tensor) -> Tensor:
 
 
 def _floating(loss: Tensor) -> Tensor:
-    return Tensor(_float_for(loss.dtype), loss.shape)
-
-
-def _float_for(dtype: DType) -> DType:
-    if dtype.kind not in ("int", "bool"):
-        return dtype
-    return dtypes.ANY if dtype.generic else dtypes.FLOAT64 if dtype.bits == 64 else dtypes.FLOAT32
+    return Tensor(float_for(loss.dtype), loss.shape)
 
 
 def _widened(dtype: DType) -> DType:

@@ -1,5 +1,7 @@
 """Matrix products, and contractions in general."""
 
+from dataclasses import replace
+
 from mathflow import diagnostics
 from mathflow.ops.axes import distinct_axes, python_data, taken_out
 from mathflow.ops.call import Call
@@ -60,7 +62,17 @@ def product_shape(
     j, n = (n, j) if flip_b else (j, n)
     side = "right" if k == n else "left" if m == j else None
     c.equal(k, j, "inner sizes", fix=side and f"transpose the {side} operand")
-    return (*c.broadcast(batch_a, batch_b, before=2), m, n)
+    return (*c.broadcast(batch_a, batch_b, before=2), m, _by_product(n))
+
+
+def _by_product(columns: Size) -> Size:
+    """The 1 of `x @ w[:, None]` was built to multiply with, and not for what comes after."""
+    origin = columns.origin
+    return (
+        columns.with_origin(replace(origin, deliberate=False))
+        if origin and origin.deliberate
+        else columns
+    )
 
 
 @rule("tf.linalg.matvec")

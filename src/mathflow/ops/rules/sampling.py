@@ -3,20 +3,12 @@
 from mathflow import diagnostics
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
+from mathflow.ops.settings import stateless_seed
 from mathflow.ops.values import Named, Result
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import equal
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, count_of, rank_of, spell_shape
-
-_PAIR = (Size.of(2),)
-
-
-def _seed(c: Call) -> Tensor:
-    seed = c.tensor("seed", ["int32", "int64"], lenient=True)
-    fix = "a stateless op takes two integers, such as `seed=[1, 2]`"
-    return seed.with_shape(c.same_shape(seed.shape, _PAIR, "the shapes of `seed` and a pair,", fix))
 
 
 def _parameters(c: Call, dtype: DType, *names: str) -> list[Shape]:
@@ -26,7 +18,7 @@ def _parameters(c: Call, dtype: DType, *names: str) -> list[Shape]:
 
 def _sample_shape(c: Call) -> Shape:
     if "stateless" in c.name:
-        _seed(c)
+        stateless_seed(c)
     return c.shape("shape")
 
 
@@ -128,7 +120,7 @@ def categorical(c: Call) -> Tensor:
     batch, classes = c.exactly(logits, 2, "`logits`", "it takes [batch, classes]")
     c.at_least(classes, 1, "the number of classes")
     if "stateless" in c.name:
-        _seed(c)
+        stateless_seed(c)
     dtype = c.dtype("dtype", ["int32", "int64"], default=dtypes.INT64)
     return Tensor.of(dtype, [batch, c.size("num_samples")])
 
@@ -138,21 +130,21 @@ def categorical(c: Call) -> Tensor:
 def shuffle(c: Call) -> Tensor:
     value = c.tensor("value")
     if "stateless" in c.name:
-        _seed(c)
+        stateless_seed(c)
     return value.with_shape(value.shape)
 
 
 @rule("tf.random.split")
 def split_seed(c: Call) -> Tensor:
-    return _seed(c).with_shape([c.size("num"), 2])
+    return stateless_seed(c).with_shape([c.size("num"), 2])
 
 
 @rule("tf.random.fold_in")
 def fold_in(c: Call) -> Tensor:
-    _seed(c)
+    stateless_seed(c)
     data = c.tensor("data", ["int32", "int64", "uint32", "uint64"], lenient=True)
     c.exactly(data, 0, "`data`")
-    return data.with_shape(_PAIR)
+    return data.with_shape([2])
 
 
 @rule(
