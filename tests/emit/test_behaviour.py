@@ -208,3 +208,27 @@ def test_same_values_and_gradients(tmp_path, name):
         expected = values_and_gradient(program.plain, x, s)
         for got, want in zip(values_and_gradient(program.f, x, s), expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+def test_a_size_that_python_uses_stays_a_number(tmp_path):
+    program = load(
+        tmp_path,
+        """
+        @mf.model
+        def f(x: Float32[B]):
+            return x * (len(x) > 1), len(x) / 2, len(x)
+
+        @mf.model
+        def doubled(x: Float32[B], wanted: bool) -> Float32[B]:
+            return 2 * x if wanted else x
+
+        @mf.model
+        def g(x: Float32[B]):
+            return doubled(x, x[0] > 0)
+    """,
+    )
+    for rows in (2, 3, 4):
+        results = program.f(tf.ones([rows]))
+        assert [result.dtype.name for result in results] == ["float32", "float32", "int32"]
+    assert program.f.signature.endswith("Int32[()]]")
+    assert [program.g([value]).numpy().tolist() for value in (1, -1)] == [[2], [-1]]

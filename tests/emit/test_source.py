@@ -59,7 +59,7 @@ def test_it_runs_without_mathflow(tmp_path):
         " for part in generated.net(tf.ones([1, 2]))])"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert ast.literal_eval(output) == [[22.0, 34.0], b'a "quoted" \n line # \\']
+    assert ast.literal_eval(output) == [[11.0, 17.0], b'a "quoted" \n line # \\']
 
 
 def test_it_passes_ruff(tmp_path):

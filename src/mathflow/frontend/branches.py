@@ -65,7 +65,7 @@ def test(ev: Evaluator, value: Value, node: ast.AST, *, pin: bool = True) -> boo
     if isinstance(truth, bool):
         return truth
     if pin:
-        ev.pin(*(Size.of(s) for s in truth.symbols if not isinstance(s, Flag)))
+        ev.pin(Truth(truth))
     decided = ev.solver.decide(truth)
     return truth if decided is None else decided
 

@@ -21,10 +21,10 @@ from mathflow.frontend.patterns import Path
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.source import Source
 from mathflow.frontend.store import Store
-from mathflow.frontend.values import REFUSED, Invocation, Range, Value
+from mathflow.frontend.values import REFUSED, Invocation, Range, Truth, Value
 from mathflow.ops import suspicious
 from mathflow.ops.values import Refusal, Unknown
-from mathflow.shapes.conditions import Condition
+from mathflow.shapes.conditions import Condition, Flag
 from mathflow.shapes.origin import Origin, Span
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Position, Solver
@@ -200,8 +200,9 @@ class Evaluator:
     def pin(self, *values: Value) -> None:
         """Note that Python needs these sizes as numbers, so that tracing must not relax them."""
         for value in values:
-            if isinstance(value, Size) and self.pinned is not None:
-                self.pinned |= value.symbols
+            sized = value.condition if isinstance(value, Truth) else value
+            if isinstance(sized, Size | Condition) and self.pinned is not None:
+                self.pinned |= {symbol for symbol in sized.symbols if not isinstance(symbol, Flag)}
 
     def pin_everything(self) -> None:
         self.pinned = None

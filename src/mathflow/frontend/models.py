@@ -38,17 +38,13 @@ if TYPE_CHECKING:
 def call(
     ev: Evaluator, function: Function, call: Invocation, given: Arguments, bound: bool
 ) -> Value:
-    start, ev.solver.origin = (
-        ev.checkpoint(),
-        ev.origin(f"the call of `{function.name}`", call.node),
-    )
+    start = ev.checkpoint()
+    ev.solver.origin = ev.origin(f"the call of `{function.name}`", call.node)
     # A method's types depend on its instance, so it is followed each time and never summarised.
     callee = ev.session.expand(function) if function.role == "model" and not bound else None
     values: dict[Symbol, Size] = {}
     try:
-        bindings, proved = signatures.arguments(
-            ev, function, given, verify=False
-        )
+        bindings, proved = signatures.arguments(ev, function, given, verify=False)
         if callee and not callee.failed:
             values = meet_requirements(ev, callee, given, bindings)
     except Mismatch as mismatch:
@@ -58,7 +54,7 @@ def call(
     inline = proved and ev.settled_since(start) and not function.jit and not function.wrapped
     if callee:
         ev.callees.append(callee)
-    if callee and callee.closed and not callee.failed:
+    if callee and callee.closed and not callee.failed and _python_stays_python(callee, given):
         if inline and not call.indirect:
             ev.observe(call.node, Followed(callee.context))
         ev.observe(call.node, RanModel(callee, values, bindings.batch))
@@ -75,6 +71,15 @@ def call(
     if isinstance(result, Unknown) and len(ev.findings) == found:
         return ev.unknown(call.node, f"the result of `{function.name}` is not known")
     return result
+
+
+def _python_stays_python(callee: Expansion, given: Arguments) -> bool:
+    """Tell whether no tensor is passed where the callee's expansion counts on a Python value."""
+    plain = (
+        name for name, value in callee.parameters.items() if not containers.holds_tensors(value)
+    )
+    leaves = (leaf for name in plain for leaf in containers.leaves(given[name]))
+    return not any(isinstance(leaf, Tensor | Unknown) for leaf in leaves)
 
 
 def _declared_result(

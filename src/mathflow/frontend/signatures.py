@@ -124,29 +124,17 @@ def _result_classes(ev: Evaluator, inputs: list[Pattern], result: Pattern) -> se
 
 
 def _literals_as_tensors(ev: Evaluator, value: Value, syntax: ast.expr | None) -> Value:
-    if (
-        isinstance(value, tuple)
-        and isinstance(syntax, ast.Tuple)
-        and len(value) == len(syntax.elts)
-    ):
-        return tuple(
-            _literals_as_tensors(ev, *part) for part in zip(value, syntax.elts, strict=True)
-        )
-    held = value.cell.value if isinstance(value, Dict) else None
-    if (
-        isinstance(held, dict)
-        and isinstance(syntax, ast.Dict)
-        and all(syntax.keys)
-        and len(held) == len(syntax.keys)
-    ):
-        parts = zip(held.items(), syntax.values, strict=True)
-        return containers.new_dict(ev, {k: _literals_as_tensors(ev, v, s) for (k, v), s in parts})
-    if isinstance(value, Tensor) and value.form == "literal":
-        return replace(value, form="tensor")
-    numbers = isinstance(value, List) and all(
-        type(v) in (int, float, bool) for v in containers.leaves(value)
-    )
-    if not (numbers and containers.parts(value) and syntax):
+    held = value.cell.value if isinstance(value, Dict) else value
+    match held, syntax:
+        case tuple(), ast.Tuple(items) if len(held) == len(items):
+            return tuple(_literals_as_tensors(ev, *part) for part in zip(held, items, strict=True))
+        case dict(), ast.Dict(keys, items) if all(keys) and len(held) == len(items):
+            parts = [_literals_as_tensors(ev, *p) for p in zip(held.values(), items, strict=True)]
+            return containers.new_dict(ev, dict(zip(held, parts, strict=True)))
+        case Tensor(form="literal"), _:
+            return replace(held, form="tensor")
+    leaves = list(containers.leaves(value)) if isinstance(value, List) else [value]
+    if not syntax or not leaves or not all(isinstance(v, int | float | Size) for v in leaves):
         return value
     ev.ballot.vote(value, "elementwise")
     try:

@@ -149,8 +149,18 @@ def _assert(ev: Evaluator, node: ast.Assert) -> bool:
         if truth is False and not isinstance(claim, ast.Compare):
             return False
         if truth is not True and not _demand(ev, truth, claim):
-            ev.fail(claim, f"the assertion `{excerpt(claim, 60)}` can never hold")
+            message = f"the assertion `{excerpt(claim, 60)}` can never hold"
+            ev.refuse(claim, Refusal(message, notes=tuple(_about_assertion(ev, node, claim))))
     return True
+
+
+def _about_assertion(ev: Evaluator, node: ast.Assert, claim: ast.expr) -> Iterator[str]:
+    if isinstance(node.msg, ast.Constant):
+        yield str(node.msg.value)
+    values = {name: ev.frame.scope.get(name) for name in sorted(names.read(claim))}
+    told = [f"`{name}` is {v}" for name, v in values.items() if isinstance(v, int | Size | Tensor)]
+    if told:
+        yield " and ".join(told)
 
 
 def _demand(ev: Evaluator, truth: bool | Condition, claim: ast.expr) -> bool:
@@ -314,6 +324,9 @@ def _try(ev: Evaluator, node: ast.Try) -> bool:
     def attempt() -> Value:
         return _arm(ev, node.body + node.orelse)
 
+    if node.handlers:
+        # A trace with dynamic sizes must be free to fail, so that one with numbers is made instead.
+        ev.pin_everything()
     # A failed import is the one exception that says nothing about the code that follows.
     fallible = node.handlers and not isinstance(node.body[0], ast.Import | ast.ImportFrom)
     truth = flag() if fallible else True

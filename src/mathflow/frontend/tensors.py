@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow import limits, ops
-from mathflow.frontend import branches, containers
+from mathflow.frontend import arrays, branches, containers
 from mathflow.frontend.observations import Applied, Lifted
 from mathflow.frontend.values import (
     REFUSED,
@@ -85,6 +85,7 @@ def _as_data(ev: Evaluator, allowance: limits.Allowance, value: Value, node: ast
                 ]
             )
         case Truth():
+            ev.pin(value)
             return Scalar("bool")
         case External(name) if name in _PYTHON_DTYPES:
             return _PYTHON_DTYPES[name]
@@ -276,4 +277,6 @@ def index(ev: Evaluator, tensor: Tensor, call: Invocation) -> Value:
     # NumPy reads an array or a list as an index in a way of its own.
     if isinstance(result, Tensor) and not any(isinstance(part, Tensor | List) for part in where):
         return replace(result, form="numpy")
+    if any(isinstance(part, Tensor | List) for part in where):
+        return arrays.picked(ev, tensor, where, call)
     return ev.unknown(call.node, "this NumPy indexing is not followed")
