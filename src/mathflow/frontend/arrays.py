@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from mathflow.frontend import containers, tensors
-from mathflow.frontend.values import External, Invocation, Value
+from mathflow.frontend.values import External, Invocation, List, Value
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import describe
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
 
 if TYPE_CHECKING:
@@ -71,25 +73,50 @@ def floating(dtype: DType) -> DType:
 
 def arithmetic(ev: Evaluator, name: str, call: Invocation) -> Value:
     operands = [found for v in call.args if (found := as_array(ev, v, call.node))]
-    shape = _result_shape(ev, name, operands) if len(operands) == len(call.args) else None
+    shape = result_shape(ev, name, operands) if len(operands) == len(call.args) else None
     if shape is None:
         return ev.unknown(call.node, "this NumPy arithmetic is not followed")
     if name in ("lt", "le", "gt", "ge", "eq", "ne"):
         return array(dtypes.BOOL, shape)
-    # A Python number takes the array's dtype, unless it is of a higher kind.
     pairs = list(zip(call.args, operands, strict=True))
     firm = [operand.dtype for value, operand in pairs if isinstance(value, Tensor) or operand.shape]
-    dtype = promote(firm or [operand.dtype for operand in operands])
-    for operand in operands:
-        kinds = (operand.dtype.kind, dtype.kind)
-        if all(kind in _ORDER for kind in kinds) and _ORDER.index(kinds[0]) > _ORDER.index(
-            kinds[1]
-        ):
-            dtype = dtypes.complex_of(dtype) if kinds == ("complex", "float") else operand.dtype
+    dtype = result_dtype(firm, [operand.dtype for operand in operands])
     return array(floating(dtype) if name == "truediv" else dtype, shape)
 
 
-def _result_shape(ev: Evaluator, name: str, operands: list[Tensor]) -> Shape | None:
+def result_dtype(firm: list[DType], weak: list[DType]) -> DType:
+    """A Python number, whose dtype is weak, takes that of the arrays unless its kind is higher."""
+    dtype = promote(firm or weak)
+    for other in weak:
+        kinds = (other.kind, dtype.kind)
+        if set(kinds) <= set(_ORDER) and _ORDER.index(other.kind) > _ORDER.index(dtype.kind):
+            dtype = dtypes.complex_of(dtype) if kinds == ("complex", "float") else other
+    return dtype
+
+
+def picked(ev: Evaluator, source: Tensor, where: tuple[Value, ...], call: Invocation) -> Value:
+    """Index with arrays that stand side by side, after any slices: `table[:, rows, columns]`."""
+    slices = list(takewhile(lambda part: isinstance(part, slice), where))
+    picks = [as_array(ev, part, call.node) for part in takewhile(_picks, where[len(slices) :])]
+    known = [pick for pick in picks if pick and pick.rank is not None]
+    after = where[len(slices) + len(picks) :]
+    if picks and len(known) == len(picks) and all(isinstance(part, slice) for part in after):
+        masks = [pick for pick in known if pick.dtype == dtypes.BOOL]
+        taken = len(known) + sum(len(mask.shape) - 1 for mask in masks)
+        shape = (Size.fresh(),) if masks else result_shape(ev, "indexing", known)
+        whole = (*slices, *[slice(None)] * taken, *after)
+        rest = tensors.index(ev, source, call.passing(source, whole))
+        if shape is not None and isinstance(rest, Tensor) and rest.rank is not None:
+            at = len(slices)
+            return array(source.dtype, (*rest.shape[:at], *shape, *rest.shape[at + taken :]))
+    return ev.unknown(call.node, "this NumPy indexing is not followed")
+
+
+def _picks(part: Value) -> bool:
+    return isinstance(part, Tensor | List | int | Size)
+
+
+def result_shape(ev: Evaluator, name: str, operands: list[Tensor]) -> Shape | None:
     checks = Checks(name, ev.solver)
     with ev.quietly():
         try:

@@ -139,6 +139,8 @@ def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value
     if tensor.form == "numpy":
         return {
             "T": replace(tensor, shape=tensor.shape[::-1]),
+            "real": replace(tensor, dtype=dtypes.real_of(tensor.dtype)),
+            "imag": replace(tensor, dtype=dtypes.real_of(tensor.dtype)),
             "size": plain_int(tensor.count),
         }.get(name, UNBOUND)
     if tensor.form == "sparse":

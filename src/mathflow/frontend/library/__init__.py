@@ -41,8 +41,8 @@ StandIn: TypeAlias = Callable[..., Value]
 _StandIn = TypeVar("_StandIn", bound=StandIn)
 
 _FAMILIES = """
-    builtins containers control decorators enums introspection iteration keras numpy standard
-    strings tensor_array training
+    builtins containers control decorators enums introspection iteration keras keras_functions
+    numpy standard strings tensor_array training
 """
 _STAND_INS: dict[str, StandIn] = {}
 _SAME_NAME = {

@@ -28,6 +28,7 @@ from mathflow.frontend.values import (
     Function,
     Instance,
     Invocation,
+    List,
     Range,
     Truth,
     Value,

@@ -3,54 +3,34 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import arrays, containers, tensors
-from mathflow.frontend.library import implements, standard
-from mathflow.frontend.values import Invocation, Method, Special, Value, known_int
+from mathflow import limits
+from mathflow.frontend import arrays, calls, containers, joins, tensors
+from mathflow.frontend.library import array_functions, implements, standard
+from mathflow.frontend.library.array_functions import NotFollowed, Operands, Outcome
+from mathflow.frontend.values import Invocation, Method, ShapeOf, Special, Value, known_int
+from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, ceil_divide, maximum
 from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
-_TO_FLOAT = (
-    "sqrt exp log log2 log10 log1p expm1 sin cos tan tanh sinh cosh arcsin arccos arctan floor ceil"
-)
-_UNCHANGED = (
-    "abs absolute square sign negative copy round clip tril triu flip roll sort ascontiguousarray"
-)
-_OPERATORS = {
-    **dict.fromkeys(("add", "subtract", "multiply", "power", "maximum", "minimum"), "add"),
-    **dict.fromkeys(("dot", "matmul"), "matmul"),
-    "divide": "truediv",
-}
-# Those that TensorFlow's rules describe, with the same arguments.
-_AS_IN_TENSORFLOW = {
-    "concatenate": "tf.concat",
-    "stack": "tf.stack",
-    "expand_dims": "tf.expand_dims",
-    "squeeze": "tf.squeeze",
-    "repeat": "tf.repeat",
-    "broadcast_to": "tf.broadcast_to",
-    "tile": "tf.tile",
-    "sum": "tf.reduce_sum",
-    "mean": "tf.reduce_sum",
-    "std": "tf.reduce_sum",
-    "var": "tf.reduce_sum",
-    "max": "tf.reduce_max",
-    "min": "tf.reduce_min",
-    "reshape": "tf.reshape",
-    "transpose": "tf.transpose",
-}
+_LINEAR_ALGEBRA = ("inv", "pinv", "cholesky", "det", "qr", "eigh", "eigvalsh")
+# The draws whose shape depends on their first operand, each with the position of `size`.
+_OF_OPERAND = {"permutation": 1, "choice": 1, "dirichlet": 1, "multivariate_normal": 2}
 # For each distribution, how many parameters come before `size`.
 _DISTRIBUTIONS = {
     **dict.fromkeys(("random", "standard_normal", "random_sample"), 0),
-    **dict.fromkeys(("exponential", "poisson"), 1),
+    **dict.fromkeys(("exponential", "poisson", "standard_t", "chisquare", "geometric"), 1),
     **dict.fromkeys(("normal", "uniform", "integers", "randint", "gamma", "beta", "binomial"), 2),
+    **dict.fromkeys(("laplace", "lognormal", "gumbel", "logistic"), 2),
 }
 
 
@@ -97,7 +77,14 @@ def _full(
     )
 
 
-@implements("numpy.zeros_like", "numpy.ones_like")
+@implements("numpy.full_like")
+def _full_like(
+    ev: Evaluator, call: Invocation, a: Value, fill_value: Value, dtype: Value = None
+) -> Value:
+    return _like(ev, call, a, dtype)
+
+
+@implements("numpy.zeros_like", "numpy.ones_like", "numpy.empty_like")
 def _like(ev: Evaluator, call: Invocation, a: Value, dtype: Value = None) -> Value:
     found = arrays.as_array(ev, a, call.node)
     return (
@@ -160,74 +147,102 @@ def _linspace(
 
 @implements("numpy.prod")
 def _product(ev: Evaluator, call: Invocation, factors: Value, /) -> Value:
-    return NotImplemented if isinstance(factors, Tensor) else standard.product(ev, call, factors)
+    if isinstance(factors, Tensor):
+        return _function(ev, call, "numpy.prod")
+    return standard.product(ev, call, factors)
 
 
-@implements("numpy.outer")
-def _outer(ev: Evaluator, call: Invocation, a: Value, b: Value) -> Value:
-    x, y = (arrays.as_array(ev, side, call.node) for side in (a, b))
+@implements("numpy.hanning", "numpy.hamming", "numpy.blackman", "numpy.bartlett")
+def _window(ev: Evaluator, call: Invocation, length: Value, /) -> Value:
+    return _filled(ev, call, (length,))
+
+
+@implements("numpy.fft.fftfreq")
+def _frequencies(ev: Evaluator, call: Invocation, n: Value, d: Value = 1.0) -> Value:
+    return _window(ev, call, n)
+
+
+@implements("numpy.fft.rfftfreq")
+def _real_frequencies(ev: Evaluator, call: Invocation, n: Value, d: Value = 1.0) -> Value:
+    return _window(ev, call, n // 2 + 1) if isinstance(n, int | Size) else NotImplemented
+
+
+@implements("numpy.interp")
+def _interpolate(ev: Evaluator, call: Invocation, x: Value, xp: Value, fp: Value) -> Value:
+    return _like(ev, call, x, dtypes.FLOAT64)
+
+
+@implements("numpy.triu_indices", "numpy.tril_indices")
+def _triangle(ev: Evaluator, call: Invocation, n: Value, k: Value = 0) -> Value:
+    return (arrays.array(dtypes.INT64, (Size.fresh(),)),) * 2
+
+
+@implements("array.tolist")
+def _to_list(ev: Evaluator, call: Invocation, x: Tensor) -> Value:
+    if x.rank != 1 or x.dtype.kind not in ("int", "float"):
+        return NotImplemented
+    if x.contents is not None:
+        return containers.new_list(ev, containers.spread(ev, ShapeOf(x.contents), call.node) or ())
+    item = Scalar("float") if x.dtype.kind == "float" else joins.varying_size(signed=True)
+    count = ev.solver.value(x.count)
+    few = count is not None and count <= limits.UNROLLED_ITERATIONS and isinstance(item, Scalar)
+    return containers.new_list(ev, (item,) * count if count and few else Repeated(item, x.count))
+
+
+@implements("numpy.linalg.*")
+def _linear_algebra(ev: Evaluator, call: Invocation, path: str) -> Value:
+    name = path.rpartition(".")[2]
+    if name not in _LINEAR_ALGEBRA or len(call.values) != 1:
+        return _function(ev, call, path)
+    if (matrix := arrays.as_array(ev, call.values[0], call.node)) is None:
+        return NotImplemented
+    with ev.quietly():
+        operand = matrix.with_dtype(arrays.floating(matrix.dtype))
+        result = tensors.apply_named(ev, f"tf.linalg.{name}", call.passing(operand))
+    return _as_arrays(ev, result)
+
+
+def _as_arrays(ev: Evaluator, result: Value) -> Value:
+    def changed(leaf: Value) -> Value:
+        return arrays.array(leaf.dtype, leaf.shape) if isinstance(leaf, Tensor) else leaf
+
     return (
-        arrays.array(arrays.promote([x.dtype, y.dtype]), (x.count, y.count))
-        if x and y
-        else NotImplemented
-    )
-
-
-@implements("numpy.diag")
-def _diag(ev: Evaluator, call: Invocation, v: Value) -> Value:
-    found = arrays.as_array(ev, v, call.node)
-    return (
-        arrays.array(found.dtype, found.shape * 2) if found and found.rank == 1 else NotImplemented
+        NotImplemented
+        if isinstance(result, Unknown)
+        else containers.map_leaves(ev, result, changed)
     )
 
 
 @implements("numpy.*", "array.*")
 def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.partition(".")[2]
-    if not call.args or call.unspread or {"dtype", "out"} & call.kwargs.keys():
+    if not call.args or call.unspread or "out" in call.kwargs or path == "array.sort":
         return NotImplemented
     if ev.traced and containers.holds_tensors(call.args[0]):
         return ev.unsupported(
             call.node, f"`np.{name}` cannot read a tensor in a model", "use TensorFlow's ops"
         )
-    if name in _OPERATORS and len(call.args) == 2:
-        return arrays.arithmetic(ev, _OPERATORS[name], call)
-    if name in _AS_IN_TENSORFLOW:
-        return _by_rule(ev, call, name)
-    if (found := arrays.as_array(ev, call.args[0], call.node)) is None:
+    if not array_functions.has(name):
         return NotImplemented
-    if name in _TO_FLOAT.split():
-        return arrays.array(arrays.floating(found.dtype), found.shape)
-    if name in ("flatten", "ravel") or (name in ("cumsum", "cumprod") and found.rank == 1):
-        return arrays.array(found.dtype, (found.count,))
-    return arrays.array(found.dtype, found.shape) if name in _UNCHANGED.split() else NotImplemented
 
+    def convert(value: Value) -> Tensor:
+        if (found := arrays.as_array(ev, value, call.node)) is None:
+            raise NotFollowed
+        return found
 
-def _by_rule(ev: Evaluator, call: Invocation, name: str) -> Value:
-    first, *rest = call.args
-    if name in ("reshape", "transpose") and rest and isinstance(rest[0], int | Size):
-        rest = [tuple(rest)]
-    kwargs = {"axis": 0, **call.kwargs} if name == "concatenate" and not rest else call.kwargs
-    joins = name in ("concatenate", "stack")
-    operands = [
-        arrays.as_array(ev, v, call.node) for v in (containers.parts(first) if joins else [first])
-    ]
-    known = [operand for operand in operands if operand]
-    if not known or len(known) < len(operands):
-        return NotImplemented
-    stand_ins = tuple(operand.with_dtype(dtypes.FLOAT32) for operand in known)
-    with ev.quietly():
-        result = tensors.apply_named(
-            ev,
-            _AS_IN_TENSORFLOW[name],
-            call.passing(stand_ins if joins else stand_ins[0], *rest, **kwargs),
-        )
-    dtype = arrays.promote([operand.dtype for operand in known])
-    if name in ("mean", "std", "var"):
-        dtype = arrays.floating(dtype)
-    elif name == "sum" and dtype.kind in ("int", "bool"):
-        dtype = dtypes.INT64
-    return arrays.array(dtype, result.shape) if isinstance(result, Tensor) else NotImplemented
+    def dtype_of(outcome: Outcome) -> DType:
+        dtype = arrays.result_dtype(operands.firm, operands.weak)
+        counted = dtypes.INT64 if dtype.kind in ("int", "bool") else dtype
+        natural = {"bool": dtypes.BOOL, "index": dtypes.INT64, "total": counted}
+        natural["float"] = arrays.floating(dtypes.real_of(dtype) if "norm" in name else dtype)
+        natural["same"] = dtypes.real_of(dtype) if name.startswith("abs") else dtype
+        return arrays.dtype_of(call.kwargs.get("dtype"), natural[outcome])
+
+    calls.show(ev, call.values)
+    operands = Operands(ev, call, convert)
+    with ev.quietly(), suppress(NotFollowed):
+        return _as_arrays(ev, array_functions.apply(name, operands, dtype_of))
+    return NotImplemented
 
 
 @dataclass(frozen=True)
@@ -249,13 +264,35 @@ def _random(ev: Evaluator, call: Invocation, path: str) -> Value:
 def _draw(ev: Evaluator, call: Invocation, name: str, /, *args: Value, **kwargs: Value) -> Value:
     if name in ("rand", "randn"):
         return arrays.array(dtypes.FLOAT64, _shape(ev, args, call))
+    if name in _OF_OPERAND and args:
+        return _draw_like(ev, call, name, args, kwargs.get("size"))
     if name not in _DISTRIBUTIONS:
         return ev.unknown(call.node, f"NumPy's `{name}` is not followed")
     size = kwargs.get("size", next(iter(args[_DISTRIBUTIONS[name] :]), None))
-    counts = name in ("integers", "randint", "poisson", "binomial")
+    counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
     dtype = arrays.dtype_of(kwargs.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
     if size is not None:
         return arrays.array(dtype, _shape(ev, size, call))
     if all(isinstance(v, int | float | Size | Scalar) for v in (*args, *kwargs.values())):
         return Size.fresh() if counts else Scalar("float")
-    return arrays.array(dtype, (Batch(),))
+    parameters = [arrays.as_array(ev, value, call.node) for value in args]
+    known = [parameter for parameter in parameters if parameter]
+    whole = len(known) == len(args) and not kwargs
+    shape = arrays.result_shape(ev, name, known) if whole else None
+    return arrays.array(dtype, (Batch(),) if shape is None else shape)
+
+
+def _draw_like(
+    ev: Evaluator, call: Invocation, name: str, args: tuple[Value, ...], size: Value
+) -> Value:
+    whole = isinstance(args[0], int | Size)
+    source = arrays.as_array(ev, _arange(ev, call, args[0]) if whole else args[0], call.node)
+    if source is None or not source.rank or "axis" in call.kwargs:
+        return NotImplemented
+    if name == "permutation":
+        return arrays.array(source.dtype, source.shape)
+    size = next(iter(args[_OF_OPERAND[name] :]), size)
+    draws = () if size is None else _shape(ev, size, call)
+    if name == "choice":
+        return arrays.array(source.dtype, (*draws, *source.shape[1:]))
+    return arrays.array(dtypes.FLOAT64, (*draws, *source.shape))

@@ -1,0 +1,214 @@
+"""`keras.ops`, `keras.random`, and the functions that look things up by name."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from mathflow import ops
+from mathflow.frontend import calls, containers, tensors
+from mathflow.frontend.library import array_functions, implements, training
+from mathflow.frontend.library.array_functions import NotFollowed, Operands, Outcome
+from mathflow.frontend.values import External, Invocation, ShapeOf, Value
+from mathflow.ops import keras_dtypes
+from mathflow.ops.values import Scalar
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+
+# Those that take the arguments of a function of TensorFlow's.
+_AS_IN_TENSORFLOW = {
+    **{
+        name: f"tf.{name}"
+        for name in [
+            "cast",
+            "convert_to_tensor",
+            "zeros",
+            "ones",
+            "zeros_like",
+            "ones_like",
+            "size",
+        ]
+    },
+    "array": "tf.convert_to_tensor",
+    "arange": "tf.range",
+    "top_k": "tf.math.top_k",
+    "cond": "tf.cond",
+}
+_PROMOTED_PLAINLY = (dtypes.FLOAT32, dtypes.INT32, dtypes.BOOL)
+
+
+@implements("tf.keras.ops.*")
+def _op(ev: Evaluator, call: Invocation, path: str) -> Value:
+    name = path.rpartition(".")[2]
+    if call.unspread:
+        return NotImplemented
+    # Keras treats a size that is a tensor differently from one that is a number.
+    calls.show(ev, call.values)
+    if name in _AS_IN_TENSORFLOW and not call.kwargs.keys() - {"dtype", "k"}:
+        return ev.call(External(_AS_IN_TENSORFLOW[name]), call.passing(*call.args, **call.kwargs))
+    if not array_functions.has(name) or "dtype" in call.kwargs:
+        return NotImplemented
+
+    def convert(value: Value) -> Tensor:
+        plain = isinstance(value, Tensor) and value.form == "tensor"
+        tensor = value if plain else operands.op("tf.convert_to_tensor", value)
+        assert isinstance(tensor, Tensor)
+        return tensor
+
+    operands = Operands(ev, call, convert)
+    try:
+        return array_functions.apply(name, operands, partial(_dtype, operands))
+    except NotFollowed as failure:
+        return failure.value
+
+
+def _dtype(operands: Operands, outcome: Outcome) -> DType:
+    if outcome in ("bool", "index"):
+        return dtypes.BOOL if outcome == "bool" else dtypes.INT32
+    dtype = keras_dtypes.common(*operands.firm or operands.weak)
+    if dtype.kind == "float":
+        return dtype
+    # A Python number takes the array's dtype, unless it is of a higher kind.
+    dtype = keras_dtypes.common(dtype, *(d for d in operands.weak if d.kind != dtype.kind))
+    if outcome == "same":
+        return dtype
+    if dtype not in _PROMOTED_PLAINLY:
+        return dtypes.ANY
+    return dtypes.FLOAT32 if outcome == "float" or dtype.kind == "float" else dtypes.INT32
+
+
+@implements("tf.keras.ops.shape")
+def _shape(ev: Evaluator, call: Invocation, x: Value) -> Value:
+    if not isinstance(x, Tensor):
+        return NotImplemented
+    calls.show(ev, ShapeOf(x.shape))
+    return containers.spread(ev, ShapeOf(x.shape), call.node)
+
+
+@implements("tf.keras.ops.one_hot")
+def _one_hot(
+    ev: Evaluator,
+    call: Invocation,
+    x: Value,
+    num_classes: Value,
+    axis: Value = -1,
+    dtype: Value = None,
+) -> Value:
+    ev.pin(num_classes)
+    ids = x.with_dtype(dtypes.INT64) if isinstance(x, Tensor) else x
+    encoding = call.passing(ids, num_classes, axis=axis, dtype=dtype)
+    return tensors.apply_named(ev, "tf.one_hot", encoding)
+
+
+@implements("tf.keras.ops.eye")
+def _eye(ev: Evaluator, call: Invocation, size: Value, /, *, dtype: Value = "float32") -> Value:
+    ev.pin(size)
+    return tensors.apply_named(ev, "tf.eye", call.passing(size, dtype=dtype))
+
+
+@implements("tf.keras.ops.full")
+def _full(
+    ev: Evaluator, call: Invocation, shape: Value, fill_value: Value, dtype: Value = None
+) -> Value:
+    return _sample(ev, call, shape, dtype=dtype)
+
+
+@implements(
+    *(
+        f"tf.keras.random.{name}"
+        for name in ["normal", "uniform", "truncated_normal", "gamma", "beta"]
+    )
+)
+def _sample(
+    ev: Evaluator,
+    call: Invocation,
+    shape: Value,
+    first: Value = None,
+    second: Value = None,
+    *,
+    dtype: Value = None,
+    **parameters: Value,
+) -> Value:
+    calls.show(ev, shape)
+    return tensors.apply_named(ev, "tf.zeros", call.passing(shape, dtype or dtypes.FLOAT32))
+
+
+@implements("tf.keras.random.randint")
+def _integers(
+    ev: Evaluator,
+    call: Invocation,
+    shape: Value,
+    minval: Value,
+    maxval: Value,
+    dtype: Value = "int32",
+    seed: Value = None,
+) -> Value:
+    calls.show(ev, (minval, maxval))
+    return _sample(ev, call, shape, dtype=dtype)
+
+
+@implements("tf.keras.random.categorical")
+def _categorical(
+    ev: Evaluator,
+    call: Invocation,
+    logits: Value,
+    num_samples: Value,
+    dtype: Value = "int32",
+    seed: Value = None,
+) -> Value:
+    ev.pin(num_samples)
+    drawing = call.passing(logits, num_samples, dtype)
+    return tensors.apply_named(ev, "tf.random.categorical", drawing)
+
+
+@implements("tf.keras.random.dropout", "tf.keras.random.shuffle")
+def _perturb(ev: Evaluator, call: Invocation, x: Value, /, *args: Value, **kwargs: Value) -> Value:
+    calls.show(ev, call.values)
+    return tensors.apply_named(ev, "tf.identity", call.passing(x))
+
+
+@implements("tf.keras.backend.epsilon", "tf.keras.config.epsilon")
+def _epsilon(ev: Evaluator, call: Invocation) -> Value:
+    return Scalar("float")
+
+
+@implements("tf.keras.activations.get")
+def _activation(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
+    if identifier is not None and not isinstance(identifier, str):
+        return NotImplemented if isinstance(identifier, Scalar) else identifier
+    name = f"tf.keras.activations.{identifier or 'linear'}"
+    return External(name) if ops.find(name) else NotImplemented
+
+
+@implements("tf.keras.initializers.get")
+def _initializer(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
+    return training.Initializer() if isinstance(identifier, str | Scalar) else identifier
+
+
+@implements("tf.keras.optimizers.get")
+def _optimizer(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
+    return identifier and training.Optimizer()
+
+
+def _merge(
+    title: str, ev: Evaluator, call: Invocation, inputs: Value, *args: Value, **kwargs: Value
+) -> Value:
+    layer = ev.call(External(f"tf.keras.layers.{title}"), call.passing(*args, **kwargs))
+    return ev.call(layer, call.passing(inputs))
+
+
+for _title in [
+    "Add",
+    "Subtract",
+    "Multiply",
+    "Average",
+    "Maximum",
+    "Minimum",
+    "Concatenate",
+    "Dot",
+]:
+    implements(f"tf.keras.layers.{_title.lower()}")(partial(_merge, _title))
