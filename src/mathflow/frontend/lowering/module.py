@@ -58,7 +58,8 @@ class ModuleBuilder:
         self._globals = set(dir(builtins))
         self._entries: dict[Context, str] = {}
         for expansion in reversed(expansions):
-            name = expansion.function.name
+            is_lambda = isinstance(expansion.function.node, ast.Lambda)
+            name = "anonymous" if is_lambda else expansion.function.name
             self._entries[expansion.context] = self._global(
                 name, keep=name not in self._entries.values()
             )
@@ -73,13 +74,22 @@ class ModuleBuilder:
             graph.needs_autograph |= expansion.needs_autograph
         pinned = self.expansions[-1].pinned
         graph.pinned = None if pinned is None or graph.pinned is None else graph.pinned | pinned
-        for context in self.contexts:
-            # It could have been generated but was not, so its own code runs.
-            if context not in self._functions and not context.native and context.observed:
-                is_model = context.function is not None and context.function.role == "model"
-                graph.needs_autograph |= context.branches_on_tensors and not is_model
-                graph.pinned = None if context.sizes_read and not is_model else graph.pinned
+        for context in self._left_as_written():
+            graph.needs_autograph |= context.branches_on_tensors
+            graph.pinned = None if context.sizes_read else graph.pinned
         return Lowered(graph, {name: capture for capture, name in self._captures.items()})
+
+    def _left_as_written(self) -> list[Context]:
+        """Return what could have been generated but was not, so that its own code runs."""
+        left, pending = [], list(self._functions)
+        for context in pending:
+            for child in context.children.values():
+                # A model that is not copied in here generates its own code, and its helpers'.
+                is_model = child.function is not None and child.function.role == "model"
+                if child not in self._functions and not is_model:
+                    pending.append(child)
+                    left += [child] if child.observed and not child.native else []
+        return left
 
     def _global(self, wanted: str, keep: bool = False) -> str:
         """Return a new module-level name. The user's own name for a thing is never hidden."""
