@@ -56,11 +56,11 @@ def _require(condition: Any, message: Any) -> None:
     if tf.is_tensor(condition):
         tf.debugging.Assert(condition, [message])
     elif not condition:
-        raise AssertionError(message)
+        raise _ShapeError(message)
 
 
 class _ShapeError(ValueError):
-    """A value does not have the type that its annotation promises."""
+    """A value does not have the type that its annotation, or an assertion, promises."""
 
 
 def _expect(x: Any, dtype: Any, sizes: Any, promise: Any) -> Any:
