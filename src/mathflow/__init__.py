@@ -1,5 +1,8 @@
 """Prove the shapes of TensorFlow code before it runs."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from mathflow.annotations import (
     BFloat16,
     Bool,
@@ -68,3 +71,13 @@ __all__ = [
     "extern",
     "model",
 ]
+
+if TYPE_CHECKING:
+    from mathflow import nn as nn
+else:
+
+    def __getattr__(name):
+        # `nn` imports TensorFlow, so it is loaded only when it is asked for.
+        if name == "nn":
+            return import_module("mathflow.nn")
+        raise AttributeError(f"module 'mathflow' has no attribute {name!r}")
