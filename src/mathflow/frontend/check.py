@@ -96,10 +96,16 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=lambda f: len(f.diagnostic.notes)):
         diagnostic = finding.diagnostic
         told = diagnostic.message if diagnostic.code == "misc" else diagnostic.code
-        keys = {(finding.cause, told), (diagnostic.span, diagnostic.message)}
-        if seen.isdisjoint(keys):
+        anywhere = (finding.cause, told)
+        keys = {
+            (diagnostic.span, diagnostic.message),
+            (diagnostic.span, *anywhere),
+            (finding.cause, diagnostic.message, finding.refusal.notes),
+        }
+        if anywhere not in seen and seen.isdisjoint(keys):
             kept.append(finding)
-        seen |= keys
+        # What is shown at a call may be that caller's fault, and must not hide another caller's.
+        seen |= keys | ({anywhere} if diagnostic.span in finding.cause else set())
     return sorted(kept, key=lambda finding: finding.diagnostic.span)
 
 
