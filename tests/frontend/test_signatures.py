@@ -359,6 +359,7 @@ def test_what_a_model_cannot_hold(tmp_path):
             e = [x, x][i]  # error[tensor-unsupported] tf.gather
             p, q, r = x.shape  # error[tensor-shape] 2 sizes
             u, v = tf.linalg.svd(x)  # error[tensor-shape] 3 values
+            r = tf.linalg.qr(x).l  # error[tensor-shape] no field `l`
             return countdown(x, n)
     """,
     )

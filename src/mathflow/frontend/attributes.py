@@ -67,6 +67,9 @@ def read(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
     found = _find(ev, owner, name, node)
     if found is UNBOUND:
         found = library.method(owner, name)
+    fixed = isinstance(owner, Instance) and containers.is_named_tuple(owner)
+    if found is UNBOUND and fixed and not hasattr(tuple, name) and not name.startswith("_"):
+        return ev.fail(node, f"{containers.spell(owner)} has no field `{name}`")
     if found is UNBOUND:
         return ev.unknown(node, f"the attribute `{name}` is not known")
     return branches.resolve(ev, found)

@@ -230,10 +230,8 @@ def _comprehension(ev: Evaluator, node: names.Comprehension) -> Value:
         loops.each_item(ev, generator.iter, iterable, step)
 
     first, frame = ev.eval(node.generators[0].iter), ev.frame
-    outer, declared = (
-        frame.scope,
-        names.Declared(names.targets(node), frozenset(), frozenset(), False),
-    )
+    outer = frame.scope
+    declared = names.Declared(names.targets(node), frozenset(), frozenset(), False)
     frame.scope = Scope("function", outer, ev.store, declared)
     frame.scope.context = outer.context
     try:

@@ -6,8 +6,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mathflow import limits
-from mathflow.frontend import branches, containers, functions, making, patterns, signatures
-from mathflow.frontend.matching import Mismatch
+from mathflow.frontend import (
+    branches,
+    containers,
+    functions,
+    making,
+    matching,
+    patterns,
+    signatures,
+)
 from mathflow.frontend.observations import Followed
 from mathflow.frontend.patterns import Anything, Bindings, Path, Step, spell_path
 from mathflow.frontend.store import UNBOUND
@@ -47,7 +54,7 @@ def call(
         bindings, proved = signatures.arguments(ev, function, given, verify=False)
         if callee and not callee.failed:
             values = meet_requirements(ev, callee, given, bindings)
-    except Mismatch as mismatch:
+    except matching.Mismatch as mismatch:
         ev.forget_demands(start)
         return ev.refuse(mismatch.syntax or call.node, mismatch.refusal, of_a_call=True)
     # What is not proved here is left to the model's own entry, and XLA needs that entry too.
@@ -135,7 +142,9 @@ def meet_requirements(
     for requirement in callee.requirements:
         if not _meets(ev, requirement, values):
             symbols = sorted(requirement.condition.symbols, key=lambda symbol: symbol.name)
-            raise Mismatch(_unmet(callee, requirement, {s: values[s] for s in symbols}), None)
+            raise matching.Mismatch(
+                _unmet(callee, requirement, {s: values[s] for s in symbols}), None
+            )
     return values
 
 

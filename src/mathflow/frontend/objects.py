@@ -14,11 +14,11 @@ from mathflow.frontend import (
     functions,
     library,
     making,
+    matching,
     names,
     patterns,
     signatures,
 )
-from mathflow.frontend.matching import Matcher, Place
 from mathflow.frontend.observations import Context
 from mathflow.frontend.patterns import (
     Anything,
@@ -320,7 +320,7 @@ def _made_from_names(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
 
     def renamed(size: Size) -> Size:
         return (
-            size.substitute(back)
+            size.substitute(back).with_origin(size.origin)
             if size.symbols and size.symbols <= back.keys()
             else patterns.UNNAMED
         )
@@ -342,14 +342,14 @@ def sizes_of(ev: Evaluator, instance: Instance) -> Bindings:
     """Return the sizes that the names of an instance's class stand for."""
     if instance.sizes:
         return instance.sizes.copy()
-    matcher = Matcher(ev, Bindings(), "`{}`", {instance.cls})
+    matcher = matching.Matcher(ev, Bindings(), "`{}`", {instance.cls})
     if declared_attributes(ev, instance.cls):
-        matcher.bind([(Object(instance.cls), instance, Place((Step("name", "self"),)))])
+        matcher.bind([(Object(instance.cls), instance, matching.Place((Step("name", "self"),)))])
     return matcher.bindings
 
 
 def check_attributes(ev: Evaluator, instance: Instance) -> None:
     """Hold an instance to its class's annotations. Raises `Mismatch`."""
-    matcher = Matcher(ev, Bindings(), "`{}`", {instance.cls})
+    matcher = matching.Matcher(ev, Bindings(), "`{}`", {instance.cls})
     with ev.quietly():
-        matcher.match([(Object(instance.cls), instance, Place((Step("name", "self"),)))])
+        matcher.match([(Object(instance.cls), instance, matching.Place((Step("name", "self"),)))])

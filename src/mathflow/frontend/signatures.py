@@ -6,8 +6,7 @@ import ast
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import containers, making, objects, patterns, tensors
-from mathflow.frontend.matching import Matcher, Mismatch, Place
+from mathflow.frontend import containers, making, matching, objects, patterns, tensors
 from mathflow.frontend.observations import Named
 from mathflow.frontend.patterns import Anything, Bindings, Many, Maybe, Pattern, Step
 from mathflow.frontend.source import excerpt
@@ -42,11 +41,12 @@ def arguments(
     if not any(patterns.has_tensors(ev, pattern) for pattern in expected.values()):
         return bindings, True
     what = f"argument `{{}}` of `{function.name}`"
-    matcher = Matcher(
+    matcher = matching.Matcher(
         ev, bindings, what, making.shared_classes(ev, expected.values()), complete=complete
     )
     places = {
-        n: Place((Step("name", n),), given.syntax.get(n), given.syntax.get(n)) for n in expected
+        n: matching.Place((Step("name", n),), given.syntax.get(n), given.syntax.get(n))
+        for n in expected
     }
     values = matcher.match([(expected[name], given[name], places[name]) for name in expected])
     given.update(zip(expected, values, strict=True))
@@ -71,12 +71,12 @@ def parameter_pattern(function: Function, name: str, pattern: Pattern) -> Patter
 def annotated(ev: Evaluator, pattern: Pattern, value: Value, node: ast.AnnAssign) -> Value:
     frame, known = ev.frame, set(ev.frame.bindings.sizes)
     shared = making.shared_classes(ev, [pattern])
-    matcher = Matcher(ev, frame.bindings, "`{}`", shared, declare=ev.strict)
+    matcher = matching.Matcher(ev, frame.bindings, "`{}`", shared, declare=ev.strict)
     matcher.maker.span = frame.source.span(node)
-    place = Place((Step("name", excerpt(node.target)),), node.value, node.value)
+    place = matching.Place((Step("name", excerpt(node.target)),), node.value, node.value)
     try:
         value = matcher.match([(pattern, value, place)])[0]
-    except Mismatch as mismatch:
+    except matching.Mismatch as mismatch:
         return ev.refuse(mismatch.syntax or node, mismatch.refusal)
     matcher.verify()
     if isinstance(value, Tensor) and isinstance(node.target, ast.Name) and value.rank is not None:
@@ -103,15 +103,15 @@ def result(
     declared = patterns.of_function(ev, frame.function)
     inputs = [pattern for name, pattern in declared.items() if name != "return"]
     shared = _result_classes(ev, inputs, frame.result)
-    matcher = Matcher(
+    matcher = matching.Matcher(
         ev, frame.bindings.copy(), "the {}", shared, declare=ev.strict and len(ev.frames) == 1
     )
     matcher.maker.span = frame.source.span(node)
     try:
         value = matcher.match(
-            [(frame.result, value, Place((Step("name", "result"),), syntax, syntax))]
+            [(frame.result, value, matching.Place((Step("name", "result"),), syntax, syntax))]
         )[0]
-    except Mismatch as mismatch:
+    except matching.Mismatch as mismatch:
         return ev.refuse(mismatch.syntax or node, mismatch.refusal)
     matcher.verify()
     return value
