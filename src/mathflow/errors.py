@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 class MathflowError(Exception):
     """Base of all of mathflow's errors."""
 
+    # AutoGraph would otherwise raise a `StagingError` in its place.
+    ag_pass_through = True
+
     def __init__(self, message: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
         super().__init__(message)
         self._diagnostics = tuple(diagnostics)

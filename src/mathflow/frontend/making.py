@@ -126,7 +126,8 @@ class Maker:
                 shape += self.bindings.batch
             elif isinstance(axis, Size):
                 size = self._symbol(at) if axis is UNNAMED else self.size(axis, at)
-                shape.append(size.with_origin(origin))
+                made_at = self.span or (axis.origin and axis.origin.span)
+                shape.append(size.with_origin(Origin(origin.text, made_at)))
             else:
                 shape.append(Batch() if axis is ANY_SHAPE else axis)
         dtype = pattern.dtype

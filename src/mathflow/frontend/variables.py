@@ -54,6 +54,8 @@ def bind(ev: Evaluator, name: str, value: Value) -> None:
         if scope.store is not ev.store:
             ev.pin(*containers.leaves(value))
     ev.store.write(scope.cell(name), value)
+    if scope.cls and (private := names.mangled(name, scope.cls.name)) != name:
+        ev.store.write(scope.cell(private), value)
 
 
 def assign(ev: Evaluator, target: ast.expr, value: Value, syntax: ast.expr | None = None) -> None:

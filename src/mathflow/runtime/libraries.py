@@ -30,6 +30,9 @@ def name_of(thing: Any) -> str | None:
     """Return the public name of a module, function or class of a library that the checker knows."""
     if isinstance(thing, types.ModuleType):
         return _module_name(thing)
+    if not isinstance(thing, type) and not _is_known(type(thing).__module__):
+        # Asking the user's object for its name could run their `__getattr__`.
+        return None
     own = getattr(thing, "__dict__", {})
     if exported := own.get("_api_export_path"):
         paths = [exported] if isinstance(exported, str) else exported

@@ -24,7 +24,7 @@ from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import Class, External, Function, Module, Value
 from mathflow.ops.values import Unknown
 from mathflow.runtime import libraries, sources
-from mathflow.runtime.live_scopes import ClosureScope, LiveScope, Route
+from mathflow.runtime.live_scopes import ClosureScope, Getter, LiveScope, Route
 from mathflow.runtime.model import Extern, Model
 from mathflow.runtime.snapshots import Snapshot
 
@@ -61,6 +61,12 @@ def reflect(reflector: Reflector, thing: Any) -> Value:
     return _readable(reflector, thing) if isinstance(thing, Model | types.FunctionType) else None
 
 
+def set_owner(reflector: Reflector, function: Function, owner: type | None) -> None:
+    """Say in which class a method is written, which `super()` and private names go by."""
+    if owner and isinstance(cls := reflector.fixed(owner), Class):
+        function.owner = cls
+
+
 def _altered(function: Value, **changes: Any) -> Value:
     return dataclasses.replace(function, **changes) if isinstance(function, Function) else Unknown()
 
@@ -89,11 +95,14 @@ def _function(
     reflector: Reflector, live: types.FunctionType, snapshot: Snapshot | None
 ) -> Function:
     source, node = sources.locate(live, snapshot.lines if snapshot else None)
+    # IPython's autoreload changes these in place.
+    for part in ("__code__", "__defaults__", "__kwdefaults__"):
+        reflector.guard(getattr(live, part), Route(live, (Getter(part),)))
     # `functools.wraps` gives a wrapper the annotations of another function.
     written = {parameter.arg for parameter in names.parameters(node.args) if parameter.annotation}
     written |= {"return"} if getattr(node, "returns", None) else set()
     hints = {name: hint for name, hint in live.__annotations__.items() if name in written}
-    defaults = _defaults(inspect.signature(live, follow_wrapped=False))
+    defaults = sources.defaults_of(inspect.signature(live, follow_wrapped=False))
     scope = _closure(reflector, live, snapshot)
     return Function(node, source, scope, _named(reflector, defaults), _named(reflector, hints))
 
@@ -109,7 +118,7 @@ def extern(reflector: Reflector, live: Extern) -> Function:
     hints = {name: parameter.annotation for name, parameter in signature.parameters.items()}
     hints["return"] = signature.return_annotation
     hints = {name: hint for name, hint in hints.items() if hint is not signature.empty}
-    defaults = _named(reflector, _defaults(signature))
+    defaults = _named(reflector, sources.defaults_of(signature))
     return Function(node, source, scope, defaults, _named(reflector, hints), role="extern")
 
 
@@ -129,10 +138,6 @@ def _stub(name: str, signature: inspect.Signature, code: types.CodeType | None) 
 def _closure(reflector: Reflector, live: types.FunctionType, snapshot: Snapshot | None) -> Scope:
     enclosing = snapshot.enclosing if snapshot else {}
     return ClosureScope(reflector, live, reflector.globals(live.__globals__), enclosing)
-
-
-def _defaults(signature: inspect.Signature) -> dict[str, object]:
-    return {name: p.default for name, p in signature.parameters.items() if p.default is not p.empty}
 
 
 def _named(reflector: Reflector, things: Mapping[str, object]) -> dict[str, Value]:

@@ -26,10 +26,10 @@ from mathflow.frontend.values import (
 )
 from mathflow.ops import layers
 from mathflow.ops.values import Unknown
-from mathflow.runtime import libraries
+from mathflow.runtime import libraries, live_definitions
 from mathflow.runtime.guards import PLAIN
 from mathflow.runtime.live_scopes import Getter, Item, LiveScope, Route
-from mathflow.runtime.model import BoundModel
+from mathflow.runtime.model import BoundModel, defining_class
 from mathflow.shapes.size import Size
 
 if TYPE_CHECKING:
@@ -44,9 +44,7 @@ def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
     if isinstance(thing, tf.TensorShape):
         return ShapeOf(libraries.axes_of(None if thing.rank is None else tuple(thing)))
     if isinstance(thing, types.MethodType | BoundModel):
-        function = reflector.fixed(thing.__func__)
-        receiver = reflector.reflect(thing.__self__, route.then("__self__"))
-        return Bound(function, receiver) if isinstance(function, Function) else Unknown()
+        return _method(reflector, thing, route)
     if isinstance(thing, functools.partial):
         keywords = {name: reflector.fixed(value) for name, value in thing.keywords.items()}
         return standard.Partial(reflector.fixed(thing.func), reflector.each(thing.args), keywords)
@@ -64,6 +62,15 @@ def _member(member: enum.Enum) -> Value:
         return Unknown()
     plain = isinstance(member, int | str)
     return member.value if plain else Member(type(member).__name__, member.value, member.name)
+
+
+def _method(reflector: Reflector, method: types.MethodType | BoundModel, route: Route) -> Value:
+    function = reflector.fixed(method.__func__)
+    if not isinstance(function, Function):
+        return Unknown()
+    owner = defining_class(method.__func__.__qualname__, method.__self__)
+    live_definitions.set_owner(reflector, function, owner)
+    return Bound(function, reflector.reflect(method.__self__, route.then("__self__")))
 
 
 def _container(reflector: Reflector, thing: Any, route: Route) -> Value:

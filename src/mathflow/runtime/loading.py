@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import itertools
 import linecache
+import types
+import warnings
 import weakref
 from collections.abc import Callable
 from functools import cache
@@ -17,10 +20,13 @@ from mathflow.emit import Generated
 from mathflow.errors import ShapeError
 from mathflow.frontend.lowering import Capture
 from mathflow.frontend.source import deep_recursion
+from mathflow.runtime import sources
 from mathflow.runtime.live_scopes import ClosureScope, LiveScope, ModuleScope
+from mathflow.runtime.tracebacks import GENERATED
 from mathflow.shapes.origin import Span
 
 _numbers = itertools.count(1)
+_Placed = ast.stmt | ast.expr | ast.arg | ast.keyword | ast.excepthandler | ast.alias | ast.pattern
 
 
 class _Cell:
@@ -48,17 +54,15 @@ class _Namespace(dict[str, Any]):
         assert isinstance(scope, LiveScope)
         if kind == "cell" and isinstance(scope, ModuleScope | ClosureScope):
             return _Cell(scope, original)
-        return (
-            scope.default(original)
-            if kind == "default" and isinstance(scope, ClosureScope)
-            else scope.value(original)
-        )
+        if kind == "default" and isinstance(scope, ClosureScope):
+            return scope.default(original)
+        return scope.value(original)
 
 
 def load(generated: Generated, home: dict[str, Any], for_autograph: bool) -> Callable[..., Any]:
     """Run the module and return its entry. `home` holds the globals of the user's function."""
     entry, spans = generated.graph.entry, generated.printed.spans
-    path = f"<mathflow {entry.name} {next(_numbers)}>"
+    path = f"{GENERATED}{entry.name} {next(_numbers)}>"
     linecache.cache[path] = (len(generated.source), None, generated.source.splitlines(True), path)
     namespace = _Namespace(__name__=path, __package__=home.get("__package__"))
     namespace.bindings = generated.bindings
@@ -66,43 +70,64 @@ def load(generated: Generated, home: dict[str, Any], for_autograph: bool) -> Cal
     with deep_recursion():
         for statement in ast.parse(generated.source).body:
             if isinstance(statement, ast.Assign):
+                # A constant is there to be read. What runs looks up the live object.
                 continue
             span = spans[statement.lineno - 1]
-            # AutoGraph reads a function's source back by its lines, so those must stay true.
-            if span and not for_autograph:
-                _move_to_users_lines(statement, spans, span)
-            code = compile(
-                ast.Module([statement], []),
-                span.file if span and not for_autograph else path,
-                "exec",
-                dont_inherit=True,
-            )
-            exec(code, namespace)
+            if span is None or not isinstance(statement, ast.FunctionDef):
+                exec(_compile(statement, path), namespace)
+            elif not (for_autograph and _define_converted(statement, namespace, spans, span)):
+                _move(statement, lambda line: spans[line - 1], span)
+                exec(_compile(statement, span.file), namespace)
     if name := generated.printed.support.get("_ShapeError"):
         namespace[name] = lambda message: _shape_error(message, entry.span)
     function: Callable[..., Any] = namespace[entry.name]
-    return _through_autograph(function, path, spans) if for_autograph else function
+    return function
+
+
+def _compile(statement: ast.stmt, path: str) -> types.CodeType:
+    return compile(ast.Module([statement], []), path, "exec", dont_inherit=True)
 
 
 def _shape_error(message: str, span: Span) -> ShapeError:
     return ShapeError(message, [diagnostics.Diagnostic(diagnostics.SHAPE, message, span)])
 
 
-def _move_to_users_lines(function: ast.stmt, spans: tuple[Span | None, ...], default: Span) -> None:
+def _move(function: ast.stmt, span_of: Callable[[int], Span | None], default: Span) -> None:
+    """Give each node the position of the user's code that its line stands for."""
     for node in ast.walk(function):
-        if isinstance(
-            node,
-            ast.stmt
-            | ast.expr
-            | ast.arg
-            | ast.keyword
-            | ast.excepthandler
-            | ast.alias
-            | ast.pattern,
-        ):
-            span = spans[node.lineno - 1] or default
-            span = span if span.file == default.file else default
+        if isinstance(node, _Placed):
+            span = span_of(node.lineno)
+            span = span if span and span.file == default.file else default
             node.lineno, node.col_offset, node.end_lineno, node.end_col_offset = span[1:]
+
+
+def _define_converted(
+    definition: ast.FunctionDef, namespace: _Namespace, spans: tuple[Span | None, ...], span: Span
+) -> bool:
+    """Define a function as AutoGraph rewrites it, but on the user's lines. False if it cannot."""
+    # AutoGraph reads the source back by its lines, so those must be true until it has.
+    exec(_compile(definition, namespace["__name__"]), namespace)
+    try:
+        converted = tf.autograph.to_graph(namespace[definition.name])
+    except Exception as error:
+        # `tf.function` too goes on with the function as it is.
+        reason = f"AutoGraph cannot convert `{definition.name}`, so it runs as it is: {error}"
+        warnings.warn_explicit(reason, UserWarning, span.file, span.line)
+        return False
+    origins = {place.lineno: at.loc.lineno for place, at in converted.ag_source_map.items()}
+
+    def span_of(line: int) -> Span | None:
+        # A line that AutoGraph added belongs with the last one that it did not.
+        known = next((earlier for earlier in range(line, 0, -1) if earlier in origins), None)
+        return spans[origins[known] - 1] if known else None
+
+    factory = ast.parse(inspect.getsource(converted.ag_module)).body[-1]
+    _move(factory, span_of, span)
+    codes = sources.nested_code(_compile(factory, span.file))
+    code = next(code for code in codes if code.co_name == converted.__code__.co_name)
+    converted.__code__ = code.replace(co_name=definition.name)
+    namespace[definition.name] = converted
+    return True
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -122,30 +147,3 @@ def with_autograph(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         if tf.executing_eagerly()
         else _converted_call()(function, args, kwargs)
     )
-
-
-def _through_autograph(
-    function: Callable[..., Any], path: str, spans: tuple[Span | None, ...]
-) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return with_autograph(function, *args, **kwargs)
-        except Exception as error:
-            frames = getattr(getattr(error, "ag_error_metadata", None), "translated_stack", ())
-            places = [
-                spans[frame.lineno - 1] for frame in reversed(frames) if frame.filename == path
-            ]
-            if span := next(filter(None, reversed(places)), None):
-                _raise_at(span, function.__name__, error)
-            raise
-
-    return call
-
-
-def _raise_at(span: Span, name: str, error: Exception) -> None:
-    """Raise from a frame at the user's line, which the code that AutoGraph wrote has none of."""
-    tree = ast.parse("raise error")
-    for node in ast.walk(tree):
-        if isinstance(node, ast.stmt | ast.expr):
-            node.lineno, node.col_offset, node.end_lineno, node.end_col_offset = span[1:]
-    exec(compile(tree, span.file, "exec").replace(co_name=name), {"error": error})

@@ -14,11 +14,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mathflow.errors import MathflowError, SourceError
 from mathflow.runtime import snapshots
+from mathflow.runtime.tracebacks import hide_our_frames
 
 if TYPE_CHECKING:
     from mathflow.graph.nodes import Graph
     from mathflow.runtime.programs import Program, Programs
     from mathflow.runtime.runner import Runner
+
+
+def defining_class(qualified_name: str, receiver: object) -> type | None:
+    """Return the class in whose body a method is written, if it is the receiver's or a base."""
+    wanted = qualified_name.rpartition(".")[0]
+    lineage = (receiver if isinstance(receiver, type) else type(receiver)).__mro__
+    return next((cls for cls in lineage if cls.__qualname__ == wanted), None)
 
 
 class _Inspectable:
@@ -28,8 +36,29 @@ class _Inspectable:
     # Tells AutoGraph that there is nothing in here for it to convert.
     autograph_info__ = None
 
-    def _program(self) -> Program:
+    def _target(self) -> tuple[Model, object]:
+        """Return the model, and the instance that it is expanded for or None."""
         raise NotImplementedError
+
+    def _program(self) -> Program:
+        model, instance = self._target()
+        try:
+            return model._programs.current(instance)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Return a traced function. Without arguments it takes all that the annotations admit."""
+        model, instance = self._target()
+        try:
+            if model._wrapper is None:
+                return model._runner(instance).concrete_function(args, kwargs)
+            receiver = () if instance is None else (instance,)
+            return model._wrapped.get_concrete_function(*receiver, *args, **kwargs)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
 
     def check(self) -> None:
         """Expand the model now, and raise if it has an error."""
@@ -78,28 +107,35 @@ class Model(_Inspectable):
         self._receiver = receiver
         # The decorators between `@mf.model` and the `def`, which must still run.
         self._wrapper = None if receiver is not None or function is inner else function
+        home = inner.__qualname__.rpartition(".")[0]
+        self._in_a_class = bool(home) and not home.endswith("<locals>") and receiver is None
         self._owner: type | None = None
+        self._attribute = inner.__name__
         self._lock = threading.Lock()
         self._runners: dict[int, Runner] = {}
 
     def __set_name__(self, owner: type, name: str) -> None:
         # `forward = some_model` in a class body does not make that model a method.
-        if self._function.__qualname__ == f"{owner.__qualname__}.{name}":
-            self._owner = owner
+        if defining_class(self._function.__qualname__, owner) is owner:
+            self._owner, self._attribute = owner, name
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else BoundModel(self, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._wrapper is not None:
-            return self._wrapped(*args, **kwargs)
-        if self._owner is not None and args and isinstance(args[0], self._owner):
+        # `Base.run(self, x)` and decorators above this one pass the receiver as an argument.
+        if self._in_a_class and args and defining_class(self._function.__qualname__, args[0]):
             return BoundModel(self, args[0])(*args[1:], **kwargs)
-        return (self._runners.get(0) or self._runner(self._receiver)).call(args, kwargs)
+        try:
+            if self._wrapper is not None:
+                return self._wrapped(*args, **kwargs)
+            return (self._runners.get(0) or self._runner(self._receiver)).call(args, kwargs)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
 
-    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Return a traced function. Without arguments it takes all that the annotations admit."""
-        return self._runner(self._receiver).concrete_function(args, kwargs)
+    def _target(self) -> tuple[Model, object]:
+        return self, self._receiver
 
     @functools.cached_property
     def _programs(self) -> Programs:
@@ -108,16 +144,13 @@ class Model(_Inspectable):
         return Programs(self)
 
     @functools.cached_property
-    def _wrapped(self) -> Callable[..., Any]:
+    def _wrapped(self) -> Any:
         from mathflow.runtime.wrappers import around
 
         assert self._wrapper is not None
         inner = Model(self._function, self._jit, self._optimize)
         inner._snapshot, inner._owner = self._snapshot, self._owner
-        return around(self._wrapper, self._function, inner)
-
-    def _program(self) -> Program:
-        return self._programs.current(self._receiver)
+        return around(self._wrapper, inner)
 
     def _runner(self, instance: object) -> Runner:
         """Return what holds the traces for an instance. It lives as long as the instance does."""
@@ -132,12 +165,14 @@ class Model(_Inspectable):
         return runner
 
     def __reduce__(self) -> Any:
-        found: Any = sys.modules.get(self.__module__)
-        for name in self.__qualname__.split("."):
+        path = [*self.__qualname__.split(".")[:-1], self._attribute]
+        found: object = sys.modules.get(self.__module__)
+        for name in path:
             found = getattr(found, name, None)
         if found is self:
-            return self.__qualname__
-        return Model, (self.__dict__["__wrapped__"], self._jit, self._optimize)
+            return ".".join(path)
+        options = (vars(self)["__wrapped__"], self._jit, self._optimize)
+        return Model, options, {"_snapshot": self._snapshot}
 
     def __repr__(self) -> str:
         return f"<mathflow model {self.__qualname__}>"
@@ -146,27 +181,32 @@ class Model(_Inspectable):
 class BoundModel(_Inspectable):
     def __init__(self, model: Model, instance: object) -> None:
         self.__func__, self.__self__ = model, instance
+        self.__doc__, self.__module__ = model.__doc__, model.__module__
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         model, instance = self.__func__, self.__self__
-        if model._wrapper is not None:
-            return model._wrapped(instance, *args, **kwargs)
-        runner = model._runners.get(id(instance))
-        if runner is None and not self._has_identity:
-            return model._runner(None).call((instance, *args), kwargs)
-        return (runner or model._runner(instance)).call(args, kwargs)
+        try:
+            if model._wrapper is not None:
+                return model._wrapped(instance, *args, **kwargs)
+            runner = model._runners.get(id(instance))
+            if runner is None and not self._has_identity:
+                return model._runner(None).call((instance, *args), kwargs)
+            return (runner or model._runner(instance)).call(args, kwargs)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Return a traced function. Without arguments it takes all that the annotations admit."""
-        return self.__func__._runner(self.__self__).concrete_function(args, kwargs)
+        receiver = () if self._has_identity else (self.__self__,)
+        return super().get_concrete_function(*receiver, *args, **kwargs)
 
     @property
     def _has_identity(self) -> bool:
         """False for a named tuple and the like, which is a value and is passed as an argument."""
         return bool(type(self.__self__).__weakrefoffset__)
 
-    def _program(self) -> Program:
-        return self.__func__._programs.current(self.__self__ if self._has_identity else None)
+    def _target(self) -> tuple[Model, object]:
+        return self.__func__, self.__self__ if self._has_identity else None
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -185,7 +225,10 @@ class BoundModel(_Inspectable):
         return hash((self.__func__, id(self.__self__)))
 
     def __reduce__(self) -> Any:
-        return getattr, (self.__self__, self.__name__)
+        name = self.__func__._attribute
+        if getattr(self.__self__, name, None) == self:
+            return getattr, (self.__self__, name)
+        return BoundModel, (self.__func__, self.__self__)
 
     def __repr__(self) -> str:
         return f"<mathflow model {self.__func__.__qualname__} of a {type(self.__self__).__name__}>"
@@ -210,7 +253,11 @@ class Extern:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         from mathflow.runtime.externs import call_verified
 
-        return call_verified(self, args, kwargs)
+        try:
+            return call_verified(self, args, kwargs)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
 
     def __reduce__(self) -> str:
         return self.__qualname__

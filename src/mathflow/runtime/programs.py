@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
@@ -17,15 +17,13 @@ from mathflow.frontend import check, names
 from mathflow.frontend.expansion import Expansion, expand
 from mathflow.frontend.observations import Context
 from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Class, Function, Value
+from mathflow.frontend.values import Function, Value
 from mathflow.runtime import libraries, live_definitions, loading, sources
 from mathflow.runtime.entry import Entry
 from mathflow.runtime.live_scopes import RECEIVER, Route
+from mathflow.runtime.model import Model, defining_class
 from mathflow.runtime.reflection import Reflector
 from mathflow.shapes.origin import Span
-
-if TYPE_CHECKING:
-    from mathflow.runtime.model import Model
 
 # Expansion changes the recursion limit and shares parsed files, so one runs at a time.
 EXPANDING = threading.RLock()
@@ -45,7 +43,7 @@ class Program:
         self.generated = generate(expansion)
         self.guards = reflector.finish()
         # What the evaluator saw refers to the instance, which a model must not keep alive.
-        light = replace(expansion, context=Context(None), callees=[], findings=[])
+        light = replace(expansion, context=Context(None), callees=[], findings=[], log=[])
         self.entry = Entry(reflector, light, self.generated.graph.pinned)
         self._globals = model._function.__globals__
         reflector.expansions.clear()
@@ -112,12 +110,12 @@ class Programs:
             raise error_for(
                 [Diagnostic(diagnostics.UNSUPPORTED, message, span, fix=missing.fix)]
             ) from None
-        owner = model._owner or (
-            None if receiver is None else receiver if isinstance(receiver, type) else type(receiver)
-        )
-        if owner and isinstance(cls := reflector.fixed(owner), Class):
-            function.owner = cls
-            if receiver is None and (parameters := names.parameters(function.node.args)):
-                # Without an instance, `self` is an argument like any other.
-                function.annotations.setdefault(parameters[0].arg, cls)
+        owner = defining_class(model._function.__qualname__, receiver) or model._owner
+        if owner is None and receiver is not None:
+            owner = receiver if isinstance(receiver, type) else type(receiver)
+        live_definitions.set_owner(reflector, function, owner)
+        parameters = names.parameters(function.node.args)
+        if function.owner and receiver is None and parameters:
+            # Without an instance, `self` is an argument like any other.
+            function.annotations.setdefault(parameters[0].arg, function.owner)
         return function

@@ -8,32 +8,46 @@ from typing import Any
 
 import tensorflow as tf
 
+from mathflow.errors import SourceError
+from mathflow.runtime.model import Model
 
-def around(
-    wrapper: Callable[..., Any], function: object, model: Callable[..., Any]
-) -> Callable[..., Any]:
+
+def around(wrapper: Callable[..., Any], model: Model) -> Any:
     """Return the wrapper, traced as `tf.function` would trace it, calling the model inside."""
-    traced: Callable[..., Any] = tf.function(_calling(wrapper, function, model))
-    return traced
+    return tf.function(_calling(wrapper, model))
 
 
-def _calling(wrapper: Any, function: object, model: Callable[..., Any]) -> Any:
-    """Copy a chain of wrappers, with the model in each closure that held the function."""
-    if wrapper is function:
+def _calling(wrapper: Any, model: Model) -> Any:
+    """Return a chain of wrappers with the model in the place of its function."""
+    if wrapper is model._function:
         return model
-    if isinstance(wrapper, tf.types.experimental.PolymorphicFunction):
-        return _calling(wrapper.python_function, function, model)
-    inner = getattr(wrapper, "__wrapped__", None)
-    if inner is None or not isinstance(wrapper, types.FunctionType):
+    if isinstance(wrapper, types.MethodType):
+        return types.MethodType(_calling(wrapper.__func__, model), wrapper.__self__)
+    inner = wrapper.__wrapped__
+    if isinstance(wrapper, Model | tf.types.experimental.PolymorphicFunction):
+        return _calling(inner, model)
+    if isinstance(wrapper, types.FunctionType):
+        cells = wrapper.__closure__ or ()
+        if any(_holds(cell, inner) for cell in cells):
+            new = types.CellType(_calling(inner, model))
+            return _with_closure(wrapper, tuple(new if _holds(c, inner) else c for c in cells))
+    elif names := [k for k, v in vars(wrapper).items() if v is inner and k != "__wrapped__"]:
+        # A copy of an object would not share its state, so it is changed in place.
+        vars(wrapper).update(dict.fromkeys(names, _calling(inner, model)))
         return wrapper
-    replacement = types.CellType(_calling(inner, function, model))
-    closure = tuple(
-        replacement if _holds(cell, inner) else cell for cell in wrapper.__closure__ or ()
+    raise SourceError(
+        f"a decorator below `@mf.model` hides `{model.__name__}`; "
+        "put `@mf.model` directly above the `def`"
     )
+
+
+def _with_closure(
+    function: types.FunctionType, closure: tuple[types.CellType, ...]
+) -> types.FunctionType:
     copy = types.FunctionType(
-        wrapper.__code__, wrapper.__globals__, None, wrapper.__defaults__, closure
+        function.__code__, function.__globals__, None, function.__defaults__, closure
     )
-    copy.__kwdefaults__ = wrapper.__kwdefaults__
+    copy.__kwdefaults__ = function.__kwdefaults__
     return copy
 
 

@@ -1,0 +1,156 @@
+"""Errors lead to the user's own line, and not through ours."""
+
+import traceback
+import warnings
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+import mathflow as mf
+from tests.runtime import saved
+from tests.runtime.saved import values
+
+folder = saved.folder
+# The checker does not follow this, so the function goes through AutoGraph.
+OPAQUE = "y = __import__('copy').copy(1)"
+OURS = str(Path(mf.__file__).parent)
+
+
+def frames(error):
+    return traceback.extract_tb(error.__traceback__)
+
+
+def lines_in(path, error):
+    return [frame.lineno for frame in frames(error) if frame.filename == str(path)]
+
+
+def assert_few_of_our_frames(error):
+    assert sum(frame.filename.startswith(OURS) for frame in frames(error)) <= 2
+    assert error.__cause__ is None and (error.__suppress_context__ or not error.__context__)
+
+
+MISTAKE = """
+    def project(x):
+        return x @ tf.ones([3, 4])
+
+    @mf.model
+    def f(x: Float32[B, 2]):
+        return project(x)
+"""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda f: f(tf.ones([1, 2])),
+        lambda f: f.check(),
+        lambda f: f.source,
+        lambda f: f.get_concrete_function(),
+    ],
+    ids=["call", "check", "source", "export"],
+)
+def test_a_first_use_says_what_the_command_says(folder, use):
+    net = folder.load(MISTAKE)
+    for _ in range(2):
+        with pytest.raises(mf.ShapeError) as raised:
+            use(net.f)
+        assert str(raised.value) == folder.complaints()
+        assert list(raised.value.diagnostics) == folder.check().diagnostics
+        assert_few_of_our_frames(raised.value)
+
+
+def test_a_wrong_argument_shows_few_of_our_frames(folder):
+    net = folder.load("class Net:\n @mf.model\n def f(self, x: Float32[B, 2]):\n  return x")
+    with pytest.raises(mf.ShapeError) as raised:
+        net.Net().f(tf.ones([3]))
+    assert_few_of_our_frames(raised.value)
+
+
+def test_a_shape_error_keeps_its_type_and_words_inside_autograph(folder):
+    net = folder.load(MISTAKE + "\n    outer = tf.function(lambda x: f(x))")
+    with pytest.raises(mf.ShapeError, match="inner sizes 2 and 3") as raised:
+        net.outer(tf.ones([1, 2]))
+    assert list(raised.value.diagnostics) == folder.check().diagnostics
+
+
+def test_unsupported_python_is_a_source_error(folder):
+    net = folder.load("@mf.model\nasync def f(x: Float32[B]):\n    return x")
+    with pytest.raises(mf.SourceError) as raised:
+        net.f([1.0])
+    assert str(raised.value) == folder.complaints()
+
+
+def test_a_warning_points_at_its_line_and_blocks_nothing(folder):
+    net = folder.load("@mf.model\ndef f(x: Float32[B, 1]):\n    return tf.nn.softmax(x)")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert values(net.f([[3.0]])) == values(net.f([[4.0]])) == [[1.0]]
+    ours = [(w.filename, w.lineno) for w in caught if "tensor-suspicious" in str(w.message)]
+    assert ours == [(str(folder.path()), folder.line_of("softmax"))]
+
+
+@pytest.mark.parametrize("autograph", [False, True], ids=["plain", "autograph"])
+def test_an_error_while_tracing_points_at_each_users_line(folder, autograph):
+    folder.save("TABLE = {}\ndef look_up(x, key):\n    return x * TABLE[key]", "helpers")
+    opaque = OPAQUE if autograph else "pass"
+    net = folder.load(f"""
+        from helpers import look_up
+        @mf.model
+        def f(x: Float32[B], key: str):
+            {opaque}
+            y = x + 1
+            return look_up(y, key)
+    """)
+    assert net.f.graph.needs_autograph == autograph
+    with pytest.raises(KeyError, match="missing") as raised:
+        net.f([1.0], "missing")
+    assert lines_in(folder.path(), raised.value) == [folder.line_of("look_up(y")]
+    helpers = folder.path("helpers")
+    assert lines_in(helpers, raised.value) == [folder.line_of("TABLE[", "helpers")]
+    assert "<mathflow" not in "".join(traceback.format_exception(raised.value))
+    assert_few_of_our_frames(raised.value)
+
+
+def test_tensorflows_errors_while_tracing_keep_their_types(folder):
+    net = folder.load("""
+        @mf.model
+        def f(x: Float32[2, 3]):
+            return x @ x  # type: ignore[tensor-shape]
+    """)
+    with pytest.raises(ValueError, match="Dimensions must be equal") as raised:
+        net.f(tf.ones([2, 3]))
+    assert type(raised.value) is ValueError
+    assert lines_in(folder.path(), raised.value) == [folder.line_of("x @ x")]
+
+
+@pytest.mark.parametrize("first", ["pass", OPAQUE], ids=["plain", "autograph"])
+def test_an_error_when_the_graph_runs_names_the_users_line(folder, first):
+    net = folder.load(f"""
+        @mf.model
+        def f(x: Float32[N], index: Int32[B]):
+            {first}
+            picked = tf.gather(x, index)
+            return picked + 1
+    """)
+    assert values(net.f([1.0], [0])) == [2.0]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is not in") as raised:
+        net.f([1.0], [5])
+    assert f'"{folder.path()}", line {folder.line_of("tf.gather")}' in str(raised.value)
+
+
+def test_running_eagerly_shows_values_and_lines(folder):
+    net = folder.load("""
+        seen = []
+        @mf.model
+        def f(x: Float32[N], index: Int32[B]):
+            seen.append(x + 1)
+            return tf.gather(x, index)
+    """)
+    tf.config.run_functions_eagerly(True)
+    try:
+        with pytest.raises(tf.errors.InvalidArgumentError) as raised:
+            net.f([1.0], [5])
+    finally:
+        tf.config.run_functions_eagerly(False)
+    assert [values(tensor) for tensor in net.seen] == [[2.0]]
+    assert lines_in(folder.path(), raised.value) == [folder.line_of("tf.gather")]
