@@ -100,6 +100,10 @@ class Program:
             ("{}[..., ::-1]", (*batch, m, n)),
             ('tf.einsum("...km,nk->...mn", {}, {})', (*batch, k, m), (n, k)),
         ]
+        ones = f"tf.ones([{{1}}.shape[0], {{2}}.shape[0]], tf.{self.dtype})"
+        options.append((f"{{0}} - {ones} / 4", (*batch, m, n), (m,), (n,)))
+        if not batch:
+            options.append(("tf.reshape({}, [-1, 1]) * {}", (m,), (n,)))
         # Far from singular, since no element of a sine of a small number is much above 1.
         regular = f"tf.sin({{0}} / 500) + 9 * tf.eye({{0}}.shape[-1], dtype=tf.{self.dtype})"
         options.append((f"tf.linalg.solve({regular}, {{1}})", (*batch, m, m), (*batch, m, n)))

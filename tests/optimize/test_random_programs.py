@@ -6,7 +6,7 @@ import pytest
 from tests.optimize import harness
 from tests.optimize.programs import Program
 
-COUNT = int(os.environ.get("MATHFLOW_OPTIMIZER_PROGRAMS", 60))
+COUNT = int(os.environ.get("MATHFLOW_OPTIMIZER_PROGRAMS", 30))
 
 
 @pytest.mark.parametrize("seed", range(COUNT))

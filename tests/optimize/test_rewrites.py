@@ -115,6 +115,21 @@ def test_complex_numbers_keep_their_conjugates(result, tmp_path):
     assert "Rewritten" in harness.assert_same(function, sample(SQUARES, "complex128")).source
 
 
+@pytest.mark.parametrize("name", ["chain", "mean", "ones", "one factorisation"])
+def test_any_float(name, tmp_path):
+    shapes, result, _ = REWRITES[name]
+    model = harness.assert_same(written(tmp_path, shapes, result, "Float"), sample(shapes))
+    assert "_cheapest_if_wide(" in harness.body_of(model)
+
+
+def test_any_float_is_not_reordered_when_it_is_narrow(tmp_path):
+    function = written(tmp_path, CHAIN, "a @ b @ v", "Float")
+    model, rng = mf.model(function), np.random.default_rng(0)
+    for dtype, reordered in [("float16", False), ("float32", True)]:
+        a, b, v = harness.draw(CHAIN.values(), dict.fromkeys("NKM", 99), rng, dtype)
+        np.testing.assert_array_equal(model(a, b, v), a @ (b @ v) if reordered else a @ b @ v)
+
+
 def test_a_divisor_that_is_zero_for_an_empty_axis_makes_no_nan(tmp_path):
     shapes = {"a": "N K", "b": "K M", "v": "M 1"}
     function = written(tmp_path, shapes, "a @ b / len(v) @ v")

@@ -41,7 +41,6 @@ UNTOUCHED = {
     "the best order": ("a: Float32[N, N], v: Float32[N, 1]", "a @ (a @ v)"),
     "tiny matrices": ("a: Float32[3, 3], v: Float32[3, 1]", "a @ a @ v"),
     "half precision": ("a: Float16[N, N], v: Float16[N, 1]", "a @ a @ v"),
-    "any precision": ("a: Float[N, N], v: Float[N, 1]", "a @ a @ v"),
     "a mean of integers": ("a: Int32[N, N], b: Int32[N, N]", "tf.reduce_mean(a @ b)"),
     "a sum of squares": ("a: Float32[N, 9], b: Float32[9, N]", "tf.reduce_sum((a @ b) * (a @ b))"),
     "a difference of plain tensors": ("a: Float32[N, N], v: Float32[N, 1]", "(a - v) @ a"),
@@ -202,7 +201,7 @@ def test_values_that_later_code_reads_are_kept(body, tmp_path):
     "callee",
     [
         "def product(x, y):\n    t = x @ y\n    return 2 * t",
-        "@mf.model\ndef product(x: Float64[M, N], y: Float64[N, K]):\n    return x @ y",
+        "@mf.model\ndef product(x: Float[M, N], y: Float[N, K]):\n    return x @ y",
     ],
 )
 def test_across_a_call(callee, tmp_path):
@@ -234,7 +233,9 @@ def test_attributes_and_python_numbers(tmp_path):
 
 
 def test_numpy_constants(tmp_path):
-    function = written(tmp_path, "return a @ C @ v, tf.linalg.trace(C @ b)", "N = 99\nC = np.tri(N)")
+    function = written(
+        tmp_path, "return a @ C @ v, tf.linalg.trace(C @ b)", "N = 99\nC = np.tri(N)"
+    )
     model, tensors = mf.model(function), arguments(99)
     harness.assert_close(model(*tensors), function(*tensors))
     assert "Rewritten" in model.source

@@ -162,6 +162,11 @@ def _cheapest(sizes: Any, costs: Any, *plans: Any) -> Any:
     return tf.switch_case(tf.where(tf.reduce_min(sizes) > 0, best, 0), list(plans))
 
 
+def _cheapest_if_wide(dtype: Any, sizes: Any, costs: Any, *plans: Any) -> Any:
+    """Floats narrower than float32 get the first plan, which is as it was written."""
+    return _cheapest(sizes, costs, *plans) if tf.as_dtype(dtype).size >= 4 else plans[0]()
+
+
 def _batch_size(x: Any, others: Any) -> Any:
     """The product of all sizes but the last `others`."""
     if x.shape.rank is None:

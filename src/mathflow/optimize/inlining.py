@@ -10,6 +10,7 @@ from mathflow.optimize.algebra.meaning import meaning_of
 from mathflow.optimize.effects import Effects
 from mathflow.optimize.lifting import Lifter
 from mathflow.optimize.values import Value
+from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Tensor
 
@@ -70,8 +71,11 @@ def _body(call: Value, known: Effects) -> Value | None:
 def _instantiated(result: Value, arguments: dict[Value, Value]) -> Value | None:
     """Put arguments for parameters, and the caller's sizes for the function's own."""
     sizes: dict[Symbol, Size] = {}
+    floats = dtypes.FLOAT
     for parameter, argument in arguments.items():
         if parameter.type and argument.type:
+            if parameter.type.dtype == dtypes.FLOAT:
+                floats = argument.type.dtype
             for own, theirs in zip(parameter.shape, argument.shape, strict=False):
                 if isinstance(own, Size) and isinstance(theirs, Size):
                     sizes |= {own.atom: theirs} if isinstance(own.atom, Symbol) else {}
@@ -80,6 +84,7 @@ def _instantiated(result: Value, arguments: dict[Value, Value]) -> Value | None:
         known = type_.symbols <= sizes.keys() and all(
             not isinstance(axis, Size) or not axis.depth for axis in type_.shape
         )
+        type_ = replace(type_, dtype=floats) if type_.dtype == dtypes.FLOAT else type_
         return type_.map_sizes(lambda size: size.substitute(sizes)) if known else None
 
     if any(x.type and translated(x.type) != argument.type for x, argument in arguments.items()):

@@ -21,10 +21,10 @@ _NOUNS = {
     **dict.fromkeys(["truediv", "divide"], "quotient"),
     **dict.fromkeys(["transpose", "matrix_transpose"], "transposed"),
     **dict.fromkeys(["solve", "solve_together"], "solution"),
+    **dict.fromkeys(["cheapest", "cheapest_if_wide"], "results"),
     "expand_dims": "expanded",
     "getitem": "part",
     "inv": "inverse",
-    "cheapest": "results",
 }
 
 

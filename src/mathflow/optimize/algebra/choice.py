@@ -10,6 +10,7 @@ from mathflow.graph import nodes
 from mathflow.optimize import values
 from mathflow.optimize.algebra import costs as cost_model
 from mathflow.optimize.algebra.costs import Costs
+from mathflow.optimize.algebra.layouts import Ops
 from mathflow.optimize.algebra.meaning import meaning_of
 from mathflow.optimize.algebra.plans import Plan, item
 from mathflow.optimize.algebra.sizes import Samples, Sizes
@@ -61,7 +62,7 @@ def _is_heavy(value: Value) -> bool:
     return meaning is None or not cost_model.is_one_pass(value, meaning)
 
 
-def chosen(plans: Sequence[Plan], sizes: Sizes, inputs: Container[Value]) -> list[Value]:
+def chosen(plans: Sequence[Plan], sizes: Sizes, inputs: Container[Value], ops: Ops) -> list[Value]:
     """Return the results of whichever plan is cheapest. The first one runs if a size is 0."""
     measure, symbols = sizes.symbolic(keyword.kwlist)
     measured = values.sequence(filter(None, map(sizes.measured, symbols.values())), is_list=True)
@@ -82,7 +83,11 @@ def chosen(plans: Sequence[Plan], sizes: Sizes, inputs: Container[Value]) -> lis
     ]
     results = list(plans[0].results)
     type_ = results[differing[0]].type if len(differing) == 1 else None
-    choice = values.support("cheapest", type_, measured, _formulas(totals, [*symbols]), *functions)
+    arguments = [measured, _formulas(totals, [*symbols]), *functions]
+    if ops.dtype.generic:
+        choice = values.support("cheapest_if_wide", type_, ops.spelled_dtype, *arguments)
+    else:
+        choice = values.support("cheapest", type_, *arguments)
     for place, index in enumerate(differing):
         results[index] = choice if len(differing) == 1 else item(choice, place, results[index].type)
     return results

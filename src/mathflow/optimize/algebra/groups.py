@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mathflow.graph import nodes
 from mathflow.optimize import values
 from mathflow.optimize.algebra import choice, costs, plans
 from mathflow.optimize.algebra.layouts import Ops
@@ -16,6 +17,7 @@ from mathflow.optimize.algebra.reading import Reader
 from mathflow.optimize.algebra.search import Search, TooLarge
 from mathflow.optimize.algebra.sizes import Sizes
 from mathflow.optimize.values import Value
+from mathflow.shapes.dtypes import DType
 
 _MOST_FACTORS = 16
 _FEWEST_FACTORS = 4
@@ -164,27 +166,30 @@ def _builds(meaning: Meaning) -> bool:
 def _rewrite(group: _Group) -> bool:
     assert group.roots[0].type is not None
     dtype, inputs = group.roots[0].type.dtype, group.inputs
+    if (spelled_dtype := _spelled(dtype, inputs)) is None:
+        return False
     # Plans are made of copies of the roots, since the roots themselves will become the results.
     copies = {root: values.copy(root) for root in group.roots}
     meanings = {copies.get(value, value): meaning for value, meaning in group.meanings.items()}
     table = values.Table(meanings)
     sizes = Sizes(meanings, inputs, table)
-    reader = Reader(meanings, dtype, table, sizes)
+    ops = Ops(dtype, spelled_dtype, table)
+    reader = Reader(meanings, ops, sizes)
     roots = {copy: reader.read(copy) for copy in copies.values()}
     search = Search([factor.form for factor in roots.values()], reader)
 
-    prices, ops = costs.Costs(sizes.sampled), Ops(dtype, table)
+    prices = costs.Costs(sizes.sampled)
     users = values.users_of(meanings)
     shared = {reader.read(value).form for value in meanings if len(users[value]) > 1}
     recipes = search.recipes(prices, sizes.zeros, shared)
     found = (plans.carry_out(recipe, roots, inputs, ops) for recipe in recipes)
     others = list({plan.results: plan for plan in found}.values())
     written = plans.Plan.of(list(roots), inputs)
-    guarded = reader.divides and bool(sizes.variables())
+    guarded = dtype.generic or (reader.divides and bool(sizes.variables()))
     kept = choice.worth_keeping(written, others, prices, sizes.zeros, guarded)
     if kept == [written] or any(0 in value.shape for value in meanings):
         return False
-    results = kept[0].results if len(kept) == 1 else choice.chosen(kept, sizes, inputs)
+    results = kept[0].results if len(kept) == 1 else choice.chosen(kept, sizes, inputs, ops)
     note = _note(kept, written)
     for root, result in zip(group.roots, results, strict=True):
         if result is not copies[root]:
@@ -193,6 +198,14 @@ def _rewrite(group: _Group) -> bool:
             root.notes = ()
             root.become(values.op("tf.identity", root.type, result) if needed else result, note)
     return True
+
+
+def _spelled(dtype: DType, inputs: Iterable[Value]) -> Value | None:
+    """Return code for a dtype. One that is not known yet is read from an input."""
+    if not dtype.generic:
+        return values.literal(dtype)
+    like = next((x for x in inputs if x.type and x.type.dtype == dtype), None)
+    return like and Value(nodes.Attribute(like.node, "dtype"), (like,))
 
 
 def _note(kept: list[plans.Plan], written: plans.Plan) -> str:

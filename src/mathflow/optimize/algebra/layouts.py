@@ -41,8 +41,9 @@ def axes_of(operands: Iterable[Laid]) -> dict[int, Axis]:
 class Ops:
     """Makes the ops of one group, each only once."""
 
-    def __init__(self, dtype: DType, table: values.Table) -> None:
+    def __init__(self, dtype: DType, spelled_dtype: Value, table: values.Table) -> None:
         self.dtype = dtype
+        self.spelled_dtype = spelled_dtype
         self.table = table
 
     def call(self, name: str, layout: Layout, *args: object, **kwargs: object) -> Laid:

@@ -11,14 +11,14 @@ from typing import Literal, TypeAlias
 from mathflow.graph import nodes
 from mathflow.optimize import values
 from mathflow.optimize.values import Value, data_of
-from mathflow.shapes import einsum
+from mathflow.shapes import dtypes, einsum
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Shape
 
 Labels: TypeAlias = tuple[int, ...]
 
-# Narrower floats lose too much when sums are reordered. `Float` may be one of them.
-DTYPES = frozenset(["float32", "float64", "complex64", "complex128", "int32", "int64"])
+# Narrower floats lose too much when sums are reordered. For `Float`, the generated code checks.
+_DTYPES = {"float32", "float64", "complex64", "complex128", "int32", "int64", dtypes.FLOAT.name}
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +118,7 @@ _READERS: dict[str, _Reader] = {}
 
 def meaning_of(value: Value) -> Meaning | None:
     reader = _READERS.get(value.op or "")
-    if reader is None or value.type is None or value.type.dtype.name not in DTYPES:
+    if reader is None or value.type is None or value.type.dtype.name not in _DTYPES:
         return None
     if value.type.form == "numpy" or not _is_plain(value):
         return None

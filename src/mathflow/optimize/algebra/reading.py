@@ -7,10 +7,10 @@ from mathflow.graph import nodes
 from mathflow.optimize import values
 from mathflow.optimize.algebra import forms as f
 from mathflow.optimize.algebra.forms import Factor
+from mathflow.optimize.algebra.layouts import Ops
 from mathflow.optimize.algebra.meaning import Meaning, Operand, shape_of
 from mathflow.optimize.algebra.sizes import Sizes
 from mathflow.optimize.values import Value
-from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Tensor
 
@@ -33,15 +33,12 @@ class _Uncuttable(Exception):
 class Reader:
     """Reads one group. `meanings` holds the values that may be looked into."""
 
-    def __init__(
-        self, meanings: Mapping[Value, Meaning], dtype: DType, table: values.Table, sizes: Sizes
-    ) -> None:
+    def __init__(self, meanings: Mapping[Value, Meaning], ops: Ops, sizes: Sizes) -> None:
         self.forms = f.Forms()
         # A divisor may be 0 where an axis is empty, and then only the written order is safe.
         self.divides = False
         self._meanings = meanings
-        self._dtype = dtype
-        self._table = table
+        self._dtype, self._spelled_dtype, self._table = ops.dtype, ops.spelled_dtype, ops.table
         self._sizes = sizes
         self._read: dict[Value, Factor] = {}
         self._minus_one = self.forms.given(values.literal(-1))
@@ -60,7 +57,7 @@ class Reader:
             return self.forms.given(self._table.intern(values.literal(axis.value)))
         if (size := self._sizes.measured(axis)) is None:
             return None
-        cast = values.op("tf.cast", Tensor.of(self._dtype), size, values.literal(self._dtype))
+        cast = values.op("tf.cast", Tensor.of(self._dtype), size, self._spelled_dtype)
         return self.forms.given(self._table.intern(cast))
 
     def _form(self, value: Value, meaning: Meaning) -> Factor | None:
@@ -92,7 +89,7 @@ class Reader:
         for label, axis in enumerate(matrix.shape):
             if (size := self._sizes.measured(axis)) is None:
                 return None
-            shape, dtype = values.sequence([size], is_list=True), values.literal(self._dtype)
+            shape, dtype = values.sequence([size], is_list=True), self._spelled_dtype
             ones = values.op("tf.ones", Tensor(self._dtype, (axis,)), shape, dtype)
             vectors.append(self.forms.given(self._table.intern(ones)).renamed({0: label}))
         return self.forms.product(vectors, (0, 1))

@@ -1,5 +1,6 @@
 """The steps that ways are made of: what each is expected to cost, and the ops that it makes."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,7 +55,12 @@ class Multiply(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         axes = labels_in(operands).values()
         work = costs.volume(axes) if len(axes) > len(result) else 0
-        return work + super().cost(costs, result, operands)
+        a, b = operands
+        # Of two ways that are otherwise equal, the one that reads no matrix transposed.
+        crosswise = len(a.labels) == len(b.labels) == 2 and any(
+            map(operator.eq, a.labels, b.labels)
+        )
+        return work + (crosswise and len(axes) == 3) + super().cost(costs, result, operands)
 
     def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         return ops.multiplied(operands[0], operands[1], wanted)

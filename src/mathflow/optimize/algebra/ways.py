@@ -4,7 +4,7 @@ A rewrite only has to be correct. The search decides whether it is used.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -214,7 +214,20 @@ def _distributed(form: Product, reader: Reader) -> Iterator[Way]:
             if None not in counts:
                 products.append(reader.forms.product([*factors, *filter(None, counts)], out))
         if len(products) == len(terms):
+            products[-1] = _without_ones(products[-1], labels_in(products[:-1]), reader)
             yield Way(steps.Add(total.form.negated), tuple(products), "distributed over a sum")
+
+
+def _without_ones(term: Factor, broadcast: Container[int], reader: Reader) -> Factor:
+    """Drop the vectors of ones from a term where broadcasting does their work."""
+
+    def is_needless(factor: Factor) -> bool:
+        value = factor.form.value if isinstance(factor.form, f.Given) else None
+        is_ones = value is not None and value.op == "tf.ones" and not value.anchored
+        return is_ones and all(x in term.labels and x in broadcast for x in factor.labels)
+
+    rest = [factor for factor in reader.forms.opened(term) if not is_needless(factor)]
+    return reader.forms.product(rest, term.labels) if labels_in(rest) else term
 
 
 def _is_built(form: Form) -> bool:
