@@ -185,6 +185,9 @@ class Matcher:
             slope = (written.substitute(sizes) - at_zero).divided_exactly(Size.of(free[0]))
             if slope is not None and slope.terms and not patterns.dims_in(slope):
                 sizes[free[0]], self.bound_at[free[0]] = (size - at_zero) // slope, path
+            elif self.maker.declare:
+                # In `(N + 1)//2` the value does not tell `N`, so it is whatever fits.
+                sizes[free[0]] = Size.fresh(free[0].name)
 
     def _as_tensor(self, value: Value, place: Place) -> Tensor:
         """Return a value as a tensor. Python data comes back as a literal, whose dtype yields."""

@@ -107,5 +107,6 @@ def without_jumps(
         branch.body, branch.orelse = (
             without_jumps(arm, replace, depth + 1) for arm in (branch.body, branch.orelse)
         )
+        branch.body = branch.body or [ast.copy_location(ast.Pass(), statement)]
         return [*block[:index], branch]
     return block
