@@ -39,6 +39,8 @@ class Diagnostic:
     fix: str | None = None
     # The text of the span's first line.
     text: str = field(default="", compare=False)
+    # The text of its last line, where that is another.
+    end_text: str = field(default="", compare=False)
     # In a notebook, the cell from whose start the span counts its lines.
     cell: int | None = None
 
@@ -65,17 +67,12 @@ class Diagnostic:
     @property
     def column(self) -> int:
         """The span's start in characters, from 0."""
-        return self._characters(self.span.column)
+        return _characters(self.text, self.span.column)
 
     @property
     def end_column(self) -> int:
         one_line = self.span.end_line == self.span.line
-        return self._characters(self.span.end_column) if one_line else self.span.end_column
-
-    def _characters(self, offset: int) -> int:
-        if not self.text:
-            return offset
-        return len(self.text.encode(errors="replace")[:offset].decode(errors="ignore"))
+        return _characters(self.text if one_line else self.end_text, self.span.end_column)
 
     def render(self, severity: Severity | None = None, paint: Painter = plain) -> str:
         severity = severity or self.severity
@@ -110,6 +107,10 @@ class Diagnostic:
             before = before if len(before) <= third else "..." + before[-third:]
             marked, after = (p if len(p) <= third else p[:third] + "..." for p in (marked, after))
         return before + marked + after, " " * width(before) + "^" * max(width(marked), 1)
+
+
+def _characters(line: str, offset: int) -> int:
+    return len(line.encode(errors="replace")[:offset].decode(errors="ignore")) if line else offset
 
 
 def printable(text: str) -> str:

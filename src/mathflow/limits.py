@@ -12,6 +12,8 @@ UNROLLED_ITERATIONS = 256
 # not followed and loops not unrolled. Past twice as many, evaluation stops.
 EVALUATION_STEPS = 100_000
 PLAIN_STEPS = 20_000
+# For all the long runs of plain code in one file.
+PLAIN_FILE_STEPS = 60_000
 SIZE_TERMS = 200
 SIZE_NESTING = 40
 # The boxes, labels and bends of an SVG picture.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -73,7 +73,9 @@ def _check(project: Project, scope: FileScope) -> Report:
     ]
     report = Report(models=_by_name(models))
     for finding in distinct([*(f for model in models for f in model.findings), *in_plain_code]):
-        (report.silenced if finding.silenced else report.diagnostics).append(finding.diagnostic)
+        last = scope.source.line(finding.diagnostic.span.end_line)
+        diagnostic = replace(finding.diagnostic, end_text=last)
+        (report.silenced if finding.silenced else report.diagnostics).append(diagnostic)
     report.dependencies = {used.source.path for used in scope.dependencies()}
     return report
 
@@ -122,7 +124,7 @@ def _read_plain_code(project: Project, scope: FileScope) -> Iterator[Finding]:
                 done.add(function.node)
                 if function.role == "helper" and not scope.is_replaced(function):
                     ev = project.outside(function)
-                    project.survive(ev, partial(_run_on_any_arguments, ev, function))
+                    scope.run_plain(ev, partial(_run_on_any_arguments, ev, function))
                     ev.store.restore_outside()
                     yield from ev.findings
         if first:

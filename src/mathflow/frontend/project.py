@@ -46,7 +46,9 @@ class FileScope(Scope):
         self.uses: set[FileScope] = set()
         self._deferred: dict[str, Callable[[], Value]] = {}
         self._starred: list[Callable[[], Value]] = []
+        self._sought: set[str] = set()
         self._started = False
+        self._long_runs = 0
 
     def run(self) -> None:
         if self._started:
@@ -60,12 +62,14 @@ class FileScope(Scope):
         self._forget_expansions()
 
     def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:
-        long_runs = 0
         for statement in statements:
-            # Where statement after statement runs long, the calls of the rest are not followed.
-            ev.steps = start = limits.PLAIN_STEPS if long_runs > limits.EVALUATION_STEPS else 0
-            self.project.survive(ev, partial(ev.run, [statement]))
-            long_runs += max(ev.steps - start - _ORDINARY_STEPS, 0)
+            self.run_plain(ev, partial(ev.run, [statement]))
+
+    def run_plain(self, ev: Evaluator, run: Callable[[], object]) -> None:
+        """Run a piece of plain code. Once many have run long, the rest follow no calls."""
+        ev.steps = start = limits.PLAIN_STEPS if self._long_runs > limits.PLAIN_FILE_STEPS else 0
+        self.project.survive(ev, run)
+        self._long_runs += max(ev.steps - start - _ORDINARY_STEPS, 0)
 
     def expansion_of(self, function: Function) -> Expansion | None:
         return self.project.expand(function)
@@ -112,17 +116,31 @@ class FileScope(Scope):
             return load()
         if name in ("__name__", "__file__"):
             return Scalar("string")
-        for star in reversed(self._starred):
-            match star():
-                case Module(scope) if (
-                    scope is not self and (found := scope.get(name)) is not UNBOUND
-                ):
+        if self._starred and name not in self._sought:
+            # Modules may star-import each other.
+            self._sought.add(name)
+            try:
+                if (found := self._from_stars(name)) is not UNBOUND:
                     return found
-                case External(module) if library.exports(module, name):
-                    return library.imported(self, module, name)
+            finally:
+                self._sought.remove(name)
         path = Path(self.source.path)
         child = _module_file(path.parent, [name]) if path.name == "__init__.py" else None
         return self._use(child) if child else UNBOUND
+
+    def _from_stars(self, name: str) -> object:
+        for star in reversed(self._starred):
+            match star():
+                case Module(scope) if scope is not self:
+                    asked_before = name in scope.cells
+                    if (found := scope.get(name)) is not UNBOUND:
+                        return found
+                    if not asked_before:
+                        # In a cycle it may yet get the name from this module.
+                        scope.cells.pop(name, None)
+                case External(module) if library.exports(module, name):
+                    return library.imported(self, module, name)
+        return UNBOUND
 
     def import_module(self, name: str, level: int = 0) -> object:
         path = self.project.locate(name, level, self.source.path)

@@ -4,6 +4,7 @@ import gc
 import sys
 from argparse import Namespace
 from collections import Counter
+from dataclasses import replace
 
 from mathflow import diagnostics
 from mathflow.cli import status, terminal
@@ -32,7 +33,9 @@ def execute(options: Namespace) -> int:
             strict = file.settings.strict if options.strict is None else options.strict
             models += len(report.models)
             unreadable |= report.is_unreadable
-            for diagnostic in report.diagnostics:
+            for found in report.diagnostics:
+                # The file may have been read first through an import, under another path.
+                diagnostic = replace(found, span=found.span._replace(file=str(file.path)))
                 severity = _severity(diagnostic, strict)
                 tally[severity] += 1
                 progress.clear()

@@ -4,10 +4,11 @@ import ast
 import re
 import sys
 from argparse import Namespace
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from mathflow.cli import status, targets, terminal
+from mathflow.cli.abbreviation import abbreviated
 from mathflow.cli.costs import Accountant, numbers_in
 from mathflow.diagnostics import Painter, printable, width
 from mathflow.frontend import containers
@@ -18,7 +19,6 @@ from mathflow.frontend.source import Source, deep_recursion
 from mathflow.frontend.values import Function, List, Value
 from mathflow.limits import LimitError
 from mathflow.ops.values import Unknown
-from mathflow.shapes import spelling
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -180,9 +180,10 @@ def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:
     try:
         costs = accountant.costs(model)
         counts = numbers_in(tuple(model.parameters.values())), costs.parameters, costs.operations
+        texts = abbreviated([str(_by_name(count)) for count in counts])
     except (LimitError, ZeroDivisionError) as limit:
         return [("counts", f"not available: {limit}")]
-    arguments, parameters, operations = map(_grouped, counts)
+    arguments, parameters, operations = map(_with_commas, texts)
     left_out = f", not counting {', '.join(sorted(costs.uncounted))}" if costs.uncounted else ""
     return [
         ("arguments", f"{arguments} numbers"),
@@ -191,9 +192,11 @@ def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:
     ]
 
 
-def _grouped(size: Size) -> str:
-    """Spell a count with commas, and with `width` for `self.config.width` where that is clear."""
-    short = {symbol: re.sub(r"^[\w.]+\.(?=\w+$)", "", symbol.name) for symbol in size.symbols}
-    uses = Counter(short.values())
-    text = spelling.spell(size, lambda s: short[s] if uses[short[s]] == 1 else s.name)
-    return re.sub(r"\b\d{4,}\b", lambda digits: f"{int(digits[0]):,}", text)
+def _by_name(count: Size) -> Size:
+    """Gather the terms that read alike, such as those in the `D` of each of two layers."""
+    named = {symbol.name: Size.of(symbol) for symbol in count.symbols if symbol.name != "None"}
+    return count.substitute({s: named[s.name] for s in count.symbols if s.name in named})
+
+
+def _with_commas(count: str) -> str:
+    return re.sub(r"\b\d{4,}\b", lambda digits: f"{int(digits[0]):,}", count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from bisect import bisect_right, insort
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -44,7 +45,7 @@ def lay_out(picture: Picture, measure: Callable[[Box | Wire], float]) -> list[li
 
 
 def _ranks(picture: Picture) -> dict[Box, int]:
-    """Put each box as late as its users allow, so that a weight stands next to its use."""
+    """Put each box as early as it can be, and then move weights and the like down to their use."""
     users: dict[Box, list[Box]] = {box: [] for box in picture.boxes}
     for wire in picture.wires:
         users[wire.source] += wire.targets
@@ -52,8 +53,10 @@ def _ranks(picture: Picture) -> dict[Box, int]:
     for box in picture.boxes:
         for user in users[box]:
             ranks[user] = max(ranks[user], ranks[box] + 1)
+    siblings = {user for fed in users.values() if len(fed) > 1 for user in fed}
     for box in reversed(picture.boxes):
-        ranks[box] = min((ranks[user] - 1 for user in users[box]), default=ranks[box])
+        if users[box] and box not in siblings:
+            ranks[box] = min(ranks[user] for user in users[box]) - 1
     return ranks
 
 
@@ -140,10 +143,34 @@ def _place(rows: list[list[Point]]) -> None:
     for sweep in range(_PLACING_SWEEPS):
         for row in reversed(rows) if sweep % 2 else rows:
             _settle(row, [_pull(point) for point in row])
+    _straighten(rows)
     points = list(itertools.chain.from_iterable(rows))
     left = min(point.x - point.width / 2 for point in points)
     for point in points:
         point.x -= left
+
+
+def _straighten(rows: list[list[Point]]) -> None:
+    """Make each long wire run straight down, for as far as there is room."""
+    columns = {point: column for row in rows for column, point in enumerate(row)}
+
+    def room(point: Point) -> tuple[float, float]:
+        row, column = rows[point.row], columns[point]
+        left, right = row[max(column - 1, 0) : column], row[column + 1 : column + 2]
+        low = max((p.x + p.width / 2 + _GAP for p in left), default=-math.inf)
+        return low, min((p.x - p.width / 2 - _GAP for p in right), default=math.inf)
+
+    done: set[Point] = set()
+    for start in columns:
+        stretch, (low, high) = [], (-math.inf, math.inf)
+        point = start if start.shows is None and start not in done else None
+        while point and max(low, room(point)[0]) <= min(high, room(point)[1]) + 1:
+            low, high = max(low, room(point)[0]), min(high, room(point)[1])
+            stretch.append(point)
+            point = next((lower for lower in point.below if lower.shows is None), None)
+        for member in stretch:
+            member.x = min(max(stretch[0].x, low), high)
+        done.update(stretch)
 
 
 def _pull(point: Point) -> tuple[float, float]:

@@ -6,11 +6,14 @@ Sizes and other Python values are left out, so that what remains is the mathemat
 from __future__ import annotations
 
 import ast
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeAlias
 
+from mathflow.cli.abbreviation import abbreviated
 from mathflow.cli.picture import Box, Kind, Picture, Wire
 from mathflow.emit.syntax import Writer
 from mathflow.frontend import names
@@ -20,7 +23,8 @@ from mathflow.graph.nodes import Expr, Graph, Region
 from mathflow.shapes.tensor import Tensor
 
 # Helpers are opened, a level at a time, while the picture has few steps and would not get many.
-_FEW_STEPS, _MANY_STEPS, _DEEPEST = 12, 80, 4
+_FEW_STEPS, _MANY_STEPS, _DEEPEST = 6, 60, 4
+_MOST_UNROLLED = 4
 _MEASURES = {"shape", "dtype", "ndim", "len", "tf.shape", "tf.size", "tf.rank", "isinstance"}
 _MEASURING_SUPPORT = {"size", "sizes", "shape", "trips", "require", "tensor_range"}
 _SIGNS = dict(
@@ -38,6 +42,8 @@ class _Flow:
     # How it is reached from outside, as in `self.dense.w`, if it has no wire yet.
     path: str | None = None
     items: tuple[_Flow, ...] | None = None
+    # What a loop over it gives, where that is not simply a part of it.
+    row: _Flow | None = None
     closure: tuple[nodes.Function | nodes.Python, _Scope] | None = None
 
 
@@ -72,6 +78,9 @@ class _Tracer:
         self.boxes: list[Box] = []
         self.wires: list[Wire] = []
         self.outside: dict[str, Wire] = {}
+        # Each copy of a helper goes by the shortest of their names, which is the user's own.
+        copies = sorted(graph.functions, key=lambda function: -len(function.name))
+        self.titles = {function.span: function.name for function in copies}
         self.running: list[object] = []
 
     def picture(self, title: str) -> Picture:
@@ -80,7 +89,10 @@ class _Tracer:
         result = self._run(entry, ChainMap(), given)
         for index, part in enumerate(result.items or [result]):
             self._box(f"result[{index}]" if result.items else "result", "output", [part])
-        return Picture(title, self.boxes, [wire for wire in self.wires if wire.targets])
+        used = [wire for wire in self.wires if wire.targets]
+        for wire, type_ in zip(used, abbreviated([wire.type for wire in used]), strict=True):
+            wire.type = type_
+        return Picture(title, self.boxes, used)
 
     # Boxes and wires
 
@@ -145,10 +157,10 @@ class _Tracer:
                     self._verbatim(statement, scope, results)
         return True
 
-    def _bind(self, target: ast.expr, flow: _Flow, scope: _Scope) -> None:
+    def _bind(self, target: ast.expr, flow: _Flow, scope: _Scope, rename: bool = True) -> None:
         if isinstance(target, ast.Name):
             scope[target.id] = flow
-            if len(flow.wires) == 1 and flow.wires[0].source.kind in ("op", "call"):
+            if rename and len(flow.wires) == 1 and flow.wires[0].source.kind in ("op", "call"):
                 flow.wires[0].name = target.id
         elif isinstance(target, ast.Tuple | ast.List):
             for index, part in enumerate(target.elts):
@@ -166,7 +178,7 @@ class _Tracer:
         return _Flow(tuple(self._wire(source, None) for source in sources))
 
     def _each(self, flow: _Flow) -> _Flow:
-        return _Flow(path=f"{flow.path}[i]") if flow.path else self._part(flow)
+        return flow.row or (_Flow(path=f"{flow.path}[i]") if flow.path else self._part(flow))
 
     def _verbatim(self, statement: nodes.Verbatim, scope: _Scope, results: list[_Flow]) -> None:
         syntax = statement.syntax
@@ -208,17 +220,17 @@ class _Tracer:
         is_loop = isinstance(statement.syntax, ast.For | ast.While)
         ends = ends[:1] if is_loop else ends + [scope.new_child()] * (len(arms) == 1)
         changed = dict.fromkeys(name for arm in ends for name in arm.maps[0])
+        joined: dict[str, list[_Flow]] = {}
         for name in changed:
             flows = [arm.get(name, _Flow()) for arm in ends]
             joins = len(flows) > 1 and all(self._wires_of([flow]) for flow in flows)
-            repeats = is_loop and name in scope and flows[0].wires
-            if joins or repeats:
-                types = {wire.type for wire in self._wires_of(flows)}
-                type_ = types.pop() if len(types) == 1 else None
-                joined = self._box(self._heading(statement), "call", flows, type_)
-                self._bind(ast.Name(name), joined, scope)
-            else:
-                scope[name] = next((f for f in flows if f != _Flow()), _Flow())
+            if joins or (is_loop and name in scope and flows[0].wires):
+                joined[name] = flows
+            scope[name] = next((flow for flow in flows if flow != _Flow()), _Flow())
+        if joined:
+            box = self._box(self._heading(statement), "call", chain(*joined.values()))
+            for name in joined:
+                self._bind(ast.Name(name), self._part(box), scope)
 
     def _heading(self, statement: nodes.Verbatim) -> str:
         filled = ast.fix_missing_locations(self.writer.filled(statement.syntax, statement.operands))
@@ -273,10 +285,17 @@ class _Tracer:
 
     def _comprehension(self, node: nodes.Python, loop: names.Comprehension, scope: _Scope) -> _Flow:
         iterables = {g.iter.index: g for g in loop.generators if isinstance(g.iter, nodes.Hole)}
-        for index, generator in iterables.items():
-            item = self._each(self._value(node.operands[index], scope))
-            self._bind(generator.target, item, scope)
         others = [operand for index, operand in enumerate(node.operands) if index not in iterables]
+        for index, generator in iterables.items():
+            source = self._value(node.operands[index], scope)
+            written_out = source.items and not source.row and len(source.items) <= _MOST_UNROLLED
+            if written_out and len(iterables) == len(others) == 1:
+                made = []
+                for item in source.items or ():
+                    self._bind(generator.target, item, scope, rename=False)
+                    made.append(self._value(others[0], scope))
+                return _Flow(items=tuple(made))
+            self._bind(generator.target, self._each(source), scope)
         return _Flow(self._wires_of([self._value(operand, scope) for operand in others]))
 
     def _op(self, op: nodes.Op, flows: list[_Flow]) -> _Flow:
@@ -312,8 +331,9 @@ class _Tracer:
             return self._run(function, outer, given)
         if type_ is None and not self._wires_of(flows):
             return _Flow()
-        owner = flows[0].path if positional[:1] == ["self"] and flows else None
-        title = owner if owner and owner != "self" else function.name
+        title = self.titles.get(function.span, function.name)
+        if positional[:1] == ["self"] and re.search(r"_call(_\d+)?$", title) and flows:
+            title = flows[0].path or title
         # A nested function also uses what it reads from around it.
         own = {parameter.arg for parameter in names.parameters(function.parameters)}
         read = (n for s in walk.statements(function.body) for n in walk.expressions(s))
@@ -332,6 +352,9 @@ class _Tracer:
             title = flows[0].path or self._text(callee)
         if title in _MEASURES:
             return _Flow()
+        if title in ("zip", "enumerate"):
+            lists = [_Flow()] * (title == "enumerate") + arguments[: len(call.args)]
+            return _Flow(items=tuple(lists), row=_Flow(items=tuple(map(self._each, lists))))
         if callee and (closure := flows[0].closure) and isinstance(closure[0], nodes.Function):
             keywords = [keyword.arg or "" for keyword in call.keywords]
             return self._invoke(closure[0], closure[1], arguments, keywords, node.type)

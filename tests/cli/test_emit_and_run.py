@@ -1,0 +1,161 @@
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.cli.samples import BAD, CLASH, GOOD, program, write
+
+MODELS = """
+@mf.model
+def scale(x: Float32[B, 2 * N], w: Float32[N], /, times: int = 1, mode: str = "plain"):
+    first = x[0, : w.shape[0]] * w * times
+    return {"first": -first if mode == "negated" else first, "rows": tf.shape(x)[0]}
+
+@mf.model
+def int(ids: Int32[..., 2]):
+    return tf.reduce_sum(ids, -1)
+""".replace("times: int", "times")
+SCALED = "result['first']: Float32[2]\n[{}]\nresult['rows']: Int32[()]\n1\n"
+# The words on the command line, and what is printed or a part of the complaint.
+CALLS = [
+    ("scale x=[[1,2,3,4]] w=[10,100]", SCALED.format(" 10. 200.")),
+    ("scale w=[1,1] x=x.npy times=3 mode=negated", SCALED.format("-3. -3.")),
+    ("int ids=[[1,2],[3,4]]", "Int32[2]\n[3 7]\n"),
+]
+BAD_CALLS = [
+    ("scale x=[[1,2]]", "`w` is missing"),
+    ("scale x=[[1,2]] w=[1] v=2", "cannot use 'v=2'"),
+    ("scale x=[[1,2]] w=oops", "must be a Python literal or a .npy file"),
+    ("scale x=none.npy w=[1]", "cannot load `x`"),
+    ("scale x=[[1,2],[3]] w=[1]", "`x`"),
+    ("scale x=[[1,2,3]] w=[1]", "`x`"),
+    ("scale x=empty.npy w=[1,1]", "B >= 1"),
+    ("int ids=[0.5,1]", "`ids`"),
+    ("int ids=[1,99999999999]", "int32"),
+]
+
+
+@pytest.fixture(params=["run", "emit --main"])
+def launch(request, mathflow, monkeypatch, capsys):
+    """Run one of `MODELS`, by the command or as a generated script."""
+    program(MODELS)
+    np.save("x.npy", np.ones([1, 4])), np.save("empty.npy", np.ones([0, 4]))
+
+    def run(words):
+        name, *arguments = words.split()
+        if request.param == "run":
+            return mathflow("run", f"net.py:{name}", *arguments)
+        assert mathflow("emit", f"net.py:{name}", "--main", "-o", "script.py").status == 0
+        monkeypatch.setattr(sys, "argv", ["script.py", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_path("script.py", run_name="__main__")
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(("words", "printed"), CALLS)
+def test_running(launch, words, printed):
+    assert launch(words)[:2] == (0, printed)
+
+
+@pytest.mark.parametrize(("words", "complaint"), BAD_CALLS)
+def test_bad_arguments(launch, words, complaint):
+    status, out, err = launch(words)
+    assert status in (1, 2) and not out and complaint in err and "Traceback" not in err
+
+
+def test_a_script_passes_ruff_and_needs_no_mathflow(mathflow):
+    assert mathflow("emit", write("net.py", GOOD), "--main", "-o", "script.py").status == 0
+    lint = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "script.py"]
+    assert subprocess.run(lint, capture_output=True).returncode == 0
+    imports = [line for line in Path("script.py").read_text().splitlines() if "import " in line]
+    assert imports and not any("mathflow" in line for line in imports)
+
+
+def test_emit_gives_all_models_or_one(mathflow):
+    program(MODELS)
+    everything, one = mathflow("emit", "net.py").out, mathflow("emit", "net.py:scale").out
+    assert "def scale(" in everything and "def int(" in everything and "def int(" not in one
+    assert "name a model" in mathflow("emit", "net.py", "--main").err
+
+
+def test_emit_check(mathflow):
+    write("net.py", GOOD)
+    check = ("emit", "net.py", "-o", "out.py", "--check")
+    assert mathflow(*check).status == 1 and not Path("out.py").exists()
+    mathflow(*check[:-1])
+    write("out.py", Path("out.py").read_text().replace("\n", "\r\n"))
+    assert mathflow(*check) == (0, "", "")
+    write("net.py", GOOD.replace("relu", "elu"))
+    status, _, err = mathflow(*check)
+    assert status == 1 and "out.py is out of date" in err
+    assert mathflow("emit", "net.py", "--check").status == 2
+
+
+def test_emit_replaces_the_whole_file_and_keeps_its_mode(mathflow):
+    write("net.py", GOOD), write("out.py", "old").chmod(0o750)
+    with open("out.py") as reader:
+        assert mathflow("emit", "net.py", "-o", "out.py").status == 0
+        assert reader.read() == "old"
+    assert Path("out.py").read_text() == mathflow("emit", "net.py").out
+    assert (os.stat("out.py").st_mode & 0o777, sorted(os.listdir())) == (
+        0o750,
+        ["net.py", "out.py"],
+    )
+
+
+@pytest.mark.parametrize("out", ["net.py", "link.py", "sizes.py", "no/folder.py", "."])
+def test_emit_refuses_to_write(mathflow, out):
+    source = "from sizes import WIDTH\n" + GOOD.replace("[B, 2]", "[B, WIDTH]")
+    write("net.py", source), write("sizes.py", "WIDTH = 2"), os.symlink("net.py", "link.py")
+    assert mathflow("emit", "net.py", "-o", out).status == 2
+    assert (Path("net.py").read_text(), Path("sizes.py").read_text()) == (source, "WIDTH = 2")
+
+
+@pytest.mark.parametrize("command", ["emit -o out.py", "run"])
+def test_an_error_in_a_called_model_stops_it(mathflow, command):
+    write("inner.py", BAD)
+    program("""
+    from inner import classify
+    @mf.model
+    def f(x: Float32[B, 2]):
+        return classify(x, tf.ones([4, 10]))
+    """)
+    status, out, err = mathflow(*command.split(), "net.py:f")
+    assert (status, out) == (1, "") and CLASH in err and not Path("out.py").exists()
+
+
+def test_methods_and_captured_variables(mathflow):
+    write("runnable/__init__.py", ""), write("runnable/sizes.py", "WIDTH = 2")
+    text = """
+    from .sizes import WIDTH
+    class Net:
+        def __init__(self, value):
+            self.w = tf.Variable(tf.fill([WIDTH], value))
+        @mf.model
+        def call(self, x: Float32[2]):
+            return x * self.w
+    class Ones(Net):
+        def __init__(self):
+            super().__init__(1.0)
+    net = Net(3.0)
+    """
+    path = program(text, "runnable/net.py")
+    assert mathflow("run", f"{path}:net.call", "x=[1,2]").out == "Float32[2]\n[3. 6.]\n"
+    assert mathflow("run", f"{path}:Ones.call", "x=[1,2]").out == "Float32[2]\n[1. 2.]\n"
+    assert "`Net` takes arguments" in mathflow("run", f"{path}:Net.call", "x=[1,2]").err
+    assert "needs an instance" in mathflow("emit", f"{path}:Net.call", "--main").err
+
+
+def test_an_exception_shows_only_the_users_frames(mathflow):
+    write("net.py", GOOD + "import json\njson.loads('')\n")
+    status, _, err = mathflow("run", "net.py")
+    assert status == 1 and "JSONDecodeError" in err
+    assert [line for line in err.splitlines() if "File" in line] == [
+        '  File "net.py", line 12, in <module>'
+    ]
