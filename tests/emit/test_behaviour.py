@@ -232,3 +232,41 @@ def test_a_size_that_python_uses_stays_a_number(tmp_path):
         assert [result.dtype.name for result in results] == ["float32", "float32", "int32"]
     assert program.f.signature.endswith("Int32[()]]")
     assert [program.g([value]).numpy().tolist() for value in (1, -1)] == [[2], [-1]]
+
+
+def test_the_function_that_runs_is_the_one_that_is_held(tmp_path):
+    program = load(
+        tmp_path,
+        """
+        def times(factor):
+            return lambda x: x * factor
+
+        def negate(x):
+            return -x
+
+        TABLE = {"a": times(2), "b": times(3)}
+
+        @dataclass
+        class Options:
+            act: str = "relu"
+
+        class Scale:
+            def __init__(self, factor):
+                self.factor = factor
+
+            def apply(self, x):
+                return x * self.factor
+
+        class Outer:
+            def __init__(self):
+                self.factor, self.apply = 5, Scale(7).apply
+
+            @mf.model
+            def __call__(self, x: Float32[()], flag: bool, key: str, options: Options):
+                either = tf.nn.relu if flag else negate
+                act = tf.nn.relu if options.act == "relu" else tf.abs
+                return either(x), TABLE[key](x), act(x), self.apply(x)
+    """,
+    )
+    results = program.Outer()(-1, False, "b", program.Options("abs"))
+    assert [float(result) for result in results] == [1, -3, 1, -7]

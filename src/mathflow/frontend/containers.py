@@ -57,7 +57,7 @@ def new_dict(ev: Evaluator, entries: dict[Any, Value] | Repeated | Unknown) -> D
 
 
 def new_instance(ev: Evaluator, cls: Class, attributes: dict[str, Value]) -> Instance:
-    instance = Instance(cls, Scope("instance", store=ev.store), outside=not ev.traced)
+    instance = Instance(cls, Scope("instance", store=ev.store), not ev.guessing, not ev.traced)
     for name, value in attributes.items():
         ev.store.write(instance.attributes.cell(name), value)
     return instance

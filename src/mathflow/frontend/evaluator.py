@@ -74,6 +74,8 @@ class Evaluator:
         self.strict = False
         self.in_annotation = False
         self.in_setup = False
+        # The objects being made stand for a parameter's, of which only annotations are known.
+        self.guessing = False
         # The latest tensor that a loop could count by, with what it is in terms of sizes.
         self.counter: tuple[Tensor, Range | Condition] | None = None
         self.steps = 0
@@ -193,6 +195,11 @@ class Evaluator:
     def observe(self, node: ast.AST, observation: Observation) -> None:
         if self.strict:
             self.log.append((self.frames[-1].context, node, observation))
+
+    def last_value(self, node: ast.AST) -> Value:
+        """Return what an expression gave when it was last evaluated."""
+        seen = (found for _, syntax, found in reversed(self.log) if syntax is node)
+        return next((found.value for found in seen if isinstance(found, Seen)), None)
 
     def origin(self, text: str, node: ast.AST) -> Origin:
         return Origin(text, self.frame.source.span(node))

@@ -217,7 +217,9 @@ def _general_arguments(ev: Evaluator, expansion: Expansion, receiver: Value) -> 
     ]
     shared = making.shared_classes(ev, inputs)
     maker = making.Maker(ev, bindings, "parameter `{}`", declare=True, inputs=True, shared=shared)
+    ev.guessing = True
     expansion.parameters = objects.general_parameters(ev, function, maker, skip_first=is_method)
+    ev.guessing = False
     for instance in first.values():
         if isinstance(instance, Instance):
             library.prepare(ev, instance, function, list(expansion.parameters.values()))

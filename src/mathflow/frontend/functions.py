@@ -22,7 +22,7 @@ from mathflow.frontend.observations import Context, Followed, Seen
 from mathflow.frontend.patterns import Bindings
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Bound, Function, Invocation, Value
+from mathflow.frontend.values import Bound, Class, Function, Instance, Invocation, Module, Value
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.size import Size
 
@@ -152,13 +152,11 @@ def follow(
     """Run a function's body on these arguments. With `inline`, generated code may copy it."""
     context = function.scope.context
     if context is None or not is_inner(ev, function):
-        handed = None if bound else call.callbacks.get(function)
-        direct = not call.indirect or isinstance(handed, ast.Name | ast.Attribute)
-        context = ev.frame.context.child(call.node, function, not direct or function.wrapped)
+        site = copyable_at(ev, function, call, bound)
+        context = ev.frame.context.child(call.node, function, site is None or function.wrapped)
         context.arguments.append(dict(arguments))
-        receiver = receiver_syntax(function, call) if bound else None
-        if inline and direct and not context.native and (receiver or not bound):
-            ev.observe(handed or call.node, Followed(context, receiver))
+        if inline and site and not context.native:
+            ev.observe(site, Followed(context, _receiver(function, site) if bound else None))
     frame = open_frame(ev, function, context, arguments)
     frame.site, frame.bindings = ev.frame.source.span(call.node), bindings
     result = run(ev, frame)
@@ -168,17 +166,40 @@ def follow(
     return result
 
 
-def receiver_syntax(function: Function, call: Invocation) -> ast.expr | None:
-    """Return the syntax of `self`, where this very function is sure to be the one that runs."""
-    if not isinstance(call.node, ast.Call) or not getattr(call.args[0], "exact", False):
+def copyable_at(ev: Evaluator, function: Function, call: Invocation, bound: bool) -> ast.AST | None:
+    """Return the syntax at which a generated copy may stand in for a function, if any.
+
+    That takes more than a type: it must be certain that this very function is the one that runs.
+    """
+    if not ev.strict:
+        return call.node
+    site = call.callbacks.get(function) if call.indirect else call.node
+    if site is None or (call.indirect and bound):
         return None
-    callee = call.node.func
-    if function.name == "__call__":
-        return None if isinstance(callee, ast.Attribute) and callee.attr == "__call__" else callee
-    if not isinstance(callee, ast.Attribute) or callee.attr != function.name:
-        return None
-    # In `super().forward(x)`, what stands before the dot is not `self`.
-    return None if isinstance(callee.value, ast.Call) else callee.value
+    if bound:
+        receiver = _receiver(function, site)
+        is_self = receiver is not None and ev.last_value(receiver) is call.args[0]
+        return site if is_self and _has_member(call.args[0], function) else None
+    match site.func if isinstance(site, ast.Call) and not call.indirect else site:
+        case ast.Name(name):
+            scope = ev.frame.scope.owner(name)
+            return site if scope and scope.store is not ev.store else None
+        case ast.Attribute(value):
+            owner = ev.last_value(value)
+            return site if isinstance(owner, Module) or _has_member(owner, function) else None
+    return None
+
+
+def _receiver(function: Function, site: ast.AST) -> ast.expr | None:
+    callee = site.func if isinstance(site, ast.Call) else None
+    if isinstance(callee, ast.Attribute) and callee.attr == function.name:
+        return callee.value
+    return callee if function.name == "__call__" else None
+
+
+def _has_member(owner: Value, function: Function) -> bool:
+    cls = owner.cls if isinstance(owner, Instance) and owner.exact else owner
+    return isinstance(cls, Class) and cls.member(function.name) is function
 
 
 def open_frame(

@@ -62,8 +62,8 @@ def call(
     if callee:
         ev.callees.append(callee)
     if callee and callee.closed and not callee.failed and _python_stays_python(callee, given):
-        if inline and not call.indirect:
-            ev.observe(call.node, Followed(callee.context))
+        if inline and (site := functions.copyable_at(ev, function, call, bound)):
+            ev.observe(site, Followed(callee.context))
         ev.observe(call.node, RanModel(callee, values, bindings.batch))
         return _instantiate(ev, callee, bindings, values)
     readable = bound or (callee is not None and not callee.failed)

@@ -248,7 +248,8 @@ def general_instance(ev: Evaluator, cls: Class, maker: making.Maker, path: Path)
         overrides = patterns.has_tensors(ev, pattern) and not isinstance(pattern, Object | Many)
         if overrides or (not given and cls.record_kind):
             value = maker.make(pattern, (*path, Step("attribute", name)))
-            default = cls.member(name)
+            # A parameter's object may be any; that of `self` is read again when the model runs.
+            default = UNBOUND if maker.inputs and maker.shared is not None else cls.member(name)
             ev.store.write(
                 instance.attributes.cell(name), default if isinstance(default, str) else value
             )

@@ -15,6 +15,7 @@ from mathflow.frontend.names import FunctionNode
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.source import Source
 from mathflow.frontend.store import UNBOUND, Cell
+from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.dtypes import DType
@@ -197,7 +198,7 @@ class Class:
 class Instance:
     cls: Class
     attributes: Scope
-    # False if it is known only from an annotation, and so may be of a subclass.
+    # False if it is known only from annotations, and so may be of another class.
     exact: bool = True
     # It was made outside the model, so the sizes that it holds are flexible.
     outside: bool = True
@@ -258,7 +259,7 @@ class Special:
     def share(self) -> None:
         """Learn that this stands for every item of a list."""
 
-    def items(self, ev: Evaluator) -> tuple[Value, ...] | None:
+    def items(self, ev: Evaluator) -> tuple[Value, ...] | Repeated | None:
         """Return what iterating gives, if that is known."""
         return None
 

@@ -16,7 +16,6 @@ from mathflow.frontend import (
     joins,
     library,
     objects,
-    observations,
     tensors,
 )
 from mathflow.frontend.library import implements
@@ -181,7 +180,6 @@ def _cast(ev: Evaluator, call: Invocation, hint: Value, value: Value, /) -> Valu
 
 @implements("builtins.reveal_type", "typing.reveal_type")
 def _reveal_type(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
-    ev.observe(call.node, observations.Special("identity"))
     shown = value
     if isinstance(value, List) and containers.parts(value) and not containers.holds_tensors(value):
         with suppress(Lost, Refusal):

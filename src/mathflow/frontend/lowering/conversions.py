@@ -9,7 +9,7 @@ from mathflow.frontend.lowering.liveness import Tangled
 from mathflow.frontend.lowering.state import Lowering, python
 from mathflow.frontend.observations import Lifted, Verified
 from mathflow.frontend.patterns import Path
-from mathflow.frontend.values import Instance, List, Value
+from mathflow.frontend.values import Instance, List, Value, options
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr
 from mathflow.shapes import dtypes
@@ -25,6 +25,8 @@ def agreed_lift(lw: Lowering, node: ast.AST) -> Lifted | None:
     if not lifts or any(lift.type.dtype != lifts[0].type.dtype for lift in lifts):
         return None
     dtype = lifts[0].type.dtype
+    if any(option is None for value in lw.context.values(node) for option in options(value)):
+        return None
     others = [
         v for v in lw.context.values(node) if not (isinstance(v, Tensor) and v.dtype == dtype)
     ]

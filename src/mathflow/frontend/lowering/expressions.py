@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+from collections.abc import Callable
 from functools import partial
 
 from mathflow.frontend import names
@@ -154,59 +155,52 @@ def _reads_one_size(lw: Lowering, node: ast.Subscript, shape: ast.Attribute) -> 
 
 
 def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
-    spread = any(isinstance(arg, ast.Starred) for arg in node.args) or not all(
-        k.arg for k in node.keywords
-    )
-    followed = lw.context.always(node, Followed)
-    if is_reveal(node) or lw.is_special(node, "identity"):
+    # A function that is held in a variable or an attribute is called as it is written.
+    builtin = references.builtin(lw, node.func)
+    spelled = references.spelling(lw, node.func)
+    if is_reveal(node) or (builtin and lw.is_special(node, "identity")):
         return lower(lw, node.args[0])
-    if lw.is_special(node, "len"):
+    if builtin == "len" and lw.is_special(node, "len"):
         return nodes.Support("size", (lower(lw, node.args[0]), nodes.Literal(0)))
-    if isinstance(node.func, ast.Name) and not lw.is_local(node.func.id) and not node.keywords:
-        if node.func.id == "len" and len(node.args) == 1 and not spread:
-            return python("_0(_1)", lower(lw, node.func), static_shape(lw, node.args[0]))
-        if node.func.id == "super" and not node.args and lw.function.owner:
-            return _super(lw)
-    if applied and not spread and _is_a_path(node.func):
-        args = tuple([sizes(lw, arg) for arg in node.args])
-        kwargs = tuple([(k.arg, sizes(lw, k.value)) for k in node.keywords if k.arg])
-        spelled = references.spelling(lw, node.func)
+    if builtin == "len" and len(node.args) == 1 and _is_plain(node):
+        return python("len(_0)", static_shape(lw, node.args[0]))
+    if builtin == "super" and not node.args and lw.function.owner:
+        return _super(lw)
+    if applied and (builtin or spelled) and _is_plain(node):
+        args, kwargs = _arguments(node, partial(sizes, lw))
         return nodes.Op(applied.name, args, kwargs, lw.type_of(node), applied.effect, spelled)
-    template, call = Template(partial(lower, lw)), copy.copy(node)
-    callee: Expr | None = None
-    if followed and (followed.receiver or _is_a_path(node.func)):
+    call = copy.copy(node)
+    if followed := lw.context.always(node, Followed):
         function = lw.module.function(followed.context)
         call.args = [followed.receiver, *node.args] if followed.receiver else node.args
-        if not spread:
-            args = tuple([lower(lw, arg) for arg in call.args])
-            kwargs = tuple([(k.arg, lower(lw, k.value)) for k in node.keywords if k.arg])
-            return nodes.Invoke(function, args, kwargs, lw.type_of(node))
-        callee = nodes.Reference(function)
-    elif growing := _growing_state(lw, node):
+        if _is_plain(node):
+            return nodes.Invoke(function, *_arguments(call, partial(lower, lw)), lw.type_of(node))
+        callee: Expr = nodes.Reference(function)
+    elif spelled and (growing := _growing_state(lw, node)):
         callee = nodes.Support("growing_loop", (nodes.Literal(growing),))
-    if callee:
-        call.func = ast.Constant(None)
-        hole = template.hole(callee)
-        call = template.copy(call)
-        call.func = hole
-    return nodes.Python(
-        call if callee else template.copy(call), tuple(template.operands), lw.type_of(node)
-    )
+    else:
+        callee = lower(lw, node.func)
+    call.func = placeholder = ast.Name("callee", ast.Load())
+    template = Template(lambda part: callee if part is placeholder else lower(lw, part))
+    return nodes.Python(template.copy(call), tuple(template.operands), lw.type_of(node))
+
+
+def _is_plain(call: ast.Call) -> bool:
+    starred = any(isinstance(arg, ast.Starred) for arg in call.args)
+    return not starred and all(keyword.arg for keyword in call.keywords)
+
+
+def _arguments(
+    call: ast.Call, each: Callable[[ast.expr], Expr]
+) -> tuple[tuple[Expr, ...], tuple[tuple[str, Expr], ...]]:
+    args = tuple([each(arg) for arg in call.args])
+    return args, tuple([(k.arg, each(k.value)) for k in call.keywords if k.arg])
 
 
 def is_reveal(node: ast.Call) -> bool:
     # In an arm that was not taken nothing was observed, and `reveal_type` need not be defined.
     name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
     return len(node.args) == 1 and name == "reveal_type"
-
-
-def _is_a_path(node: ast.expr) -> bool:
-    """Tell whether evaluating a callee has no effect, so that it can be left out."""
-    return (
-        _is_a_path(node.value)
-        if isinstance(node, ast.Attribute | ast.Subscript)
-        else isinstance(node, ast.Name)
-    )
 
 
 def _super(lw: Lowering) -> Expr:

@@ -36,6 +36,12 @@ def _resolve(lw: Lowering, node: ast.expr) -> tuple[Value, Capture | str] | None
     return None
 
 
+def builtin(lw: Lowering, node: ast.expr) -> str | None:
+    """Return the name of the builtin that this is, if it is one."""
+    is_free = isinstance(node, ast.Name) and not lw.is_local(node.id)
+    return getattr(node, "id", None) if is_free and _resolve(lw, node) is None else None
+
+
 def spelling(lw: Lowering, node: ast.expr) -> str | None:
     """Return the name of the TensorFlow function that this is, if it is one."""
     value = (_resolve(lw, node) or (None,))[0]
