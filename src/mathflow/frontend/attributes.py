@@ -148,9 +148,11 @@ def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value
         }.get(name, UNBOUND)
     if tensor.form == "sparse":
         return _of_sparse(ev, tensor, name)
+    if tensor.form == "ragged":
+        return _of_ragged(tensor, name)
     if name == "value" and tensor.form == "variable":
         return UNBOUND
-    if name in _NOT_ON_TENSORS and ev.traced and tensor.form != "ragged":
+    if name in _NOT_ON_TENSORS and ev.traced:
         message = f"a tensor in a model has no `.{name}`"
         return ev.unsupported(node, message, f"write {_NOT_ON_TENSORS[name]}")
     return UNBOUND
@@ -163,6 +165,16 @@ def _of_sparse(ev: Evaluator, tensor: Tensor, name: str) -> Value:
         "indices": Tensor.of(dtypes.INT64, [count, rank]),
         "dense_shape": Tensor.of(dtypes.INT64, [rank]).with_contents(tensor.shape),
     }.get(name, UNBOUND)
+
+
+def _of_ragged(tensor: Tensor, name: str) -> Value:
+    rows = tensor.shape[0]
+    if name == "row_splits" and isinstance(rows, Size):
+        return Tensor.of(dtypes.ANY, [rows + 1])
+    inner = tensor.shape[2:]
+    flat = all(isinstance(axis, Size) and not axis.flexible for axis in inner)
+    known = flat and name in ("values", "flat_values")
+    return tensor.with_shape([Size.fresh(), *inner]) if known else UNBOUND
 
 
 def _of_dtype(dtype: DType, name: str) -> Value:

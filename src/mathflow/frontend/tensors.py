@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow import limits, ops
-from mathflow.frontend import arrays, branches, containers
+from mathflow.frontend import arrays, branches, containers, library
 from mathflow.frontend.observations import Applied, Lifted
 from mathflow.frontend.values import (
     REFUSED,
@@ -141,6 +141,9 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         if isinstance(value, Either):
             act = partial(_apply_with, ev, rule, call, key)
             return branches.each_option(ev, value, act, call.node)
+        ragged = isinstance(value, Tensor) and value.form == "ragged"
+        if ragged and (found := library.with_ragged(ev, rule, call)) is not NotImplemented:
+            return found
     args = [as_data(ev, value, call.node) for value in call.args]
     kwargs = {name: as_data(ev, value, call.node) for name, value in call.kwargs.items()}
     label = f"`{rule.name}`" if rule.name.startswith("tf.") else "this operation"

@@ -32,9 +32,9 @@ def broadcast_operands(c: Checks, a: Tensor, b: Tensor, *, pairs: bool = False) 
     """
     shape = c.broadcast(a.shape, b.shape)
     for long, short in ((a, b), (b, a)):
-        if _crosses(c, long.shape, short.shape):
+        if (at := _crossing(c, long.shape, short.shape)) is not None:
             if not (pairs and long.reduction and short.reduction):
-                _warn_of_crossing(c, long.shape, short.shape, shape)
+                _warn_of_crossing(c, long.shape, short.shape, at, shape)
         elif short.reduction and _displaced(short.reduction, short.shape, long.shape, pairs):
             c.warnings.append(_Displacement(short.reduction, short.shape))
     return shape
@@ -51,28 +51,40 @@ def unit_axis(c: Checks, size: Size, what: str) -> None:
         )
 
 
-def _crosses(c: Checks, column: Shape, row: Shape) -> bool:
-    """Tell whether `[N, 1]` meets `[N]`, and the user did not build the 1 for that purpose."""
-    if len(column) <= len(row) or not row:
-        return False
-    *leading, unit = column
-    if not isinstance(unit, Size) or unit != 1 or (unit.origin and unit.origin.deliberate):
-        return False
-    alike = (
-        c.solver.same(x, y) if isinstance(x, Size) and isinstance(y, Size) else x is y
-        for x, y in zip(leading[-len(row) :], row, strict=True)
-    )
-    return _spreads(row[-1]) and all(alike)
+def _crossing(c: Checks, column: Shape, row: Shape) -> int | None:
+    """Find where `[N, 1]` meets `[N]`, or `[N, 1, D]` meets `[N, D]`, counting from the end.
+
+    A 1 that the user built for that purpose does not count.
+    """
+    if len(column) <= len(row):
+        return None
+
+    def alike(x: Axis, y: Axis) -> bool:
+        return bool(c.solver.same(x, y)) if isinstance(x, Size) and isinstance(y, Size) else x is y
+
+    for at in range(-1, -len(row) - 1, -1):
+        unit, others = column[at], (*column[:at], *column[at:][1:])
+        # Further in, only what is the row's own shape but for the 1 is taken for a slip.
+        candidate = isinstance(unit, Size) and unit == 1 and (at == -1 or len(others) == len(row))
+        if candidate and not _is_deliberate(unit) and _spreads(row[at]):
+            return at if all(map(alike, others[-len(row) :], row)) else None
+    return None
 
 
-def _warn_of_crossing(c: Checks, column: Shape, row: Shape, result: Shape) -> None:
+def _is_deliberate(axis: Axis) -> bool:
+    return isinstance(axis, Size) and axis.origin is not None and axis.origin.deliberate
+
+
+def _warn_of_crossing(c: Checks, column: Shape, row: Shape, at: int, result: Shape) -> None:
     stretched = "" if any(isinstance(a, Batch) for a in row) else f" to {spell_shape(result)}"
+    rest = ", :" * (-1 - at)
     c.warn(
         f"{spell_shape(column)} against {spell_shape(row)} stretches{stretched},"
         " so each element meets all the others",
-        *(size for size in (column[-1], row[-1]) if isinstance(size, Size)),
-        fix=f"to match them one to one, index the {spell_shape(column)} operand with `[..., 0]`;"
-        f" if all pairs are meant, index the {spell_shape(row)} one with `[..., None, :]`",
+        *(size for size in (column[at], row[at]) if isinstance(size, Size)),
+        fix=f"to match them one to one, index the {spell_shape(column)} operand with"
+        f" `[..., 0{rest}]`; if all pairs are meant, index the {spell_shape(row)} one with"
+        f" `[..., None, :{rest}]`",
     )
 
 

@@ -31,6 +31,7 @@ from mathflow.frontend.values import (
     Value,
 )
 from mathflow.ops import catalogue, retired
+from mathflow.ops.registry import Rule
 from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor
 
@@ -41,8 +42,8 @@ StandIn: TypeAlias = Callable[..., Value]
 _StandIn = TypeVar("_StandIn", bound=StandIn)
 
 _FAMILIES = """
-    builtins containers control decorators enums introspection iteration keras keras_functions
-    numpy standard strings tensor_array training
+    builtins containers control data decorators enums gradients introspection iteration keras
+    keras_functions numpy ragged standard strings tensor_array training variables
 """
 _STAND_INS: dict[str, StandIn] = {}
 _SAME_NAME = {
@@ -133,7 +134,7 @@ def method(owner: Value, name: str) -> Value:
     }
     kind = kinds.get(type(owner))
     if isinstance(owner, Tensor):
-        kind = "array" if owner.form == "numpy" else "tensor"
+        kind = {"numpy": "array", "ragged": "ragged", "sparse": "sparse"}.get(owner.form, "tensor")
     elif isinstance(owner, Instance) and owner.cls.record_kind == "tuple":
         kind = "record"
     found = kind and find(f"{kind}.{name}")
@@ -224,6 +225,13 @@ def formatted(ev: Evaluator, template: Value, values: Value) -> Value:
     from mathflow.frontend.library import strings
 
     return strings.computed(ev, operator.mod, template, values)
+
+
+def with_ragged(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
+    """Apply a rule to ragged operands. `NotImplemented` if there are none, or it takes none."""
+    from mathflow.frontend.library import ragged
+
+    return ragged.apply(ev, rule, call)
 
 
 def inherited(ev: Evaluator, instance: Instance, name: str) -> Value:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from mathflow import diagnostics
 from mathflow.frontend import branches, containers, loops, observations, tensors
 from mathflow.frontend.library import implements
-from mathflow.frontend.values import Dict, External, Invocation, List, Value
+from mathflow.frontend.values import Dict, External, Invocation, List, Special, Value
 from mathflow.frontend.work import RanLoop
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import Repeated, describe
@@ -366,6 +366,22 @@ def _map_structure(
         return NotImplemented
     results = iter([ev.call(func, call.passing(*row)) for row in zip(*columns, strict=True)])
     return containers.map_leaves(ev, first, lambda leaf: next(results))
+
+
+@implements("tf.nest.pack_sequence_as")
+def _pack(ev: Evaluator, call: Invocation, structure: Value, flat_sequence: Value) -> Value:
+    held = containers.items(ev, flat_sequence, call.node)
+    places = len(list(containers.leaves(structure))) if _is_spelled_out(structure) else None
+    if not isinstance(held, tuple) or len(held) != places:
+        return NotImplemented
+    items = iter(held)
+    return containers.map_leaves(ev, structure, lambda leaf: next(items))
+
+
+@implements("tf.signal.inverse_stft_window_fn")
+def _window_function(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: Value) -> Value:
+    ev.pin(*call.values)
+    return Special()
 
 
 @implements("tf.TensorSpec")

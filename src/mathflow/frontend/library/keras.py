@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from mathflow import ops
 from mathflow.frontend import attributes, branches, containers, joins, loops, tensors
-from mathflow.frontend.library import implements, training
+from mathflow.frontend.library import implements, training, wrappers
+from mathflow.frontend.library.training import common_attribute
 from mathflow.frontend.store import UNBOUND, Cell
 from mathflow.frontend.values import (
     Either,
@@ -25,35 +26,14 @@ from mathflow.frontend.work import RanLayer
 from mathflow.ops import layers
 from mathflow.ops.checks import Checks
 from mathflow.ops.layers import Layer
-from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Lost, Refusal, Scalar, Unknown
+from mathflow.ops.values import Lost, Refusal, Unknown
 from mathflow.shapes import dtypes
-from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Tensor
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
     from mathflow.frontend.joins import Joiner
-
-_VARIABLE_LISTS = {
-    f"{prefix}{noun}"
-    for prefix in ("", "trainable_", "non_trainable_")
-    for noun in ("variables", "weights")
-}
-
-
-def common_attribute(ev: Evaluator, name: str) -> Value:
-    """Return an attribute that every layer, model and `tf.Module` has."""
-    if name in _VARIABLE_LISTS:
-        return training.any_variables(ev)
-    if name == "losses":
-        return containers.new_list(ev, Repeated(Tensor.of(dtypes.ANY), Size.fresh()))
-    if name in ("built", "trainable"):
-        return Truth(flag())
-    if name in ("compile", "summary", "add_loss", "load_weights", "set_weights"):
-        return Method(training.nothing, None)
-    return {"name": Scalar("string"), "optimizer": training.Optimizer()}.get(name, UNBOUND)
 
 
 @dataclass(eq=False)
@@ -79,6 +59,14 @@ class KerasLayer(Special):
             return containers.loosen(
                 attributes.sourced(ev, self.layer.weights[name], f"the layer's `{name}`")
             )
+        if name == "compute_mask" and self.layer.title == "Embedding":
+            return Method(_padding_mask, self)
+        if self.layer.title.endswith("Cell") and name in ("get_initial_state", "state_size"):
+            units = containers.loosen(self.layer.config["units"])
+            sizes = (units,) * (2 if self.layer.title == "LSTMCell" else 1)
+            if name == "state_size":
+                return containers.new_list(ev, sizes) if len(sizes) > 1 else units
+            return Method(_initial_state, (sizes, self.layer.config["compute_dtype"]))
         if name in ("units", "filters", "input_dim", "output_dim", "num_heads", "key_dim"):
             return containers.loosen(self.layer.config.get(name, UNBOUND))
         return common_attribute(ev, name)
@@ -124,6 +112,21 @@ class KerasLayer(Special):
         )
 
 
+def _padding_mask(
+    ev: Evaluator, call: Invocation, _: KerasLayer, inputs: Value, mask: Value = None
+) -> Value:
+    return inputs.with_dtype(dtypes.BOOL) if isinstance(inputs, Tensor) else NotImplemented
+
+
+def _initial_state(
+    ev: Evaluator, call: Invocation, cell: tuple[tuple[Value, ...], Value], batch_size: Value
+) -> Value:
+    sizes, dtype = cell
+    ev.pin(batch_size)
+    zeros = (call.passing((batch_size, size), dtype) for size in sizes)
+    return containers.new_list(ev, [tensors.apply_named(ev, "tf.zeros", each) for each in zeros])
+
+
 def _join_layers(a: Layer, b: Layer, joiner: Joiner) -> Layer | None:
     def setting(x: object, y: object) -> object:
         if isinstance(x, Layer) and isinstance(y, Layer):
@@ -164,6 +167,9 @@ def _build(ev: Evaluator, call: Invocation, owner: KerasLayer, input_shape: Valu
 
 @implements("tf.keras.layers.*", "tf.keras.losses.*")
 def _construct(ev: Evaluator, call: Invocation, name: str) -> Value:
+    inner = call.args[0] if call.args else None
+    if not isinstance(inner, KerasLayer) and (wrapper := wrappers.around(name, call)):
+        return wrapper
     if call.unspread or not layers.has_rule(name) or ops.find(name):
         return NotImplemented
     args = [_argument(ev, value, call) for value in call.args]
@@ -322,6 +328,8 @@ class Functional(Special):
     outputs: Value
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
+        if name in ("input", "output"):
+            return self.inputs if name == "input" else self.outputs
         return common_attribute(ev, name)
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
@@ -352,3 +360,8 @@ def _functional(
     ev: Evaluator, call: Invocation, inputs: Value, outputs: Value, **options: Value
 ) -> Value:
     return Functional(inputs, outputs)
+
+
+@implements("tf.keras.clone_model")
+def _clone(ev: Evaluator, call: Invocation, model: Value) -> Value:
+    return model if isinstance(model, Sequential | Functional) else NotImplemented

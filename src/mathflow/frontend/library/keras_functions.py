@@ -38,6 +38,33 @@ _AS_IN_TENSORFLOW = {
     "top_k": "tf.math.top_k",
     "cond": "tf.cond",
 }
+_ALSO_IN_BACKEND = [
+    "sum",
+    "mean",
+    "max",
+    "min",
+    "std",
+    "var",
+    "square",
+    "sqrt",
+    "abs",
+    "exp",
+    "log",
+    "clip",
+    "maximum",
+    "minimum",
+    "flatten",
+    "reshape",
+    "cast",
+    "sigmoid",
+    "tanh",
+    "relu",
+    "softmax",
+    "zeros_like",
+    "ones_like",
+    "stop_gradient",
+    "round",
+]
 _PROMOTED_PLAINLY = (dtypes.FLOAT32, dtypes.INT32, dtypes.BOOL)
 
 
@@ -79,6 +106,11 @@ def _dtype(operands: Operands, outcome: Outcome) -> DType:
     if dtype not in _PROMOTED_PLAINLY:
         return dtypes.ANY
     return dtypes.FLOAT32 if outcome == "float" or dtype.kind == "float" else dtypes.INT32
+
+
+@implements("tf.keras.backend.*")
+def _backend(ev: Evaluator, call: Invocation, path: str) -> Value:
+    return _op(ev, call, path) if path.rpartition(".")[2] in _ALSO_IN_BACKEND else NotImplemented
 
 
 @implements("tf.keras.ops.shape")

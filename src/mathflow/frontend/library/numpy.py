@@ -11,7 +11,15 @@ from mathflow import limits
 from mathflow.frontend import arrays, calls, containers, joins, tensors
 from mathflow.frontend.library import array_functions, implements, standard
 from mathflow.frontend.library.array_functions import NotFollowed, Operands, Outcome
-from mathflow.frontend.values import Invocation, Method, ShapeOf, Special, Value, known_int
+from mathflow.frontend.values import (
+    Instance,
+    Invocation,
+    Method,
+    ShapeOf,
+    Special,
+    Value,
+    known_int,
+)
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
@@ -199,7 +207,8 @@ def _linear_algebra(ev: Evaluator, call: Invocation, path: str) -> Value:
     with ev.quietly():
         operand = matrix.with_dtype(arrays.floating(matrix.dtype))
         result = tensors.apply_named(ev, f"tf.linalg.{name}", call.passing(operand))
-    return _as_arrays(ev, result)
+    named = isinstance(result, Instance)
+    return _as_arrays(ev, tuple(containers.parts(result)) if named else result)
 
 
 def _as_arrays(ev: Evaluator, result: Value) -> Value:

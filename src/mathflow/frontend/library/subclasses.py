@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mathflow.frontend import containers, names, tensors
-from mathflow.frontend.library import implements, keras, training
+from mathflow.frontend.library import implements, training
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
     Bound,
@@ -18,6 +18,7 @@ from mathflow.frontend.values import (
     Invocation,
     Method,
     ShapeOf,
+    Special,
     Truth,
     Value,
 )
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 _LAYERS = {"tf.keras.layers.Layer", "tf.keras.Layer", "tf.keras.Model"}
+_METRICS = {"tf.keras.metrics.Metric", "tf.keras.Metric"}
+_LOSSES = {"tf.keras.losses.Loss", "tf.keras.Loss"}
+# Where a subclass that hands its layers or its ends to Keras keeps the model that they make.
+_MODEL = "the model"
 # Where a layer's compute dtype is kept. No attribute of the user's can have this name.
 DTYPE = "compute dtype"
 
@@ -44,15 +49,21 @@ def inherited(ev: Evaluator, instance: Instance, name: str) -> Value:
     is_layer = bool(bases & _LAYERS)
     if name == "__init__":
         return Method(_initialize, instance)
+    if isinstance(model := instance.attributes.get(_MODEL), Special):
+        return model if name in ("__call__", "call") else model.attribute(ev, name)
+    if bases & _METRICS and name in _METRIC_METHODS:
+        return Method(_METRIC_METHODS[name], instance)
+    if bases & _METRICS and name == "dtype":
+        return dtypes.ANY
     if is_layer and name in _LAYER_METHODS:
         return Method(_LAYER_METHODS[name], instance)
     if is_layer and name in ("dtype", "compute_dtype", "variable_dtype"):
         return _dtype(instance)
     if name == "__call__" and any(base.endswith(".LearningRateSchedule") for base in bases):
         return training.Schedule()
-    if name == "__call__" and "tf.keras.losses.Loss" in bases:
+    if name == "__call__" and bases & _LOSSES:
         return Method(_call_loss, instance)
-    return keras.common_attribute(ev, name) if is_layer or "tf.Module" in bases else UNBOUND
+    return training.common_attribute(ev, name) if is_layer or "tf.Module" in bases else UNBOUND
 
 
 def _dtype(instance: Instance) -> DType:
@@ -66,6 +77,16 @@ def _initialize(
 ) -> Value:
     if (dtype := kwargs.get("dtype")) is not None:
         ev.store.write(instance.attributes.cell(DTYPE), dtypes.from_name(str(dtype)) or dtypes.ANY)
+    bases = _bases(instance)
+    if bases & _LOSSES:
+        reduction = Unknown() if args else kwargs.get("reduction", "sum_over_batch_size")
+        ev.store.write(instance.attributes.cell("reduction"), reduction)
+    maker = "tf.keras.Sequential" if "tf.keras.Sequential" in bases else None
+    if "tf.keras.Model" in bases and (len(args) == 2 or "outputs" in kwargs):
+        maker = "tf.keras.Model"
+    if maker and instance.cls.member("call") is UNBOUND:
+        model = ev.call(External(maker), call.passing(*args, **kwargs))
+        ev.store.write(instance.attributes.cell(_MODEL), model)
     return None
 
 
@@ -156,7 +177,22 @@ def _call_loss(
 ) -> Value:
     ev.needs_autograph = True
     ev.pin_everything()
-    return Tensor(dtypes.ANY, (Batch(),))
+    method = instance.cls.member("call")
+    if isinstance(method, Function) and isinstance(y_true, Tensor) and isinstance(y_pred, Tensor):
+        # A live loss does not show the dtype to which it casts.
+        dtype = _dtype(instance) if instance.attributes.store else dtypes.ANY
+        ev.call(
+            Bound(method, instance), call.passing(*(y.with_dtype(dtype) for y in (y_true, y_pred)))
+        )
+    reduced = instance.attributes.get("reduction") in ("sum_over_batch_size", "sum", "mean")
+    return Tensor(dtypes.ANY, () if reduced else (Batch(),))
+
+
+def _call_metric(
+    ev: Evaluator, call: Invocation, instance: Instance, /, *args: Value, **kwargs: Value
+) -> Value:
+    ev.call(ev.attribute(instance, "update_state", call.node), call.passing(*args, **kwargs))
+    return ev.call(ev.attribute(instance, "result", call.node), call.passing())
 
 
 _LAYER_METHODS: dict[str, Callable[..., Value]] = {
@@ -164,4 +200,10 @@ _LAYER_METHODS: dict[str, Callable[..., Value]] = {
     "add_weight": _add_weight,
     "add_variable": _add_weight,
     "build": training.nothing,
+}
+_METRIC_METHODS: dict[str, Callable[..., Value]] = {
+    "__call__": _call_metric,
+    "add_weight": _add_weight,
+    "add_variable": _add_weight,
+    "reset_state": training.nothing,
 }

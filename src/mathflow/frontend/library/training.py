@@ -1,8 +1,8 @@
-"""Variables, gradient tapes, optimizers, metrics, initializers and distribution."""
+"""Optimizers, metrics, initializers and distribution."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow import ops
@@ -10,19 +10,18 @@ from mathflow.frontend import containers, tensors
 from mathflow.frontend.library import StandIn, implements
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
-    Bound,
     External,
-    Function,
     Invocation,
     Method,
-    ShapeOf,
     Special,
+    Truth,
     Value,
 )
 from mathflow.ops.call import Call
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Lost, Refusal, Scalar
+from mathflow.ops.values import Refusal, Scalar
 from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
 
@@ -30,6 +29,32 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 _SCALAR = Tensor.of(dtypes.FLOAT32)
+_VARIABLE_LISTS = {
+    f"{prefix}{noun}"
+    for prefix in ("", "trainable_", "non_trainable_")
+    for noun in ("variables", "weights")
+}
+# The metrics that may have several thresholds or classes.
+_MAYBE_VECTORS = [
+    "Metric",
+    "Precision",
+    "Recall",
+    "TruePositives",
+    "TrueNegatives",
+    "FalsePositives",
+    "FalseNegatives",
+    "F1Score",
+    "FBetaScore",
+    "R2Score",
+]
+# The metrics that pair labels with predictions as a loss does.
+_LIKE_LOSSES = {
+    "SparseCategoricalAccuracy": "SparseCategoricalCrossentropy",
+    "CategoricalAccuracy": "CategoricalCrossentropy",
+    "MeanSquaredError": "MeanSquaredError",
+    "RootMeanSquaredError": "MeanSquaredError",
+    "MeanAbsoluteError": "MeanAbsoluteError",
+}
 
 
 def variable(tensor: Tensor) -> Tensor:
@@ -46,112 +71,20 @@ def nothing(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: Value) -
     return None
 
 
-@implements("tf.Variable")
-def _variable(
-    ev: Evaluator,
-    call: Invocation,
-    initial_value: Value,
-    trainable: Value = None,
-    *,
-    dtype: Value = None,
-    shape: Value = None,
-    **options: Value,
-) -> Value:
-    if isinstance(initial_value, Function | Bound):
-        initial_value = ev.call(initial_value, call.passing())
-    tensor = tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(initial_value, dtype))
-    if not isinstance(tensor, Tensor):
-        return tensor
-    declared = None if shape is None else ev.call(External("tf.TensorShape"), call.passing(shape))
-    return variable(tensor.with_shape(declared.axes) if isinstance(declared, ShapeOf) else tensor)
+def common_attribute(ev: Evaluator, name: str) -> Value:
+    """Return an attribute that every layer, model and `tf.Module` has."""
+    if name in _VARIABLE_LISTS:
+        return any_variables(ev)
+    if name == "losses":
+        return containers.new_list(ev, Repeated(Tensor.of(dtypes.ANY), Size.fresh()))
+    if name in ("built", "trainable"):
+        return Truth(flag())
+    if name in ("compile", "summary", "add_loss", "load_weights", "set_weights"):
+        return Method(nothing, None)
+    return {"name": Scalar("string"), "optimizer": Optimizer()}.get(name, UNBOUND)
 
 
-@implements("tensor.assign", "tensor.assign_add", "tensor.assign_sub")
-def _assign(
-    ev: Evaluator,
-    call: Invocation,
-    target: Tensor,
-    value: Value = None,
-    *,
-    delta: Value = None,
-    **options: Value,
-) -> Value:
-    given = delta if value is None else value
-    c = Call("assign", {"value": tensors.as_data(ev, given, call.node)}, ev.solver)
-    c.subject, ev.solver.origin = (
-        f"cannot update a variable of {target}",
-        ev.origin("the update", call.node),
-    )
-    ev.ballot.vote(given, "tensor")
-    try:
-        new = c.tensor("value", dtype=None if target.dtype == dtypes.ANY else target.dtype)
-        c.same_shape(target.shape, new.shape)
-    except Refusal as refusal:
-        return ev.refuse(call.node, refusal)
-    except Lost:
-        ev.used_as_tensor(given, call.node)
-    if 1 in call.syntax and (
-        tensors.may_be_tensor(given) or getattr(given, "form", "") == "literal"
-    ):
-        tensors.lift(ev, given, call.syntax[1], target.dtype)
-    return target
-
-
-@implements(*(f"tensor.scatter_nd_{name}" for name in ("update", "add", "sub", "max", "min")))
-def _scatter_nd(
-    ev: Evaluator, call: Invocation, target: Tensor, indices: Value, updates: Value
-) -> Value:
-    tensors.apply_named(ev, "tf.tensor_scatter_nd_update", call.passing(target, indices, updates))
-    return target
-
-
-@implements("tensor.read_value", "tensor.value")
-def _read(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
-    return source.with_shape(source.shape)
-
-
-@implements("tensor.numpy")
-def _numpy(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
-    return replace(source, form="numpy")
-
-
-@implements("tensor.get_shape")
-def _get_shape(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
-    ev.pin_everything()
-    return ShapeOf(source.shape)
-
-
-@implements("tensor.set_shape")
-def _set_shape(ev: Evaluator, call: Invocation, source: Tensor, shape: Value) -> Value:
-    ev.pin(*containers.leaves(shape))
-    tensors.apply_named(ev, "tf.ensure_shape", call.passing(source, shape))
-    return None
-
-
-@dataclass(frozen=True)
-class Tape(Special):
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        methods: dict[str, StandIn] = {
-            "gradient": _gradient,
-            "jacobian": _jacobian,
-            "batch_jacobian": _batch_jacobian,
-        }
-        if name == "watched_variables":
-            return Method(lambda ev, call, tape: any_variables(ev), self)
-        return Method(methods.get(name, nothing), self)
-
-
-@implements("tf.GradientTape")
-def _tape(
-    ev: Evaluator,
-    call: Invocation,
-    persistent: Value = False,
-    watch_accessed_variables: Value = True,
-) -> Value:
-    return Tape()
-
-
-def _for_each_source(
+def for_each_source(
     ev: Evaluator,
     call: Invocation,
     sources: Value,
@@ -166,39 +99,6 @@ def _for_each_source(
         )
 
     return containers.map_leaves(ev, sources, gradient)
-
-
-def _gradient(
-    ev: Evaluator,
-    call: Invocation,
-    tape: Tape,
-    target: Value,
-    sources: Value,
-    output_gradients: Value = None,
-    **options: Value,
-) -> Value:
-    return _for_each_source(ev, call, sources, ())
-
-
-def _jacobian(
-    ev: Evaluator, call: Invocation, tape: Tape, target: Value, sources: Value, **options: Value
-) -> Value:
-    return (
-        _for_each_source(ev, call, sources, target.shape)
-        if isinstance(target, Tensor)
-        else NotImplemented
-    )
-
-
-def _batch_jacobian(
-    ev: Evaluator, call: Invocation, tape: Tape, target: Value, source: Value, **options: Value
-) -> Value:
-    ranked = isinstance(source, Tensor) and source.rank
-    return (
-        _for_each_source(ev, call, source, target.shape, skip=1)
-        if isinstance(target, Tensor) and ranked
-        else NotImplemented
-    )
 
 
 @dataclass(frozen=True)
@@ -260,14 +160,54 @@ class Schedule(Special):
 
 @dataclass(frozen=True)
 class Metric(Special):
+    title: str = "Metric"
+
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name in ("update_state", "reset_state"):
-            return Method(nothing, self)
-        return self if name == "result" else Scalar("string") if name == "name" else UNBOUND
+        methods: dict[str, StandIn] = {
+            "update_state": _update_metric,
+            "reset_state": nothing,
+            "result": lambda ev, call, metric: self.result,
+        }
+        if name in methods:
+            return Method(methods[name], self)
+        return Scalar("string") if name == "name" else UNBOUND
+
+    @property
+    def result(self) -> Tensor:
+        return Tensor(dtypes.ANY, (Batch(),) if self.title in _MAYBE_VECTORS else ())
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
-        # Most metrics are scalars, but those with several thresholds or classes are not.
-        return Tensor(dtypes.ANY, (Batch(),))
+        _update_metric(ev, call, self, *call.args, **call.kwargs)
+        return self.result
+
+
+def _update_metric(
+    ev: Evaluator, call: Invocation, metric: Metric, /, *args: Value, **kwargs: Value
+) -> Value:
+    loss = _LIKE_LOSSES.get(metric.title)
+    if loss and len(args) >= 2 and all(isinstance(arg, Tensor) for arg in args[:2]):
+        compare = ev.call(External(f"tf.keras.losses.{loss}"), call.passing())
+        ev.call(compare, call.passing(*args[:2]))
+    return None
+
+
+@dataclass(frozen=True)
+class Regularizer(Special):
+    def call(self, ev: Evaluator, call: Invocation) -> Value:
+        return Tensor.of(dtypes.ANY)
+
+
+@dataclass(frozen=True)
+class Constraint(Special):
+    def call(self, ev: Evaluator, call: Invocation) -> Value:
+        return for_each_source(ev, call, call.values[0], ()) if call.values else NotImplemented
+
+
+@dataclass(frozen=True)
+class MovingAverage(Special):
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        methods: dict[str, StandIn] = {"apply": nothing, "average": lambda ev, call, _, var: var}
+        return Method(methods[name], self) if name in methods else UNBOUND
 
 
 @dataclass(frozen=True)
@@ -279,7 +219,13 @@ class Initializer(Special):
 @dataclass(frozen=True)
 class RandomGenerator(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
+        if name == "make_seeds":
+            return Method(_make_seeds, self)
         return Method(_draw, name) if name in ("normal", "uniform", "truncated_normal") else UNBOUND
+
+
+def _make_seeds(ev: Evaluator, call: Invocation, _: RandomGenerator, count: Value = 1) -> Value:
+    return tensors.apply_named(ev, "tf.zeros", call.passing((2, count), dtypes.INT64))
 
 
 def _draw(ev: Evaluator, call: Invocation, name: str, /, *args: Value, **kwargs: Value) -> Value:
@@ -291,7 +237,7 @@ class ReplicaContext(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
         if name == "all_reduce":
             return Method(
-                lambda ev, call, context, reduce_op, value, options=None: _for_each_source(
+                lambda ev, call, context, reduce_op, value, options=None: for_each_source(
                     ev, call, value, ()
                 ),
                 self,
@@ -311,14 +257,24 @@ _CLASSES: dict[str, Special] = {
     "tf.keras.Metric": Metric(),
     "tf.keras.initializers.": Initializer(),
     "tf.random.Generator": RandomGenerator(),
-    "tf.GradientTape": Tape(),
+    "tf.keras.regularizers.": Regularizer(),
+    "tf.keras.constraints.": Constraint(),
+    "tf.train.ExponentialMovingAverage": MovingAverage(),
 }
 
 
 def instance_of(name: str) -> Value | None:
     if name in ("tf.DType", "tf.dtypes.DType"):
         return dtypes.ANY
-    is_class = any(part[:1].isupper() for part in name.split("."))
+    if name == "tf.GradientTape":
+        from mathflow.frontend.library.gradients import Tape
+
+        return Tape()
+    is_class = name.endswith((".l1", ".l2", ".l1_l2")) or any(
+        part[:1].isupper() for part in name.split(".")
+    )
+    if name.startswith("tf.keras.metrics.") and is_class:
+        return Metric(name.rpartition(".")[2])
     return next(
         (kind for prefix, kind in _CLASSES.items() if name.startswith(prefix) and is_class), None
     )
@@ -330,7 +286,14 @@ def _construct(ev: Evaluator, call: Invocation, name: str) -> Value:
         loss := ops.find(name.replace("metrics", "losses"))
     ):
         return tensors.apply(ev, loss, call.passing(*call.args, **call.kwargs))
-    return instance_of(name) or NotImplemented
+    # An initializer also goes by a lower-case name, such as `he_normal`.
+    alias = name.startswith("tf.keras.initializers.") and not name.endswith("serialize")
+    return Initializer() if alias else instance_of(name) or NotImplemented
+
+
+@implements("tf.train.ExponentialMovingAverage")
+def _moving_average(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: Value) -> Value:
+    return MovingAverage()
 
 
 @implements(

@@ -23,6 +23,8 @@ def concat(c: Call) -> Tensor:
         before, size, after = c.around(item, c.integer("axis"))
         return _settled(item.with_shape([*before, size * count, *after]))
     if isinstance(values, Tensor):
+        if isinstance(c["axis"], Tensor):
+            c.exactly(c["axis"], 0, "`axis`", "list the tensors: `tf.concat([a, b], axis)`")
         return c.tensor("values").with_dtype(values.dtype)
     tensors = c.tensor_list("values")
     if len(tensors) == 1:

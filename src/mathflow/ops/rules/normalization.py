@@ -49,7 +49,11 @@ def local_response_normalization(c: Call) -> Tensor:
 
 @rule("tf.nn.moments")
 def moments(c: Call) -> Result:
-    return _pair(c, c.tensor("x", ["float", "int"]))
+    x = c.tensor("x", ["float", "int"])
+    pair = _pair(c, x)
+    if c.given("axes") and len(axes := c.integers("axes")) == 1:
+        unit_axis(c, c.around(x, axes[0])[1], "the variance")
+    return pair
 
 
 @rule("tf.nn.weighted_moments")

@@ -22,10 +22,14 @@ class Reduce:
     gives: Callable[[DType], DType] = lambda dtype: dtype
     # Works out the result from all the elements, where those are known.
     fold: Callable[[Shape], Size | None] | None = None
+    # What it is called, if it tells nothing of a single value.
+    spread: str | None = None
 
     def __call__(self, c: Call) -> Tensor:
         x = c.tensor("input_tensor", self.allow)
         result = reduced(c, x, "axis", keepdims=c.flag("keepdims")).with_dtype(self.gives(x.dtype))
+        if self.spread and c.given("axis") and len(axes := c.integers("axis")) == 1:
+            suspicious.unit_axis(c, c.around(x, axes[0])[1], self.spread)
         if self.fold and x.contents is not None and result.count == 1:
             return unless_wrapping(result, [self.fold(x.contents)])
         return result
@@ -49,8 +53,8 @@ _TABLE = {
     "all": Reduce(["bool"]),
     "any": Reduce(["bool"]),
     "logsumexp": Reduce(["float"]),
-    "variance": Reduce(["float", "complex"], real_of),
-    "std": Reduce(["float", "complex"], real_of),
+    "variance": Reduce(["float", "complex"], real_of, spread="the variance"),
+    "std": Reduce(["float", "complex"], real_of, spread="the standard deviation"),
 }
 for name, reduction in _TABLE.items():
     rule(f"tf.math.reduce_{name}")(reduction)

@@ -4,6 +4,7 @@ from mathflow import diagnostics
 from mathflow.ops.call import Call
 from mathflow.ops.registry import rule
 from mathflow.ops.settings import stateless_seed
+from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Named, Result
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import equal
@@ -119,6 +120,7 @@ def categorical(c: Call) -> Tensor:
     logits = c.tensor("logits", ["float"])
     batch, classes = c.exactly(logits, 2, "`logits`", "it takes [batch, classes]")
     c.at_least(classes, 1, "the number of classes")
+    unit_axis(c, classes, "sampling")
     if "stateless" in c.name:
         stateless_seed(c)
     dtype = c.dtype("dtype", ["int32", "int64"], default=dtypes.INT64)

@@ -1,0 +1,146 @@
+"""Variables, and the methods of tensors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from mathflow.frontend import containers, tensors
+from mathflow.frontend.library import implements
+from mathflow.frontend.library.training import variable
+from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.values import (
+    Bound,
+    External,
+    Function,
+    Invocation,
+    ShapeOf,
+    Special,
+    Value,
+)
+from mathflow.ops.call import Call
+from mathflow.ops.values import Lost, Refusal
+from mathflow.shapes import dtypes
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+
+
+@implements("tf.Variable")
+def _variable(
+    ev: Evaluator,
+    call: Invocation,
+    initial_value: Value,
+    trainable: Value = None,
+    *,
+    dtype: Value = None,
+    shape: Value = None,
+    **options: Value,
+) -> Value:
+    if isinstance(initial_value, Function | Bound):
+        initial_value = ev.call(initial_value, call.passing())
+    tensor = tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(initial_value, dtype))
+    if not isinstance(tensor, Tensor):
+        return tensor
+    declared = None if shape is None else ev.call(External("tf.TensorShape"), call.passing(shape))
+    return variable(tensor.with_shape(declared.axes) if isinstance(declared, ShapeOf) else tensor)
+
+
+@implements("tensor.assign", "tensor.assign_add", "tensor.assign_sub")
+def _assign(
+    ev: Evaluator,
+    call: Invocation,
+    target: Tensor,
+    value: Value = None,
+    *,
+    delta: Value = None,
+    **options: Value,
+) -> Value:
+    given = delta if value is None else value
+    c = Call("assign", {"value": tensors.as_data(ev, given, call.node)}, ev.solver)
+    c.subject, ev.solver.origin = (
+        f"cannot update a variable of {target}",
+        ev.origin("the update", call.node),
+    )
+    ev.ballot.vote(given, "tensor")
+    try:
+        new = c.tensor("value", dtype=None if target.dtype == dtypes.ANY else target.dtype)
+        c.same_shape(target.shape, new.shape)
+    except Refusal as refusal:
+        return ev.refuse(call.node, refusal)
+    except Lost:
+        ev.used_as_tensor(given, call.node)
+    if 1 in call.syntax and (
+        tensors.may_be_tensor(given) or getattr(given, "form", "") == "literal"
+    ):
+        tensors.lift(ev, given, call.syntax[1], target.dtype)
+    return target
+
+
+@implements(*(f"tensor.scatter_nd_{name}" for name in ("update", "add", "sub", "max", "min")))
+def _scatter_nd(
+    ev: Evaluator, call: Invocation, target: Tensor, indices: Value, updates: Value
+) -> Value:
+    tensors.apply_named(ev, "tf.tensor_scatter_nd_update", call.passing(target, indices, updates))
+    return target
+
+
+@implements("tensor.read_value", "tensor.value")
+def _read(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
+    return source.with_shape(source.shape)
+
+
+@implements("tensor.numpy")
+def _numpy(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
+    return replace(source, form="numpy")
+
+
+@implements("tensor.get_shape")
+def _get_shape(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
+    ev.pin_everything()
+    return ShapeOf(source.shape)
+
+
+@implements("tensor.set_shape")
+def _set_shape(ev: Evaluator, call: Invocation, source: Tensor, shape: Value) -> Value:
+    ev.pin(*containers.leaves(shape))
+    tensors.apply_named(ev, "tf.ensure_shape", call.passing(source, shape))
+    return None
+
+
+@implements("tensor.sparse_read")
+def _sparse_read(ev: Evaluator, call: Invocation, source: Tensor, indices: Value) -> Value:
+    return tensors.apply_named(ev, "tf.gather", call.passing(source, indices))
+
+
+@implements("tensor.gather_nd")
+def _gather_nd(ev: Evaluator, call: Invocation, source: Tensor, indices: Value) -> Value:
+    return tensors.apply_named(ev, "tf.gather_nd", call.passing(source, indices))
+
+
+@dataclass(frozen=True)
+class IndexedSlices(Special):
+    values: Value
+    indices: Value
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return {"values": self.values, "indices": self.indices}.get(name, UNBOUND)
+
+
+@implements("tf.IndexedSlices")
+def _slices(
+    ev: Evaluator, call: Invocation, values: Value, indices: Value, dense_shape: Value = None
+) -> Value:
+    return IndexedSlices(values, indices)
+
+
+@implements(
+    *(f"tensor.scatter_{name}" for name in ["update", "add", "sub", "mul", "div", "max", "min"])
+)
+def _scatter(ev: Evaluator, call: Invocation, target: Tensor, sparse_delta: Value) -> Value:
+    match sparse_delta:
+        # A scalar is written to every place.
+        case IndexedSlices(Tensor() as values, Tensor() as indices) if values.shape:
+            return _scatter_nd(ev, call, target, indices.with_shape([*indices.shape, 1]), values)
+    return target
