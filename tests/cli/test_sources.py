@@ -96,3 +96,22 @@ def test_calls_are_checked_in_files_that_never_mention_mathflow(mathflow):
     write("train.py", "import tensorflow as tf; import app\napp.f(tf.zeros([2, 4]))\n")
     (found,) = mathflow("check", ".", "--format", "json").records
     assert (found["file"], found["line"], found["code"]) == ("train.py", 2, "tensor-shape")
+
+
+def test_a_training_loop_is_checked_without_being_unrolled(mathflow):
+    text = """
+    @mf.model
+    def step(x: Float32[B, 3]):
+        return x
+    for epoch in range(200):
+        for batch in range(200):
+            x = step(tf.zeros([8, 3]))
+    def helper():
+        return tf.transpose(x)
+    step(helper())
+    for epoch in range(200):
+        x = step(x)
+    step(x[0])
+    """
+    found = mathflow("check", program(text), "--format", "json").records
+    assert [record["line"] for record in found] == [14, 17]

@@ -79,6 +79,7 @@ class Evaluator:
         # The latest tensor that a loop could count by, with what it is in terms of sizes.
         self.counter: tuple[Tensor, Range | Condition] | None = None
         self.steps = 0
+        self.model_calls = 0
         self.depth = 0
 
     @property

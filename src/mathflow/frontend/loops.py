@@ -93,7 +93,10 @@ def each_item(
     orelse = partial(ev.run, node.orelse if node else [])
     held = containers.items(ev, iterable, syntax)
     if isinstance(held, tuple) and len(held) <= limits.UNROLLED_ITERATIONS and not ev.exhausted:
-        return unroll(ev, place, (partial(step, item) for item in held), orelse, convertible)
+        steps: Iterable[Callable[[], bool]] = (partial(step, item) for item in held)
+        if isinstance(iterable, Range) and node and not (node.orelse or ev.strict or ev.traced):
+            steps = _until_it_trains(ev, node, iterable, held, step)
+        return unroll(ev, place, steps, orelse, convertible)
     many = None if held is None else containers.as_repeated(ev, held)
     unknown = iterable if isinstance(iterable, Unknown) else Unknown()
 
@@ -107,6 +110,30 @@ def each_item(
         return orelse()
     branches.choose(ev, flag(), lambda: None if orelse() else branches.NO_EXIT, lambda: None, place)
     return True
+
+
+def _until_it_trains(
+    ev: Evaluator,
+    node: ast.For,
+    span: Range,
+    held: tuple[Value, ...],
+    step: Callable[[Value], bool],
+) -> Iterator[Callable[[], bool]]:
+    """Unroll a loop of plain code until it calls a model. More epochs would tell nothing new."""
+    calls = ev.model_calls
+
+    def the_rest(done: int) -> bool:
+        def at(index: Size) -> bool:
+            return step(plain_int(span.start + span.step * (index + done)))
+
+        Summary(ev, node, at, Size.of(len(held) - done), on_tensor=False).run()
+        return True
+
+    for done, item in enumerate(held):
+        if ev.model_calls > calls and len(held) - done > _MOST_ROUNDS:
+            yield partial(the_rest, done)
+            return
+        yield partial(step, item)
 
 
 def counted(ev: Evaluator, value: Value) -> Value:

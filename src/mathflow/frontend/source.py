@@ -111,7 +111,8 @@ class Source:
                 0,
                 "the nesting or the size is past the limit of Python's parser",
             )
-        span = Span(self.path, line, column, line, column + 1)
+        at_fault = self.line(line).encode(errors="replace")[column:].decode()[:1] or " "
+        span = Span(self.path, line, column, line, column + len(at_fault.encode()))
         raise Unreadable(Diagnostic(diagnostics.SYNTAX, problem, span, text=self.line(line)))
 
     @cached_property

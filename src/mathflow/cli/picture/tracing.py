@@ -27,11 +27,11 @@ _FEW_STEPS, _MANY_STEPS, _DEEPEST = 6, 60, 4
 _MOST_UNROLLED = 4
 _MEASURES = {"shape", "dtype", "ndim", "len", "tf.shape", "tf.size", "tf.rank", "isinstance"}
 _MEASURING_SUPPORT = {"size", "sizes", "shape", "trips", "require", "tensor_range"}
-_SIGNS = dict(
-    pair.split("=", 1)
-    for pair in "add=+ sub=- mul=* truediv=/ floordiv=// mod=% pow=** matmul=@ neg=- invert=~"
-    " lt=< le=<= gt=> ge=>= eq=== ne=!= and_=& or_=| xor=^".split()
-)
+_SIGNS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%",
+    "pow": "**", "matmul": "@", "neg": "-", "invert": "~", "and_": "&", "or_": "|", "xor": "^",
+    "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -345,7 +345,8 @@ class _Tracer:
         return self._box(title, "call", [*flows, *around])
 
     def _call(self, node: nodes.Python, flows: list[_Flow], scope: _Scope) -> _Flow:
-        assert isinstance(call := node.syntax, ast.Call)
+        call = node.syntax
+        assert isinstance(call, ast.Call)
         callee, title, arguments = None, "call", flows
         if isinstance(call.func, nodes.Hole):
             callee, arguments = node.operands[call.func.index], flows[1:]
