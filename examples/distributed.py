@@ -15,7 +15,7 @@ class Regression(tf.Module):
     def __init__(self, features: int, rate: float = 0.1) -> None:
         super().__init__()
         self.w = tf.Variable(tf.zeros([features]))
-        self.b = tf.Variable(0.0)
+        self.b = tf.Variable(tf.zeros([]))
         self.optimizer = tf.keras.optimizers.SGD(rate)
 
     @mf.model

@@ -26,7 +26,7 @@ class SequenceClassifier(tf.keras.Model):
         return self.head(self.dropout(tf.reduce_max(x, axis=1), training=training))
 
 
-def fit(classifier: SequenceClassifier, epochs: int = 5) -> dict[str, list[float]]:
+def fit(classifier: tf.keras.Model, epochs: int = 5) -> dict[str, list[float]]:
     """Teach it whether a sequence holds both a 3 and a 7, and return the history."""
     tokens = np.random.default_rng(0).integers(VOCABULARY, size=(1000, 12), dtype=np.int32)
     labels = np.any(tokens == 3, axis=1) & np.any(tokens == 7, axis=1)

@@ -1,5 +1,8 @@
 """Lists of numbers are shaped constants, so mathematics can be written as it is on paper."""
 
+# pyright has no plugins, and so cannot learn that these lists are tensors.
+# pyright: reportOperatorIssue=false
+
 import tensorflow as tf
 
 import mathflow as mf

@@ -31,7 +31,7 @@ class Residual(tf.keras.layers.Layer):
 
 
 class ResNet(tf.keras.Model):
-    def __init__(self, channels: int = 16, depth: int = 2) -> None:
+    def __init__(self, channels: int, depth: int) -> None:
         super().__init__()
         self.stem = tf.keras.layers.Conv2D(channels, 3, padding="same", activation="relu")
         self.blocks = [Residual(channels) for _ in range(depth)]
@@ -46,10 +46,10 @@ class ResNet(tf.keras.Model):
 
 
 class Trainer:
-    def __init__(self, network: ResNet) -> None:
-        self.network = network
+    def __init__(self, channels: int = 16, depth: int = 2) -> None:
+        self.network = ResNet(channels, depth)
         self.optimizer = tf.keras.optimizers.Adam(0.01)
-        self.epoch = tf.Variable(0)
+        self.epoch = tf.Variable(tf.constant(0))
 
     @mf.model
     def step(self, images: Float32[B, H, W, 1], labels: Int64[B]) -> Float32[()]:
@@ -85,9 +85,10 @@ def main() -> None:
     pixels, labels = map(np.asarray, load_digits(return_X_y=True))
     images = pixels.reshape(-1, 8, 8, 1).astype(np.float32) / 16
     batches = tf.data.Dataset.from_tensor_slices((images[300:], labels[300:])).batch(32)
-    network = ResNet()
-    Trainer(network).train(batches, arguments.epochs, arguments.folder)
-    print(f"held-out accuracy: {np.mean(np.argmax(network(images[:300]), 1) == labels[:300]):.1%}")
+    trainer = Trainer()
+    trainer.train(batches, arguments.epochs, arguments.folder)
+    guesses = np.argmax(trainer.network(images[:300]), axis=1)
+    print(f"held-out accuracy: {np.mean(guesses == labels[:300]):.1%}")
 
 
 if __name__ == "__main__":

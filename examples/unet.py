@@ -39,8 +39,8 @@ class UNet(tf.keras.Model):
 
 
 def main() -> None:
+    print(f"UNet.call{UNet.call.signature}")
     unet = UNet()
-    print(f"UNet.call{unet.call.signature}")
     print(unet(tf.zeros([1, 16, 24, 3])).shape)
     try:
         unet(tf.zeros([1, 30, 32, 3]))  # type: ignore[tensor-shape]

@@ -52,13 +52,13 @@ def test_a_resumed_resnet_equals_one_trained_eagerly_without_a_break(tmp_path, c
     images, labels = rng.random((8, 8, 8, 1), np.float32), rng.integers(10, size=8)
     batches = tf.data.Dataset.from_tensor_slices((images, labels)).batch(4)
 
-    def network(seed):
+    def trainer(seed):
         tf.keras.utils.set_random_seed(seed)
-        net = resnet.ResNet(channels=3, depth=1)
-        net(images)
-        return net
+        made = resnet.Trainer(channels=3, depth=1)
+        made.network(images)
+        return made
 
-    expected, optimizer = network(0), tf.keras.optimizers.Adam(0.01)
+    expected, optimizer = trainer(0).network, tf.keras.optimizers.Adam(0.01)
     for x, y in batches.repeat(2):
         with tf.GradientTape() as tape:
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(y, plain_resnet(expected, x))
@@ -66,12 +66,13 @@ def test_a_resumed_resnet_equals_one_trained_eagerly_without_a_break(tmp_path, c
         variables = expected.trainable_variables
         optimizer.apply(tape.gradient(loss, variables), variables)
 
-    resnet.Trainer(network(0)).train(batches, 1, str(tmp_path))
+    trainer(0).train(batches, 1, str(tmp_path))
     assert "epoch 1/1: 100%" in capsys.readouterr().err
-    resnet.Trainer(resumed := network(1)).train(batches, 2, str(tmp_path))
+    resumed = trainer(1)
+    resumed.train(batches, 2, str(tmp_path))
     bars = capsys.readouterr().err
     assert "epoch 2/2: 100%" in bars and "epoch 1/2" not in bars
-    for ours, plain in zip(resumed.get_weights(), expected.get_weights(), strict=True):
+    for ours, plain in zip(resumed.network.get_weights(), expected.get_weights(), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-4)
 
 
