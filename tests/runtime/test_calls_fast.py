@@ -1,6 +1,7 @@
 """The fast path, threads, memory and `jit="auto"`."""
 
 import gc
+import itertools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 import mathflow as mf
 from mathflow import Float32, Int32
-from mathflow.runtime import compiling, direct, runner, traces
+from mathflow.runtime import compiling, direct, plans, traces
 
 B, N = mf.dims("B N")
 
@@ -70,27 +71,45 @@ def test_many_threads_share_a_model(jit, capsys):
 
 def test_memory_stays_flat_over_calls_and_shapes():
     @mf.model
-    def total(x: Float32[N]):
+    def total(x: Float32[B, N]):
         return tf.reduce_sum(x)
 
-    def held_after(sizes):
-        for size in sizes:
-            x = tf.constant(np.ones(size, np.float32))
+    def held_after(batches):
+        for shape in itertools.product(batches, range(50)):
+            x = tf.constant(np.ones(shape, np.float32))
             total(x), total(x)
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
-    total([1]), total([1, 2])
+    total([[1]]), total([[1, 2], [3, 4]])
     tracemalloc.start()
     try:
-        full = held_after(range(300, 900))
-        assert held_after(range(900, 1900)) - full < 50_000
+        full = held_after(range(10))
+        assert held_after(range(10, 30)) - full < 50_000
     finally:
         tracemalloc.stop()
 
 
+def test_a_relaxed_trace_admits_exactly_the_sizes_that_the_signature_does():
+    @mf.model
+    def mix(x: Float32[B + 1, 2 * N], y: Float32[N]):
+        assert y.shape[0] % 2 == 0
+        return tf.reduce_sum(x) + y[1]
+
+    def admits(rows, columns, length):
+        try:
+            return mix(np.ones([rows, columns]), tf.zeros([length])).numpy() == rows * columns
+        except mf.ShapeError:
+            return False
+
+    assert admits(1, 4, 2) and admits(2, 8, 4)
+    for rows, columns, length in itertools.product(range(3), range(13), range(7)):
+        meets = rows >= 1 and columns == 2 * length and length in (2, 4, 6)
+        assert admits(rows, columns, length) == meets, (rows, columns, length)
+
+
 def test_old_traces_make_way(monkeypatch, capsys):
-    monkeypatch.setattr(runner, "_MOST_FAMILIES", 2)
+    monkeypatch.setattr(plans, "_MOST_FAMILIES", 2)
 
     @mf.model
     def scale(x: Float32[()], by: int):

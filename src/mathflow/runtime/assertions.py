@@ -39,21 +39,14 @@ def _is_dense(value: Any) -> bool:
 
 
 def _requirements(checked: Checked, tensors: list[Any]) -> Iterator[Any]:
-    """Yield the truth of each requirement that static shapes left open, and mark it as seen to."""
-    places: dict[Symbol, tuple[Any, int]] = {}
-    for tensor, typed in zip(tensors, checked.types, strict=True):
-        offset = 0
-        for axis, size in enumerate(typed.shape if _is_dense(tensor) else ()):
-            if isinstance(size, Batch):
-                offset = len(typed.shape)
-            elif isinstance(size.atom, Symbol):
-                places[size.atom] = tensor, axis - offset
-    pending = checked.ev.solver.requirements
-    for requirement in [r for r in pending if r.symbols <= places.keys()]:
-        pending.remove(requirement)
-        values = {s: tf.shape(places[s][0], tf.int64)[places[s][1]] for s in requirement.symbols}
-        skipped = (guard.negated() for guard in requirement.when)
-        yield _truth(Junction("or", (*skipped, requirement.condition)), values)
+    """Yield the truth of each requirement that static shapes left open."""
+    places = {
+        s: (tensors[i], axis) for s, (i, axis) in checked.places().items() if _is_dense(tensors[i])
+    }
+    for condition in checked.open_conditions():
+        if condition.symbols <= places.keys():
+            values = {s: tf.shape(places[s][0], tf.int64)[places[s][1]] for s in condition.symbols}
+            yield _truth(condition, values)
 
 
 def _shared_axes(checked: Checked, tensors: list[Any]) -> Iterator[Any]:

@@ -6,12 +6,14 @@ public ones, which only take longer.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
 try:
+    from tensorflow.python.eager import execute
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.polymorphic_function.atomic_function import InterpolateRuntimeError
     from tensorflow.python.eager.record import could_possibly_record
@@ -48,7 +50,7 @@ def describe(values: Iterable[Any], tensors: list[Any]) -> tuple[Hashable, ...] 
     """Collect the tensors among plain arguments and return a key. None if one is not plain."""
     key: list[Hashable] = []
     for value in values:
-        kind = type(value)
+        kind: object = type(value)
         if kind is EagerTensor:
             key.append((value._datatype_enum(), value._shape_tuple()))
         elif kind is ResourceVariable:
@@ -68,7 +70,9 @@ class Executor:
 
     def __init__(self, concrete: Any, inputs: list[Any]) -> None:
         self._function = concrete._inference_function
-        self._execute, self._name = context().call_function, self._function.name
+        self._context, self._name = context(), self._function.name.decode()
+        options = self._context.function_call_options.as_attrs()
+        self._attributes = tuple(itertools.chain(*options.items()))
         self._captured = list(concrete._captured_inputs)
         self._outputs = len(concrete.outputs)
         # A graph takes a variable's handle, and only once if the variable is passed twice.
@@ -102,8 +106,12 @@ class Executor:
     def __call__(self, inputs: list[Any]) -> Iterable[Any]:
         if self._has_variables:
             inputs = [inputs[i].handle if variable else inputs[i] for i, variable in self._fed]
+        inputs = inputs + self._captured
         try:
-            return self._execute(self._name, inputs + self._captured, self._outputs) or ()
+            return (
+                execute.execute(self._name, self._outputs, inputs, self._attributes, self._context)
+                or ()
+            )
         except tf.errors.OpError:
             # Adds the lines at which the failing op was written.
             with InterpolateRuntimeError(self._function):

@@ -22,6 +22,7 @@ from mathflow.runtime.live_scopes import Route
 from mathflow.runtime.reflection import Opaque, Reflector, Typed
 from mathflow.runtime.structures import Leaf
 from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import Condition, any_of, at_least
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Tensor
@@ -68,6 +69,25 @@ class Checked:
             for path in structures.slots(skeleton, (Step("name", name),))
         ]
 
+    def places(self) -> dict[Symbol, tuple[int, int]]:
+        """Return the leaf and the axis of each size that is not known."""
+        found = {}
+        for index, typed in enumerate(self.types):
+            offset = 0
+            for axis, size in enumerate(typed.shape):
+                if isinstance(size, Batch):
+                    offset = len(typed.shape)
+                elif isinstance(size.atom, Symbol):
+                    found[size.atom] = index, axis - offset
+        return found
+
+    def open_conditions(self) -> list[Condition]:
+        """Return what must still hold of those sizes, and count it as seen to."""
+        pending = self.ev.solver.requirements
+        found = [any_of(*(guard.negated() for guard in r.when), r.condition) for r in pending]
+        pending.clear()
+        return found
+
     def conversions(self) -> list[Conversion | None]:
         """Return how to convert each leaf that is no tensor yet."""
         found: list[Conversion | None] = [None] * len(self.leaves)
@@ -99,11 +119,20 @@ def check(
         if isinstance(receiver, Instance):
             objects.check_attributes(ev, receiver)
         checked.bindings, _ = signatures.arguments(ev, function, given, verify=False, complete=True)
+        _check_solved_sizes(checked)
         if expansion:
             models.meet_requirements(ev, expansion, given, checked.bindings)
     except Mismatch as mismatch:
         raise shape_error(function, mismatch.refusal) from None
     return checked
+
+
+def _check_solved_sizes(checked: Checked) -> None:
+    """An axis written `T + 1` cannot be empty, as `T` is a size too."""
+    for name, size in checked.bindings.sizes.items():
+        if not checked.ev.solver.require(at_least(size, 0)):
+            problem = f"the arguments of `{checked.function.name}` are too small"
+            raise Mismatch(Refusal(f"{problem}: the size {name.name} would be {size}"), None)
 
 
 class Entry:

@@ -1,20 +1,15 @@
-"""Calling a model: checking the arguments, choosing or making a trace, and running it.
-
-Arguments are checked once for each combination of types, and a `Plan` remembers the outcome.
-"""
+"""Calling a model: checking the arguments, choosing or making a trace, and running it."""
 
 from __future__ import annotations
 
 import inspect
 import operator
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from mathflow.errors import MathflowError
@@ -24,20 +19,15 @@ from mathflow.runtime import (
     conversions,
     direct,
     exporting,
-    libraries,
+    plans,
     structures,
     traces,
 )
-from mathflow.runtime.conversions import Conversion
 from mathflow.runtime.entry import Checked
+from mathflow.runtime.plans import Family, Gate, Plan
 from mathflow.runtime.programs import EXPANDING, Program, Programs
 from mathflow.runtime.structures import Leaf
 from mathflow.runtime.traces import Trace
-
-_MOST_PLANS = 256
-_MOST_FAMILIES = 64
-_MOST_TRACES = 64
-_Value = TypeVar("_Value")
 
 
 class Call(NamedTuple):
@@ -46,21 +36,6 @@ class Call(NamedTuple):
     skeleton: dict[str, Any]
     structure: Hashable
     leaves: list[Leaf]
-
-
-class Plan(NamedTuple):
-    """What to do with arguments of types that have passed the checks."""
-
-    run: Trace | compiling.Race
-    conversions: list[Conversion | None]
-
-
-@dataclass
-class Family:
-    """The traces for calls that differ only in sizes."""
-
-    traces: list[Trace] = field(default_factory=list)
-    can_relax: bool = True
 
 
 class Runner:
@@ -77,11 +52,7 @@ class Runner:
         plain = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
         self._positional = list(self.signature.parameters) if plain else None
         self._program: Program | None = None
-        # The caches are read freely, and changed only under the lock.
-        self._lock = threading.RLock()
-        self._shortcuts: dict[Hashable, Trace | compiling.Race] = {}
-        self._plans: dict[Hashable, Plan] = {}
-        self._families: dict[Hashable, Family] = {}
+        self._memory = plans.Memory()
 
     def refresh(self) -> Program:
         """Return the program for the captured values as they are now."""
@@ -96,13 +67,12 @@ class Runner:
         tensors: list[Any] = []
         types = direct.describe((*args, *kwargs.values()) if kwargs else args, tensors)
         key = (types, *kwargs)
-        if (run := self._shortcuts.get(key)) is not None:
-            return run(tensors, True)
+        if (plan := self._memory.shortcuts.get(key)) is not None:
+            return plan.run(tensors, True)
         result, plan, inputs = self._call_planned(args, kwargs, fast=True)
         # A shortcut feeds the arguments as they come, so none may need converting or reordering.
         if types is not None and _same(inputs, tensors) and self._in_order(kwargs):
-            with self._lock:
-                _remember(self._shortcuts, key, plan.run, _MOST_PLANS)
+            self._memory.keep(self._memory.shortcuts, key, plan)
         return result
 
     def concrete_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -179,28 +149,28 @@ class Runner:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], fast: bool
     ) -> tuple[Any, Plan, list[Any]]:
         """Return the result, the plan that gave it, and the inputs that the plan was fed."""
-        call = self._split(self._program or self.refresh(), args, kwargs)
-        setting = call.structure, None if fast else _strategy(), *_aliases(call.leaves)
-        key = setting, *map(_type_key, call.leaves)
-        if (plan := self._plans.get(key)) is not None:
+        memory, call = self._memory, self._split(self._program or self.refresh(), args, kwargs)
+        setting = call.structure, None if fast else _strategy(), *plans.aliases(call.leaves)
+        key = setting, *map(plans.type_key, call.leaves)
+        if (plan := memory.plans.get(key)) is not None:
             inputs = conversions.converted(call.leaves, plan.conversions)
             return plan.run(inputs, fast), plan, inputs
-        with self._lock:
-            family, trace, wanted, inputs = self._admit(call, setting)
-        plan = Plan(compiling.Race(trace) if self.model._jit == "auto" else trace, wanted)
+        with memory.lock:
+            plan, inputs = self._plan(call, setting)
         try:
             return plan.run(inputs, fast), plan, inputs
         finally:
-            with self._lock:
-                if trace.has_traced:
-                    _remember(self._plans, key, plan, _MOST_PLANS)
-                elif trace in family.traces:
-                    family.traces.remove(trace)
+            if plan.trace.has_traced:
+                memory.keep(memory.plans, key, plan)
+            else:
+                memory.forget(plan.trace)
 
-    def _admit(
-        self, call: Call, setting: Hashable
-    ) -> tuple[Family, Trace, list[Conversion | None], list[Any]]:
-        """Check arguments of new types, and find or make a trace that serves them."""
+    def _plan(self, call: Call, setting: Hashable) -> tuple[Plan, list[Any]]:
+        """Check arguments of new types. Return a plan for their like, and its inputs for these."""
+        gate = self._memory.gates.get(ranks := (setting, *map(plans.rank_key, call.leaves)))
+        if gate and gate.admits(traces.shapes_of(leaf.value for leaf in call.leaves)):
+            inputs = conversions.converted(call.leaves, gate.conversions)
+            return Plan(gate.trace, self._way_to_run(gate.trace), gate.conversions), inputs
         program = self._program or self.refresh()
         try:
             checked = self._check(program, call)
@@ -208,37 +178,25 @@ class Runner:
             # The values that it was expanded with may have changed since.
             if self.refresh() is program:
                 raise
-            return self._admit(call, setting)
+            return self._plan(call, setting)
         wanted = checked.conversions()
         inputs = conversions.converted(call.leaves, wanted)
         shapes = traces.shapes_of(inputs)
-        kinds = (
-            _type_key(Leaf(value, None)) if sizes is None else (value.dtype, len(sizes))
-            for value, sizes in zip(inputs, shapes, strict=True)
-        )
-        family = self._family((setting, *kinds))
-        trace = next((trace for trace in family.traces if trace.serves(shapes)), None)
-        if trace is None:
+        family = self._memory.family((setting, *(plans.rank_key(Leaf(v, None)) for v in inputs)))
+        if (trace := next((t for t in family.traces if t.serves(shapes)), None)) is None:
             if self.refresh() is not program:
-                return self._admit(call, setting)
-            trace = self._trace(program, family, call, checked, inputs)
-            family.traces.append(trace)
-            if len(family.traces) > _MOST_TRACES:
-                self._forget([family.traces.pop(0)])
-        return family, trace, wanted, inputs
+                return self._plan(call, setting)
+            self._memory.add(family, trace := self._trace(program, family, call, checked, inputs))
+        if trace.shapes != shapes and (gate is None or gate.trace is not trace):
+            specs = zip(call.leaves, trace.specs(inputs), strict=True)
+            relaxed = call._replace(leaves=[Leaf(spec, leaf.expected) for leaf, spec in specs])
+            with suppress(MathflowError):
+                gate = Gate(trace, self._check(program, relaxed), wanted)
+                self._memory.keep(self._memory.gates, ranks, gate)
+        return Plan(trace, self._way_to_run(trace), wanted), inputs
 
-    def _family(self, key: Hashable) -> Family:
-        family = self._families.pop(key, None) or Family()
-        if dropped := _remember(self._families, key, family, _MOST_FAMILIES):
-            self._forget(dropped.traces)
-        return family
-
-    def _forget(self, dropped: list[Trace]) -> None:
-        def is_kept(run: Trace | compiling.Race) -> bool:
-            return (run if isinstance(run, Trace) else run.graph) not in dropped
-
-        self._plans = {key: plan for key, plan in self._plans.items() if is_kept(plan.run)}
-        self._shortcuts = {key: run for key, run in self._shortcuts.items() if is_kept(run)}
+    def _way_to_run(self, trace: Trace) -> Trace | compiling.Race:
+        return compiling.Race(trace) if self.model._jit == "auto" else trace
 
     def _trace(
         self, program: Program, family: Family, call: Call, checked: Checked, inputs: list[Any]
@@ -289,32 +247,5 @@ def _strategy() -> object:
     return tf.distribute.get_strategy() if tf.distribute.has_strategy() else None
 
 
-def _type_key(leaf: Leaf) -> Hashable:
-    value = leaf.value
-    if isinstance(value, tf.Tensor):
-        return direct.type_key(value)
-    if isinstance(value, (np.ndarray, np.generic)):
-        return "array", value.dtype, value.shape, leaf.is_data and conversions.natural_dtype(leaf)
-    if isinstance(value, tf.Variable):
-        return "variable", value.dtype, libraries.sizes_of(value), value.trainable
-    spec: Hashable = tf.type_spec_from_value(value)
-    return spec
-
-
-def _aliases(leaves: list[Leaf]) -> list[int]:
-    """Tell which variables are passed more than once."""
-    first: dict[int, int] = {}
-    variables = (leaf.value for leaf in leaves if isinstance(leaf.value, tf.Variable))
-    return [first.setdefault(id(variable), len(first)) for variable in variables]
-
-
 def _same(these: list[Any], those: list[Any]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
-
-
-def _remember(
-    cache: dict[Hashable, _Value], key: Hashable, value: _Value, most: int
-) -> _Value | None:
-    """Add an entry. Return the oldest, if it had to make way."""
-    cache[key] = value
-    return cache.pop(next(iter(cache))) if len(cache) > most else None

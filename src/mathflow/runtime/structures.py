@@ -108,7 +108,7 @@ def split(value: Any, expected: Expected, leaves: list[Leaf]) -> tuple[Any, Hash
     wanted = expected if isinstance(expected, Tensor) else None
     if isinstance(value, np.generic) and expected == "number":
         value = value.item()
-    kind = type(value)
+    kind: object = type(value)
     if kind in _SCALARS and (wanted is None or value is None):
         # As text, -0.0 differs from 0.0 and NaN equals itself.
         return value, (kind, repr(value) if kind in (float, complex) else value)
@@ -194,7 +194,7 @@ class _Identity:
 
 
 def _key_of(value: Any) -> Hashable:
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, set):
         return kind, frozenset(value)
     if kind.__eq__ is object.__eq__ or libraries.form_of(value):

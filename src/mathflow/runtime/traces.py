@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,11 +14,12 @@ from mathflow.runtime import direct, libraries, structures
 # An input's sizes, with None for those that may be any. None for what has no plain shape.
 Sizes: TypeAlias = tuple[int | None, ...] | None
 Shapes: TypeAlias = tuple[Sizes, ...]
+_SHAPED = (tf.Tensor, np.ndarray, np.generic)
 _DATA = (bool, int, float, complex, str, bytes, np.ndarray, np.generic)
 
 
 def shapes_of(inputs: Iterable[Any]) -> Shapes:
-    return tuple(libraries.sizes_of(v) if isinstance(v, tf.Tensor) else None for v in inputs)
+    return tuple(libraries.sizes_of(v) if isinstance(v, _SHAPED) else None for v in inputs)
 
 
 def as_result(value: Any) -> Any:
@@ -30,17 +32,19 @@ class Trace:
     """A graph for `run`. The first call traces it, so that it can make variables from its data."""
 
     def __init__(self, name: str, run: Callable[..., Any], shapes: Shapes, jit: bool) -> None:
-        def flat(*inputs: Any) -> list[Any]:
-            self._skeleton, outputs = structures.split_result(run(*inputs))
-            self.has_traced = True
-            return outputs
-
-        flat.__name__ = self.name = name
-        self.shapes, self.has_traced = shapes, False
+        self.name, self.shapes, self.has_traced = name, shapes, False
         self.concrete: Any = None
         self._skeleton: Any = None
         self._executor: direct.Executor | None = None
+        # No closure: TensorFlow would count the traces of all models together, and warn of them.
+        flat = partial(self._flat, run)
+        flat.__dict__["__name__"] = name
         self._function: Any = tf.function(flat, autograph=False, jit_compile=jit or None)
+
+    def _flat(self, run: Callable[..., Any], *inputs: Any) -> list[Any]:
+        self._skeleton, outputs = structures.split_result(run(*inputs))
+        self.has_traced = True
+        return outputs
 
     def __call__(self, inputs: list[Any], fast: bool = False) -> Any:
         """Run the graph. `fast` says that `direct.is_open()`."""
@@ -61,13 +65,16 @@ class Trace:
     def finish(self, inputs: list[Any]) -> None:
         """Trace, unless a call has. Then let go of `run`, and of the arguments that it holds."""
         if (function := self._function) is not None:
-            specs = (
-                value if shape is None else tf.TensorSpec(shape, value.dtype)
-                for value, shape in zip(inputs, self.shapes, strict=True)
-            )
-            self.concrete = function.get_concrete_function(*specs)
+            self.concrete = function.get_concrete_function(*self.specs(inputs))
             self._executor = direct.Executor.of(self.concrete, inputs)
             self._function = None
+
+    def specs(self, inputs: list[Any]) -> list[Any]:
+        """Return the inputs with each tensor replaced by the type that this trace takes."""
+        return [
+            value if shape is None else tf.TensorSpec(shape, value.dtype)
+            for value, shape in zip(inputs, self.shapes, strict=True)
+        ]
 
     def serves(self, shapes: Shapes) -> bool:
         return all(
