@@ -1,5 +1,8 @@
 """Each rewrite fires, and gives the same values and gradients at any size, in every plan."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -179,6 +182,15 @@ def test_sizes_that_are_unknown_when_tracing(name, tmp_path):
 
 
 SKEWED = [(3, 60, 70, 80), (80, 60, 70, 3), (0, 5, 0, 4)]
+
+
+def test_the_generated_source_passes_ruff(tmp_path):
+    for index, (shapes, result, _) in enumerate(REWRITES.values()):
+        source = mf.model(written(tmp_path, shapes, result)).source
+        (tmp_path / f"generated_{index}.py").write_text(source)
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", *tmp_path.glob("generated*")]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_choice_follows_the_sizes(tmp_path):

@@ -248,3 +248,22 @@ def test_a_sum_of_two_thousand_terms(tmp_path):
     expected = 3000 * (a @ b @ v) + (sum(range(2000)) - 3000) * v
     harness.assert_close([next(harness.variants(model))(a, b, v)], [expected])
     assert "tf.matmul(a, b)" not in model.source
+
+
+def test_a_long_sum_that_is_factored_in_parts_stays_printable(tmp_path):
+    terms = " + ".join(f"a @ tf.sin(v + {i})" for i in range(100))
+    assert checked(tmp_path, f"return {terms}").count("tf.matmul") < 20
+
+
+def test_a_choice_beside_code_that_needs_autograph(tmp_path):
+    body = """
+        box = {"x": v}
+        if v[0, 0] > 9:
+            box["x"] = -v
+        return tf.reduce_mean(b @ a @ v)
+        """
+    model = mf.model(written(tmp_path, body))
+    a, b, v = arguments()
+    assert model.graph.needs_autograph
+    assert "_cheapest(" in model.source
+    harness.assert_close([model(a, b, v)], [tf.reduce_mean(b @ a @ v)])

@@ -169,10 +169,10 @@ def _cheapest_if_wide(dtype: Any, sizes: Any, costs: Any, *plans: Any) -> Any:
 
 def _batch_size(x: Any, others: Any) -> Any:
     """The product of all sizes but the last `others`."""
-    if x.shape.rank is None:
+    rank, count = tf.TensorShape(x.shape).rank, 1
+    if rank is None:
         return tf.reduce_prod(tf.shape(x)[: tf.rank(x) - others])
-    count = 1
-    for axis in range(x.shape.rank - others):
+    for axis in range(rank - others):
         count *= _size(x, axis)
     return count
 

@@ -26,6 +26,8 @@ _NOUNS = {
     "getitem": "part",
     "inv": "inverse",
 }
+# Rewrites inside one another add brackets, of which Python's parser allows only 200.
+_MOST_NESTING = 8
 
 
 def write(run: Run, graph: Graph, ends_in_effect: bool) -> Region:
@@ -153,6 +155,7 @@ class _Writer:
         """Return an expression for a value, after writing the statements that it needs first."""
         trees: dict[Value, Expr] = {}
         notes: dict[Value, tuple[str, ...]] = {}
+        nesting: Counter[Value] = Counter()
 
         def tree_of(value: Value) -> Expr:
             return self._read(value) if self._is_held(value) else trees[value]
@@ -169,8 +172,12 @@ class _Writer:
                 trees[value] = value.node
             inner = [note for operand in value.operands for note in notes.pop(operand, ())]
             notes[value] = tuple(dict.fromkeys([*inner, *value.notes]))
-            if value is not root and value in self.stored:
+            nesting[value] = bool(value.notes) + max(
+                map(nesting.__getitem__, value.operands), default=0
+            )
+            if value is not root and (value in self.stored or nesting[value] > _MOST_NESTING):
                 self._store(value, trees[value], _noun(value), notes.pop(value))
+                del nesting[value]
         self._notes += notes.get(root, ())
         return tree_of(root)
 

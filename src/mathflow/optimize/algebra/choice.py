@@ -23,6 +23,8 @@ _CLEAR_WIN = 1.3
 # A plan that is within this factor of another, and a few ops, will do in its place.
 _TOLERANCE = 1.1
 _SLACK = 4 * cost_model.OP
+# Linters refuse `l` as a name.
+_UNUSABLE_NAMES = frozenset([*keyword.kwlist, "l"])
 
 
 def worth_keeping(
@@ -64,7 +66,7 @@ def _is_heavy(value: Value) -> bool:
 
 def chosen(plans: Sequence[Plan], sizes: Sizes, inputs: Container[Value], ops: Ops) -> list[Value]:
     """Return the results of whichever plan is cheapest. The first one runs if a size is 0."""
-    measure, symbols = sizes.symbolic(keyword.kwlist)
+    measure, symbols = sizes.symbolic(_UNUSABLE_NAMES)
     measured = values.sequence(filter(None, map(sizes.measured, symbols.values())), is_list=True)
     # What every plan needs is computed once, before the choice.
     common = set(plans[0].work).intersection(*(plan.work for plan in plans))
