@@ -138,6 +138,22 @@ def test_an_error_when_the_graph_runs_names_the_users_line(folder, first):
     assert f'"{folder.path()}", line {folder.line_of("tf.gather")}' in str(raised.value)
 
 
+def test_a_loop_inside_a_branch_that_autograph_converts(folder):
+    net = folder.load("""
+        @mf.model
+        def f(x: Float32[N], state: dict):
+            state["y"] = x
+            if x[0] > 0:
+                step = x * 2
+                for _ in tf.range(3):
+                    x = x + step
+                state["y"] = x
+            return state["y"]
+    """)
+    assert net.f.graph.needs_autograph
+    assert (values(net.f([1.0], {})), values(net.f([-1.0], {}))) == ([7.0], [-1.0])
+
+
 def test_running_eagerly_shows_values_and_lines(folder):
     net = folder.load("""
         seen = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import itertools
 import linecache
 import types
@@ -17,10 +16,11 @@ import tensorflow as tf
 
 from mathflow import diagnostics
 from mathflow.emit import Generated
+from mathflow.emit.module import Printed
 from mathflow.errors import ShapeError
 from mathflow.frontend.lowering import Capture
 from mathflow.frontend.source import deep_recursion
-from mathflow.runtime import sources
+from mathflow.runtime import converting, sources
 from mathflow.runtime.live_scopes import ClosureScope, LiveScope, ModuleScope
 from mathflow.runtime.tracebacks import GENERATED
 from mathflow.shapes.origin import Span
@@ -61,7 +61,7 @@ class _Namespace(dict[str, Any]):
 
 def load(generated: Generated, home: dict[str, Any], for_autograph: bool) -> Callable[..., Any]:
     """Run the module and return its entry. `home` holds the globals of the user's function."""
-    entry, spans = generated.graph.entry, generated.printed.spans
+    entry, printed, spans = generated.graph.entry, generated.printed, generated.printed.spans
     path = f"{GENERATED}{entry.name} {next(_numbers)}>"
     linecache.cache[path] = (len(generated.source), None, generated.source.splitlines(True), path)
     namespace = _Namespace(__name__=path, __package__=home.get("__package__"))
@@ -75,10 +75,10 @@ def load(generated: Generated, home: dict[str, Any], for_autograph: bool) -> Cal
             span = spans[statement.lineno - 1]
             if span is None or not isinstance(statement, ast.FunctionDef):
                 exec(_compile(statement, path), namespace)
-            elif not (for_autograph and _define_converted(statement, namespace, spans, span)):
+            elif not (for_autograph and _define_converted(statement, namespace, printed, span)):
                 _move(statement, lambda line: spans[line - 1], span)
                 exec(_compile(statement, span.file), namespace)
-    if name := generated.printed.support.get("_ShapeError"):
+    if name := printed.support.get("_ShapeError"):
         namespace[name] = lambda message: _shape_error(message, entry.span)
     function: Callable[..., Any] = namespace[entry.name]
     return function
@@ -102,31 +102,23 @@ def _move(function: ast.stmt, span_of: Callable[[int], Span | None], default: Sp
 
 
 def _define_converted(
-    definition: ast.FunctionDef, namespace: _Namespace, spans: tuple[Span | None, ...], span: Span
+    definition: ast.FunctionDef, namespace: _Namespace, printed: Printed, span: Span
 ) -> bool:
     """Define a function as AutoGraph rewrites it, but on the user's lines. False if it cannot."""
-    # AutoGraph reads the source back by its lines, so those must be true until it has.
-    exec(_compile(definition, namespace["__name__"]), namespace)
     try:
-        converted = tf.autograph.to_graph(namespace[definition.name])
+        function, syntax, origins = converting.convert(
+            definition, namespace, printed.support.values()
+        )
     except Exception as error:
         # `tf.function` too goes on with the function as it is.
         reason = f"AutoGraph cannot convert `{definition.name}`, so it runs as it is: {error}"
         warnings.warn_explicit(reason, UserWarning, span.file, span.line)
         return False
-    origins = {place.lineno: at.loc.lineno for place, at in converted.ag_source_map.items()}
-
-    def span_of(line: int) -> Span | None:
-        # A line that AutoGraph added belongs with the last one that it did not.
-        known = next((earlier for earlier in range(line, 0, -1) if earlier in origins), None)
-        return spans[origins[known] - 1] if known else None
-
-    factory = ast.parse(inspect.getsource(converted.ag_module)).body[-1]
-    _move(factory, span_of, span)
-    codes = sources.nested_code(_compile(factory, span.file))
-    code = next(code for code in codes if code.co_name == converted.__code__.co_name)
-    converted.__code__ = code.replace(co_name=definition.name)
-    namespace[definition.name] = converted
+    _move(syntax, lambda line: printed.spans[origins[line] - 1], span)
+    codes = sources.nested_code(_compile(syntax, span.file))
+    code = next(code for code in codes if code.co_name == function.__code__.co_name)
+    function.__code__ = code.replace(co_name=definition.name)
+    namespace[definition.name] = function
     return True
 
 

@@ -32,9 +32,8 @@ _MOST_PROGRAMS = 8
 
 def error_for(found: list[Diagnostic]) -> MathflowError:
     about_shapes = any(diagnostic.code != diagnostics.UNSUPPORTED for diagnostic in found)
-    return (ShapeError if about_shapes else SourceError)(
-        "\n\n".join(d.render() for d in found), found
-    )
+    message = "\n\n".join(diagnostic.render() for diagnostic in found)
+    return ShapeError(message, found) if about_shapes else SourceError(message, found)
 
 
 class Program:
@@ -56,6 +55,10 @@ class Program:
     def _converted(self) -> Callable[..., Any]:
         return loading.load(self.generated, self._globals, for_autograph=True)
 
+    def holds_for(self, receiver: object) -> bool:
+        same_kind = self.entry.is_method == (receiver is not None)
+        return same_kind and all(guard.holds(receiver) for guard in self.guards)
+
     def function(self, autograph: bool) -> Callable[..., Any]:
         return self._converted if autograph else self._plain
 
@@ -69,9 +72,7 @@ class Programs:
         """Return a program that holds for the objects as they are now, expanding if none does."""
         with EXPANDING:
             for program in self._programs:
-                if program.entry.is_method == (receiver is not None) and all(
-                    guard.holds(receiver) for guard in program.guards
-                ):
+                if program.holds_for(receiver):
                     return program
             self._programs = [self._expand(receiver), *self._programs[: _MOST_PROGRAMS - 1]]
             return self._programs[0]
@@ -86,19 +87,20 @@ class Programs:
             instance = reflector.reflect(receiver, Route(RECEIVER))
         reflector.expansions[function] = None
         expansion = expand(reflector, function, instance)
-        callees = [callee for callee in reflector.expansions.values() if callee]
+        self._report(expansion, [callee for callee in reflector.expansions.values() if callee])
+        program = Program(model, reflector, expansion)
+        program.entry.is_method = receiver is not None
+        return program
+
+    def _report(self, expansion: Expansion, callees: list[Expansion]) -> None:
+        """Raise the errors. Give the warnings, but not again for each new expansion."""
         findings = check.distinct(f for one in (expansion, *callees) for f in one.findings)
         reported = [finding.diagnostic for finding in findings if not finding.silenced]
         if errors := [diagnostic for diagnostic in reported if diagnostic.severity == "error"]:
             raise error_for(errors) from expansion.fault
-        for warning in reported if not self._programs else ():
-            if warning.severity == "warning":
-                warnings.warn_explicit(
-                    warning.render(), UserWarning, warning.span.file, warning.span.line
-                )
-        program = Program(model, reflector, expansion)
-        program.entry.is_method = receiver is not None
-        return program
+        for found in () if self._programs else reported:
+            if found.severity == "warning":
+                warnings.warn_explicit(found.render(), UserWarning, *found.span[:2])
 
     def _reflect(self, reflector: Reflector, receiver: object) -> Function:
         model, code = self.model, self.model._function.__code__
