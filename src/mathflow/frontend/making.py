@@ -126,7 +126,7 @@ class Maker:
                 shape += self.bindings.batch
             elif isinstance(axis, Size):
                 size = self._symbol(at) if axis is UNNAMED else self.size(axis, at)
-                made_at = self.span or (axis.origin and axis.origin.span)
+                made_at = self.span or (axis.origin.span if axis.origin else None)
                 shape.append(size.with_origin(Origin(origin.text, made_at)))
             else:
                 shape.append(Batch() if axis is ANY_SHAPE else axis)
