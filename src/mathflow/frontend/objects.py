@@ -203,6 +203,8 @@ def describes_itself(ev: Evaluator, cls: Class, depth: int = 0) -> bool:
                 return depth < _DEEPEST and describes_itself(ev, inner, depth + 1)
         return pattern is not None and patterns.has_tensors(ev, pattern)
 
+    if _set_later(cls):
+        return False
     initializer = cls.member("__init__")
     try:
         if not isinstance(initializer, Function):
@@ -214,7 +216,7 @@ def describes_itself(ev: Evaluator, cls: Class, depth: int = 0) -> bool:
     taken = {p.arg for p in (*spec.args[1:], *spec.kwonlyargs)} - {"name"}
     guessed = {k: _KINDS_OF_DEFAULTS.get(type(v)) for k, v in initializer.defaults.items()}
     told = all(tells(declared.get(name) or guessed.get(name)) for name in taken)
-    return told and not spec.vararg and not _set_later(cls)
+    return told and not spec.vararg
 
 
 def _attribute_nodes(cls: Class, chosen: Callable[[Function], bool]) -> list[ast.Attribute]:

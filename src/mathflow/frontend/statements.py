@@ -128,7 +128,10 @@ def _delete(ev: Evaluator, node: ast.Delete) -> bool:
     for target in node.targets:
         if isinstance(target, ast.Subscript):
             owner = ev.eval(target.value)
-            if cell := getattr(owner, "cell", None):
+            if isinstance(owner, List) and isinstance(index := ev.eval(target.slice), int):
+                removal = Invocation(target, (index,), indirect=True)
+                ev.call(ev.attribute(owner, "pop", target), removal)
+            elif cell := getattr(owner, "cell", None):
                 ev.store.write(cell, Unknown())
         elif isinstance(target, ast.Name | ast.Attribute):
             variables.assign(ev, target, UNBOUND)

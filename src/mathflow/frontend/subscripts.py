@@ -158,6 +158,9 @@ def key_of(value: Value) -> Value:
 
 def entry(ev: Evaluator, owner: Dict, index: Value, node: ast.AST) -> Value:
     held, key = containers.contents(owner), key_of(index)
+    if owner.factory and isinstance(held, dict) and key is not UNBOUND and key not in held:
+        set_entry(ev, owner, key, made := ev.call(owner.factory, Invocation(node, indirect=True)))
+        return made
     if isinstance(held, dict) and key is not UNBOUND:
         return held[key] if key in held else ev.unknown(node, f"the dict has no key {key!r}")
     if isinstance(held, dict) and held:

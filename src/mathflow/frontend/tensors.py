@@ -141,7 +141,7 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         if isinstance(value, Either):
             act = partial(_apply_with, ev, rule, call, key)
             return branches.each_option(ev, value, act, call.node)
-        ragged = isinstance(value, Tensor) and value.form == "ragged"
+        ragged = isinstance(value, Tensor) and value.form in ("ragged", "sparse")
         if ragged and (found := library.with_ragged(ev, rule, call)) is not NotImplemented:
             return found
     args = [as_data(ev, value, call.node) for value in call.args]

@@ -104,6 +104,8 @@ class Dict:
 
     cell: Cell
     loose: bool = False
+    # What makes a missing entry, in a `defaultdict`.
+    factory: Value = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ import difflib
 import importlib
 import math
 import operator
+import string
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -42,8 +43,9 @@ StandIn: TypeAlias = Callable[..., Value]
 _StandIn = TypeVar("_StandIn", bound=StandIn)
 
 _FAMILIES = """
-    builtins containers control data decorators enums gradients introspection iteration keras
-    keras_functions numpy ragged standard strings tensor_array training variables
+    builtins containers control data decorators distribution enums gradients introspection
+    iteration keras keras_functions numpy numpy_random operators ragged standard strings
+    tensor_array training variables
 """
 _STAND_INS: dict[str, StandIn] = {}
 _SAME_NAME = {
@@ -58,6 +60,7 @@ _SAME_NAME = {
     "typing_extensions": "typing",
     "tf.keras.ops.numpy": "tf.keras.ops",
     "tf.keras.ops.nn": "tf.keras.ops",
+    "tf.keras.ops.linalg": "tf.keras.ops",
     # `keras` has the long names of these losses, and `tf.keras` only the short ones.
     **{
         f"tf.keras.{home}.{long}": f"tf.keras.losses.{short}"
@@ -75,6 +78,9 @@ _SAME_NAME = {
 _CONSTANTS: dict[str, Value] = {
     **{f"{m}.{n}": getattr(math, n) for m in ("math", "numpy") for n in ("pi", "e", "inf", "nan")},
     "math.tau": math.tau,
+    "numpy.euler_gamma": 0.5772156649015329,
+    **{f"sys.float_info.{n}": getattr(sys.float_info, n) for n in ("epsilon", "min", "max")},
+    **{f"string.ascii_{n}": getattr(string, f"ascii_{n}") for n in ("lowercase", "uppercase")},
     "tf.newaxis": None,
     "numpy.newaxis": None,
     "numpy.bool_": dtypes.BOOL,
@@ -137,6 +143,8 @@ def method(owner: Value, name: str) -> Value:
         kind = {"numpy": "array", "ragged": "ragged", "sparse": "sparse"}.get(owner.form, "tensor")
     elif isinstance(owner, Instance) and owner.cls.record_kind == "tuple":
         kind = "record"
+    elif isinstance(owner, Class) and owner.record_kind == "tuple":
+        kind = "record class"
     found = kind and find(f"{kind}.{name}")
     return Method(found, owner) if found else UNBOUND
 
@@ -228,7 +236,7 @@ def formatted(ev: Evaluator, template: Value, values: Value) -> Value:
 
 
 def with_ragged(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
-    """Apply a rule to ragged operands. `NotImplemented` if there are none, or it takes none."""
+    """Apply a rule to ragged or sparse operands. `NotImplemented` if it takes none."""
     from mathflow.frontend.library import ragged
 
     return ragged.apply(ev, rule, call)

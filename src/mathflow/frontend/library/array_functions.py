@@ -128,7 +128,7 @@ def _axis(x: Tensor, axis: Value) -> int:
 
 @_function(
     same="abs absolute square sign negative copy round around tril triu flip fliplr flipud roll"
-    " ascontiguousarray nan_to_num stop_gradient relu relu6 conj",
+    " ascontiguousarray nan_to_num stop_gradient relu relu6 conj linalg.matrix_power",
     float="sqrt rsqrt cbrt exp exp2 log log2 log10 log1p expm1 sin cos tan tanh sinh cosh arcsin"
     " arccos arctan arcsinh arccosh arctanh floor ceil rint reciprocal deg2rad rad2deg radians"
     " degrees sinc erf sigmoid log_sigmoid hard_sigmoid softplus softsign silu swish hard_silu"
@@ -251,9 +251,19 @@ def _einsum(o: Operands, subscripts: Value, *operands: Value) -> Value:
 
 
 @_function(same="diag")
-def _diag(o: Operands, x: Value, /) -> Value:
+def _diag(o: Operands, x: Value, /, k: Value = 0) -> Value:
     given = o.read(x)
-    return o.op("tf.linalg.diag" if _ranked(given) == 1 else "tf.linalg.diag_part", given)
+    return o.op("tf.linalg.diag" if _ranked(given) == 1 else "tf.linalg.diag_part", given, k=k)
+
+
+@_function(total="trace")
+def _trace(o: Operands, x: Value, /) -> Value:
+    return (given := o.read(x)).with_shape(given.shape[2:])
+
+
+@_function(float="linalg.solve")
+def _solve(o: Operands, a: Value, b: Value) -> Value:
+    return _matmul(o, a, b)
 
 
 # Shapes

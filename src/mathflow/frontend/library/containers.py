@@ -68,9 +68,29 @@ def _copy(ev: Evaluator, call: Invocation, target: Value) -> Value:
     return sequence(ev, containers.spread(ev, target, call.node), "list")
 
 
-@implements("list.index", "list.count")
+def _find(ev: Evaluator, call: Invocation, target: Value, item: Value) -> int | None:
+    """Return where an item first stands, if that is known."""
+    held, key = containers.items(ev, target, call.node), subscripts.key_of(item)
+    keys = subscripts.key_of(held)
+    ev.pin(item, *containers.parts(held))
+    return keys.index(key) if isinstance(keys, tuple) and key in keys else None
+
+
+@implements("list.index")
 def _position(ev: Evaluator, call: Invocation, target: Value, item: Value, /) -> Value:
+    at = _find(ev, call, target, item)
+    return Size.fresh() if at is None else at
+
+
+@implements("list.count")
+def _occurrences(ev: Evaluator, call: Invocation, target: Value, item: Value, /) -> Value:
     return Size.fresh()
+
+
+@implements("list.remove")
+def _remove(ev: Evaluator, call: Invocation, target: List, item: Value, /) -> Value:
+    _pop(ev, call, target, _find(ev, call, target, item))
+    return None
 
 
 @implements("list.*", "dict.*")
@@ -171,3 +191,21 @@ def _tensor_shape(ev: Evaluator, call: Invocation, dims: Value) -> Value:
         return ShapeOf((Batch(),))
     ev.pin(*held)
     return ShapeOf(as_shape(a if isinstance(a, int | Size | Batch) else Size.fresh() for a in held))
+
+
+@implements("shape.concatenate")
+def _concatenate(ev: Evaluator, call: Invocation, shape: ShapeOf, other: Value) -> Value:
+    return arithmetic.apply(ev, "add", call.passing(shape, other))
+
+
+@implements("builtins.dict.fromkeys")
+def _from_keys(ev: Evaluator, call: Invocation, keys: Value, value: Value = None, /) -> Value:
+    held, result = containers.items(ev, keys, call.node), containers.new_dict(ev, {})
+    for key in held if isinstance(held, tuple) else [Unknown()]:
+        subscripts.set_entry(ev, result, key, value)
+    return result
+
+
+@implements("collections.defaultdict")
+def _default_dict(ev: Evaluator, call: Invocation, factory: Value, /) -> Value:
+    return Dict(ev.store.new({}), factory=factory)

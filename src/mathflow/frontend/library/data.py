@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow.frontend import calls, containers
-from mathflow.frontend.library import StandIn, implements, training
+from mathflow.frontend.library import implements, training
 from mathflow.frontend.library.control import as_tensors
 from mathflow.frontend.library.iteration import as_size
 from mathflow.frontend.store import UNBOUND
@@ -29,7 +29,7 @@ class Dataset(Special):
     element: Value
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        methods: dict[str, StandIn] = {"batch": _batch, "map": _map}
+        methods: dict[str, Callable[..., Value]] = {"batch": _batch, "map": _map}
         methods |= dict.fromkeys(_KEEP_ELEMENTS, _same_elements)
         return Method(methods[name], self) if name in methods else UNBOUND
 

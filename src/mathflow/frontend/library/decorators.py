@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from mathflow import diagnostics
 from mathflow.frontend import containers, patterns
 from mathflow.frontend.library import implements
+from mathflow.frontend.library.standard import Partial
 from mathflow.frontend.objects import Field
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.store import UNBOUND
@@ -16,6 +17,7 @@ from mathflow.frontend.values import (
     Bound,
     Class,
     Dict,
+    External,
     Function,
     Instance,
     Invocation,
@@ -102,6 +104,7 @@ def _property(ev: Evaluator, call: Invocation, function: Value) -> Value:
     "tf.function",
     "tf.Module.with_name_scope",
     "tf.recompute_grad",
+    "tf.grad_pass_through",
     "functools.cache",
     "functools.lru_cache",
 )
@@ -113,6 +116,8 @@ def _transparent(
         return Bound(replace(function.function, wrapped=True), function.receiver)
     if isinstance(function, Function):
         return replace(function, wrapped=True)
+    if isinstance(function, External | Instance | Special):
+        return Partial(function, (), {})
     return (
         Method(_apply_later, None)
         if function is None or isinstance(function, int)
@@ -197,15 +202,35 @@ def _as_dict(ev: Evaluator, call: Invocation, record: Value) -> Value:
 
 
 @implements("collections.namedtuple")
-def _named_tuple(ev: Evaluator, call: Invocation, name: Value, fields: Value) -> Value:
+def _named_tuple(
+    ev: Evaluator, call: Invocation, name: Value, fields: Value, *, defaults: Value = ()
+) -> Value:
     names = (
         fields.replace(",", " ").split() if isinstance(fields, str) else containers.parts(fields)
     )
-    if not isinstance(name, str) or not all(isinstance(field, str) for field in names):
+    if not isinstance(name, str) or not names or not all(isinstance(n, str) for n in names):
         return NotImplemented
-    return Class(
-        name, (), Scope("class", ev.frame.scope, ev.store), dict.fromkeys(map(str, names)), "tuple"
-    )
+    members = Scope("class", ev.frame.scope, ev.store)
+    for field, default in zip(names[::-1], containers.parts(defaults)[::-1], strict=False):
+        ev.store.write(members.cell(str(field)), default)
+    return Class(name, (), members, dict.fromkeys(map(str, names)), "tuple")
+
+
+@implements("typing.NamedTuple")
+def _typed_tuple(ev: Evaluator, call: Invocation, name: Value, fields: Value) -> Value:
+    pairs = [containers.parts(pair) for pair in containers.parts(fields)]
+    if any(len(pair) != 2 for pair in pairs):
+        return NotImplemented
+    cls = _named_tuple(ev, call, name, tuple(field for field, _ in pairs))
+    if isinstance(cls, Class):
+        cls.fields = {str(field): hint for field, hint in pairs}
+    return cls
+
+
+@implements("record class._make")
+def _make(ev: Evaluator, call: Invocation, cls: Class, iterable: Value) -> Value:
+    held = containers.items(ev, iterable, call.node)
+    return ev.call(cls, call.passing(*held)) if isinstance(held, tuple) else NotImplemented
 
 
 @implements("types.SimpleNamespace", "argparse.Namespace")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import StandIn, implements
+from mathflow.frontend.library import implements
 from mathflow.frontend.library.training import any_variables, for_each_source, nothing
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Tape(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        methods: dict[str, StandIn] = {
+        methods: dict[str, Callable[..., Value]] = {
             "gradient": _gradient,
             "jacobian": _jacobian,
             "batch_jacobian": _batch_jacobian,

@@ -42,6 +42,7 @@ class KerasLayer(Special):
 
     cell: Cell
     shared: bool = False
+    name: Value = None
 
     @property
     def layer(self) -> Layer:
@@ -55,6 +56,10 @@ class KerasLayer(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
         if name == "build":
             return Method(_build, self)
+        if name in ("call", "__call__"):
+            return self
+        if name in ("dtype", "compute_dtype", "variable_dtype"):
+            return self.layer.config["variable_dtype" if name == "dtype" else name]
         if name in self.layer.weights:
             return containers.loosen(
                 attributes.sourced(ev, self.layer.weights[name], f"the layer's `{name}`")
@@ -175,7 +180,8 @@ def _construct(ev: Evaluator, call: Invocation, name: str) -> Value:
     args = [_argument(ev, value, call) for value in call.args]
     kwargs = {key: _argument(ev, value, call) for key, value in call.kwargs.items()}
     try:
-        return KerasLayer(Cell(layers.construct(name, args, kwargs), ev.store, "layer"))
+        made = layers.construct(name, args, kwargs)
+        return KerasLayer(Cell(made, ev.store, "layer"), name=call.kwargs.get("name"))
     except Refusal as refusal:
         return ev.refuse(call.node, refusal)
 
@@ -259,8 +265,10 @@ class Sequential(Special):
     members: List
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name == "add":
-            return Method(_add, self)
+        if name in ("add", "get_layer"):
+            return Method(_add if name == "add" else _get_layer, self)
+        if name in ("call", "__call__"):
+            return self
         if name == "layers":
             held = containers.contents(self.members)
             plain = (
@@ -313,6 +321,16 @@ def _sequential(ev: Evaluator, call: Invocation, layers: Value = None, **options
         with ev.quietly():
             model.call(ev, call.passing(held[0]))
     return model
+
+
+def _get_layer(
+    ev: Evaluator, call: Invocation, model: Sequential, name: Value = None, index: Value = None
+) -> Value:
+    members = containers.items(ev, model.attribute(ev, "layers"), call.node)
+    for at, member in enumerate(members if isinstance(members, tuple) else ()):
+        if at == index or (name is not None and getattr(member, "name", None) == name):
+            return member
+    return NotImplemented
 
 
 def _add(ev: Evaluator, call: Invocation, model: Sequential, layer: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from mathflow import ops
 from mathflow.frontend import calls, containers, tensors
 from mathflow.frontend.library import array_functions, implements, training
 from mathflow.frontend.library.array_functions import NotFollowed, Operands, Outcome
+from mathflow.frontend.library.iteration import as_size
 from mathflow.frontend.values import External, Invocation, ShapeOf, Value
 from mathflow.ops import keras_dtypes
 from mathflow.ops.values import Scalar
@@ -113,6 +115,16 @@ def _backend(ev: Evaluator, call: Invocation, path: str) -> Value:
     return _op(ev, call, path) if path.rpartition(".")[2] in _ALSO_IN_BACKEND else NotImplemented
 
 
+@implements("tf.experimental.numpy.*")
+def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
+    """Its dtypes follow rules of their own, which agree with Keras's on floats alone."""
+    given = [leaf for leaf in containers.leaves(call.args) if isinstance(leaf, Tensor)]
+    floats = given and all(x.dtype == dtypes.FLOAT32 for x in given)
+    name = path.rpartition(".")[2]
+    known = array_functions.has(name) and "arg" not in name
+    return _op(ev, call, path) if floats and known else NotImplemented
+
+
 @implements("tf.keras.ops.shape")
 def _shape(ev: Evaluator, call: Invocation, x: Value) -> Value:
     if not isinstance(x, Tensor):
@@ -206,6 +218,34 @@ def _perturb(ev: Evaluator, call: Invocation, x: Value, /, *args: Value, **kwarg
 @implements("tf.keras.backend.epsilon", "tf.keras.config.epsilon")
 def _epsilon(ev: Evaluator, call: Invocation) -> Value:
     return Scalar("float")
+
+
+@implements("tf.keras.backend.floatx", "tf.keras.config.floatx")
+def _default_float(ev: Evaluator, call: Invocation) -> Value:
+    return dtypes.ANY
+
+
+@implements("tf.keras.utils.to_categorical")
+def _categories(ev: Evaluator, call: Invocation, x: Value, num_classes: Value) -> Value:
+    # For NumPy's arrays it drops a last axis of size 1.
+    if not isinstance(x, Tensor) or x.rank != 1:
+        return NotImplemented
+    ev.pin(num_classes)
+    return Tensor(dtypes.ANY, (*x.shape, as_size(num_classes)), x.form)
+
+
+def _accuracy(
+    loss: str, ev: Evaluator, call: Invocation, y_true: Value, y_pred: Value, k: Value = None
+) -> Value:
+    """A hit or a miss stands where the matching cross-entropy has a loss."""
+    losses = tensors.apply_named(ev, f"tf.keras.losses.{loss}", call.passing(y_true, y_pred))
+    return losses.with_dtype(dtypes.FLOAT32) if isinstance(losses, Tensor) else losses
+
+
+for _prefix, _middle in itertools.product(("", "sparse_"), ("", "top_k_")):
+    implements(f"tf.keras.metrics.{_prefix}{_middle}categorical_accuracy")(
+        partial(_accuracy, f"{_prefix}categorical_crossentropy")
+    )
 
 
 @implements("tf.keras.activations.get")

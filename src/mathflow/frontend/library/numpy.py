@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mathflow import limits
@@ -14,35 +14,24 @@ from mathflow.frontend.library.array_functions import NotFollowed, Operands, Out
 from mathflow.frontend.values import (
     Instance,
     Invocation,
-    Method,
     ShapeOf,
-    Special,
     Value,
     known_int,
 )
-from mathflow.ops.literals import Repeated
+from mathflow.ops.literals import MOST_CONTENTS, Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, ceil_divide, maximum
-from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape
+from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape, length_of
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 _LINEAR_ALGEBRA = ("inv", "pinv", "cholesky", "det", "qr", "eigh", "eigvalsh")
-# The draws whose shape depends on their first operand, each with the position of `size`.
-_OF_OPERAND = {"permutation": 1, "choice": 1, "dirichlet": 1, "multivariate_normal": 2}
-# For each distribution, how many parameters come before `size`.
-_DISTRIBUTIONS = {
-    **dict.fromkeys(("random", "standard_normal", "random_sample"), 0),
-    **dict.fromkeys(("exponential", "poisson", "standard_t", "chisquare", "geometric"), 1),
-    **dict.fromkeys(("normal", "uniform", "integers", "randint", "gamma", "beta", "binomial"), 2),
-    **dict.fromkeys(("laplace", "lognormal", "gumbel", "logistic"), 2),
-}
 
 
-def _shape(ev: Evaluator, sizes: Value, call: Invocation) -> Shape:
+def read_shape(ev: Evaluator, sizes: Value, call: Invocation) -> Shape:
     held = (sizes,) if isinstance(sizes, int | Size) else containers.spread(ev, sizes, call.node)
     if not isinstance(held, tuple):
         return (Batch(),)
@@ -72,7 +61,7 @@ def _array(
 
 @implements("numpy.zeros", "numpy.ones", "numpy.empty")
 def _filled(ev: Evaluator, call: Invocation, shape: Value, dtype: Value = None) -> Value:
-    return arrays.array(arrays.dtype_of(dtype, dtypes.FLOAT64), _shape(ev, shape, call))
+    return arrays.array(arrays.dtype_of(dtype, dtypes.FLOAT64), read_shape(ev, shape, call))
 
 
 @implements("numpy.full")
@@ -81,7 +70,7 @@ def _full(
 ) -> Value:
     fill = arrays.as_array(ev, fill_value, call.node)
     return arrays.array(
-        arrays.dtype_of(dtype, fill.dtype if fill else dtypes.ANY), _shape(ev, shape, call)
+        arrays.dtype_of(dtype, fill.dtype if fill else dtypes.ANY), read_shape(ev, shape, call)
     )
 
 
@@ -114,7 +103,7 @@ def _eye(
 
 
 @implements("numpy.arange")
-def _arange(
+def arange(
     ev: Evaluator, call: Invocation, first: Value, /, *rest: Value, dtype: Value = None
 ) -> Value:
     bounds = [0, first, 1] if not rest else [first, *rest, 1][:3]
@@ -135,7 +124,11 @@ def _arange(
         and step
     ):
         count = Size.of(max(math.ceil((stop - start) / step), 0)).loosened()
-    return arrays.array(arrays.dtype_of(dtype, dtypes.INT64 if whole else dtypes.FLOAT64), (count,))
+    made = arrays.array(arrays.dtype_of(dtype, dtypes.INT64 if whole else dtypes.FLOAT64), (count,))
+    few = count.value is not None and count.value <= MOST_CONTENTS and made.dtype.kind == "int"
+    if few and isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
+        return made.with_contents(as_shape(range(start, stop, step)))
+    return made
 
 
 @implements("numpy.linspace", "numpy.logspace", "numpy.geomspace")
@@ -154,8 +147,10 @@ def _linspace(
 
 
 @implements("numpy.prod")
-def _product(ev: Evaluator, call: Invocation, factors: Value, /) -> Value:
-    if isinstance(factors, Tensor):
+def _product(
+    ev: Evaluator, call: Invocation, factors: Value, /, *axes: Value, **options: Value
+) -> Value:
+    if isinstance(factors, Tensor) or axes or options:
         return _function(ev, call, "numpy.prod")
     return standard.product(ev, call, factors)
 
@@ -183,6 +178,62 @@ def _interpolate(ev: Evaluator, call: Invocation, x: Value, xp: Value, fp: Value
 @implements("numpy.triu_indices", "numpy.tril_indices")
 def _triangle(ev: Evaluator, call: Invocation, n: Value, k: Value = 0) -> Value:
     return (arrays.array(dtypes.INT64, (Size.fresh(),)),) * 2
+
+
+@implements("numpy.flatnonzero", "numpy.unique", "numpy.bincount")
+def _selection(ev: Evaluator, call: Invocation, x: Value, /, *, minlength: Value = 0) -> Value:
+    return arrays.array(dtypes.ANY, (Size.fresh(),))
+
+
+@implements("numpy.nonzero", "array.nonzero", "numpy.where")
+def _positions(ev: Evaluator, call: Invocation, x: Value, /, *choices: Value) -> Value:
+    if choices:
+        return _function(ev, call, "numpy.where")
+    found = arrays.as_array(ev, x, call.node)
+    rank = found and found.rank
+    return (arrays.array(dtypes.INT64, (Size.fresh(),)),) * rank if rank else NotImplemented
+
+
+@implements("numpy.indices")
+def _grid(ev: Evaluator, call: Invocation, dimensions: Value, dtype: Value = None) -> Value:
+    shape = read_shape(ev, dimensions, call)
+    return arrays.array(arrays.dtype_of(dtype, dtypes.INT64), (length_of(shape), *shape))
+
+
+@implements("numpy.argsort")
+def _order(ev: Evaluator, call: Invocation, x: Value, /, *axis: Value, **options: Value) -> Value:
+    """Keep the values of a permutation's inverse, which is handed to `tf.transpose`."""
+    found, result = arrays.as_array(ev, x, call.node), _function(ev, call, "numpy.argsort")
+    known = (
+        [known_int(entry) for entry in found.contents or ()] if found and found.rank == 1 else []
+    )
+    if known and set(known) == set(range(len(known))) and isinstance(result, Tensor):
+        return result.with_contents(as_shape(map(known.index, range(len(known)))))
+    return result
+
+
+@implements("numpy.fft.fft", "numpy.fft.ifft")
+def _fourier(ev: Evaluator, call: Invocation, a: Value, /, *, axis: Value = -1) -> Value:
+    return _like(ev, call, a, dtypes.ANY)
+
+
+@implements("numpy.cov", "numpy.corrcoef")
+def _covariance(ev: Evaluator, call: Invocation, m: Value, /, *, rowvar: Value = True) -> Value:
+    found = arrays.as_array(ev, m, call.node)
+    if found is None or found.rank != 2 or not isinstance(rowvar, bool):
+        return NotImplemented
+    return arrays.array(dtypes.FLOAT64, (found.shape[0 if rowvar else 1],) * 2)
+
+
+@implements("numpy.polynomial.legendre.leggauss", "numpy.polynomial.hermite.hermgauss")
+def _quadrature(ev: Evaluator, call: Invocation, deg: Value) -> Value:
+    return (_window(ev, call, deg),) * 2
+
+
+@implements("array.item")
+def _item(ev: Evaluator, call: Invocation, x: Tensor) -> Value:
+    kinds: dict[str, Value] = {"float": Scalar("float"), "int": Size.fresh(signed=True)}
+    return kinds.get(x.dtype.kind, NotImplemented)
 
 
 @implements("array.tolist")
@@ -252,56 +303,3 @@ def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
     with ev.quietly(), suppress(NotFollowed):
         return _as_arrays(ev, array_functions.apply(name, operands, dtype_of))
     return NotImplemented
-
-
-@dataclass(frozen=True)
-class Generator(Special):
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        return Method(_draw, name)
-
-
-@implements("numpy.random.default_rng", "numpy.random.RandomState", "numpy.random.Generator")
-def _generator(ev: Evaluator, call: Invocation, seed: Value = None) -> Value:
-    return Generator()
-
-
-@implements("numpy.random.*")
-def _random(ev: Evaluator, call: Invocation, path: str) -> Value:
-    return _draw(ev, call, path.rpartition(".")[2], *call.args, **call.kwargs)
-
-
-def _draw(ev: Evaluator, call: Invocation, name: str, /, *args: Value, **kwargs: Value) -> Value:
-    if name in ("rand", "randn"):
-        return arrays.array(dtypes.FLOAT64, _shape(ev, args, call))
-    if name in _OF_OPERAND and args:
-        return _draw_like(ev, call, name, args, kwargs.get("size"))
-    if name not in _DISTRIBUTIONS:
-        return ev.unknown(call.node, f"NumPy's `{name}` is not followed")
-    size = kwargs.get("size", next(iter(args[_DISTRIBUTIONS[name] :]), None))
-    counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
-    dtype = arrays.dtype_of(kwargs.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
-    if size is not None:
-        return arrays.array(dtype, _shape(ev, size, call))
-    if all(isinstance(v, int | float | Size | Scalar) for v in (*args, *kwargs.values())):
-        return Size.fresh() if counts else Scalar("float")
-    parameters = [arrays.as_array(ev, value, call.node) for value in args]
-    known = [parameter for parameter in parameters if parameter]
-    whole = len(known) == len(args) and not kwargs
-    shape = arrays.result_shape(ev, name, known) if whole else None
-    return arrays.array(dtype, (Batch(),) if shape is None else shape)
-
-
-def _draw_like(
-    ev: Evaluator, call: Invocation, name: str, args: tuple[Value, ...], size: Value
-) -> Value:
-    whole = isinstance(args[0], int | Size)
-    source = arrays.as_array(ev, _arange(ev, call, args[0]) if whole else args[0], call.node)
-    if source is None or not source.rank or "axis" in call.kwargs:
-        return NotImplemented
-    if name == "permutation":
-        return arrays.array(source.dtype, source.shape)
-    size = next(iter(args[_OF_OPERAND[name] :]), size)
-    draws = () if size is None else _shape(ev, size, call)
-    if name == "choice":
-        return arrays.array(source.dtype, (*draws, *source.shape[1:]))
-    return arrays.array(dtypes.FLOAT64, (*draws, *source.shape))

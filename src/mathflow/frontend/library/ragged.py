@@ -1,4 +1,4 @@
-"""Ragged tensors, each typed as the dense tensor that padding its rows would give."""
+"""Ragged and sparse tensors, each typed as the dense tensor that filling it in would give."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # The rules that treat a ragged axis like any other.
 _FAMILIES = ("unary", "binary", "reductions", "strings")
 _OTHERS = ("tf.cast", "tf.gather", "tf.nn.embedding_lookup", "tf.zeros_like", "tf.ones_like")
+_ON_SPARSE = ("operator.mul", "operator.truediv", "tf.cast", "tf.abs", "tf.square", "tf.sqrt")
 
 
 def _is_ragged(value: Value) -> bool:
@@ -37,6 +38,10 @@ def _ragged(values: Tensor, rows: Size) -> Tensor:
 
 
 def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
+    if call.args and isinstance(first := call.args[0], Tensor) and first.form == "sparse":
+        return _scaled(ev, rule, call, first)
+    if not any(map(_is_ragged, call.values)):
+        return NotImplemented
     if rule.family not in _FAMILIES and rule.name not in _OTHERS:
         return NotImplemented
     given = [value for value in call.values if isinstance(value, Tensor) and _is_ragged(value)]
@@ -47,6 +52,15 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         return result
     uneven = [axis for x in given for axis in x.shape[1:] if _is_open(axis)]
     return replace(result, form="ragged") if set(uneven) & set(result.shape[1:]) else result
+
+
+def _scaled(ev: Evaluator, rule: Rule, call: Invocation, x: Tensor) -> Value:
+    """Apply one of the few dense functions that take a sparse tensor first, and keep its shape."""
+    others = call.args[1:]
+    if rule.name not in _ON_SPARSE or any(getattr(v, "form", None) == "sparse" for v in others):
+        return NotImplemented
+    result = tensors.apply(ev, rule, call.passing(x.with_shape(x.shape), *others, **call.kwargs))
+    return replace(x, dtype=result.dtype) if isinstance(result, Tensor) else result
 
 
 def _is_open(axis: object) -> bool:

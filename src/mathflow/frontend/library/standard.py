@@ -175,3 +175,9 @@ def _copy(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
         for leaf in containers.leaves(value)
     )
     return containers.map_leaves(ev, value, lambda leaf: leaf) if plain else NotImplemented
+
+
+@implements("random.random", "random.uniform", "random.gauss", "time.time", "time.perf_counter")
+def _any_float(ev: Evaluator, call: Invocation, /, *bounds: Value) -> Value:
+    ev.pin(*bounds)
+    return Scalar("float")

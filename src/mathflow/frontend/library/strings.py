@@ -13,12 +13,14 @@ from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import Invocation, List, Truth, Value
 from mathflow.ops.values import Scalar
 from mathflow.shapes.conditions import flag
+from mathflow.shapes.size import Size
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 _TO_TEXT = "format join lower upper strip lstrip rstrip replace removeprefix removesuffix"
 _TESTS = ("startswith", "endswith")
+_OTHERS = (*_TESTS, "split", "index", "find")
 _LONGEST = 200
 _WIDE = re.compile(r"\d{5}")
 
@@ -43,7 +45,9 @@ def _method(ev: Evaluator, call: Invocation, path: str) -> Value:
     unsure = bool(call.kwargs or call.unspread)
     if name in _TO_TEXT.split():
         return Scalar("string") if unsure else computed(ev, method, *args)
-    found = computed(ev, method, *args) if name in (*_TESTS, "split") and not unsure else None
+    found = computed(ev, method, *args) if name in _OTHERS and not unsure else None
+    if name in ("index", "find"):
+        return found if isinstance(found, int) else Size.fresh(signed=True)
     if isinstance(found, list):
         return containers.new_list(ev, found)
     if name in _TESTS:

@@ -1,4 +1,4 @@
-"""Optimizers, metrics, initializers and distribution."""
+"""Optimizers, metrics, initializers and random generators."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mathflow import ops
 from mathflow.frontend import containers, tensors
 from mathflow.frontend.library import StandIn, implements
+from mathflow.frontend.library.iteration import as_size
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import (
     External,
@@ -219,9 +220,18 @@ class Initializer(Special):
 @dataclass(frozen=True)
 class RandomGenerator(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name == "make_seeds":
-            return Method(_make_seeds, self)
+        if name in ("make_seeds", "split"):
+            return Method(_make_seeds if name == "make_seeds" else _split, self)
         return Method(_draw, name) if name in ("normal", "uniform", "truncated_normal") else UNBOUND
+
+
+@implements("tf.random.get_global_generator")
+def _global_generator(ev: Evaluator, call: Invocation) -> Value:
+    return RandomGenerator()
+
+
+def _split(ev: Evaluator, call: Invocation, generator: RandomGenerator, count: Value = 1) -> Value:
+    return containers.new_list(ev, containers.repeat(ev, (generator,), as_size(count)))
 
 
 def _make_seeds(ev: Evaluator, call: Invocation, _: RandomGenerator, count: Value = 1) -> Value:
@@ -230,23 +240,6 @@ def _make_seeds(ev: Evaluator, call: Invocation, _: RandomGenerator, count: Valu
 
 def _draw(ev: Evaluator, call: Invocation, name: str, /, *args: Value, **kwargs: Value) -> Value:
     return tensors.apply_named(ev, f"tf.random.{name}", call.passing(*args, **kwargs))
-
-
-@dataclass(frozen=True)
-class ReplicaContext(Special):
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name == "all_reduce":
-            return Method(
-                lambda ev, call, context, reduce_op, value, options=None: for_each_source(
-                    ev, call, value, ()
-                ),
-                self,
-            )
-        known = {
-            "num_replicas_in_sync": Size.fresh(),
-            "replica_id_in_sync_group": Tensor.of(dtypes.INT32),
-        }
-        return known.get(name, UNBOUND)
 
 
 _CLASSES: dict[str, Special] = {
@@ -304,8 +297,3 @@ def _moving_average(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: 
 )
 def _initializer(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: Value) -> Value:
     return Initializer()
-
-
-@implements("tf.distribute.get_replica_context")
-def _replica_context(ev: Evaluator, call: Invocation) -> Value:
-    return ReplicaContext()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -105,7 +106,11 @@ def _get_shape(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
 @implements("tensor.set_shape")
 def _set_shape(ev: Evaluator, call: Invocation, source: Tensor, shape: Value) -> Value:
     ev.pin(*containers.leaves(shape))
-    tensors.apply_named(ev, "tf.ensure_shape", call.passing(source, shape))
+    narrowed = tensors.apply_named(ev, "tf.ensure_shape", call.passing(source, shape))
+    match call.node:
+        case ast.Call(func=ast.Attribute(value=ast.Name(id=name))) if source.form == "tensor":
+            if name in ev.frame.scope.names():
+                ev.store.write(ev.frame.scope.cell(name), narrowed)
     return None
 
 

@@ -64,6 +64,9 @@ def _addressed(c: Call, target: Shape, indices: Tensor, picks: Shape) -> tuple[S
     """Each row of the indices addresses leading axes. Return the rows' shape and a slice's."""
     rows, (width,) = c.last(picks, 1, "`indices`")
     if (depth := c.solver.value(width)) is None:
+        if len(rows) == 1 and rows[0] in range(2, len(target) + 1) and not width.flexible:
+            fix = "stack the coordinates along the last axis, with `axis=-1`"
+            c.fail(f"each index has {width} coordinates, not {rows[0]}", width, fix=fix)
         raise Lost(f"{c.name} needs to know the last size of `indices`")
     if rank_of(target) is not None and depth > len(target):
         problem = f"each index has {depth} coordinates, too many for {spell_shape(target)}"

@@ -1,0 +1,86 @@
+"""NumPy's random numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mathflow.frontend import arrays
+from mathflow.frontend.library import implements
+from mathflow.frontend.library.numpy import arange, read_shape
+from mathflow.frontend.values import (
+    Invocation,
+    Method,
+    Special,
+    Value,
+)
+from mathflow.ops.values import Scalar
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+
+# The draws whose shape depends on their first operand, each with the position of `size`.
+_OF_OPERAND = {"permutation": 1, "choice": 1, "dirichlet": 1, "multivariate_normal": 2}
+# For each distribution, how many parameters come before `size`.
+_DISTRIBUTIONS = {
+    **dict.fromkeys(("random", "standard_normal", "random_sample"), 0),
+    **dict.fromkeys(("exponential", "poisson", "standard_t", "chisquare", "geometric"), 1),
+    **dict.fromkeys(("normal", "uniform", "integers", "randint", "gamma", "beta", "binomial"), 2),
+    **dict.fromkeys(("laplace", "lognormal", "gumbel", "logistic"), 2),
+}
+
+
+@dataclass(frozen=True)
+class Generator(Special):
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return Method(_draw, name)
+
+
+@implements("numpy.random.default_rng", "numpy.random.RandomState", "numpy.random.Generator")
+def _generator(ev: Evaluator, call: Invocation, seed: Value = None) -> Value:
+    return Generator()
+
+
+@implements("numpy.random.*")
+def _random(ev: Evaluator, call: Invocation, path: str) -> Value:
+    return _draw(ev, call, path.rpartition(".")[2], *call.args, **call.kwargs)
+
+
+def _draw(ev: Evaluator, call: Invocation, name: str, /, *args: Value, **kwargs: Value) -> Value:
+    if name in ("rand", "randn"):
+        return arrays.array(dtypes.FLOAT64, read_shape(ev, args, call))
+    if name in _OF_OPERAND and args:
+        return _draw_like(ev, call, name, args, kwargs.get("size"))
+    if name not in _DISTRIBUTIONS:
+        return ev.unknown(call.node, f"NumPy's `{name}` is not followed")
+    size = kwargs.get("size", next(iter(args[_DISTRIBUTIONS[name] :]), None))
+    counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
+    dtype = arrays.dtype_of(kwargs.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
+    if size is not None:
+        return arrays.array(dtype, read_shape(ev, size, call))
+    if all(isinstance(v, int | float | Size | Scalar) for v in (*args, *kwargs.values())):
+        return Size.fresh() if counts else Scalar("float")
+    parameters = [arrays.as_array(ev, value, call.node) for value in args]
+    known = [parameter for parameter in parameters if parameter]
+    whole = len(known) == len(args) and not kwargs
+    shape = arrays.result_shape(ev, name, known) if whole else None
+    return arrays.array(dtype, (Batch(),) if shape is None else shape)
+
+
+def _draw_like(
+    ev: Evaluator, call: Invocation, name: str, args: tuple[Value, ...], size: Value
+) -> Value:
+    whole = isinstance(args[0], int | Size)
+    source = arrays.as_array(ev, arange(ev, call, args[0]) if whole else args[0], call.node)
+    if source is None or not source.rank or "axis" in call.kwargs:
+        return NotImplemented
+    if name == "permutation":
+        return arrays.array(source.dtype, source.shape)
+    size = next(iter(args[_OF_OPERAND[name] :]), size)
+    draws = () if size is None else read_shape(ev, size, call)
+    if name == "choice":
+        return arrays.array(source.dtype, (*draws, *source.shape[1:]))
+    return arrays.array(dtypes.FLOAT64, (*draws, *source.shape))
