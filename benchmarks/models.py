@@ -81,7 +81,7 @@ def training(contender: str) -> Callable[..., tf.Tensor]:
     """Return a function that takes a step on one batch."""
     resnet = example("resnet", "Trainer.step", contender)
     tf.keras.utils.set_random_seed(0)
-    trainer = resnet.Trainer(resnet.ResNet())
+    trainer = resnet.Trainer()
     images, labels = tf.random.uniform([32, 16, 16, 1]), tf.range(32, dtype=tf.int64) % 10
     return lambda count=1: [trainer.step(images, labels) for _ in range(count)][-1]
 

@@ -78,7 +78,8 @@ class Memory:
                 del table[next(iter(table))]
 
     def family(self, key: Hashable) -> Family:
-        family = self._families[key] = self._families.pop(key, None) or Family()
+        # Putting it back moves it to the end, so that the one used longest ago is the first.
+        family = self._families[key] = self._families.pop(key, Family())
         if len(self._families) > _MOST_FAMILIES:
             self.forget(*self._families.pop(next(iter(self._families))).traces)
         return family
