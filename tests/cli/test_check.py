@@ -98,7 +98,7 @@ def test_an_unreadable_file_is_one_diagnostic_and_stops_no_other(mathflow, conte
 def test_folders_skip_what_is_not_the_project(mathflow):
     write("pyproject.toml", '[tool.mathflow]\nexclude = ["old/*", "*_draft.py", "build/"]\n')
     write("env/pyvenv.cfg", "")
-    write("unrelated.py", "print 'not even parsed'")
+    write("unrelated.py", f"import {'long' * 100}\nprint 'not even parsed'")
     skipped = [".git/a.py", "env/a.py", "old/deep/a.py", "lib/a_draft.py", "lib/build/a.py"]
     for name in [*skipped, "lib/old/a.py", "top.py"]:
         write(name, BAD)

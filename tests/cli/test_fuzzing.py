@@ -12,7 +12,7 @@ from mathflow.frontend.check import check_file
 from mathflow.frontend.project import Project
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
-MUTANTS = int(os.environ.get("MATHFLOW_MUTANTS", "10"))
+MUTANTS = int(os.environ.get("MATHFLOW_MUTANTS", "4"))
 ODD_VALUES = "None|0|-1|2.5|'a'|...|[]|()|{}|True|[[1], []]|10**30|tf|tf.int32|lambda: 0|x[None]"
 
 

@@ -217,8 +217,10 @@ class Project(Session):
         self._real_path: Callable[[Path], str] = cache(os.path.realpath)
 
     def read(self, path: Path) -> Source:
-        is_namespace = path.name == "__init__.py" and path.parent.is_dir() and not path.exists()
-        return Source(str(path), "") if is_namespace else Source.read(path)
+        of_a_folder = path.name == "__init__.py" and os.path.isdir(path.parent)
+        if of_a_folder and not os.path.exists(path):
+            return Source(str(path), "")
+        return Source.read(path)
 
     def load(self, path: Path) -> FileScope:
         key = self._real_path(path)
@@ -243,13 +245,15 @@ class Project(Session):
         if library.is_library(parts[0]):
             return None
         top = next(
-            (f for f in (folder, *folder.parents) if not (f / "__init__.py").is_file()), folder
+            (f for f in (folder, *folder.parents) if not os.path.isfile(f / "__init__.py")), folder
         )
         nearby = [top, folder, *self.roots, top.parent, top.parent / "src"]
         for root in nearby:
             if root.name in _INSTALLED and not folder.is_relative_to(root / parts[0]):
                 continue
-            if (found := _module_file(root, parts)) and (found.is_file() or root is not top.parent):
+            if (found := _module_file(root, parts)) and (
+                os.path.isfile(found) or root is not top.parent
+            ):
                 return found
         installed = (_module_file(Path(root), parts) for root in sys.path if root)
         return next((file for file in installed if file and _mentions_us(file)), None)
@@ -319,14 +323,12 @@ class Project(Session):
 
 def _module_file(root: Path, parts: list[str]) -> Path | None:
     """Return a module's file. For a folder without `__init__.py`, that is where it would be."""
-    folder = root.joinpath(*parts)
-    for candidate in (
-        folder / "__init__.py",
-        folder.with_name(folder.name + ".py") if parts else None,
-    ):
-        if candidate and candidate.is_file():
-            return candidate
-    return folder / "__init__.py" if folder.is_dir() else None
+    # Unlike `Path`'s, these tests never raise, whatever the name or the folder's permissions.
+    folder = os.path.join(root, *parts)
+    package = os.path.join(folder, "__init__.py")
+    if parts and os.path.isfile(folder + ".py") and not os.path.isfile(package):
+        return Path(folder + ".py")
+    return Path(package) if os.path.isdir(folder) else None
 
 
 def _mentions_us(file: Path) -> bool:

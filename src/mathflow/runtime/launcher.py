@@ -81,7 +81,8 @@ def as_tensor(name: str, value: Any, dtype: str) -> Any:
         raise UsageError(f"the rows of `{name}` differ in length") from None
     kind, listed = array.dtype.kind, not isinstance(value, np.ndarray)
     if dtype in ("any float", "any integer", "any dtype"):
-        natural = {"f": "float32", "i": "int32"}.get(kind) if listed else None
+        wanted = {"any float": "f", "any integer": "u" if kind == "u" else "i"}.get(dtype, kind)
+        natural = {"f": "float32", "i": "int32"}.get(wanted) if listed or wanted != kind else None
         dtype = natural or ("string" if kind in "SU" else array.dtype.name)
     accepted = {"bool": "b", "string": "SU"}.get(dtype, "iu" if "int" in dtype else "iuf")
     if array.size and kind not in accepted + "c" * ("complex" in dtype):
@@ -129,7 +130,7 @@ def main(model: Any, tensors: Any, texts: Any, requirements: Any) -> int:
     """Run a generated function. `tensors` has the dtype and the axes of each tensor parameter."""
     try:
         arguments = read_arguments(model, sys.argv[1:], texts)
-        shapes = {}
+        shapes: Any = {}
         for name, parameter in inspect.signature(model).parameters.items():
             if name in tensors and arguments.setdefault(name, parameter.default) is not None:
                 dtype, axes = tensors[name]
