@@ -212,6 +212,16 @@ def test_a_model_does_not_keep_its_instance_alive(folder):
     assert alive() is None and weights() is None
 
 
+def test_an_instance_that_is_patched(folder):
+    net = folder.load(NET)
+    instance = net.Net([1.0])
+    assert retraced(instance.run) == [4.0]
+    instance.a.act = net.widen
+    assert retraced(instance.run) == [1.0] * 4
+    instance.finish = lambda x: -x
+    assert retraced(instance.run) == [-1.0] * 4
+
+
 def test_keras_layers_in_tracked_containers(folder):
     net = folder.load("""
         import keras

@@ -154,6 +154,19 @@ def test_a_loop_inside_a_branch_that_autograph_converts(folder):
     assert (values(net.f([1.0], {})), values(net.f([-1.0], {}))) == ([7.0], [-1.0])
 
 
+def test_a_loop_after_a_return_that_autograph_converts(folder):
+    net = folder.load("""
+        @mf.model
+        def f(x: Float32[N], quick: bool):
+            if quick or x[0] < 0:
+                return x
+            for item in x:
+                x = x + item
+            return x
+    """)
+    assert (values(net.f([1.0, 2.0], False)), values(net.f([1.0], True))) == ([4.0, 5.0], [1.0])
+
+
 def test_running_eagerly_shows_values_and_lines(folder):
     net = folder.load("""
         seen = []

@@ -72,6 +72,9 @@ def _bind_early(block: list[ast.stmt], inside: set[str] | None, callers: set[str
                 _bind_early(getattr(statement, part, []), targets | (inside or set()), callers)
         if inside is not None:
             inside = inside | names.bound([statement])
+        elif any(isinstance(node, ast.Return) for node in names.in_scope([statement])):
+            # What follows an early `return` becomes the other branch.
+            inside = set()
 
 
 def _shared(function: ast.FunctionDef) -> set[str]:
