@@ -1,6 +1,5 @@
 """Which of TensorFlow the checker knows, for `mathflow ops` and docs/ops.md."""
 
-import importlib
 import sys
 from collections import defaultdict
 from typing import NamedTuple
@@ -33,8 +32,6 @@ def layer_families() -> list[Family]:
 
 def followed() -> list[str]:
     """Return the functions and classes that the evaluator follows itself, such as `tf.cond`."""
-    # The stand-ins and the evaluator import each other, and load only from this end.
-    importlib.import_module("mathflow.frontend.expansion")
     by_rule = ("tf.keras.layers.*", "tf.keras.losses.*")
     return sorted(n for n in library.all_names() if n.startswith("tf.") and n not in by_rule)
 

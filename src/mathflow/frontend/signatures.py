@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from mathflow.frontend import containers, making, matching, objects, patterns, tensors
 from mathflow.frontend.observations import Named
-from mathflow.frontend.patterns import Anything, Bindings, Many, Maybe, Pattern, Step
+from mathflow.frontend.patterns import Anything, Bindings, Many, Maybe, Number, Pattern, Step
 from mathflow.frontend.source import excerpt
 from mathflow.frontend.store import UNBOUND
 from mathflow.frontend.values import Class, Dict, Function, Instance, List, Value
 from mathflow.ops.literals import describe
-from mathflow.ops.values import Refusal
+from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Tensor
 
@@ -38,6 +38,15 @@ def arguments(
         for name in given
         if name in declared
     }
+    for name, pattern in expected.items() if function.name == "__init__" and not ev.traced else ():
+        # A number that plain code read from elsewhere still is one number, with a name.
+        if (
+            isinstance(pattern, Number)
+            and pattern.size is None
+            and isinstance(given[name], Unknown)
+        ):
+            path = (Step("name", "self"), Step("attribute", name))
+            given[name] = making.Maker(ev, bindings, "`{}`").make(pattern, path)
     if not any(patterns.has_tensors(ev, pattern) for pattern in expected.values()):
         return bindings, True
     what = f"argument `{{}}` of `{function.name}`"
