@@ -49,6 +49,11 @@ REWRITES = {
         f"tf.linalg.matvec(tf.linalg.inv({REGULAR}), v)",
         "tf.linalg.solve(",
     ),
+    "inverse beside any batch": (
+        {"x": "... N", "a": "N N", "v": "N 1"},
+        f"x @ tf.linalg.inv({REGULAR}) * (x @ (a @ a) @ v)",
+        "reordered",
+    ),
     "one factorisation": (
         {"a": "N N", "v": "N 1", "w": "N 2"},
         f"tf.linalg.inv({REGULAR}) @ v, tf.linalg.inv({REGULAR}) @ w",

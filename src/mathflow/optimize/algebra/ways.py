@@ -13,6 +13,7 @@ from mathflow.optimize.algebra import steps
 from mathflow.optimize.algebra.forms import Factor, Form, Product, Sum, labels_in, own_labels
 from mathflow.optimize.algebra.meaning import is_same
 from mathflow.optimize.algebra.reading import Reader
+from mathflow.shapes.tensor import length_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,8 +180,9 @@ def _solved(form: Product, reader: Reader) -> Iterator[Way]:
         others = set(labels_in(rest))
         for free, summed in (row, column), (column, row):
             meets = free in out - others and summed in others - out
-            # `solve` does not broadcast, and takes one axis of right-hand sides.
-            fits = set(batch) <= out & others and len(out - {free, *batch}) <= 1
+            # `solve` does not broadcast, and takes one axis of right-hand sides, so not a `...`.
+            sides = [form.axes[label] for label in out - {free, *batch}]
+            fits = set(batch) <= out & others and length_of(tuple(sides)).value in (0, 1)
             if meets and fits and len(set(inverse.labels)) == len(inverse.labels):
                 matrix = inverse.form.matrix.renamed(dict(enumerate(inverse.labels)))
                 side = reader.forms.product(rest, {*out, summed})
