@@ -64,7 +64,9 @@ class Trainer:
         """Train until `epochs` are done in all, counting those of the checkpoint in `folder`."""
         self.network(tf.zeros([1, 8, 8, 1]))
         self.optimizer.build(self.network.trainable_variables)
-        state = tf.train.Checkpoint(net=self.network, optimizer=self.optimizer, epoch=self.epoch)
+        # Given a Keras 3 model itself, a checkpoint leaves out the layers that it keeps in a list.
+        weights = list(self.network.weights)
+        state = tf.train.Checkpoint(weights=weights, optimizer=self.optimizer, epoch=self.epoch)
         manager = tf.train.CheckpointManager(state, folder, max_to_keep=1)
         manager.restore_or_initialize()
 

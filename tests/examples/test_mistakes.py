@@ -24,7 +24,7 @@ class Mistake(NamedTuple):
 MISTAKES = {
     "literals": Mistake("@ [[2], [3]]", "@ [[2], [3], [4]]", "return [[2, 0], [0, 1]] @"),
     "cifar": Mistake("w4: Float32[384, 192]", "w4: Float32[348, 192]", "dense(x, weights.w4"),
-    "digits": Mistake("[8 * 8, hidden]", "[8 * 7, hidden]", "pixels @ self.w1"),
+    "digits": Mistake("tf.zeros([10])", "tf.zeros([9])", "+ self.b2"),
 }
 
 
