@@ -25,7 +25,7 @@ CONTENDERS = {
     "XLA": (tf.function(jit_compile=True), lambda method: method),
 }
 LAYERS, HEADS, WIDTH, WORDS, CONTEXT = 6, 4, 256, 8192, 128
-PROMPT, TOKENS = [5, 80, 7, 901], 4
+PROMPT, TOKENS = [5, 80, 7, 901], 3
 
 
 def example(name: str, outermost: str, contender: str):
@@ -99,7 +99,7 @@ def first_call(workload, contender: str, loaded: bool) -> float:
     return time.perf_counter() - start
 
 
-def first_calls(name: str, workload, loaded: bool, rounds: int = 2) -> Figure:
+def first_calls(name: str, workload, loaded: bool, rounds: int) -> Figure:
     """Time each in a new process, which has called one tiny function before if `loaded`."""
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["tensorflow", "keras", "sklearn.datasets"])
@@ -115,15 +115,17 @@ def first_calls(name: str, workload, loaded: bool, rounds: int = 2) -> Figure:
 def run() -> Iterator[Figure]:
     # An installation compiles the package, and a checkout may not have.
     compileall.compile_dir(Path(mf.__file__).parent, quiet=1)
+    # It would warn of the peers' traces for each length.
+    tf.get_logger().setLevel("ERROR")
     for name, workload in {"GPT-2 decoding": decoding, "training step": training}.items():
-        yield first_calls(name, workload, loaded=False)
-        yield first_calls(name, workload, loaded=True)
+        yield first_calls(name, workload, loaded=False, rounds=1)
+        yield first_calls(name, workload, loaded=True, rounds=2)
         contenders = {contender: workload(contender) for contender in CONTENDERS}
         results = {contender: call() for contender, call in contenders.items()}
         for contender, result in results.items():
             np.testing.assert_allclose(result, results["tf.function"], 1e-3, 1e-4, True, contender)
         # The first twenty rounds also let "auto" choose.
-        best = {key: 1000 * value for key, value in best_seconds(contenders, rounds=50).items()}
+        best = {key: 1000 * value for key, value in best_seconds(contenders, rounds=40).items()}
         yield Figure(name, "ms", best["mathflow"], "tf.function", best["tf.function"], 1)
         better = min("tf.function", "XLA", key=best.get)
         yield Figure(f'{name}, jit="auto"', "ms", best["auto"], better, best[better], 1.05)

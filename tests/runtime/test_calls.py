@@ -68,6 +68,10 @@ def test_keywords_out_of_order_are_not_swapped():
     same(subtract(a=one, b=two), [-1])
 
 
+def test_shapes_and_arrays_of_objects_count_as_lists():
+    same(subtract(tf.TensorShape([3, 4]), np.array([1, 2.0], object)), [2, 2])
+
+
 def test_a_list_may_hold_tensors():
     same(subtract([tf.constant(3.0), 1], [1, 1]), [2, 0])
 
@@ -105,6 +109,7 @@ def test_a_variable_of_no_fixed_size_is_checked_at_each_run():
         (([0], [1j], [0]), "`half`"),
         (([0], ["a"], [0]), "`half`"),
         (([0], [None], [0]), "`half`"),
+        (([0], np.array([None]), [0]), "`half`"),
         (([0], None, [0]), "`half`"),
         (([0], {"a": 1}, [0]), "`half`"),
         (([0], object(), [0]), "`half`"),

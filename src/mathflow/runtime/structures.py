@@ -106,8 +106,8 @@ def map_parts(value: Any, change: Callable[[Any], Any]) -> Any:
 def split(value: Any, expected: Expected, leaves: list[Leaf]) -> tuple[Any, Hashable]:
     """Move a value's tensors to `leaves`. Return what is left, and a key that tells it apart."""
     wanted = expected if isinstance(expected, Tensor) else None
-    if isinstance(value, np.generic) and expected == "number":
-        value = value.item()
+    if expected and _stands_for_python(value, expected):
+        value = value.as_list() if isinstance(value, tf.TensorShape) else value.tolist()
     kind: object = type(value)
     if kind in _SCALARS and (wanted is None or value is None):
         # As text, -0.0 differs from 0.0 and NaN equals itself.
@@ -168,6 +168,15 @@ def _with_parts(value: Any, old: Mapping[Any, Any], new: dict[Any, Any]) -> Any:
     """A record with no tensors in it, such as a configuration, stays itself."""
     stays = not isinstance(value, (list, dict)) and all(new[key] is old[key] for key in new)
     return value if stays else rebuilt(value, new)
+
+
+def _stands_for_python(value: Any, expected: Expected) -> bool:
+    """Tell whether a value is to be taken as the plain numbers or objects that it holds."""
+    if not isinstance(expected, Tensor):
+        return isinstance(value, np.generic) and expected == "number"
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "OMm"
+    return isinstance(value, tf.TensorShape) and value.is_fully_defined()
 
 
 def _is_captured(value: Any) -> bool:
