@@ -26,16 +26,18 @@ else:
 
 # Not floats, as 0.0 equals -0.0.
 _CONSTANTS = frozenset([type(None), bool, int, str])
+# Looking these up in `tf` takes longer than calling them.
+_is_eager = tf.executing_eagerly
+_is_debugging = tf.config.functions_run_eagerly
+_has_strategy = tf.distribute.has_strategy
 
 
 def is_open() -> bool:
     """Tell whether nothing watches this thread's ops: no trace, tape, accumulator or strategy."""
     return (
         AVAILABLE
-        and tf.executing_eagerly()
-        and not could_possibly_record()
-        and not tf.config.functions_run_eagerly()
-        and not tf.distribute.has_strategy()
+        and _is_eager()
+        and not (could_possibly_record() or _is_debugging() or _has_strategy())
     )
 
 
