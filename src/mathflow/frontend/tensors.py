@@ -260,7 +260,8 @@ def lift(ev: Evaluator, value: Value, syntax: ast.expr, dtype: DType) -> None:
     """Have the generated source convert Python data to a tensor of this dtype."""
     if isinstance(value, Tensor):
         ev.ballot.want(value, dtype)
-        ev.observe(syntax, Lifted(value.with_dtype(dtype), cast=value.form == "literal"))
+        if value.form != "literal" or value.dtype != dtype:
+            ev.observe(syntax, Lifted(value.with_dtype(dtype), cast=value.form == "literal"))
         return
     try:
         shape = describe(as_data(ev, value, syntax), ev.solver).shape
