@@ -48,7 +48,8 @@ class ResNet(tf.keras.Model):
 class Trainer:
     def __init__(self, channels: int = 16, depth: int = 2) -> None:
         self.network = ResNet(channels, depth)
-        self.optimizer = tf.keras.optimizers.Adam(0.01)
+        rate = tf.keras.optimizers.schedules.ExponentialDecay(0.01, decay_steps=50, decay_rate=0.5)
+        self.optimizer = tf.keras.optimizers.Adam(rate)
         self.epoch = tf.Variable(tf.constant(0))
 
     @mf.model

@@ -39,11 +39,11 @@ def test_the_unet_equals_its_layers_wired_by_hand():
     assert "requires W % 4 == 0, but W is 10" in raised.value.diagnostics[0].message
 
 
-def plain_resnet(net, images):
+def plain_resnet(net, images, training=True):
     x = net.stem(images)
     for block in net.blocks:
-        y = tf.nn.relu(block.norm1(block.conv1(x), training=True))
-        x = tf.nn.relu(x + block.norm2(block.conv2(y), training=True))
+        y = tf.nn.relu(block.norm1(block.conv1(x), training=training))
+        x = tf.nn.relu(x + block.norm2(block.conv2(y), training=training))
     return net.head(tf.reduce_mean(x, [1, 2]))
 
 
@@ -58,7 +58,8 @@ def test_a_resumed_resnet_equals_one_trained_eagerly_without_a_break(tmp_path, c
         made.network(images)
         return made
 
-    expected, optimizer = trainer(0).network, tf.keras.optimizers.Adam(0.01)
+    plain = trainer(0)
+    expected, optimizer = plain.network, plain.optimizer
     for x, y in batches.repeat(2):
         with tf.GradientTape() as tape:
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(y, plain_resnet(expected, x))
@@ -72,8 +73,10 @@ def test_a_resumed_resnet_equals_one_trained_eagerly_without_a_break(tmp_path, c
     resumed.train(batches, 2, str(tmp_path))
     bars = capsys.readouterr().err
     assert "epoch 2/2: 100%" in bars and "epoch 1/2" not in bars
-    for ours, plain in zip(resumed.network.get_weights(), expected.get_weights(), strict=True):
-        np.testing.assert_allclose(ours, plain, atol=1e-4)
+    for ours, theirs in zip(resumed.network.get_weights(), expected.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    inferred = plain_resnet(expected, images, training=False)
+    np.testing.assert_allclose(resumed.network(images), inferred, atol=1e-4)
 
 
 def test_the_keras_model_learns_under_fit():
