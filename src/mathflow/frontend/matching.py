@@ -302,7 +302,9 @@ class Matcher:
             self._fail(place, f"must be {pattern}, but {refusal.message}", refusal.code)
         start = ev.checkpoint()
         expected = self.maker.tensor(pattern, place.path)
-        clash = f"must be {pattern}, but it is {tensor}"
+        # The caller may use the callee's names for other sizes.
+        meant = f", which here is {expected}" if str(pattern) == str(tensor) else ""
+        clash = f"must be {pattern}{meant}, but it is {tensor}"
         dtype = self._check_dtype(expected.dtype, value, tensor, place, clash)
         shape = self._check_shape(pattern.shape, expected.shape, tensor.shape, place, clash)
         result = replace(tensor, dtype=dtype, shape=shape)
