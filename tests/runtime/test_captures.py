@@ -202,6 +202,21 @@ def test_instances_differ_where_they_must(folder):
     assert values(net.Net([1.0], net.double, net.widen).run([1.0])) == [2.0, 2.0]
 
 
+def test_instances_that_differ_in_a_member_of_an_enum(folder):
+    net = folder.load("""
+        import enum
+        Mode = enum.Enum("Mode", "KEEP WIDEN")
+        class Net:
+            def __init__(self, mode):
+                self.mode = mode
+            @mf.model
+            def run(self, x: Float32[1]):
+                return x if self.mode is Mode.KEEP else tf.concat([x, x], 0)
+    """)
+    results = [net.Net(mode).run.signature.partition("-> ")[2] for mode in net.Mode]
+    assert results == ["Float32[1]", "Float32[2]"]
+
+
 def test_a_model_does_not_keep_its_instance_alive(folder):
     instance = folder.load(NET).Net([1.0])
     instance.run([1.0])

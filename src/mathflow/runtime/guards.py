@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+import functools
 import types
 import weakref
 from typing import Any, NamedTuple, TypeAlias
@@ -84,7 +86,9 @@ def _contents(container: Any, within: tuple[int, ...]) -> object:
 
 def _goes_by_class(thing: object, class_name: str) -> bool:
     """Tell whether any other instance of its class will do, given the guards on its attributes."""
-    if isinstance(thing, DEFINITIONS) or libraries.is_functional(thing):
+    if isinstance(thing, (*DEFINITIONS, enum.Enum, functools.partial)) or libraries.is_functional(
+        thing
+    ):
         return False
     is_users = not library.is_library(libraries.package_of(type(thing)))
     return is_users or class_name in libraries.NAMESPACES or bool(training.instance_of(class_name))
