@@ -184,7 +184,9 @@ class Matcher:
             at_zero = written.substitute({**sizes, free[0]: Size.of(0)})
             slope = (written.substitute(sizes) - at_zero).divided_exactly(Size.of(free[0]))
             if slope is not None and slope.terms and not patterns.dims_in(slope):
-                sizes[free[0]], self.bound_at[free[0]] = (size - at_zero) // slope, path
+                solved = (size - at_zero) // slope
+                solved = Size.of(0) if (solved.value or 0) < 0 else solved
+                sizes[free[0]], self.bound_at[free[0]] = solved, path
             elif self.maker.declare:
                 # In `(N + 1)//2` the value does not tell `N`, so it is whatever fits.
                 sizes[free[0]] = Size.fresh(free[0].name)

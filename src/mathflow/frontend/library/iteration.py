@@ -30,6 +30,7 @@ from mathflow.frontend.values import (
     Invocation,
     List,
     Range,
+    Special,
     Truth,
     Value,
     plain_int,
@@ -187,8 +188,12 @@ def _zip(ev: Evaluator, call: Invocation, *iterables: Value, strict: Value = Fal
     if strict is True and not all(ev.solver.equate(lengths[0], other) for other in lengths[1:]):
         return ev.fail(call.node, f"cannot zip lists of {' and '.join(map(str, lengths))} items")
     known = [column for column in columns if isinstance(column, tuple)]
-    if len(known) == len(columns):
-        return sequence(ev, tuple(zip(*known, strict=False)))
+    # Layers have no common type, so a list beside them is taken to have an item for each.
+    layers = any(isinstance(item, Instance | Special) for column in known for item in column)
+    if known and None not in columns and (len(known) == len(columns) or strict is True or layers):
+        count = min(map(len, known))
+        rows = (c if isinstance(c, tuple) else (c.item,) * count for c in columns if c is not None)
+        return sequence(ev, tuple(zip(*rows, strict=False)))
     row = tuple(
         _unknown_item(iterable) if column is None else containers.as_repeated(ev, column).item
         for iterable, column in zip(iterables, columns, strict=True)
