@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 Items: TypeAlias = tuple[Value, ...] | Repeated
-_NESTED = List | Dict | Repeated | dict | tuple | list | Either
+_NESTED = (List, Dict, Repeated, dict, tuple, list, Either)
 # The class of an object that is nothing but its attributes.
 PLAIN_OBJECT = Class("object", (), Scope("class"))
 

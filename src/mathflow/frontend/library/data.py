@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mathflow.frontend import calls, containers
 from mathflow.frontend.library import implements, training
@@ -29,7 +29,7 @@ class Dataset(Special):
     element: Value
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        methods: dict[str, Callable[..., Value]] = {"batch": _batch, "map": _map}
+        methods: dict[str, Any] = {"batch": _batch, "map": _map}
         methods |= dict.fromkeys(_KEEP_ELEMENTS, _same_elements)
         return Method(methods[name], self) if name in methods else UNBOUND
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.training import any_variables, for_each_source, nothing
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Tape(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        methods: dict[str, Callable[..., Value]] = {
+        methods: dict[str, Any] = {
             "gradient": _gradient,
             "jacobian": _jacobian,
             "batch_jacobian": _batch_jacobian,
