@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mathflow.frontend import calls, containers
 from mathflow.frontend.library import implements, training
@@ -29,9 +29,9 @@ class Dataset(Special):
     element: Value
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        methods: dict[str, Any] = {"batch": _batch, "map": _map}
-        methods |= dict.fromkeys(_KEEP_ELEMENTS, _same_elements)
-        return Method(methods[name], self) if name in methods else UNBOUND
+        if name in ("batch", "map"):
+            return Method(_batch, self) if name == "batch" else Method(_map, self)
+        return Method(_same_elements, self) if name in _KEEP_ELEMENTS else UNBOUND
 
     def items(self, ev: Evaluator) -> Repeated:
         # In a graph, only AutoGraph can loop over a dataset.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.training import any_variables, for_each_source, nothing
@@ -23,14 +23,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Tape(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        methods: dict[str, Any] = {
-            "gradient": _gradient,
-            "jacobian": _jacobian,
-            "batch_jacobian": _batch_jacobian,
-        }
+        if name == "gradient":
+            return Method(_gradient, self)
+        if name in ("jacobian", "batch_jacobian"):
+            return Method(_jacobian, self) if name == "jacobian" else Method(_batch_jacobian, self)
         if name == "watched_variables":
             return Method(lambda ev, call, tape: any_variables(ev), self)
-        return Method(methods.get(name, nothing), self)
+        return Method(nothing, self)
 
 
 @implements("tf.GradientTape")

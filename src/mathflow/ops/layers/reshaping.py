@@ -87,9 +87,7 @@ def resizing(c: LayerCall) -> Tensor:
 
 
 @layer_rule(
-    "RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear RandomContrast"
-    " RandomBrightness",
-    call="data training=None",
+    "RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear", call="data training=None"
 )
 def images(c: LayerCall) -> Tensor:
     x = c.data("data")
