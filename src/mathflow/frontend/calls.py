@@ -45,15 +45,17 @@ def evaluate(ev: Evaluator, node: ast.Call) -> Value:
     syntax: dict[int | str, ast.expr] = {}
     unspread: list[Value] = []
     for argument in node.args:
-        if not isinstance(argument, ast.Starred):
+        if isinstance(callee, External) and callee.name == "typing.cast" and not args:
+            args.append(ev.annotation(argument, ev.frame.scope))
+        elif not isinstance(argument, ast.Starred):
             syntax[len(args)] = argument
             args.append(ev.eval(argument))
-            continue
-        held = containers.spread(ev, value := ev.eval(argument.value), argument.value)
-        if isinstance(held, tuple) and not any(isinstance(item, Batch) for item in held):
-            args += held
         else:
-            unspread.append(value)
+            held = containers.spread(ev, value := ev.eval(argument.value), argument.value)
+            if isinstance(held, tuple) and not any(isinstance(item, Batch) for item in held):
+                args += held
+            else:
+                unspread.append(value)
     for keyword in node.keywords:
         value = ev.eval(keyword.value)
         entries = containers.contents(value) if isinstance(value, Dict) else None

@@ -19,6 +19,7 @@ from mathflow.frontend.notebook import Notebook
 from mathflow.frontend.observations import Context
 from mathflow.frontend.patterns import Bindings, Step
 from mathflow.frontend.project import FileScope, Project
+from mathflow.frontend.reach import Reach
 from mathflow.frontend.scopes import Scope
 from mathflow.frontend.source import Unreadable, deep_recursion
 from mathflow.frontend.store import Store
@@ -118,11 +119,13 @@ def _functions(scope: FileScope) -> list[Function]:
 def _read_plain_code(project: Project, scope: FileScope) -> Iterator[Finding]:
     """Evaluate each plain function once, which also comes upon the models that are nested."""
     done: set[ast.AST] = set()
+    reach = Reach(scope.source)
     for first in (True, False):
         while pending := [f for f in _functions(scope) if f.node not in done]:
             for function in pending:
                 done.add(function.node)
-                if function.role == "helper" and not scope.is_replaced(function):
+                plain = function.role == "helper" and not scope.is_replaced(function)
+                if plain and reach.includes(function):
                     ev = project.outside(function)
                     scope.run_plain(ev, partial(_run_on_any_arguments, ev, function))
                     ev.store.restore_outside()

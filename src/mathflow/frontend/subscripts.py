@@ -53,6 +53,13 @@ def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Valu
             return ShapeOf(as_shape(found)) if isinstance(found, tuple) else found
         case str() if isinstance(index, int | slice) and not isinstance(_known(ev, index), Unknown):
             return owner[index] if isinstance(index, slice) else owner[index : index + 1 or None]
+        case List() if isinstance(index, tuple) and ev.traced:
+            # Python cannot index a list on several axes, so it is meant as a tensor.
+            call = Invocation(node, (owner,), indirect=True)
+            tensor = tensors.apply_named(ev, "tf.convert_to_tensor", call)
+            if isinstance(tensor, Tensor):
+                tensors.lift(ev, owner, node.value, tensor.dtype)
+            return read(ev, tensor, index, node)
         case List() | tuple() | Range() | Instance():
             return _of_sequence(ev, owner, index, node)
     return owner if isinstance(owner, Unknown) else ev.unknown(node, "this cannot be indexed")
