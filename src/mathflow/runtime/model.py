@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import html
 import inspect
 import sys
 import threading
@@ -80,6 +79,8 @@ class _Inspectable:
         return self._program().generated.source
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
+        import html
+
         try:
             text = f"{self.__name__}{self.signature}\n\n{self.source}"
         except MathflowError as error:
