@@ -42,6 +42,16 @@ def results_and_gradients(function, x, y, *options):
     return [tf.convert_to_tensor(tensor).numpy() for tensor in (*outputs, *gradients)]
 
 
+def reference(run, plain, call):
+    """AutoGraph refuses some patterns of early returns, and those programs are run eagerly."""
+    try:
+        return run(plain, *call)
+    except ValueError as error:
+        if "must also have a return statement" not in str(error):
+            raise
+        return run(plain.python_function, *call)
+
+
 def evaluated(tensor_type, x):
     """Return the dtype and the shape that a type stands for in a call."""
     dtype, _, axes = containers.spell(tensor_type).partition("[")
@@ -64,7 +74,7 @@ def test_a_random_model_agrees_with_tensorflow(folder, seed):
     for index, call in enumerate(calls(seed, program.dtype)):
         # Tracing gradients takes most of the time, so they are compared for one call.
         run = results_and_gradients if index == (seed + 1) % 3 else results
-        expected = run(plain, *call)
+        expected = reference(run, plain, call)
         inferred = [evaluated(result, call[0]) for result in report.models["f"].result]
         assert inferred == [(array.dtype.name, array.shape) for array in expected[:2]]
         for model in (exact, optimized):
