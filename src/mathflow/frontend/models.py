@@ -34,7 +34,7 @@ from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.conditions import Compare, Flag
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Requirement
-from mathflow.shapes.tensor import Tensor, take_first, take_last
+from mathflow.shapes.tensor import Tensor, split_at
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -201,9 +201,8 @@ def _step(ev: Evaluator, value: Value, step: Step) -> Value:
     if kind == "length":
         return containers.length(ev, value)
     if kind == "axis" and isinstance(value, Tensor) and isinstance(key, int):
-        front = take_first(value.shape, key + 1) if key >= 0 else None
-        back = take_last(value.shape, -key) if key < 0 else None
-        return front[0][-1] if front else back[1][0] if back else UNBOUND
+        split = split_at(value.shape, key)
+        return split[1] if split else UNBOUND
     if kind == "attribute" and isinstance(value, Instance):
         return value.attributes.get(str(key))
     held = containers.contents(value) if isinstance(value, List | Dict) else value

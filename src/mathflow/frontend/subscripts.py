@@ -24,10 +24,10 @@ from mathflow.frontend.values import (
     plain_int,
 )
 from mathflow.ops.literals import Repeated
+from mathflow.ops.slicing import slice_axes, slice_length
 from mathflow.ops.values import Scalar, Unknown
-from mathflow.shapes.conditions import at_least
-from mathflow.shapes.size import Size, maximum, minimum
-from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape, take_first, take_last
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape, split_at
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -106,24 +106,9 @@ def _of_sequence(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript)
 
 
 def _slice_length(ev: Evaluator, size: Size, index: slice) -> Size:
-    def position(bound: Value, default: Size) -> Size | None:
-        if not isinstance(bound, int | Size):
-            return default if bound is None else None
-        forward = ev.solver.decide(at_least(bound, 0))
-        return (
-            None
-            if forward is None
-            else minimum(bound, size)
-            if forward
-            else maximum(size + bound, 0)
-        )
-
-    if (index.start, index.stop, index.step) == (None, None, -1):
-        return size
-    start, stop = position(index.start, Size.of(0)), position(index.stop, size)
-    if start is None or stop is None or index.step is not None:
-        return Size.fresh()
-    return ev.solver.facts.simplify(maximum(stop - start, 0))
+    bounds = (index.start, index.stop, index.step)
+    whole = all(bound is None or isinstance(bound, int | Size) for bound in bounds)
+    return slice_length(ev.solver, size, *bounds) if whole and index.step != 0 else Size.fresh()
 
 
 def _of_axes(ev: Evaluator, axes: Shape, index: Value, node: ast.AST) -> Value:
@@ -131,25 +116,13 @@ def _of_axes(ev: Evaluator, axes: Shape, index: Value, node: ast.AST) -> Value:
     known = _known(ev, index)
     if isinstance(known, Unknown):
         return (Batch(),) if isinstance(index, slice) else Size.fresh()
-    if isinstance(known, int):
-        front = take_first(axes, known + 1) if known >= 0 else None
-        back = take_last(axes, -known) if known < 0 else None
-        if not front and not back:
-            return ev.fail(node, f"axis {known} is out of range for rank {len(axes)}")
-        size = front[0][-1] if front else back[1][0] if back else Size.fresh()
-        return size if size.origin and size.value is None else plain_int(size)
-    if not any(isinstance(axis, Batch) for axis in axes):
-        return axes[known]
-    if known.step is None and (known.start is None or known.stop is None or known.start >= 0):
-        return _cut(
-            _cut(axes, known.stop)[0] if known.stop is not None else axes, known.start or 0
-        )[1]
-    both_from_end = known.step is None and known.stop < 0
-    return _cut(_cut(axes, known.start)[1], known.stop)[0] if both_from_end else (Batch(),)
-
-
-def _cut(axes: Shape, at: int) -> tuple[Shape, Shape]:
-    return (take_first(axes, at) or (axes, ())) if at >= 0 else (take_last(axes, -at) or ((), axes))
+    if isinstance(known, slice):
+        part = slice_axes(axes, known)
+        return (Batch(),) if part is None else part
+    if (split := split_at(axes, known)) is None:
+        return ev.fail(node, f"axis {known} is out of range for rank {len(axes)}")
+    size = split[1]
+    return size if size.origin and size.value is None else plain_int(size)
 
 
 def key_of(value: Value) -> Value:

@@ -17,6 +17,7 @@ from mathflow.shapes.tensor import (
     rank_of,
     rejoined,
     spell_shape,
+    split_at,
     take_first,
     take_last,
 )
@@ -179,10 +180,8 @@ class Checks:
     def around(self, tensor: Tensor | Shape, axis: int) -> tuple[Shape, Size, Shape]:
         """Return the axes before `axis`, its size, and the axes after it."""
         shape = _shape(tensor)
-        if axis >= 0 and (front := take_first(shape, axis + 1)):
-            return front[0][:-1], front[0][-1], front[1]
-        if axis < 0 and (back := take_last(shape, -axis)):
-            return back[0], back[1][0], back[1][1:]
+        if split := split_at(shape, axis):
+            return split
         extent = spell_shape(shape) if rank_of(shape) is None else f"rank {len(shape)}"
         return self.fail(f"axis {axis} is out of range for {extent}")
 

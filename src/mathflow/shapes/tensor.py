@@ -175,6 +175,15 @@ def take_first(shape: Shape, count: int) -> tuple[tuple[Size, ...], Shape] | Non
     return tuple(taken), tuple(rest)
 
 
+def split_at(shape: Shape, axis: int) -> tuple[Shape, Size, Shape] | None:
+    """Return the axes before `axis`, its size, and the axes after it. None if there is no such."""
+    if axis >= 0 and (front := take_first(shape, axis + 1)):
+        return front[0][:-1], front[0][-1], front[1]
+    if axis < 0 and (back := take_last(shape, -axis)):
+        return back[0], back[1][0], back[1][1:]
+    return None
+
+
 def rank_of(shape: Shape) -> int | None:
     return None if any(isinstance(axis, Batch) for axis in shape) else len(shape)
 
