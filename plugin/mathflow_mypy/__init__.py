@@ -2,11 +2,13 @@
 
 As mypy starts on each module that has to do with mathflow, the plugin has the engine check it,
 passes on the diagnostics, and hides from mypy the expressions that only the engine can type.
+
+Nothing of the package `mathflow` is imported until a module needs it, so that other projects, and
+runs that find all in the cache, do not pay for it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 from mypy.nodes import MypyFile
@@ -14,17 +16,11 @@ from mypy.options import Options
 from mypy.plugin import AnalyzeTypeContext, Plugin, ReportConfigContext
 from mypy.types import AnyType, Type, TypeOfAny
 
-import mathflow
-from mathflow.annotations import TensorAnnotation
-from mathflow_mypy import internals
 from mathflow_mypy.freshness import Inputs
+from mathflow_mypy.internals import Module, StartOfModule, TypeHook
 from mathflow_mypy.relevance import Relevance
 
-_TENSOR_TYPES = frozenset(
-    f"{value.__module__}.{name}"
-    for name, value in vars(mathflow).items()
-    if isinstance(value, TensorAnnotation)
-)
+_ANNOTATIONS = "mathflow.annotations."
 
 
 class MathflowPlugin(Plugin):
@@ -32,26 +28,31 @@ class MathflowPlugin(Plugin):
         super().__init__(options)
         self._inputs = Inputs(options)
         self._relevance = Relevance()
-        self._on_str = internals.at_start_of_module(self._start)
+        self._start_of_module = StartOfModule(self._start)
 
-    def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+    def get_type_analyze_hook(self, fullname: str) -> TypeHook | None:
         if fullname == "builtins.str":
-            return self._on_str
-        return _tensor_type if fullname in _TENSOR_TYPES else None
+            return self._start_of_module.hook()
+        if fullname.startswith(_ANNOTATIONS) and _is_tensor_type(fullname):
+            return _tensor_type
+        return None
 
     def report_config_data(self, ctx: ReportConfigContext) -> str | None:
         return self._inputs.current(ctx.id) if ctx.is_check else self._inputs.save(ctx.id)
 
-    def _start(self, module: internals.Module) -> None:
+    def _start(self, module: Module) -> None:
         try:
             self._inputs.announce(module)
             if self._relevance.decide(module) and _has_models(module.tree):
                 self._check(module)
         except Exception as fault:
-            module.report_fault(fault)
+            messages = (
+                f"mathflow failed while checking `{module.tree.fullname}`: {fault!r}",
+                "help: this is a fault in mathflow and not in your code; please report it",
+            )
+            module.report("tensor-unsupported", messages, (1, 0, 1, 0), is_note=False)
 
-    def _check(self, module: internals.Module) -> None:
-        # The engine is imported late, so that a run with nothing to check never pays for it.
+    def _check(self, module: Module) -> None:
         from mathflow_mypy import checking
 
         project = checking.MypyProject(module, self._inputs)
@@ -59,6 +60,14 @@ class MathflowPlugin(Plugin):
             checking.check(project, module, Path(module.tree.path))
         finally:
             self._inputs.record(module, project.files_read)
+
+
+def _is_tensor_type(fullname: str) -> bool:
+    from mathflow import annotations
+
+    name = fullname.removeprefix(_ANNOTATIONS)
+    found = getattr(annotations, name, None)
+    return isinstance(found, annotations.TensorAnnotation) and not name.startswith("_")
 
 
 def _tensor_type(ctx: AnalyzeTypeContext) -> Type:

@@ -13,12 +13,13 @@ from pathlib import Path
 
 from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
-from mathflow.frontend import library, patterns
+from mathflow.frontend import library
 from mathflow.frontend.check import Report, check_file
+from mathflow.frontend.contracts import hints
 from mathflow.frontend.expansion import Expansion, expand
 from mathflow.frontend.project import FileScope, Project
-from mathflow.frontend.source import Source, deep_recursion
-from mathflow.frontend.values import Function
+from mathflow.frontend.state.values import Function
+from mathflow.frontend.syntax.source import Source, deep_recursion
 from mathflow.ops.values import Refusal
 from mathflow.shapes import dtypes
 from mathflow_mypy import rewriting
@@ -66,11 +67,11 @@ def check(project: MypyProject, module: Module, path: Path) -> None:
     if unreadable := [d for d in report.diagnostics if d.code == diagnostics.SYNTAX]:
         # mypy has read what this Python cannot, such as newer syntax or the text of `mypy -c`.
         message = f"mathflow could not check this module: {unreadable[0].message}"
-        module.report(replace(unreadable[0], code=diagnostics.UNCHECKED, message=message))
+        _report(module, replace(unreadable[0], code=diagnostics.UNCHECKED, message=message))
         return
     told = [d for d in report.diagnostics if d.code != diagnostics.REVEAL or _tells_a_shape(d)]
     for diagnostic in told:
-        module.report(diagnostic)
+        _report(module, diagnostic)
     if not project.is_relevant(path):
         return
     scope = project.load(path)
@@ -80,6 +81,12 @@ def check(project: MypyProject, module: Module, path: Path) -> None:
     with deep_recursion():
         code = TensorCode(scope, expansions, revealed, "tensorflow" in module.loaded)
         rewriting.rewrite(module, scope.source.tree, code.treatments)
+
+
+def _report(module: Module, diagnostic: Diagnostic) -> None:
+    messages = map(diagnostics.printable, (diagnostic.message, *diagnostic.details))
+    place = diagnostic.line, diagnostic.column, diagnostic.span.end_line, diagnostic.end_column
+    module.report(diagnostic.code, messages, place, is_note=diagnostic.severity == "note")
 
 
 def _tells_a_shape(reveal: Diagnostic) -> bool:
@@ -104,8 +111,8 @@ def _helpers_of_other_modules(
 def _is_annotated_with_tensors(project: Project, function: Function) -> bool:
     ev = project.outside(function)
     with suppress(Refusal):
-        declared = patterns.of_function(ev, function).values()
-        return any(patterns.has_tensors(ev, pattern) for pattern in declared)
+        declared = hints.of_function(ev, function).values()
+        return any(hints.has_tensors(ev, pattern) for pattern in declared)
     return False
 
 
@@ -113,9 +120,9 @@ def _use_ignores(
     module: Module, scope: FileScope, report: Report, expansions: list[Expansion]
 ) -> None:
     for diagnostic in report.silenced:
-        module.use_ignores(diagnostic.span, diagnostic.code)
+        module.use_ignores(diagnostic.line, diagnostic.span.end_line, diagnostic.code)
     # An ignore may also stand on any of the calls that lead to the mistake.
     for finding in (f for expansion in expansions for f in expansion.findings if f.silenced):
         for span in finding.cause:
             if span.file == scope.source.path:
-                module.use_ignores(span, finding.diagnostic.code)
+                module.use_ignores(span.line, span.end_line, finding.diagnostic.code)

@@ -17,7 +17,6 @@ from pathlib import Path
 from mypy.nodes import ClassDef, Decorator, FuncDef, OverloadedFuncDef, Statement
 from mypy.options import Options
 
-import mathflow
 from mathflow_mypy.internals import Module
 
 # In the daemon, a global of each module that changes with its source.
@@ -34,7 +33,6 @@ class Inputs:
     def __init__(self, options: Options) -> None:
         self._folder = Path(options.cache_dir, "mathflow")
         self._shadows = {os.path.realpath(real): copy for real, copy in options.shadow_file or ()}
-        self._in_daemon = options.fine_grained_incremental or options.cache_fine_grained
         self._recorded: dict[str, dict[str, str]] = {}
 
     def shadowed(self, path: Path) -> Path:
@@ -50,14 +48,14 @@ class Inputs:
     def announce(self, module: Module) -> None:
         """Forget the module's last check, and let the daemon see whether its source has changed."""
         self._recorded.pop(module.tree.fullname, None)
-        if self._in_daemon:
+        if module.is_in_daemon:
             module.mark(_SOURCE, self.digest(Path(module.tree.path)))
 
     def record(self, module: Module, digests: dict[str, str]) -> None:
         """Keep the digest that each file, by its real path, had when the engine read it."""
         name = module.tree.fullname
         self._recorded[name] = digests
-        if self._in_daemon:
+        if module.is_in_daemon:
             read = [k for k, tree in module.loaded.items() if _real_path(tree.path) in digests]
             marks = [f"{other}.{_SOURCE}" for other in read if other != name]
             module.watch(marks, _functions(name, module.tree.defs))
@@ -103,6 +101,8 @@ def _combine(digests: dict[str, str]) -> str:
 @cache
 def _our_version() -> str:
     """Return a digest of mathflow itself, since another engine may give another verdict."""
+    import mathflow
+
     digest = hashlib.sha256()
     for home in (Path(mathflow.__file__).parent, Path(__file__).parent):
         for file in sorted(home.rglob("*.*")):

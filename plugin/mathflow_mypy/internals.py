@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import cast
+from typing import TypeAlias, cast
 
 from mypy import errorcodes, errors
 from mypy.nodes import GDEF, Block, MypyFile, SymbolNode, SymbolTableNode, TypeInfo, Var
@@ -13,45 +13,51 @@ from mypy.server.trigger import make_trigger
 from mypy.typeanal import TypeAnalyser
 from mypy.types import Instance, LiteralType, Type
 
-from mathflow import diagnostics
-from mathflow.diagnostics import Diagnostic
-from mathflow.shapes.origin import Span
-
+# mypy must know the codes as soon as it has loaded the plugin, which is before the engine is.
 _CODES = {
     code: errorcodes.ErrorCode(code, description, "mathflow")
     for code, description in {
-        diagnostics.SHAPE: "Check the shapes of tensors",
-        diagnostics.DTYPE: "Check the dtypes of tensors",
-        diagnostics.LITERAL: "Check literal arrays",
-        diagnostics.UNSUPPORTED: "Refuse Python that a model cannot contain",
-        diagnostics.SUSPICIOUS: "Refuse tensor code that runs but is almost surely a mistake",
-        diagnostics.UNCHECKED: "Note where a shape is lost",
+        "tensor-shape": "Check the shapes of tensors",
+        "tensor-dtype": "Check the dtypes of tensors",
+        "tensor-literal": "Check literal arrays",
+        "tensor-unsupported": "Refuse Python that a model cannot contain",
+        "tensor-suspicious": "Refuse tensor code that runs but is almost surely a mistake",
+        "tensor-unchecked": "Note where a shape is lost",
     }.items()
 }
 # mypy prints the code of a note only if it is listed here.
-errors.SHOW_NOTE_CODES.add(diagnostics.UNCHECKED)
+errors.SHOW_NOTE_CODES.add("tensor-unchecked")
+
+TypeHook: TypeAlias = Callable[[AnalyzeTypeContext], Type]
 
 
-def at_start_of_module(start: Callable[[Module], None]) -> Callable[[AnalyzeTypeContext], Type]:
-    """Return a hook for the type `str` that also calls `start` before each module is analysed.
+class StartOfModule:
+    """Calls `start` before each module is analysed, by way of the hook for the type `str`.
 
     mypy has no hook for a module. But the first thing that it does with one, in a worker or in the
     daemon too, is to declare `__name__: __builtins__.str`.
     """
 
-    def analyze_str(ctx: AnalyzeTypeContext) -> Type:
+    def __init__(self, start: Callable[[Module], None]) -> None:
+        self._start = start
+        self._analyzer: SemanticAnalyzer | None = None
+
+    def hook(self) -> TypeHook | None:
+        """Leave every other `str` to mypy, whose compiled code is much quicker."""
+        if self._analyzer and "__name__" in self._analyzer.cur_mod_node.names:
+            return None
+        return self._analyze_str
+
+    def _analyze_str(self, ctx: AnalyzeTypeContext) -> Type:
         types, written = cast(TypeAnalyser, ctx.api), ctx.type
-        analyzer = types.api
-        if written.name == "__builtins__.str" and isinstance(analyzer, SemanticAnalyzer):
-            tree = analyzer.cur_mod_node
-            if "__name__" not in tree.names and not analyzer.is_typeshed_stub_file:
-                start(Module(analyzer))
+        if written.name == "__builtins__.str" and isinstance(types.api, SemanticAnalyzer):
+            analyzer = self._analyzer = types.api
+            if "__name__" not in analyzer.cur_mod_node.names and not analyzer.is_typeshed_stub_file:
+                self._start(Module(analyzer))
         info = types.named_type("builtins.str").type
         return types.analyze_type_with_type_info(
             info, written.args, written, written.empty_tuple_index
         )
-
-    return analyze_str
 
 
 class Module:
@@ -63,6 +69,10 @@ class Module:
         self.options = analyzer.options
         # Every module that mypy has loaded, which includes all that this one imports.
         self.loaded: dict[str, MypyFile] = analyzer.modules
+
+    @property
+    def is_in_daemon(self) -> bool:
+        return self.options.fine_grained_incremental or self.options.cache_fine_grained
 
     def instance(self, fullname: str) -> Instance | None:
         module, _, name = fullname.rpartition(".")
@@ -85,35 +95,32 @@ class Module:
         for mark in marks:
             self.tree.plugin_deps.setdefault(make_trigger(mark), set()).update(targets)
 
-    def report(self, diagnostic: Diagnostic) -> None:
+    def report(
+        self, code: str, messages: Iterable[str], place: tuple[int, int, int, int], is_note: bool
+    ) -> None:
+        """Report the first message from one line and column to another, with the rest as notes."""
         first = self.tree.defs[0] if self.tree.defs else None
         if isinstance(first, Block) and first.is_unreachable:
             return  # A `# type: ignore` at the top covers the whole file.
-        span, parent = diagnostic.span, None
-        for message in (diagnostic.message, *diagnostic.details):
+        (line, column, end_line, end_column), parent = place, None
+        for message in messages:
             told = self._analyzer.errors.report(
-                span.line,
-                diagnostic.column,
-                diagnostics.printable(message),
-                _CODES.get(diagnostic.code, errorcodes.MISC),
-                severity="note" if parent or diagnostic.severity == "note" else "error",
-                origin_span=range(span.line, span.end_line + 1),
-                end_line=span.end_line,
-                end_column=diagnostic.end_column,
+                line,
+                column,
+                message,
+                _CODES.get(code, errorcodes.MISC),
+                severity="note" if parent or is_note else "error",
+                origin_span=range(line, end_line + 1),
+                end_line=end_line,
+                end_column=end_column,
                 parent_error=parent,
             )
             parent = parent or told
 
-    def report_fault(self, fault: Exception) -> None:
-        message = f"mathflow failed while checking `{self.tree.fullname}`: {fault!r}"
-        fix = "this is a fault in mathflow and not in your code; please report it"
-        span = Span(self.tree.path, 1, 0, 1, 0)
-        self.report(Diagnostic(diagnostics.UNSUPPORTED, message, span, fix=fix))
-
-    def use_ignores(self, span: Span, code: str) -> None:
-        """Count each `# type: ignore` in the span that covers the code as used."""
+    def use_ignores(self, first_line: int, last_line: int, code: str) -> None:
+        """Count each `# type: ignore` on these lines that covers the code as used."""
         log = self._analyzer.errors
-        for line in range(span.line, span.end_line + 1):
+        for line in range(first_line, last_line + 1):
             codes = self.tree.ignored_lines.get(line)
             if codes is not None and (not codes or code in codes):
                 log.used_ignored_lines[log.file][line].append(code)

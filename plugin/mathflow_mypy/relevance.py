@@ -23,7 +23,7 @@ class Relevance:
         if self._reaches_mathflow(module) or module.options.follow_imports in ("skip", "error"):
             module.mark(_RELEVANT)
             return True
-        if module.options.fine_grained_incremental or module.options.cache_fine_grained:
+        if module.is_in_daemon:
             module.watch(f"{name}.{_RELEVANT}" for name in _imports(module.tree))
         return False
 

@@ -6,12 +6,12 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from mathflow.frontend import containers
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.frames import Frame
-from mathflow.frontend.observations import Applied, Context
 from mathflow.frontend.project import FileScope
-from mathflow.frontend.values import External, List, Method, ShapeOf, Special, Truth, Value
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.frames import Frame
+from mathflow.frontend.state.observations import Applied, Context
+from mathflow.frontend.state.values import External, List, Method, ShapeOf, Special, Truth, Value
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Span

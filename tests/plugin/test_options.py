@@ -92,7 +92,7 @@ def test_neither_tensorflow_nor_the_users_code_is_imported(tmp_path, mypy):
     assert "mathflow.frontend.check" in with_a_model
     assert with_a_model.isdisjoint({"tensorflow", "libcst", "net", "sizes"})
     without = imported("other.py")
-    assert "mathflow_mypy" in without and "mathflow.frontend" not in without
+    assert "mathflow_mypy" in without and "mathflow" not in without
 
 
 def test_a_fault_of_ours_costs_only_that_module(tmp_path, mypy):
