@@ -11,9 +11,9 @@ import re
 import sys
 import textwrap
 
-from mathflow.frontend import containers
 from mathflow.frontend.check import check_file
 from mathflow.frontend.project import Project
+from mathflow.frontend.semantics import containers
 
 HEADER = """\
 import math

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import mathflow as mf
-from mathflow.frontend import containers
+from mathflow.frontend.semantics import containers
 from tests.random_programs.programs import generate
 from tests.runtime import saved
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import mathflow
 from mathflow.cli.status import Failure
 from mathflow.emit.layout import INDENT, lay_out
-from mathflow.frontend import containers
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.values import Instance, options
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.values import Instance, options
 from mathflow.graph.nodes import Graph
 from mathflow.ops.values import Scalar
 from mathflow.shapes import conditions, dtypes

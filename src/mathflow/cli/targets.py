@@ -12,8 +12,8 @@ from mathflow.cli.status import Failure
 from mathflow.diagnostics import Diagnostic
 from mathflow.frontend.check import check_file, distinct
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.notebook import Notebook
 from mathflow.frontend.project import Project
+from mathflow.frontend.syntax.notebook import Notebook
 
 
 @dataclass(frozen=True, slots=True)

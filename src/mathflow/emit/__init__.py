@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mathflow.emit.module import Printed, print_module
 from mathflow.frontend.expansion import Expansion
 from mathflow.frontend.lowering import Capture, lower
-from mathflow.frontend.source import deep_recursion
+from mathflow.frontend.syntax.source import deep_recursion
 from mathflow.graph.nodes import Graph
 from mathflow.optimize import optimize
 

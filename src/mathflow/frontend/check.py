@@ -11,19 +11,21 @@ from pathlib import Path
 
 from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
-from mathflow.frontend import definitions, functions, making, names, objects
+from mathflow.frontend.contracts import instances, making
 from mathflow.frontend.evaluator import Evaluator, Finding
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.frames import Frame
-from mathflow.frontend.notebook import Notebook
-from mathflow.frontend.observations import Context
-from mathflow.frontend.patterns import Bindings, Step
 from mathflow.frontend.project import FileScope, Project
 from mathflow.frontend.reach import Reach
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.source import Unreadable, deep_recursion
-from mathflow.frontend.store import Store
-from mathflow.frontend.values import Function
+from mathflow.frontend.semantics import definitions, functions
+from mathflow.frontend.state.frames import Frame
+from mathflow.frontend.state.observations import Context
+from mathflow.frontend.state.patterns import Bindings, Step
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import Store
+from mathflow.frontend.state.values import Function
+from mathflow.frontend.syntax import names
+from mathflow.frontend.syntax.notebook import Notebook
+from mathflow.frontend.syntax.source import Unreadable, deep_recursion
 from mathflow.ops.values import Refusal
 
 
@@ -139,12 +141,12 @@ def _run_on_any_arguments(ev: Evaluator, function: Function) -> None:
     cls, parameters = function.scope.cls, names.parameters(function.node.args)
     is_method = bool(cls and parameters and function.binding in ("instance", "property"))
     with suppress(Refusal):
-        arguments = objects.general_parameters(ev, function, maker, skip_first=is_method)
+        arguments = instances.general_parameters(ev, function, maker, skip_first=is_method)
         if cls and is_method:
             ev.in_setup = True
-            instance = objects.general_instance(ev, cls, maker, (Step("name", "self"),))
+            instance = instances.general_instance(ev, cls, maker, (Step("name", "self"),))
             arguments[parameters[0].arg], ev.in_setup = instance, False
-            objects.forget_what_changes(ev, instance, function)
+            instances.forget_what_changes(ev, instance, function)
         frame = ev.frames[0] = functions.open_frame(ev, function, ev.frame.context, arguments)
         frame.bindings = maker.bindings
         functions.run_body(ev, frame)

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mathflow import diagnostics, limits
 from mathflow.diagnostics import Diagnostic
-from mathflow.frontend import attributes, calls, expressions, statements
-from mathflow.frontend.frames import Frame
-from mathflow.frontend.observations import Context, Observation, Seen
-from mathflow.frontend.patterns import Path
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.source import Source
-from mathflow.frontend.store import Store
-from mathflow.frontend.values import REFUSED, Invocation, Range, Truth, Value
+from mathflow.frontend.semantics import attributes, calls, expressions, statements
+from mathflow.frontend.state.frames import Frame
+from mathflow.frontend.state.observations import Context, Observation, Seen
+from mathflow.frontend.state.patterns import Path
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import Store
+from mathflow.frontend.state.values import REFUSED, Invocation, Range, Truth, Value
+from mathflow.frontend.syntax.source import Source
 from mathflow.ops import suspicious
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.conditions import Condition, Flag
@@ -32,7 +32,7 @@ from mathflow.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
     from mathflow.frontend.expansion import Expansion, Session
-    from mathflow.frontend.literal_arithmetic import Ballot
+    from mathflow.frontend.semantics.literal_arithmetic import Ballot
 
 _UNEXPLAINED = "the type of this value is not known"
 

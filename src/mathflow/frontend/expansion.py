@@ -6,24 +6,19 @@ import ast
 from dataclasses import dataclass, field
 
 from mathflow import diagnostics, limits
-from mathflow.frontend import (
-    containers,
-    functions,
-    library,
-    making,
-    names,
-    objects,
-    patterns,
-    signatures,
-)
+from mathflow.frontend import library
+from mathflow.frontend.contracts import hints, instances, making, signatures
 from mathflow.frontend.evaluator import Evaluator, Finding
-from mathflow.frontend.frames import Frame
-from mathflow.frontend.literal_arithmetic import Ballot
-from mathflow.frontend.observations import Context, Observation
-from mathflow.frontend.patterns import Bindings, Path, Step
-from mathflow.frontend.source import deep_recursion
-from mathflow.frontend.store import UNBOUND, Store
-from mathflow.frontend.values import Class, Either, Function, Instance, Truth, Value
+from mathflow.frontend.semantics import containers, functions
+from mathflow.frontend.semantics.literal_arithmetic import Ballot
+from mathflow.frontend.state import patterns
+from mathflow.frontend.state.frames import Frame
+from mathflow.frontend.state.observations import Context, Observation
+from mathflow.frontend.state.patterns import Bindings, Path, Step
+from mathflow.frontend.state.store import UNBOUND, Store
+from mathflow.frontend.state.values import Class, Either, Function, Instance, Truth, Value
+from mathflow.frontend.syntax import names
+from mathflow.frontend.syntax.source import deep_recursion
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Refusal, Scalar, Unknown
 from mathflow.shapes import dtypes
@@ -204,7 +199,7 @@ def _essential(requirements: list[Requirement]) -> list[Requirement]:
 
 def _general_arguments(ev: Evaluator, expansion: Expansion, receiver: Value) -> dict[str, Value]:
     function, bindings = expansion.function, expansion.bindings
-    declared = patterns.of_function(ev, function)
+    declared = hints.of_function(ev, function)
     parameters = names.parameters(function.node.args)
     in_class = function.scope.cls is not None or receiver is not UNBOUND
     is_method = in_class and function.binding != "static" and bool(parameters)
@@ -218,7 +213,7 @@ def _general_arguments(ev: Evaluator, expansion: Expansion, receiver: Value) -> 
     shared = making.shared_classes(ev, inputs)
     maker = making.Maker(ev, bindings, "parameter `{}`", declare=True, inputs=True, shared=shared)
     ev.guessing = True
-    expansion.parameters = objects.general_parameters(ev, function, maker, skip_first=is_method)
+    expansion.parameters = instances.general_parameters(ev, function, maker, skip_first=is_method)
     ev.guessing = False
     for instance in first.values():
         if isinstance(instance, Instance):
@@ -234,16 +229,18 @@ def _general_receiver(
     if receiver is UNBOUND and cls and function.binding == "class":
         return cls
     if receiver is UNBOUND and cls:
-        receiver = ev.session.example_of(cls, ev) or objects.general_instance(ev, cls, maker, path)
+        receiver = ev.session.example_of(cls, ev) or instances.general_instance(
+            ev, cls, maker, path
+        )
         if isinstance(receiver, Instance) and not receiver.exact:
             receiver.exact = receiver.outside = True
-            objects.forget_what_changes(ev, receiver, function)
+            instances.forget_what_changes(ev, receiver, function)
             return receiver
     if not isinstance(receiver, Instance):
         return receiver
     # The class's size names stay symbolic, so that an instance gets the verdict of its class.
-    for name, pattern in objects.declared_attributes(ev, receiver.cls).items():
-        if patterns.has_tensors(ev, pattern) and isinstance(pattern, Tensor | patterns.Number):
+    for name, pattern in instances.declared_attributes(ev, receiver.cls).items():
+        if hints.has_tensors(ev, pattern) and isinstance(pattern, Tensor | patterns.Number):
             made = maker.make(pattern, (*path, Step("attribute", name)))
             ev.store.write(receiver.attributes.cell(name), made)
     return receiver

@@ -12,16 +12,28 @@ from itertools import groupby
 from pathlib import Path
 
 from mathflow import diagnostics, limits
-from mathflow.frontend import containers, library, names, objects
+from mathflow.frontend import library
+from mathflow.frontend.contracts import instances
 from mathflow.frontend.evaluator import Evaluator, Finding
 from mathflow.frontend.expansion import Expansion, Session
-from mathflow.frontend.frames import Frame
-from mathflow.frontend.notebook import Notebook
-from mathflow.frontend.observations import Context
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.source import Source, Unreadable, deep_recursion
-from mathflow.frontend.store import UNBOUND, Store
-from mathflow.frontend.values import Class, Dict, External, Function, Instance, List, Module, Value
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.frames import Frame
+from mathflow.frontend.state.observations import Context
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import UNBOUND, Store
+from mathflow.frontend.state.values import (
+    Class,
+    Dict,
+    External,
+    Function,
+    Instance,
+    List,
+    Module,
+    Value,
+)
+from mathflow.frontend.syntax import names
+from mathflow.frontend.syntax.notebook import Notebook
+from mathflow.frontend.syntax.source import Source, Unreadable, deep_recursion
 from mathflow.ops.values import Scalar, Unknown
 
 _OUR_HOME = Path(__file__).parents[2]
@@ -317,7 +329,7 @@ class Project(Session):
     def example_of(self, cls: Class, ev: Evaluator) -> Instance | None:
         """Return an instance that plain code made, if the class does not say what it holds."""
         _, example = self._examples.get(cls, (None, None))
-        told = example and example.cls is cls and objects.describes_itself(ev, cls)
+        told = example and example.cls is cls and instances.describes_itself(ev, cls)
         return None if told else example
 
 

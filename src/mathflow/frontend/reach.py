@@ -4,9 +4,10 @@ import ast
 import re
 import unicodedata
 
-from mathflow.frontend import library, names
-from mathflow.frontend.source import Source
-from mathflow.frontend.values import Function
+from mathflow.frontend import library
+from mathflow.frontend.state.values import Function
+from mathflow.frontend.syntax import names
+from mathflow.frontend.syntax.source import Source
 
 _WORD = re.compile(r"[^\W\d]\w*")
 

@@ -9,12 +9,14 @@ from typing import Any
 from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
 from mathflow.errors import ShapeError
-from mathflow.frontend import containers, functions, models, names, objects, signatures
+from mathflow.frontend.contracts import instances, models, signatures
+from mathflow.frontend.contracts.matching import Mismatch
 from mathflow.frontend.evaluator import Evaluator
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.matching import Mismatch
-from mathflow.frontend.patterns import Bindings, Step, spell_path
-from mathflow.frontend.values import Function, Instance, Value
+from mathflow.frontend.semantics import containers, functions
+from mathflow.frontend.state.patterns import Bindings, Step, spell_path
+from mathflow.frontend.state.values import Function, Instance, Value
+from mathflow.frontend.syntax import names
 from mathflow.ops.values import Refusal
 from mathflow.runtime import conversions, structures
 from mathflow.runtime.conversions import Conversion
@@ -117,7 +119,7 @@ def check(
     try:
         receiver = next(iter(given.values()), None) if function.owner else None
         if isinstance(receiver, Instance):
-            objects.check_attributes(ev, receiver)
+            instances.check_attributes(ev, receiver)
         checked.bindings, _ = signatures.arguments(ev, function, given, verify=False, complete=True)
         _check_solved_sizes(checked)
         if expansion:

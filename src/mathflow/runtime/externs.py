@@ -6,9 +6,9 @@ import inspect
 import weakref
 from typing import Any
 
-from mathflow.frontend import making, objects, patterns
-from mathflow.frontend.matching import Matcher, Mismatch, Place
-from mathflow.frontend.patterns import Anything, Bindings, Step
+from mathflow.frontend.contracts import hints, instances, making
+from mathflow.frontend.contracts.matching import Matcher, Mismatch, Place
+from mathflow.frontend.state.patterns import Anything, Bindings, Step
 from mathflow.ops.values import Refusal
 from mathflow.runtime import assertions, entry, loading, structures
 from mathflow.runtime.model import Extern
@@ -26,8 +26,8 @@ class _Contract:
         ev = self.reflector.outside(self.function)
         maker = making.Maker(ev, Bindings(), "`{}`")
         try:
-            parameters = objects.general_parameters(ev, self.function, maker, skip_first=False)
-            self.result = patterns.of_function(ev, self.function).get("return", Anything())
+            parameters = instances.general_parameters(ev, self.function, maker, skip_first=False)
+            self.result = hints.of_function(ev, self.function).get("return", Anything())
         except Refusal as refusal:
             raise entry.shape_error(self.function, refusal) from None
         self.expected = {name: structures.expected_of(value) for name, value in parameters.items()}

@@ -15,7 +15,7 @@ from mathflow import limits
 from mathflow.annotations import Dim
 from mathflow.frontend import library
 from mathflow.frontend.library import training
-from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.state.store import UNBOUND
 from mathflow.ops import layers
 from mathflow.runtime import libraries
 from mathflow.runtime.live_scopes import Route

@@ -16,12 +16,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import tensorflow as tf
 
 from mathflow import decorator
-from mathflow.frontend import names, objects
 from mathflow.frontend.library import enums
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.source import Source
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Class, External, Function, Module, Value
+from mathflow.frontend.semantics import objects
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Class, External, Function, Module, Value
+from mathflow.frontend.syntax import names
+from mathflow.frontend.syntax.source import Source
 from mathflow.ops.values import Unknown
 from mathflow.runtime import libraries, sources
 from mathflow.runtime.live_scopes import ClosureScope, Getter, LiveScope, Route

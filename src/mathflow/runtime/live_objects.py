@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from mathflow import limits
-from mathflow.frontend import containers
 from mathflow.frontend.library import keras, standard, subclasses, training
-from mathflow.frontend.store import Cell
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.store import Cell
+from mathflow.frontend.state.values import (
     Bound,
     Class,
     Dict,

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mathflow.frontend import library
 from mathflow.frontend.project import Project
-from mathflow.frontend.scopes import Scope, ScopeKind
-from mathflow.frontend.source import Unreadable
-from mathflow.frontend.store import UNBOUND
+from mathflow.frontend.state.scopes import Scope, ScopeKind
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
 
 if TYPE_CHECKING:

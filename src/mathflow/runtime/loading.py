@@ -19,7 +19,7 @@ from mathflow.emit import Generated
 from mathflow.emit.module import Printed
 from mathflow.errors import ShapeError
 from mathflow.frontend.lowering import Capture
-from mathflow.frontend.source import deep_recursion
+from mathflow.frontend.syntax.source import deep_recursion
 from mathflow.runtime import converting, sources
 from mathflow.runtime.live_scopes import ClosureScope, LiveScope, ModuleScope
 from mathflow.runtime.tracebacks import GENERATED

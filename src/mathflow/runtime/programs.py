@@ -13,11 +13,12 @@ from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
 from mathflow.emit import generate
 from mathflow.errors import MathflowError, ShapeError, SourceError
-from mathflow.frontend import check, names
+from mathflow.frontend import check
 from mathflow.frontend.expansion import Expansion, expand
-from mathflow.frontend.observations import Context
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Function, Value
+from mathflow.frontend.state.observations import Context
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Function, Value
+from mathflow.frontend.syntax import names
 from mathflow.runtime import libraries, live_definitions, loading, sources
 from mathflow.runtime.entry import Entry
 from mathflow.runtime.live_scopes import RECEIVER, Route

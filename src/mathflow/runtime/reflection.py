@@ -10,9 +10,9 @@ import numpy as np
 
 from mathflow.frontend.evaluator import Evaluator
 from mathflow.frontend.expansion import Session
-from mathflow.frontend.literal_arithmetic import Ballot
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.values import Dict, Function, Instance, List, Special, Value
+from mathflow.frontend.semantics.literal_arithmetic import Ballot
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.values import Dict, Function, Instance, List, Special, Value
 from mathflow.ops.values import Unknown
 from mathflow.runtime import libraries, live_definitions, live_objects, live_types
 from mathflow.runtime.guards import (

@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from mathflow.frontend import containers
-from mathflow.frontend.patterns import Path, Step
-from mathflow.frontend.values import Dict, Instance, List, Value, options
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.patterns import Path, Step
+from mathflow.frontend.state.values import Dict, Instance, List, Value, options
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar
 from mathflow.runtime import libraries

@@ -11,12 +11,12 @@ from mathflow.cli import status, targets, terminal
 from mathflow.cli.abbreviation import abbreviated
 from mathflow.cli.costs import Accountant, numbers_in
 from mathflow.diagnostics import Painter, printable, width
-from mathflow.frontend import containers
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.notebook import Notebook
-from mathflow.frontend.observations import Context, Lifted
-from mathflow.frontend.source import Source, deep_recursion
-from mathflow.frontend.values import Function, List, Value
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.observations import Context, Lifted
+from mathflow.frontend.state.values import Function, List, Value
+from mathflow.frontend.syntax.notebook import Notebook
+from mathflow.frontend.syntax.source import Source, deep_recursion
 from mathflow.limits import LimitError
 from mathflow.ops.values import Unknown
 from mathflow.shapes.size import Size

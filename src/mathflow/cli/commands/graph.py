@@ -6,9 +6,9 @@ from mathflow.cli import output, status, targets
 from mathflow.cli.picture import languages, svg
 from mathflow.cli.picture.tracing import trace
 from mathflow.cli.status import Failure
-from mathflow.frontend import containers
 from mathflow.frontend.lowering import lower
-from mathflow.frontend.source import deep_recursion
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.syntax.source import deep_recursion
 from mathflow.limits import LimitError
 
 _RENDERERS = {

@@ -9,11 +9,12 @@ from itertools import chain
 
 from mathflow import diagnostics
 from mathflow.cli.costs import operations
-from mathflow.frontend import containers, names
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.observations import Context, Seen
-from mathflow.frontend.values import Dict, Instance, List, Module, Value
-from mathflow.frontend.work import RanLayer, RanLoop, RanModel, RanOp
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.observations import Context, Seen
+from mathflow.frontend.state.values import Dict, Instance, List, Module, Value
+from mathflow.frontend.state.work import RanLayer, RanLoop, RanModel, RanOp
+from mathflow.frontend.syntax import names
 from mathflow.ops.literals import Repeated
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Tensor, count_of

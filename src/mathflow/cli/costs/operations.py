@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mathflow import ops
-from mathflow.frontend.work import RanLayer, RanOp
+from mathflow.frontend.state.work import RanLayer, RanOp
 from mathflow.ops import layers, literals
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes import einsum

@@ -16,8 +16,8 @@ from typing import TypeAlias
 from mathflow.cli.abbreviation import abbreviated
 from mathflow.cli.picture import Box, Kind, Picture, Wire
 from mathflow.emit.syntax import Writer
-from mathflow.frontend import names
-from mathflow.frontend.source import excerpt
+from mathflow.frontend.syntax import names
+from mathflow.frontend.syntax.source import excerpt
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr, Graph, Region
 from mathflow.shapes.tensor import Tensor

@@ -17,9 +17,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     Class,
     Dict,
     External,

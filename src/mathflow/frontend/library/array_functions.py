@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from mathflow.frontend import containers, tensors
-from mathflow.frontend.values import Invocation, List, Value, known_int
+from mathflow.frontend.semantics import containers, tensors
+from mathflow.frontend.state.values import Invocation, List, Value, known_int
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size

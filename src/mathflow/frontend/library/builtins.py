@@ -8,17 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import (
-    arithmetic,
-    branches,
-    calls,
-    containers,
-    library,
-    observations,
-)
+from mathflow.frontend import library
 from mathflow.frontend.library import implements, strings
 from mathflow.frontend.library.iteration import as_size
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import arithmetic, branches, calls, containers
+from mathflow.frontend.state import observations
+from mathflow.frontend.state.values import (
     Invocation,
     Value,
     known_int,
@@ -56,7 +51,7 @@ def _cast_in_graph(ev: Evaluator, call: Invocation, result: Tensor) -> Tensor:
     """Have `int(x)` or `float(x)` become the `tf.cast` that AutoGraph would make of it."""
     ev.needs_autograph |= 0 not in call.syntax or ev.frame.context.native
     if 0 in call.syntax:
-        ev.observe(call.node, observations.Special("identity"))
+        ev.observe(call.node, observations.Idiom("identity"))
         ev.observe(call.syntax[0], observations.Lifted(result, cast=True))
     return result
 

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import arithmetic, branches, containers, subscripts
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.iteration import sequence, syntax_of
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Dict, Invocation, List, ShapeOf, Value, known_int, plain_int
+from mathflow.frontend.semantics import arithmetic, branches, containers, subscripts
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
+    Dict,
+    Invocation,
+    List,
+    ShapeOf,
+    Value,
+    known_int,
+    plain_int,
+)
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.size import Size

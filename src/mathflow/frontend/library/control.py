@@ -9,10 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
-from mathflow.frontend import branches, containers, loops, observations, tensors
 from mathflow.frontend.library import implements
-from mathflow.frontend.values import Dict, External, Invocation, List, Special, Value
-from mathflow.frontend.work import RanLoop
+from mathflow.frontend.semantics import branches, containers, loops, tensors
+from mathflow.frontend.state import observations
+from mathflow.frontend.state.values import Dict, External, Invocation, List, Special, Value
+from mathflow.frontend.state.work import RanLoop
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import Repeated, describe
 from mathflow.ops.values import Lost, Refusal, Unknown
@@ -397,7 +398,7 @@ def _tensor_spec(
 
 @implements("tf.autograph.experimental.set_loop_options")
 def _loop_options(ev: Evaluator, call: Invocation, /, **options: Value) -> Value:
-    ev.observe(call.node, observations.Special("loop_options"))
+    ev.observe(call.node, observations.Idiom("loop_options"))
     return None
 
 

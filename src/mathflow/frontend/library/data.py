@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import calls, containers
 from mathflow.frontend.library import implements, training
 from mathflow.frontend.library.control import as_tensors
 from mathflow.frontend.library.iteration import as_size
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Invocation, List, Method, Special, Value
+from mathflow.frontend.semantics import calls, containers
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Invocation, List, Method, Special, Value
 from mathflow.ops.literals import Repeated
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType

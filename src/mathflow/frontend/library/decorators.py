@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
-from mathflow.frontend import containers, patterns
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.standard import Partial
-from mathflow.frontend.objects import Field
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.semantics.objects import Field
+from mathflow.frontend.state import patterns
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     Bound,
     Class,
     Dict,

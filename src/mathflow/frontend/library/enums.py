@@ -6,8 +6,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow.frontend.library import implements
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Class, External, Function, Invocation, Member, Special, Value
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
+    Class,
+    External,
+    Function,
+    Invocation,
+    Member,
+    Special,
+    Value,
+)
 from mathflow.ops.values import Unknown
 
 if TYPE_CHECKING:

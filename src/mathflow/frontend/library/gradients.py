@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.training import any_variables, for_each_source, nothing
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     Invocation,
     Method,
     Special,

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
-from mathflow.frontend import (
+from mathflow.frontend import library
+from mathflow.frontend.library import implements
+from mathflow.frontend.library.iteration import syntax_of
+from mathflow.frontend.semantics import (
     arithmetic,
     attributes,
     branches,
     containers,
-    joins,
-    library,
     objects,
     tensors,
 )
-from mathflow.frontend.library import implements
-from mathflow.frontend.library.iteration import syntax_of
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.state import joins
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     Bound,
     Class,
     Dict,

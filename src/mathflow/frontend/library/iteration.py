@@ -8,20 +8,12 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Literal
 
-from mathflow.frontend import (
-    arithmetic,
-    branches,
-    calls,
-    containers,
-    joins,
-    library,
-    loops,
-    observations,
-    tensors,
-)
+from mathflow.frontend import library
 from mathflow.frontend.library import implements
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import arithmetic, branches, calls, containers, loops, tensors
+from mathflow.frontend.state import joins, observations
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     Bound,
     Dict,
     Either,
@@ -64,7 +56,7 @@ def _len(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
         if (split := take_first(value.shape, 1)) is None:
             return ev.fail(call.node, f"a scalar, {value}, has no length")
         if value.form != "numpy":
-            ev.observe(call.node, observations.Special("len"))
+            ev.observe(call.node, observations.Idiom("len"))
             containers.note_sizes_read(ev, split[0])
         return plain_int(split[0][0])
     if isinstance(value, Instance) and value.cls.member("__len__") is not UNBOUND:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mathflow import ops
-from mathflow.frontend import attributes, branches, containers, joins, loops, tensors
 from mathflow.frontend.library import implements, training, wrappers
 from mathflow.frontend.library.training import common_attribute
-from mathflow.frontend.store import UNBOUND, Cell
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import attributes, branches, containers, loops, tensors
+from mathflow.frontend.state import joins
+from mathflow.frontend.state.store import UNBOUND, Cell
+from mathflow.frontend.state.values import (
     Either,
     External,
     Invocation,
@@ -22,7 +23,7 @@ from mathflow.frontend.values import (
     Value,
     options,
 )
-from mathflow.frontend.work import RanLayer
+from mathflow.frontend.state.work import RanLayer
 from mathflow.ops import layers
 from mathflow.ops.checks import Checks
 from mathflow.ops.layers import Layer
@@ -33,7 +34,7 @@ from mathflow.shapes.tensor import Batch, Tensor
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
-    from mathflow.frontend.joins import Joiner
+    from mathflow.frontend.state.joins import Joiner
 
 
 @dataclass(eq=False)

@@ -7,11 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow import ops
-from mathflow.frontend import calls, containers, tensors
 from mathflow.frontend.library import array_functions, implements, training
 from mathflow.frontend.library.array_functions import NotFollowed, Operands, Outcome
 from mathflow.frontend.library.iteration import as_size
-from mathflow.frontend.values import External, Invocation, ShapeOf, Value
+from mathflow.frontend.semantics import calls, containers, tensors
+from mathflow.frontend.state.values import External, Invocation, ShapeOf, Value
 from mathflow.ops import keras_dtypes
 from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mathflow import limits
-from mathflow.frontend import arrays, calls, containers, joins, tensors
 from mathflow.frontend.library import array_functions, implements, standard
 from mathflow.frontend.library.array_functions import NotFollowed, Operands, Outcome
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import arrays, calls, containers, tensors
+from mathflow.frontend.state import joins
+from mathflow.frontend.state.values import (
     Instance,
     Invocation,
     ShapeOf,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import arrays
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.numpy import arange, read_shape
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import arrays
+from mathflow.frontend.state.values import (
     Invocation,
     Method,
     Special,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import tensors
 from mathflow.frontend.library import implements
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Invocation, Method, Special, Value
+from mathflow.frontend.semantics import tensors
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Invocation, Method, Special, Value
 from mathflow.shapes.tensor import Tensor
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import calls, containers, tensors
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.iteration import as_size
-from mathflow.frontend.values import Invocation, Value
+from mathflow.frontend.semantics import calls, containers, tensors
+from mathflow.frontend.state.values import Invocation, Value
 from mathflow.ops.registry import Rule
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size

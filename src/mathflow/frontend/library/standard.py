@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow import limits
-from mathflow.frontend import arithmetic, containers, subscripts
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.builtins import through_floats
 from mathflow.frontend.library.iteration import fold, sequence
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import arithmetic, containers, subscripts
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     External,
     Invocation,
     Special,

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from mathflow.frontend import calls, containers, subscripts
 from mathflow.frontend.library import implements
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Invocation, List, Truth, Value
+from mathflow.frontend.semantics import calls, containers, subscripts
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Invocation, List, Truth, Value
 from mathflow.ops.values import Scalar
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import containers, names, tensors
 from mathflow.frontend.library import implements, training
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import containers, tensors
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     Bound,
     External,
     Function,
@@ -22,6 +22,7 @@ from mathflow.frontend.values import (
     Truth,
     Value,
 )
+from mathflow.frontend.syntax import names
 from mathflow.ops.values import Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag

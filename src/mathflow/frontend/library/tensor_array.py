@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
-from mathflow.frontend import tensors
 from mathflow.frontend.library import implements
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import External, Invocation, Method, ShapeOf, Special, Value
+from mathflow.frontend.semantics import tensors
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import External, Invocation, Method, ShapeOf, Special, Value
 from mathflow.ops.call import Call
 from mathflow.ops.values import Lost, Refusal, Unknown
 from mathflow.shapes import dtypes
@@ -20,7 +20,7 @@ from mathflow.shapes.tensor import Batch, Tensor
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
-    from mathflow.frontend.joins import Joiner
+    from mathflow.frontend.state.joins import Joiner
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow import ops
-from mathflow.frontend import containers, tensors
 from mathflow.frontend.library import StandIn, implements
 from mathflow.frontend.library.iteration import as_size
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import containers, tensors
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     External,
     Invocation,
     Method,

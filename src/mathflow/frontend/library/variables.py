@@ -6,11 +6,11 @@ import ast
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import containers, tensors
 from mathflow.frontend.library import implements
 from mathflow.frontend.library.training import variable
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import (
+from mathflow.frontend.semantics import containers, tensors
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import (
     Bound,
     External,
     Function,

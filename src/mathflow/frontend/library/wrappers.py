@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from mathflow.frontend import containers, tensors
 from mathflow.frontend.library.training import common_attribute
-from mathflow.frontend.values import Instance, Invocation, Special, Value
+from mathflow.frontend.semantics import containers, tensors
+from mathflow.frontend.state.values import Instance, Invocation, Special, Value
 from mathflow.ops.checks import Checks
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes.size import Size

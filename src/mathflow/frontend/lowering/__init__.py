@@ -7,7 +7,7 @@ becomes a typed node; anywhere else it stays the Python that it was, and so keep
 from mathflow.frontend.expansion import Expansion
 from mathflow.frontend.lowering.functions import lower_function
 from mathflow.frontend.lowering.module import Capture, Lowered, ModuleBuilder
-from mathflow.frontend.source import deep_recursion
+from mathflow.frontend.syntax.source import deep_recursion
 
 __all__ = ["Capture", "Lowered", "lower"]
 

@@ -11,12 +11,12 @@ import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mathflow.frontend import names
 from mathflow.frontend.lowering import conversions, expressions, liveness, returns, statements
 from mathflow.frontend.lowering.liveness import Jump, Tangled
 from mathflow.frontend.lowering.state import Lowering, python, statement
-from mathflow.frontend.observations import Carried
-from mathflow.frontend.values import External, Range
+from mathflow.frontend.state.observations import Carried
+from mathflow.frontend.state.values import External, Range
+from mathflow.frontend.syntax import names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr, Region
 from mathflow.shapes import dtypes
@@ -44,8 +44,7 @@ def _assigned(lw: Lowering, node: ast.stmt, blocks: Sequence[ast.AST]) -> set[st
         for n in walked
     )
     special = any(
-        isinstance(n, ast.Delete | ast.NamedExpr) or lw.is_special(n, "loop_options")
-        for n in walked
+        isinstance(n, ast.Delete | ast.NamedExpr) or lw.is_idiom(n, "loop_options") for n in walked
     )
     function = lw.enclosing[-1]
     earlier = [
@@ -315,7 +314,7 @@ def _for_autograph(
         for name, axes in growing.items()
         if axes and name in liveness.live_at_head(node, flow.live)
     ]
-    if pairs and not any(lw.is_special(part, "loop_options") for part in names.in_scope(node.body)):
+    if pairs and not any(lw.is_idiom(part, "loop_options") for part in names.in_scope(node.body)):
         directive = lw.module.library("tf.autograph.experimental.set_loop_options")
         options = nodes.Sequence(tuple(pairs), is_list=True)
         loop.regions[0].insert(

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from mathflow.frontend.lowering.liveness import Tangled
 from mathflow.frontend.lowering.state import Lowering, python
-from mathflow.frontend.observations import Lifted, Verified
-from mathflow.frontend.patterns import Path
-from mathflow.frontend.values import Instance, List, Value, options
+from mathflow.frontend.state.observations import Lifted, Verified
+from mathflow.frontend.state.patterns import Path
+from mathflow.frontend.state.values import Instance, List, Value, options
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr
 from mathflow.shapes import dtypes

@@ -7,13 +7,13 @@ import copy
 from collections.abc import Callable
 from functools import partial
 
-from mathflow.frontend import names
 from mathflow.frontend.lowering import conversions, references
 from mathflow.frontend.lowering.module import Capture
 from mathflow.frontend.lowering.state import Lowering, Template, python
-from mathflow.frontend.observations import Applied, Carried, Followed, Special
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Function, Instance, ShapeOf
+from mathflow.frontend.state.observations import Applied, Carried, Followed, Idiom
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Function, Instance, ShapeOf
+from mathflow.frontend.syntax import names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr
 from mathflow.ops.values import Scalar
@@ -23,7 +23,7 @@ from mathflow.shapes.tensor import Tensor
 
 def lower(lw: Lowering, node: ast.expr) -> Expr:
     value = conversions.lifted(lw, node, _lower(lw, node))
-    if Special("unstack") in lw.context.all(node, Special):
+    if Idiom("unstack") in lw.context.all(node, Idiom):
         value = nodes.Support("unstacked", (value,))
     return conversions.verified(lw, node, value)
 
@@ -119,9 +119,9 @@ def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
         return found
     if isinstance(node, ast.Name):
         return nodes.Name(node.id, lw.hoisted.get(node) or lw.type_of(node), scalar)
-    if lw.is_special(node, "shape"):
+    if lw.is_idiom(node, "shape"):
         return nodes.Support("shape", (lower(lw, node.value),))
-    if Special("shape") in lw.context.all(node, Special):
+    if Idiom("shape") in lw.context.all(node, Idiom):
         lw.graph.pinned = None
     static = node.attr in ("rank", "ndims")
     owner = static_shape(lw, node.value) if static else lower(lw, node.value)
@@ -137,30 +137,30 @@ def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
 
 def static_shape(lw: Lowering, node: ast.expr) -> Expr:
     """Lower an expression of which only the rank is wanted, should it be `x.shape`."""
-    if isinstance(node, ast.Attribute) and lw.is_special(node, "shape"):
+    if isinstance(node, ast.Attribute) and lw.is_idiom(node, "shape"):
         return nodes.Attribute(lower(lw, node.value), "shape")
     return lower(lw, node)
 
 
 def sizes(lw: Lowering, node: ast.expr) -> Expr:
     """Lower an expression that is used as a list, which is all that `x.shape` then needs to be."""
-    if isinstance(node, ast.Attribute) and lw.is_special(node, "shape"):
+    if isinstance(node, ast.Attribute) and lw.is_idiom(node, "shape"):
         return nodes.Support("sizes", (lower(lw, node.value),))
     return lower(lw, node)
 
 
 def _reads_one_size(lw: Lowering, node: ast.Subscript, shape: ast.Attribute) -> bool:
     sliced = any(isinstance(value, ShapeOf) for value in lw.context.values(node))
-    return lw.is_special(shape, "shape") and not sliced
+    return lw.is_idiom(shape, "shape") and not sliced
 
 
 def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
     # A function that is held in a variable or an attribute is called as it is written.
     builtin = references.builtin(lw, node.func)
     spelled = references.spelling(lw, node.func)
-    if is_reveal(node) or (builtin and lw.is_special(node, "identity")):
+    if is_reveal(node) or (builtin and lw.is_idiom(node, "identity")):
         return lower(lw, node.args[0])
-    if builtin == "len" and lw.is_special(node, "len"):
+    if builtin == "len" and lw.is_idiom(node, "len"):
         return nodes.Support("size", (lower(lw, node.args[0]), nodes.Literal(0)))
     if builtin == "len" and len(node.args) == 1 and _is_plain(node):
         return python("len(_0)", static_shape(lw, node.args[0]))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from functools import partial
 
-from mathflow.frontend import names
 from mathflow.frontend.lowering import expressions, statements
 from mathflow.frontend.lowering.module import Capture, ModuleBuilder, constant_data
 from mathflow.frontend.lowering.state import Lowering, Template, python
-from mathflow.frontend.observations import Context
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import External
+from mathflow.frontend.state.observations import Context
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import External
+from mathflow.frontend.syntax import names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr, Region
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
-from mathflow.frontend import names
+from mathflow.frontend.syntax import names
 
 Jump = ast.Break | ast.Continue | ast.Return
 

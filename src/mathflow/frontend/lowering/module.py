@@ -9,12 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from mathflow.frontend import containers, names
 from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.observations import Context, Followed
-from mathflow.frontend.scopes import Scope
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Class, External, Function, List, Value, known_int
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.observations import Context, Followed
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Class, External, Function, List, Value, known_int
+from mathflow.frontend.syntax import names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr, Graph
 from mathflow.shapes.dtypes import DType

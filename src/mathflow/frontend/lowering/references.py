@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import builtins
 
-from mathflow.frontend import library, names
+from mathflow.frontend import library
 from mathflow.frontend.lowering.module import Capture
 from mathflow.frontend.lowering.state import Lowering
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import External, Module, Value
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import External, Module, Value
+from mathflow.frontend.syntax import names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr
 from mathflow.shapes.dtypes import DType

@@ -8,8 +8,8 @@ import copy
 from mathflow.frontend.lowering import conversions, liveness
 from mathflow.frontend.lowering.liveness import Jump
 from mathflow.frontend.lowering.state import Lowering
-from mathflow.frontend.observations import Carried, Tested
-from mathflow.frontend.values import Value
+from mathflow.frontend.state.observations import Carried, Tested
+from mathflow.frontend.state.values import Value
 
 
 def jumps_on_tensor(lw: Lowering, body: list[ast.stmt], kind: type[Jump]) -> bool:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
-from mathflow.frontend import capture, containers, names
 from mathflow.frontend.lowering.module import ModuleBuilder
-from mathflow.frontend.observations import Context, Special, Tested
+from mathflow.frontend.semantics import containers
+from mathflow.frontend.state.observations import Context, Idiom, Tested
+from mathflow.frontend.syntax import capture, names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr, Hole, Region, Slot
 from mathflow.shapes.origin import Span
@@ -85,8 +86,8 @@ class Lowering:
         self.graph.needs_autograph |= len(kinds) > 1 or "unknown" in kinds
         return "tensor" if kinds == {"tensor"} else "python"
 
-    def is_special(self, node: ast.AST, form: str) -> bool:
-        seen = self.context.always(node, Special)
+    def is_idiom(self, node: ast.AST, form: str) -> bool:
+        seen = self.context.always(node, Idiom)
         return seen is not None and seen.form == form
 
 

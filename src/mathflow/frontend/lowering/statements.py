@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field, replace
 
-from mathflow.frontend import names
 from mathflow.frontend.lowering import (
     control,
     conversions,
@@ -16,9 +15,10 @@ from mathflow.frontend.lowering import (
     returns,
 )
 from mathflow.frontend.lowering.state import Lowering, Template, statement
-from mathflow.frontend.observations import Applied, Named
-from mathflow.frontend.store import UNBOUND
-from mathflow.frontend.values import Truth
+from mathflow.frontend.state.observations import Applied, Named
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Truth
+from mathflow.frontend.syntax import names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr, Region
 from mathflow.shapes.conditions import Flag
