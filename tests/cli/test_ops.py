@@ -1,5 +1,8 @@
 import pytest
 
+from mathflow import ops
+from mathflow.cli import probing
+from mathflow.cli.sample_calls import SAMPLE_CALLS
 from tools import make_ops_page
 
 
@@ -19,6 +22,8 @@ def test_the_overview_lists_ops_and_layers(mathflow):
         ("tf.math.rsqrt", "dtypes float16, bfloat16, float32, float64, complex64, complex128 p"),
         ("conv2d", "parameters input, filters, strides, padding, data_format='NHWC'"),
         ("tf.random.normal", "never merged"),
+        ("hann_window", "-> Float32[2] dtypes"),
+        ("ctc_loss", "logit_length=Int32[B]) -> Float32[B] dtypes float16, bfloat16, float32"),
         ("Dense", "weights kernel, bias"),
         ("keras.layers.ConvLSTM2D", "not checked"),
         ("tf.py_function", "not checked"),
@@ -30,6 +35,12 @@ def test_the_overview_lists_ops_and_layers(mathflow):
 def test_one_op(mathflow, name, expected):
     status, out, _ = mathflow("ops", name)
     assert status == 0 and expected in " ".join(out.split())
+
+
+def test_every_rule_has_an_example():
+    rules = ops.all_rules()
+    assert [name for name, rule in rules.items() if probing.example(rule) is None] == []
+    assert SAMPLE_CALLS.keys() <= rules.keys()
 
 
 def test_an_unknown_name(mathflow):

@@ -1,11 +1,13 @@
 """Showing a rule by applying it to a call with named sizes, so that the two cannot disagree."""
 
 import itertools
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
-from inspect import Parameter
+from inspect import BoundArguments, Parameter
 from typing import NamedTuple
 
+from mathflow.cli.sample_calls import SAMPLE_CALLS
 from mathflow.ops.registry import Rule
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes import dtypes
@@ -21,14 +23,8 @@ _DTYPES = ("float32", "int32", "complex64", "string", "bool")
 _SETTINGS: dict[str, list[object]] = {
     "axis dim": [0],
     "axes": [1, [0]],
-    "strides stride rate ksize size dilations sizes rates": [
-        2,
-        1,
-        [1, 2, 2, 1],
-        [2, 2],
-        [1] * 5,
-        0.5,
-    ],
+    "strides stride rate ksize": [2, 1, [1, 2, 2, 1], [2, 2], [1] * 5, 0.5],
+    "size sizes dilations rates": [2, 1, [1, 2, 2, 1], [2, 2]],
     "padding": ["SAME"],
     "paddings crops": [[[1, 1], [1, 1]]],
     "shape multiples begin end seed": [[2, 3], [2, 2], [2, 4, 3], [2, 4, 4, 3], [2, 4, 4, 4, 3]],
@@ -36,9 +32,7 @@ _SETTINGS: dict[str, list[object]] = {
     "equation": ["ij,jk->ik"],
     "format": ["NHWC"],
     "pattern rewrite template": ["{}"],
-    "splits depth num segments partitions samples length step rows classes height width buckets": [
-        2
-    ],
+    "splits depth num segments samples length step rows classes height width buckets": [2],
     "key": [[1, 2]],
 }
 _INTEGERS = ("indices", "ids", "labels", "targets", "lengths", "idx")
@@ -53,6 +47,8 @@ class Example(NamedTuple):
 
 def example(rule: Rule) -> Example | None:
     """Find a call that the rule accepts."""
+    if rule.name in SAMPLE_CALLS:
+        return _apply(rule, SAMPLE_CALLS[rule.name])
     empty, parameters = Parameter.empty, rule.signature.parameters.values()
     needed = (p for p in parameters if p.default is empty or p.name in ("labels", "logits"))
     required = [p for p in needed if p.kind is not p.VAR_KEYWORD]
@@ -65,10 +61,10 @@ def example(rule: Rule) -> Example | None:
 
 
 def accepted_dtypes(rule: Rule, call: Example) -> list[DType]:
-    """Return the dtypes that the rule accepts in the place of the call's first tensor's."""
+    """Return the dtypes that the rule accepts for the call's first tensor, or else as `dtype`."""
     flat = [t for v in call.arguments.values() for t in (v if isinstance(v, list | tuple) else [v])]
-    tensors = [value for value in flat if isinstance(value, Tensor)]
-    own = next((t.dtype for t in tensors if t.dtype != dtypes.INT32), dtypes.INT32)
+    kinds = [value.dtype for value in flat if isinstance(value, Tensor)]
+    own = min(kinds, key=lambda kind: kind in (dtypes.INT32, dtypes.INT64), default=None)
 
     def retyped(value: object, dtype: DType) -> object:
         if isinstance(value, list | tuple):
@@ -77,11 +73,14 @@ def accepted_dtypes(rule: Rule, call: Example) -> list[DType]:
             return replace(value, dtype=dtype)
         return value
 
-    return [
-        dtype
-        for dtype in (dtypes.BY_NAME.values() if tensors else ())
-        if _apply(rule, {name: retyped(value, dtype) for name, value in call.arguments.items()})
-    ]
+    def varied(dtype: DType) -> dict[str, object]:
+        if own is None:
+            return call.arguments | {"dtype": dtype}
+        return {name: retyped(value, dtype) for name, value in call.arguments.items()}
+
+    if own is None and "dtype" not in rule.signature.parameters:
+        return []
+    return [dtype for dtype in dtypes.BY_NAME.values() if _apply(rule, varied(dtype))]
 
 
 def _letter(index: int) -> str:
@@ -130,14 +129,9 @@ def _simplest_first(choices: list[list[object]]) -> Iterator[list[object]]:
 
 
 def _apply(rule: Rule, arguments: dict[str, object]) -> Example | None:
-    solver = Solver()
-    positional = [v for value in arguments.values() for v in _spread(value)]
+    solver, bound = Solver(), BoundArguments(rule.signature, OrderedDict(arguments))
     try:
-        result = rule.infer(rule.bind(positional, {}, solver))
+        result = rule.infer(rule.bind(bound.args, bound.kwargs, solver))
     except (Refusal, Lost):
         return None
     return Example(arguments, result, list(dict.fromkeys(solver.requirements)))
-
-
-def _spread(value: object) -> tuple[object, ...]:
-    return value if isinstance(value, tuple) else (value,)

@@ -16,7 +16,9 @@ from mathflow.ops import catalogue, layers, retired
 from mathflow.ops.registry import Rule
 from mathflow.shapes import dtypes
 
-_HOMES = ("", "tf.", "tf.nn.", "tf.math.", "tf.linalg.", "tf.keras.layers.", "tf.keras.losses.")
+# Where a short name is looked for, in this order.
+_MODULES = "nn math linalg keras.layers keras.losses image random signal strings sparse"
+_HOMES = ("", "tf.", *(f"tf.{module}." for module in _MODULES.split()))
 _KEY_WIDTH = 12
 
 
