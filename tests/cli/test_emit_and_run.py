@@ -10,6 +10,8 @@ import pytest
 from tests.cli.samples import BAD, CLASH, GOOD, program, write
 
 MODELS = """
+import dataclasses, typing
+
 @mf.model
 def scale(x: Float32[B, 2 * N], w: Float32[N], /, times: int = 1, mode: str = "plain"):
     first = x[0, : w.shape[0]] * w * times
@@ -18,13 +20,37 @@ def scale(x: Float32[B, 2 * N], w: Float32[N], /, times: int = 1, mode: str = "p
 @mf.model
 def int(ids: Int32[..., 2]):
     return tf.reduce_sum(ids, -1)
+
+@mf.model
+def nested(pair: tuple[Float32[N], Float32[N]], more: list[Float32[N]], by: dict[str, Float32[()]]):
+    return (pair[0] - pair[1] + tf.add_n(more)) * by["k"]
+
+class Line(typing.NamedTuple):
+    start: Float32[N]
+    end: Float32[N]
+
+@dataclasses.dataclass
+class Style:
+    name: str
+    shift: float
+
+@mf.model
+def moved(line: Line, style: Style, extra: Float32[N] | None = None):
+    start, end = line
+    shift = style.shift if style.name == "far" else 0.0
+    return Line(start + shift, end if extra is None else line.end + extra)
 """.replace("times: int", "times")
 SCALED = "result['first']: Float32[2]\n[{}]\nresult['rows']: Int32[()]\n1\n"
+STYLE = "style.name=far style.shift=2.0"
+MOVED = "result['start']: Float32[1]\n[3.]\nresult['end']: Float32[1]\n[{}.]\n"
 # The words on the command line, and what is printed or a part of the complaint.
 CALLS = [
     ("scale x=[[1,2,3,4]] w=[10,100]", SCALED.format(" 10. 200.")),
     ("scale w=[1,1] x=x.npy times=3 mode=negated", SCALED.format("-3. -3.")),
     ("int ids=[[1,2],[3,4]]", "Int32[2]\n[3 7]\n"),
+    ("nested pair=([5],[1]) more=[[1],[2]] by={'k':2}", "Float32[1]\n[14.]\n"),
+    (f"moved line.start=[1] line.end=[2] {STYLE}", MOVED.format(2)),
+    (f"moved line.start=[1] line.end=[2] extra=[4] {STYLE}", MOVED.format(6)),
 ]
 BAD_CALLS = [
     ("scale x=[[1,2]]", "`w` is missing"),
@@ -36,11 +62,31 @@ BAD_CALLS = [
     ("scale x=empty.npy w=[1,1]", "B >= 1"),
     ("int ids=[0.5,1]", "`ids`"),
     ("int ids=[1,99999999999]", "int32"),
+    ("int ids=None", "`ids`"),
+    ("nested pair=([5],) more=[[1]] by={'k':2}", "`pair`"),
+    ("nested pair=([5],[1]) more=[[1,2]] by={'k':2}", "`more[0]`"),
+    ("nested pair=([5],[1]) more=[[1]] by=2", "`by`"),
+    (f"moved line=([1],[2]) {STYLE}", "line.start=VALUE line.end=VALUE"),
+    (f"moved line.start=[1] line.end=[2,3] {STYLE}", "`line.end`"),
 ]
 
 
+@pytest.fixture
+def script(mathflow, monkeypatch, capsys):
+    """Run a model of net.py as a generated script."""
+
+    def run(name, *arguments):
+        assert mathflow("emit", f"net.py:{name}", "--main", "-o", "script.py") == (0, "", "")
+        monkeypatch.setattr(sys, "argv", ["script.py", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_path("script.py", run_name="__main__")
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
 @pytest.fixture(params=["run", "emit --main"])
-def launch(request, mathflow, monkeypatch, capsys):
+def launch(request, mathflow, script):
     """Run one of `MODELS`, by the command or as a generated script."""
     program(MODELS)
     np.save("x.npy", np.ones([1, 4])), np.save("empty.npy", np.ones([0, 4]))
@@ -49,11 +95,7 @@ def launch(request, mathflow, monkeypatch, capsys):
         name, *arguments = words.split()
         if request.param == "run":
             return mathflow("run", f"net.py:{name}", *arguments)
-        assert mathflow("emit", f"net.py:{name}", "--main", "-o", "script.py").status == 0
-        monkeypatch.setattr(sys, "argv", ["script.py", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            runpy.run_path("script.py", run_name="__main__")
-        return stop.value.code, *capsys.readouterr()
+        return script(name, *arguments)
 
     return run
 
@@ -149,7 +191,63 @@ def test_methods_and_captured_variables(mathflow):
     assert mathflow("run", f"{path}:net.call", "x=[1,2]").out == "Float32[2]\n[3. 6.]\n"
     assert mathflow("run", f"{path}:Ones.call", "x=[1,2]").out == "Float32[2]\n[1. 2.]\n"
     assert "`Net` takes arguments" in mathflow("run", f"{path}:Net.call", "x=[1,2]").err
-    assert "needs an instance" in mathflow("emit", f"{path}:Net.call", "--main").err
+
+
+WEIGHTS = """
+import numpy as np
+BIAS, TABLE, DENSE = tf.Variable([0.0, 0.0]), np.ones([2], "float32"), tf.keras.layers.Dense(2)
+
+class Net:
+    w: Float32[D, 2]
+    def __init__(self, w, scale: float):
+        self.w, self._scale, self.dense = w, scale, tf.keras.layers.Dense(2)
+    @mf.model
+    def step(self, x: Float32[B, D]):
+        BIAS.assign_add(TABLE)
+        return x @ self.w * self._scale + BIAS
+    @mf.model
+    def layered(self, x: Float32[B, 2]):
+        return self.dense(x)
+    @mf.model
+    def delegating(self, x: Float32[B, D]):
+        return self.step(x)
+    @mf.model
+    def leaking(self, x: Float32[B]):
+        return x, self
+
+@mf.model
+def outer(x: Float32[B, 2]):
+    return DENSE(x)
+
+@mf.model
+def taking(x: Float32[B, D], net: Net):
+    return x @ net.w
+"""
+
+
+def test_a_script_takes_weights_as_arguments(mathflow, script):
+    program(WEIGHTS), np.save("w.npy", np.eye(2))
+    words = "x=[[1,2]] self.w=w.npy self._scale=10.0 BIAS=[1,1] TABLE=[2,3]".split()  # noqa: SIM905
+    assert script("Net.step", *words)[:2] == (0, "Float32[1, 2]\n[[13. 24.]]\n")
+    assert "`TABLE` is missing" in script("Net.step", *words[:-1])[2]
+    assert (
+        "`TABLE` has shape [1], but must be [2]" in script("Net.step", *words[:-1], "TABLE=[1]")[2]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "culprit"),
+    [
+        ("Net.layered", "`self.dense`"),
+        ("Net.delegating", "`self.step`"),
+        ("Net.leaking", "`self`"),
+        ("outer", "`DENSE`"),
+        ("taking", "`Net`"),
+    ],
+)
+def test_a_script_cannot_make_other_objects(mathflow, name, culprit):
+    status, out, err = mathflow("emit", f"{program(WEIGHTS)}:{name}", "--main")
+    assert (status, out) == (2, "") and culprit in err and "`mathflow run`" in err
 
 
 def test_an_exception_shows_only_the_users_frames(mathflow):

@@ -5,6 +5,8 @@ so it must need nothing of mathflow.
 """
 
 import ast
+import collections
+import dataclasses
 import inspect
 import re
 import sys
@@ -34,26 +36,45 @@ def read_value(name: str, text: str, is_text: bool) -> Any:
     return text if is_text and isinstance(value, int | float) else value
 
 
-def read_arguments(model: Any, words: Any, texts: Any) -> Any:
-    """Return the arguments by name. Those in `texts` are strings, and need no quotes."""
-    parameters = inspect.signature(model).parameters
-    named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    usage = "the arguments are " + (" ".join(f"{name}=VALUE" for name in named) or "none")
-    arguments = {}
+def defaults_of(function: Any) -> Any:
+    parameters = inspect.signature(function).parameters.values()
+    spread = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+    return {p.name: p.default for p in parameters if p.kind not in spread}
+
+
+def read_arguments(model: Any, words: Any, texts: Any, records: Any, outside: Any = ()) -> Any:
+    """Return every argument by name. Those in `texts` are strings, and need no quotes.
+
+    A parameter that has a class in `records` is given field by field, as `name.field`.
+    """
+    required, arguments = inspect.Parameter.empty, dict[str, object]()
+    for name, default in (defaults_of(model) | dict.fromkeys(outside, required)).items():
+        is_spelled = default is required or any(word.startswith(f"{name}.") for word in words)
+        if name in records and is_spelled:
+            arguments |= {f"{name}.{key}": v for key, v in defaults_of(records[name]).items()}
+        else:
+            arguments[name] = default
+    usage = "the arguments are " + (" ".join(f"{name}=VALUE" for name in arguments) or "none")
+    pending = set(arguments)
     for word in words:
         name, equals, text = word.partition("=")
-        if not equals or name not in named or name in arguments:
+        if not equals or name not in pending:
             raise UsageError(f"cannot use {word[:60]!r}: {usage}, each given once")
+        pending.remove(name)
         arguments[name] = read_value(name, text, name in texts)
-    for name, parameter in named.items():
-        if name not in arguments and parameter.default is parameter.empty:
+    for name, value in arguments.items():
+        if value is required:
             raise UsageError(f"`{name}` is missing: {usage}")
     return arguments
 
 
-def call(model: Any, arguments: Any) -> Any:
+def call(model: Any, arguments: Any, records: Any) -> Any:
+    for name, record in records.items():
+        if name not in arguments:
+            fields = {key: arguments.pop(f"{name}.{key}") for key in defaults_of(record)}
+            arguments[name] = record(**fields)
     parameters = inspect.signature(model).parameters.values()
-    leading = [arguments.pop(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_ONLY]
+    leading = [arguments.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
     return model(*leading, **arguments)
 
 
@@ -96,12 +117,39 @@ def as_tensor(name: str, value: Any, dtype: str) -> Any:
     return tf.constant(converted)
 
 
+def convert(name: str, value: Any, layout: Any, shapes: Any) -> Any:
+    """Make the tensors in a value, and add to `shapes` what each has and should have."""
+    match layout, value:
+        case ("plain",), _:
+            return value
+        case ("optional", inner), _:
+            return None if value is None else convert(name, value, inner, shapes)
+        case ("list", inner), list() | tuple():
+            return convert(name, value, ("items", [inner] * len(value)), shapes)
+        case ("dict", inner), dict():
+            return convert(name, value, ("entries", dict.fromkeys(value, inner)), shapes)
+        case ("items", parts), list() | tuple() if len(value) == len(parts):
+            items = (convert(f"{name}[{i}]", value[i], p, shapes) for i, p in enumerate(parts))
+            return type(value)(items)
+        case ("entries", parts), dict() if value.keys() == parts.keys():
+            return {k: convert(f"{name}[{k!r}]", value[k], p, shapes) for k, p in parts.items()}
+        case (form, dtype, axes), _:
+            tensor = as_tensor(name, value, dtype)
+            if axes is not None:
+                shapes[name] = tuple(tensor.shape), axes
+            return {"variable": tf.Variable, "numpy": np.array}.get(form, tf.identity)(tensor)
+        case ("items", parts), _:
+            raise UsageError(f"`{name}` must have {len(parts)} items")
+        case ("entries", parts), _:
+            raise UsageError(f"`{name}` must be a dict with the keys {list(parts)}")
+    raise UsageError(f"`{name}` must be a {layout[0]}")
+
+
 def check_sizes(arguments: Any, shapes: Any, requirements: Any) -> None:
     """Hold arguments to a signature. Its sizes and requirements are Python expressions."""
-    sizes: Any = {name: value for name, value in arguments.items() if isinstance(value, int)}
+    sizes = {name: value for name, value in arguments.items() if isinstance(value, int)}
     claims = []
-    for name, axes in shapes.items():
-        actual = tuple(arguments[name].shape)
+    for name, (actual, axes) in shapes.items():
         problem = f"`{name}` has shape {list(actual)}, but must be [{', '.join(axes)}]"
         if "..." in axes and len(actual) >= len(axes) - 1:
             cut, end = axes.index("..."), len(actual) - axes[::-1].index("...")
@@ -126,19 +174,28 @@ def check_sizes(arguments: Any, shapes: Any, requirements: Any) -> None:
             raise UsageError(problem)
 
 
-def main(model: Any, tensors: Any, texts: Any, requirements: Any) -> int:
-    """Run a generated function. `tensors` has the dtype and the axes of each tensor parameter."""
+def stand_ins(classes: Any) -> Any:
+    """Return, for each name, a class that has only the fields of the user's."""
+    return {
+        name: (collections.namedtuple if is_tuple else dataclasses.make_dataclass)("Record", fields)
+        for name, (is_tuple, fields) in classes.items()
+    }
+
+
+def main(model: Any, **facts: Any) -> int:
+    """Run a generated function. The facts are those that mathflow knew of its inputs."""
+    records, outside = stand_ins(facts.get("records", {})), facts.get("outside", ())
+    shapes = dict[str, object]()
     try:
-        arguments = read_arguments(model, sys.argv[1:], texts)
-        shapes: Any = {}
-        for name, parameter in inspect.signature(model).parameters.items():
-            if name in tensors and arguments.setdefault(name, parameter.default) is not None:
-                dtype, axes = tensors[name]
-                arguments[name] = as_tensor(name, arguments[name], dtype)
-                shapes |= {} if axes is None else {name: axes}
-        check_sizes(arguments, shapes, requirements)
+        arguments = read_arguments(model, sys.argv[1:], facts.get("texts", ()), records, outside)
+        for name, layout in facts.get("layouts", {}).items():
+            if name in arguments:
+                arguments[name] = convert(name, arguments[name], layout, shapes)
+        check_sizes(arguments, shapes, facts.get("requirements", ()))
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    show(call(model, arguments))
+    model.__globals__.update(stand_ins(facts.get("classes", {})))
+    model.__globals__.update({name: arguments.pop(name) for name in outside})
+    show(call(model, arguments, records))
     return 0

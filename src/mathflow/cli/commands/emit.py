@@ -16,7 +16,7 @@ def execute(options: Namespace) -> int:
     models = [target.only()[1]] if options.main else list(target.models.values())
     target.refuse_errors()
     generated = generate(*models)
-    source = generated.source + (entry_point(models[0], generated.graph) if options.main else "")
+    source = generated.source + (entry_point(models[0], generated) if options.main else "")
     if not options.check:
         output.write(source, options.out, target.files)
     elif problem := _compare(options.out, source):

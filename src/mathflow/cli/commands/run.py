@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import mathflow
 from mathflow.cli import status, targets, terminal
-from mathflow.cli.entry_point import text_parameters
+from mathflow.cli.inputs import record_parameters, text_inputs
 from mathflow.cli.status import Failure
 
 
@@ -31,9 +32,14 @@ def execute(options: Namespace) -> int:
     from mathflow.runtime import launcher
 
     with _as_a_script(path), _user_errors(launcher.UsageError):
-        function = _find(_import(path), name or key, path)
-        arguments = launcher.read_arguments(function, options.arguments, text_parameters(model))
-        launcher.show(launcher.call(function, arguments))
+        function = _find(module := _import(path), name or key, path)
+        records = {
+            parameter: _class_of(function, parameter, vars(module).get(record.cls.name))
+            for parameter, record in record_parameters(model).items()
+        }
+        texts = text_inputs(model)
+        arguments = launcher.read_arguments(function, options.arguments, texts, records)
+        launcher.show(launcher.call(function, arguments, records))
     return status.CLEAN
 
 
@@ -71,7 +77,7 @@ def _import(path: Path) -> ModuleType:
     return module
 
 
-def _find(module: ModuleType, name: str, path: Path) -> object:
+def _find(module: ModuleType, name: str, path: Path) -> Any:
     found: object = module
     for part in name.split("."):
         if inspect.isclass(found) and _needs_an_instance(found, part):
@@ -85,6 +91,14 @@ def _find(module: ModuleType, name: str, path: Path) -> object:
             raise Failure(f"`{name}` cannot be reached from the top level of {path}")
         found = getattr(found, part)
     return found
+
+
+def _class_of(function: Any, parameter: str, namesake: object) -> type:
+    """An annotation that is postponed or optional is no class, so one of that name serves."""
+    for candidate in (inspect.signature(function).parameters[parameter].annotation, namesake):
+        if inspect.isclass(candidate):
+            return candidate
+    raise Failure(f"cannot make `{parameter}`: import its class at the top level, by its own name")
 
 
 def _needs_an_instance(cls: type, method: str) -> bool:
