@@ -40,4 +40,4 @@ def fit(classifier: tf.keras.Model, epochs: int = 5) -> dict[str, list[float]]:
 
 
 if __name__ == "__main__":
-    fit(SequenceClassifier())  # pyright: ignore
+    fit(SequenceClassifier())

@@ -1,7 +1,5 @@
 """Lists of numbers are shaped constants, so mathematics can be written as it is on paper."""
 
-# pyright: reportOperatorIssue=false
-
 # pyright has no plugins, and so cannot learn that these lists are tensors.
 # pyright: reportOperatorIssue=false
 
