@@ -18,6 +18,7 @@ import mathflow as mf
 from mathflow import Float32, Int32
 B, D, I, N, O = mf.dims("B D I N O")
 """
+POSTPONED = "from __future__ import annotations\n" + HEADER
 
 
 class Folder:
