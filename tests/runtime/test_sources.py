@@ -128,18 +128,76 @@ def test_under_assertion_rewriting():
         _asserting([1.0, 2.0, 3.0])
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="this Python cannot parse it")
-def test_syntax_of_newer_pythons(folder):
-    net = folder.load("""
+NEWER = {
+    "alias": """
         type Rows = Float32[B, 2]
-
+        @mf.model
+        def f(x: Rows) -> Rows:
+            return x
+    """,
+    "alias of a later name": """
+        type Rows = Float32[B, WIDTH]
+        WIDTH = 2
+        @mf.model
+        def f(x: Rows) -> Rows:
+            return x
+    """,
+    "recursive alias": """
+        type Tree = list[Tree] | int
+        @mf.model
+        def f(x: Float32[B, 2], unused: Tree = 0):
+            return x
+    """,
+    "local alias": """
+        @mf.model
+        def f(x: Float32[B, 2]):
+            type Rows = Float32[B, 2]
+            y: Rows = x
+            return y
+    """,
+    "generic functions": """
         def first[T](items: list[T]) -> T:
             return items[0]
-
         @mf.model
-        def f[T](x: Rows, tag: T = "a") -> Rows:
-            return tf.identity(first([x]), name=f"{"n"}{tag}")
-    """)
-    assert net.f.signature.endswith("-> Float32[B, 2]")
-    assert values(net.f([[1.0, 2.0]])) == [[1.0, 2.0]]
+        def f[T: str, *Ts, **P](x: Float32[B, 2], tag: T = "a"):
+            def same[U](y: U) -> U:
+                return y
+            return same(first([x]))
+    """,
+    "generic class": """
+        class Net[T]:
+            w: Float32[2, 2]
+            def __init__(self, tag: T):
+                self.w = tf.eye(2)
+            @mf.model
+            def run[U](self, x: Float32[B, 2], tag: U = None):
+                return x @ self.w
+        net = Net[str]("a")
+        @mf.model
+        def f(x: Float32[B, 2]):
+            return net.run(x)
+    """,
+    "nested quotes": """
+        @mf.model
+        def f(x: Float32[B, 2], tag: str = "a"):
+            return tf.identity(x, name=f"{"n"}{tag + f"{"\\n".strip()}"}{
+                len(tag)  # a comment
+            }")
+    """,
+    "inlined comprehension": """
+        @mf.model
+        def f(x: Float32[B, 2]):
+            return tf.stack([x[:, i] for i in range(2)], 1) + sum([0 * x for x in [x]])
+    """,
+}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="this Python cannot parse it")
+@pytest.mark.parametrize("header", [HEADER, POSTPONED], ids=["eager", "postponed"])
+@pytest.mark.parametrize("syntax", NEWER)
+def test_syntax_of_newer_pythons(folder, syntax, header):
+    net = folder.load(NEWER[syntax], header=header)
     assert folder.complaints() == ""
+    assert net.f.signature.endswith("-> Float32[B, 2]")
+    assert net.f.signature == folder.check().models["f"].signature
+    assert values(net.f([[1.0, 2.0]])) == [[1.0, 2.0]]

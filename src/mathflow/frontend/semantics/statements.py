@@ -124,6 +124,14 @@ def _annotated(ev: Evaluator, node: ast.AnnAssign) -> bool:
     return True
 
 
+def _type_alias(ev: Evaluator, node: Any) -> bool:
+    """`type Rows = ...` is an annotation, and Python evaluates it only when it is read."""
+    meaning = partial(ev.annotation, node.value, ev.frame.scope)
+    if not ev.frame.scope.defer(node.name.id, meaning):
+        variables.bind(ev, node.name.id, meaning())
+    return True
+
+
 def _delete(ev: Evaluator, node: ast.Delete) -> bool:
     for target in node.targets:
         if isinstance(target, ast.Subscript):
@@ -411,4 +419,4 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Evaluator, Any], bool]] = {
     ast.ImportFrom: _import,
 }
 if hasattr(ast, "TypeAlias"):
-    _HANDLERS[ast.TypeAlias] = lambda ev, node: _assign(ev, ast.Assign([node.name], node.value))
+    _HANDLERS[ast.TypeAlias] = _type_alias
