@@ -1,4 +1,4 @@
-"""The fast path, threads, memory and `jit="auto"`."""
+"""The fast path, threads and memory."""
 
 import gc
 import itertools
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import mathflow as mf
 from mathflow import Float32, Int32
-from mathflow.runtime import compiling, direct, plans, traces
+from mathflow.runtime import direct, plans, traces
 
 B, N = mf.dims("B N")
 
@@ -121,48 +121,29 @@ def test_old_traces_make_way(monkeypatch, capsys):
     assert capsys.readouterr().out.count("traced") == 4
 
 
-def test_auto_runs_each_call_once(capsys):
-    calls = tf.Variable(0.0)
+def test_repeated_calls_tell_apart_all_that_the_first_did():
+    @mf.model
+    def mix(x: Float32[N], state: tuple[Float32[N], Float32[N]], by: float):
+        return x + state[0] - state[1] + tf.math.atan2(by, -1.0)
 
-    @mf.model(jit="auto")
-    def count(x: Float32[2], v: Float32[()]):
-        print("traced")
-        v.assign_add(1.0)
-        return {"sum": x + calls.assign_add(1.0)}
-
-    v = tf.Variable(0.0)
-    assert [count(tf.zeros([2]), v)["sum"].numpy()[0] for _ in range(30)] == list(range(1, 31))
-    assert (v.numpy(), capsys.readouterr().out) == (30, "traced\n")
-
-
-@pytest.mark.parametrize(
-    ("function", "compiles"),
-    [
-        (lambda x, i: tf.nn.softmax(x @ tf.transpose(x))[0] / 2, True),
-        (lambda x, i: tf.reshape(x, [tf.shape(x)[0] // 2, -1]), True),
-        (lambda x, i: tf.gather(x, [1, 0]), True),
-        (lambda x, i: tf.function(tf.tanh)(x), True),
-        (lambda x, i: x + tf.random.normal([2]), False),
-        (lambda x, i: tf.function(lambda: tf.random.normal([2]))(), False),
-        (lambda x, i: tf.gather(x, i), False),
-        (lambda x, i: x[i], False),
-        (lambda x, i: tf.zeros([i]), False),
-        (lambda x, i: 1 // i, False),
-        (lambda x, i: tf.cast(x, tf.int32), False),
-        (lambda x, i: tf.linalg.inv(x), False),
-        (lambda x, i: tf.debugging.check_numerics(x, "x"), False),
-        (lambda x, i: tf.debugging.assert_positive(x), False),
-        (lambda x, i: tf.print(x), False),
-    ],
-)
-def test_auto_compiles_only_what_xla_leaves_unchanged(function, compiles):
-    assert compiling.keeps_behaviour(traced(function, tf.eye(2), tf.constant(1))) is compiles
+    one, two = tf.ones([2]), tf.fill([2], 2.0)
+    for _ in range(2):
+        for x in (np.float32([1, 2]), np.float64([1, 2]), np.int64([1, 9, 2])[::2]):
+            np.testing.assert_allclose(mix(x, (two, one), 0.0), [2 + np.pi, 3 + np.pi], 1e-6)
+            np.testing.assert_allclose(mix(x, (one, two), -0.0), [-np.pi, 1 - np.pi], 1e-6)
+        with pytest.raises(mf.ShapeError, match="overflows"):
+            mix(np.float64([1, 1e300]), (two, one), 0.0)
+        with pytest.raises(mf.ShapeError, match=r"state\[1\]"):
+            mix(one, (two, tf.ones([3])), 0.0)
 
 
-def test_auto_falls_back_where_xla_cannot_compile():
-    calls, text = tf.Variable(0.0), tf.constant("a")
-    graph = traced(lambda text: (text + text, calls.assign_add(1.0) + 0), text)
-    race = compiling.Race(graph)
-    assert compiling.keeps_behaviour(graph)
-    assert [race([text], fast=True)[1].numpy() for _ in range(8)] == list(range(1, 9))
-    assert race.winner is graph
+def test_a_result_does_not_change_with_the_array_that_was_passed():
+    @mf.model
+    def same(x: Float32[N]):
+        return x
+
+    for _ in range(20):
+        array = np.zeros(4096, np.float32)
+        result = same(array)
+        array += 1
+        assert not result.numpy().any()

@@ -1,162 +1,139 @@
-"""`jit="auto"`: which graphs XLA leaves as they are, and a race to see if it runs them faster."""
+"""A copy of a traced graph in which XLA runs all that it would leave as it is.
+
+The copy is made from the graph's ops, so the model's Python does not run again.
+"""
 
 from __future__ import annotations
 
-import threading
-import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from mathflow.runtime import traces
+from mathflow.runtime import stages, traces
+from mathflow.runtime.stages import Stage
 from mathflow.runtime.traces import Trace
 
-# The ops that do the same under XLA, up to rounding, by the slice of inputs that may hold data.
-# The others (axes, sizes, indices) must follow from shapes and constants: XLA compiles again for
-# each new size, and clamps an index that TensorFlow would refuse.
-_DATA_INPUTS = {
-    (0, None): """
-        Abs Acos Acosh Add AddN AddV2 Asin Asinh AssignAddVariableOp AssignSubVariableOp
-        AssignVariableOp Atan Atan2 Atanh AvgPool AvgPool3D BatchMatMulV2 BatchMatMulV3 BiasAdd
-        BiasAddGrad Ceil Conv2D Conv3D Cos Cosh DepthwiseConv2dNative DivNoNan Einsum Elu EluGrad
-        EnsureShape Equal Erf Erfc Exp Expm1 Floor FusedBatchNormGradV3 FusedBatchNormV3 Greater
-        GreaterEqual Identity IdentityN L2Loss LRN LRNGrad LeakyRelu LeakyReluGrad Less LessEqual
-        Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul MatrixDiag MaxPool MaxPool3D
-        MaxPoolGrad Maximum Minimum Mul MulNoNan Neg NoOp NotEqual OnesLike Pack ReadVariableOp
-        Relu Relu6 Relu6Grad ReluGrad Round Rsqrt RsqrtGrad Select SelectV2 Selu SeluGrad Sigmoid
-        SigmoidGrad Sign Sin Sinh Softmax SoftmaxCrossEntropyWithLogits Softplus SoftplusGrad
-        Softsign Sqrt SqrtGrad Square SquaredDifference Squeeze StopGradient Sub Tan Tanh TanhGrad
-        Unpack ZerosLike
-    """,
-    (0, 1): """
-        All Any BroadcastTo Cumsum ExpandDims GatherV2 MatrixBandPart MatrixDiagPartV3 MatrixDiagV3
-        Max Mean Min Pad PadV2 Prod Reshape ReverseV2 Slice SplitV StridedSlice Sum Tile Transpose
-    """,
-    (1, None): """
-        AvgPoolGrad Conv2DBackpropInput DepthwiseConv2dNativeBackpropInput Fill Split
-    """,
-    (0, -1): "ConcatV2",
-    (0, None, 2): "Conv2DBackpropFilter DepthwiseConv2dNativeBackpropFilter",
-    (-1, None): "StridedSliceGrad",
-    (0, 0): """
-        BroadcastArgs BroadcastGradientArgs ConcatOffset Const DynamicStitch InvertPermutation Range
-    """,
+# What stands for each tensor of the original, by name, in the graph that is being traced.
+Values: TypeAlias = dict[str, Any]
+_SHAPE_READERS: dict[str, Callable[[Any], object]] = {
+    "Shape": lambda shape: shape.as_list(),
+    "ShapeN": lambda shape: shape.as_list(),
+    "Size": lambda shape: shape.num_elements(),
+    "Rank": lambda shape: shape.rank,
 }
-_MAY_HOLD_DATA = {op: slice(*part) for part, names in _DATA_INPUTS.items() for op in names.split()}
-_SHAPE_READERS = frozenset(["Shape", "ShapeN", "Size", "Rank"])
-# On integers, TensorFlow refuses a zero divisor or a negative power, and XLA does not.
-_FLOAT_ONLY = frozenset(["Div", "FloorDiv", "FloorMod", "Pow", "RealDiv", "Reciprocal"])
-_CALLS = frozenset(["PartitionedCall", "StatefulPartitionedCall"])
-
-# A shape must come this often before it is worth compiling, and each side is timed this often.
-_WARM_UP = 4
-_LAPS = 7
+# An op with one of these keeps state in its kernel, as a random op does. A copy would start anew.
+_STATE = ("seed", "shared_name")
 
 
-def nodes(trace: Trace) -> Iterator[Any]:
-    """Yield the ops of a trace, and those of the functions that it calls."""
-    definition = trace.concrete.graph.as_graph_def()
-    yield from definition.node
-    for function in definition.library.function:
-        yield from function.node_def
+def compiled(trace: Trace, inputs: list[Any]) -> Trace | None:
+    """Return the copy for the shapes of these inputs, if there can be one. Nothing is run."""
+    if not _can_copy(trace):
+        return None
+    try:
+        exact = _traced(trace, inputs, [Stage(trace.concrete.graph.get_operations(), False)])
+        graph = exact.concrete.graph
+        parts = stages.cut(graph, {tensor.op for tensor in graph.internal_captures})
+        if not any(stage.compiled for stage in parts):
+            return None
+        copy = _traced(exact, inputs, parts)
+    except Exception:
+        # XLA refuses dtypes and settings with errors of many types. The graph still serves.
+        return None
+    assert copy.executor is not None and trace.executor is not None
+    copy.executor.stands_for(trace.executor)
+    return copy
 
 
-def keeps_behaviour(trace: Trace) -> bool:
-    """Tell whether XLA would compute what this graph does, and fail where it does."""
-    definition = trace.concrete.graph.as_graph_def()
-    bodies = [definition.node, *(function.node_def for function in definition.library.function)]
-    return all(map(_is_safe, bodies))
+def _can_copy(trace: Trace) -> bool:
+    return (
+        trace.executor is not None
+        and all(variable.shape.is_fully_defined() for variable in trace.concrete.variables)
+        and not any(key in node.attr for node in trace.nodes() for key in _STATE)
+    )
 
 
-def _is_safe(body: Iterable[Any]) -> bool:
-    # The nodes whose values follow from shapes and constants. One that is not in order yet counts
-    # as data, which errs on the safe side.
-    fixed: set[str] = set()
-    for node in body:
-        inputs = [name.partition(":")[0] for name in node.input if not name.startswith("^")]
-        is_data = [name not in fixed for name in inputs]
-        if node.op == "Placeholder" or node.op in _CALLS:
-            continue
-        if node.op not in _SHAPE_READERS:
-            allowed = _data_inputs(node)
-            if allowed is None or sum(is_data[allowed]) < sum(is_data):
-                return False
-        if node.op in _SHAPE_READERS or not any(is_data):
-            fixed.add(node.name)
-    return True
+def _traced(trace: Trace, inputs: list[Any], parts: list[Stage]) -> Trace:
+    run = partial(_replay, trace, parts)
+    whole = len(parts) == 1 and parts[0].compiled
+    copy = Trace(trace.name, run, traces.shapes_of(inputs), jit=whole)
+    copy.finish(inputs)
+    return copy
 
 
-def _data_inputs(node: Any) -> slice | None:
-    def is_integer(attribute: str) -> bool:
-        return bool(tf.as_dtype(node.attr[attribute].type).is_integer)
-
-    if node.op in _FLOAT_ONLY:
-        return slice(0, 1) if is_integer("T") else slice(None)
-    if node.op == "Cast":
-        # The two differ on floats that no integer can hold.
-        rounds = is_integer("DstT") and tf.as_dtype(node.attr["SrcT"].type).is_floating
-        return slice(0) if rounds else slice(None)
-    return _MAY_HOLD_DATA.get(node.op)
-
-
-class Race:
-    """Gives the calls of one shape to the graph and to XLA in turn, and then to the faster."""
-
-    def __init__(self, graph: Trace) -> None:
-        self.graph = graph
-        self.winner: Trace | None = None
-        self._compiled: Trace | None = None
-        self._warm_calls = 0
-        self._seconds: dict[Trace, list[float]] = {}
-        self._turn = threading.Lock()
-
-    def __call__(self, inputs: list[Any], fast: bool = False) -> Any:
-        # A tape would have XLA compile gradient ops too, which nothing here has judged.
-        if not fast:
-            return self.graph(inputs)
-        if self.winner:
-            return self.winner(inputs, fast)
-        if not self._turn.acquire(blocking=False):
-            return self.graph(inputs, fast)
-        try:
-            return self._lap(inputs) if self._compiled else self._warm_up(inputs)
-        finally:
-            self._turn.release()
-
-    def _warm_up(self, inputs: list[Any]) -> Any:
-        if self._warm_calls < _WARM_UP:
-            result = self.graph(inputs, fast=True)
-            self._warm_calls += 1
-            return result
-        if keeps_behaviour(self.graph):
-            # It wraps the graph, so the model's Python does not run again.
-            graph, shapes = self.graph, traces.shapes_of(inputs)
-            compiled = Trace(graph.name, lambda *given: graph([*given]), shapes, jit=True)
-            try:
-                result = compiled(inputs)
-            except (tf.errors.OpError, ValueError):
-                # These ops cannot fail once compiled, so nothing has run.
-                pass
+def _replay(trace: Trace, parts: list[Stage], *inputs: Any) -> Any:
+    assert trace.executor is not None
+    graph = trace.concrete.graph
+    values = dict(zip(_names(graph.inputs), trace.executor.graph_inputs([*inputs]), strict=True))
+    before: list[Any] = []
+    for index, stage in enumerate(parts):
+        with tf.control_dependencies(before):
+            if stage.compiled:
+                later = [op for part in parts[index + 1 :] for op in part.ops]
+                wanted = {*_names(graph.outputs), *_read_from_outside(later)}
+                before = [_call_compiled(stage.ops, values, wanted)]
             else:
-                self._compiled, self._seconds = compiled, {graph: [], compiled: []}
-                return result
-        self.winner = self.graph
-        return self.graph(inputs, fast=True)
-
-    def _lap(self, inputs: list[Any]) -> Any:
-        seconds = self._seconds
-        contender = min(seconds, key=lambda trace: len(seconds[trace]))
-        _wait_for_devices()
-        start = time.perf_counter()
-        result = contender(inputs, fast=True)
-        _wait_for_devices()
-        seconds[contender].append(time.perf_counter() - start)
-        if all(len(laps) >= _LAPS for laps in seconds.values()):
-            self.winner = min(seconds, key=lambda trace: min(seconds[trace]))
-        return result
+                before = [tf.group(_copy(stage.ops, values))]
+    return trace.result_of(values[name] for name in _names(graph.outputs))
 
 
-def _wait_for_devices() -> None:
-    if any(device.device_type != "CPU" for device in tf.config.list_logical_devices()):
-        tf.test.experimental.sync_devices()
+def _call_compiled(ops: list[Any], values: Values, wanted: set[str]) -> Any:
+    """Add a call of a function that XLA compiles from these ops, and return the call's op."""
+    read = _read_from_outside(ops)
+    passed = [name for name, tensor in read.items() if tensor.dtype != tf.resource]
+    returned = [tensor.name for op in ops for tensor in op.outputs if tensor.name in wanted]
+
+    def stage(*arguments: Any) -> list[Any]:
+        inner = values | dict(zip(passed, arguments, strict=True))
+        _copy(ops, inner)
+        # Without a result there would be no op to wait for.
+        return [inner[name] for name in returned] or [tf.constant(0)]
+
+    function = tf.function(stage, autograph=False, jit_compile=True)
+    arguments = [tf.ensure_shape(values[name], read[name].shape) for name in passed]
+    with tf.init_scope():
+        # This fails now if XLA cannot take the ops, and not when earlier stages have had effects.
+        function.experimental_get_compiler_ir(*map(tf.TensorSpec.from_tensor, arguments))("hlo")
+    results = function(*arguments)
+    values.update(zip(returned, results, strict=False))
+    return results[0].op
+
+
+def _copy(ops: list[Any], values: Values) -> list[Any]:
+    """Make the ops again in the graph that is being traced, and return the copies."""
+    graph = tf.compat.v1.get_default_graph()
+    copies: dict[Any, Any] = {}
+    for op in (op for op in ops if op.type != "Placeholder"):
+        inputs = [values[tensor.name] for tensor in op.inputs]
+        before = [copies[earlier] for earlier in op.control_inputs if earlier in copies]
+        with graph.control_dependencies(before), graph.device(op.device):
+            if op.type in _SHAPE_READERS and all(t.shape.is_fully_defined() for t in inputs):
+                outputs = _known_shapes(op, inputs)
+                copies[op] = outputs[0].op
+            else:
+                # `_class` names other ops, whose copies may be in another function.
+                attrs = {key: value for key, value in op.node_def.attr.items() if key != "_class"}
+                dtypes = [tensor.dtype for tensor in op.outputs]
+                copies[op] = graph.create_op(op.type, inputs, dtypes, name=op.name, attrs=attrs)
+                outputs = copies[op].outputs
+        for old, new in zip(op.outputs, outputs, strict=True):
+            new.set_shape(old.shape)
+            values[old.name] = new
+    return list(copies.values())
+
+
+def _known_shapes(op: Any, inputs: list[Any]) -> list[Any]:
+    read, pairs = _SHAPE_READERS[op.type], zip(inputs, op.outputs, strict=True)
+    # What had to happen before the tensor was made still happens first.
+    with tf.control_dependencies(list(filter(tf.is_symbolic_tensor, inputs))):
+        return [tf.constant(read(tensor.shape), result.dtype) for tensor, result in pairs]
+
+
+def _read_from_outside(ops: list[Any]) -> Values:
+    inside = set(ops)
+    return {tensor.name: tensor for op in ops for tensor in op.inputs if tensor.op not in inside}
+
+
+def _names(tensors: Iterable[Any]) -> list[str]:
+    return [tensor.name for tensor in tensors]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from mathflow.runtime import libraries
+from mathflow.runtime import direct, libraries
 from mathflow.runtime.structures import Leaf
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
@@ -55,20 +56,29 @@ class Conversion(NamedTuple):
         array, dtype = np.asarray(value), self.dtype
         if dtype.generic or dtype.kind in ("string", "quantized"):
             return tf.convert_to_tensor(array, None if dtype.generic else dtype.name)
-        target = tf.as_dtype(dtype.name).as_numpy_dtype
+        target = _numpy_dtype(dtype.name)
         if array.dtype == target:
-            return tf.constant(array)
+            return direct.as_tensor(array)
         with np.errstate(over="ignore"):
             converted = array.astype(target)
         exact = dtype.kind == "int"
         lost = converted != array if exact else np.isfinite(converted) != np.isfinite(array)
         if lost.any():
             raise self.overflow(array[lost].flat[0])
-        return tf.constant(converted)
+        return direct.as_tensor(converted)
 
 
-def converted(leaves: list[Leaf], conversions: list[Conversion | None]) -> list[Any]:
-    return [
-        convert(leaf.value) if convert else leaf.value
-        for leaf, convert in zip(leaves, conversions, strict=True)
-    ]
+@cache
+def _numpy_dtype(name: str) -> Any:
+    return np.dtype(tf.as_dtype(name).as_numpy_dtype)
+
+
+# By the index of each leaf that is no tensor yet.
+Conversions: TypeAlias = dict[int, Conversion]
+
+
+def converted(values: list[Any], conversions: Conversions) -> list[Any]:
+    tensors = values.copy()
+    for index, convert in conversions.items():
+        tensors[index] = convert(values[index])
+    return tensors

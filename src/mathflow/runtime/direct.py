@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 try:
@@ -17,19 +18,19 @@ try:
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.polymorphic_function.atomic_function import InterpolateRuntimeError
     from tensorflow.python.eager.record import could_possibly_record
-    from tensorflow.python.framework.ops import EagerTensor
+    from tensorflow.python.framework.ops import EagerTensor, get_default_graph
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 except ImportError:
     AVAILABLE = False
 else:
-    AVAILABLE = all(hasattr(EagerTensor, n) for n in ("_datatype_enum", "_shape_tuple", "_id"))
+    AVAILABLE = hasattr(tf.Graph, "_distribution_strategy_stack") and all(
+        hasattr(EagerTensor, name) for name in ("_datatype_enum", "_shape_tuple", "_id")
+    )
 
-# Not floats, as 0.0 equals -0.0.
 _CONSTANTS = frozenset([type(None), bool, int, str])
 # Looking these up in `tf` takes longer than calling them.
 _is_eager = tf.executing_eagerly
 _is_debugging = tf.config.functions_run_eagerly
-_has_strategy = tf.distribute.has_strategy
 
 
 def is_open() -> bool:
@@ -37,7 +38,10 @@ def is_open() -> bool:
     return (
         AVAILABLE
         and _is_eager()
-        and not (could_possibly_record() or _is_debugging() or _has_strategy())
+        and not could_possibly_record()
+        and not _is_debugging()
+        # `tf.distribute.has_strategy` raises and catches an exception to learn this.
+        and not get_default_graph()._distribution_strategy_stack
     )
 
 
@@ -48,8 +52,8 @@ def type_key(tensor: Any) -> Hashable:
     return tensor.dtype, tuple(tensor.shape)
 
 
-def describe(values: Iterable[Any], tensors: list[Any]) -> tuple[Hashable, ...] | None:
-    """Collect the tensors among plain arguments and return a key. None if one is not plain."""
+def describe(values: Iterable[Any], fed: list[Any]) -> tuple[Hashable, ...] | None:
+    """Collect the tensors and arrays among plain arguments and return a key, or None."""
     key: list[Hashable] = []
     for value in values:
         kind: object = type(value)
@@ -58,23 +62,48 @@ def describe(values: Iterable[Any], tensors: list[Any]) -> tuple[Hashable, ...] 
         elif kind is ResourceVariable:
             # Unlike `id`, this number is never used again.
             key.append(value.handle._id)
-        elif kind in _CONSTANTS:
-            key.append((kind, value))
-            continue
+        elif kind is np.ndarray:
+            key.append((kind, value.dtype, value.shape))
         else:
-            return None
-        tensors.append(value)
+            key.append(part := _describe_python(value, fed))
+            if part is None:
+                return None
+            continue
+        fed.append(value)
     return tuple(key)
+
+
+def _describe_python(value: Any, fed: list[Any]) -> Hashable:
+    kind: object = type(value)
+    if kind in _CONSTANTS:
+        return kind, value
+    if kind is float:
+        # As text, -0.0 differs from 0.0 and NaN equals itself.
+        return kind, value.hex()
+    # A list that starts with a number is data, and may be long.
+    if kind in (tuple, list) and value and type(value[0]) is EagerTensor:
+        parts = describe(value, fed)
+        return parts and (kind, parts)
+    return None
+
+
+def as_tensor(array: Any) -> Any:
+    """Do what `tf.constant` does with an array of numbers."""
+    if not is_open():
+        return tf.constant(array)
+    (current := context()).ensure_initialized()
+    # The tensor may share the memory of the array that it is given.
+    return EagerTensor(array.copy(), current.device_name, None)
 
 
 class Executor:
     """Runs a concrete function on eager tensors and variables of the types it was traced for."""
 
     def __init__(self, concrete: Any, inputs: list[Any]) -> None:
-        self._function = concrete._inference_function
+        self._function = self._original = concrete._inference_function
         self._context, self._name = context(), self._function.name.decode()
         options = self._context.function_call_options.as_attrs()
-        self._attributes = tuple(itertools.chain(*options.items()))
+        self._attributes = tuple(itertools.chain(*(item for item in options.items() if item[1])))
         self._captured = list(concrete._captured_inputs)
         self._outputs = len(concrete.outputs)
         # A graph takes a variable's handle, and only once if the variable is passed twice.
@@ -105,16 +134,28 @@ class Executor:
         )
         return executor if plain else None
 
-    def __call__(self, inputs: list[Any]) -> Iterable[Any]:
+    def stands_for(self, original: Executor) -> None:
+        """Learn that the ops are copies, of the same names, which fail at the originals' lines.
+
+        This also keeps the functions defined that they call, which belong to the original.
+        """
+        self._original = original._function
+
+    def graph_inputs(self, inputs: list[Any]) -> list[Any]:
+        """Return a value for each placeholder of the graph."""
         if self._has_variables:
             inputs = [inputs[i].handle if variable else inputs[i] for i, variable in self._fed]
-        inputs = inputs + self._captured
+        return inputs + self._captured
+
+    def run(self, inputs: list[Any]) -> Any:
+        inputs = self.graph_inputs(inputs)
         try:
             return (
                 execute.execute(self._name, self._outputs, inputs, self._attributes, self._context)
                 or ()
             )
-        except tf.errors.OpError:
+        except tf.errors.OpError as error:
+            error._message = error.message.replace(self._name, self._original.name.decode())
             # Adds the lines at which the failing op was written.
-            with InterpolateRuntimeError(self._function):
+            with InterpolateRuntimeError(self._original):
                 raise

@@ -19,7 +19,7 @@ from mathflow.frontend.state.values import Function, Instance, Value
 from mathflow.frontend.syntax import names
 from mathflow.ops.values import Refusal
 from mathflow.runtime import conversions, structures
-from mathflow.runtime.conversions import Conversion
+from mathflow.runtime.conversions import Conversion, Conversions
 from mathflow.runtime.live_scopes import Route
 from mathflow.runtime.reflection import Opaque, Reflector, Typed
 from mathflow.runtime.structures import Leaf
@@ -90,9 +90,8 @@ class Checked:
         pending.clear()
         return found
 
-    def conversions(self) -> list[Conversion | None]:
-        """Return how to convert each leaf that is no tensor yet."""
-        found: list[Conversion | None] = [None] * len(self.leaves)
+    def conversions(self) -> Conversions:
+        found: Conversions = {}
         arrays = [i for i, own in enumerate(self.types) if own.form in ("numpy", "literal")]
         spelled = self.names() if arrays else []
         for index in arrays:

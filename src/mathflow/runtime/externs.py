@@ -71,8 +71,8 @@ def _split(value: Any, expected: Expected) -> tuple[Any, list[Leaf]]:
 
 def _verified(contract: _Contract, checked: entry.Checked, done: list[Any]) -> list[Any]:
     """Add the leaves that are new to `done`. Only arrays annotated as tensors are converted."""
-    pairs = [*zip(checked.leaves, checked.conversions(), strict=True)][len(done) :]
-    new = [to(leaf.value) if to and leaf.expected else leaf.value for leaf, to in pairs]
+    to, leaves = checked.conversions(), [*enumerate(checked.leaves)][len(done) :]
+    new = [to[i](leaf.value) if i in to and leaf.expected else leaf.value for i, leaf in leaves]
     return assertions.enforce(checked, f"of `{contract.function.name}`", done + new)
 
 

@@ -16,9 +16,9 @@ import numpy as np
 import tensorflow as tf
 
 from mathflow.runtime import conversions, direct, libraries
-from mathflow.runtime.compiling import Race
-from mathflow.runtime.conversions import Conversion
+from mathflow.runtime.conversions import Conversions
 from mathflow.runtime.entry import Checked
+from mathflow.runtime.racing import Race
 from mathflow.runtime.structures import Leaf
 from mathflow.runtime.traces import Shapes, Trace
 
@@ -33,13 +33,13 @@ class Plan(NamedTuple):
 
     trace: Trace
     run: Trace | Race
-    conversions: list[Conversion | None]
+    conversions: Conversions
 
 
 class Gate:
     """What is left of the entry check, as arithmetic, once it is made for a relaxed trace."""
 
-    def __init__(self, trace: Trace, checked: Checked, wanted: list[Conversion | None]) -> None:
+    def __init__(self, trace: Trace, checked: Checked, wanted: Conversions) -> None:
         self.trace, self.conversions = trace, wanted
         self._places, self._conditions = checked.places(), checked.open_conditions()
 

@@ -15,7 +15,6 @@ import tensorflow as tf
 from mathflow.errors import MathflowError
 from mathflow.runtime import (
     assertions,
-    compiling,
     conversions,
     direct,
     exporting,
@@ -26,6 +25,7 @@ from mathflow.runtime import (
 from mathflow.runtime.entry import Checked
 from mathflow.runtime.plans import Family, Gate, Plan
 from mathflow.runtime.programs import EXPANDING, Program, Programs
+from mathflow.runtime.racing import Race
 from mathflow.runtime.structures import Leaf
 from mathflow.runtime.traces import Trace
 
@@ -36,6 +36,10 @@ class Call(NamedTuple):
     skeleton: dict[str, Any]
     structure: Hashable
     leaves: list[Leaf]
+
+    @property
+    def values(self) -> list[Any]:
+        return [leaf.value for leaf in self.leaves]
 
 
 class Runner:
@@ -64,14 +68,15 @@ class Runner:
             if _runs_inline():
                 return self._call_inline(args, kwargs)
             return self._call_planned(args, kwargs, fast=False)[0]
-        tensors: list[Any] = []
-        types = direct.describe((*args, *kwargs.values()) if kwargs else args, tensors)
-        key = (types, *kwargs)
+        given: list[Any] = []
+        types = direct.describe((*args, *kwargs.values()) if kwargs else args, given)
+        key = (types, *kwargs) if kwargs else types
         if (plan := self._memory.shortcuts.get(key)) is not None:
-            return plan.run(tensors, True)
-        result, plan, inputs = self._call_planned(args, kwargs, fast=True)
-        # A shortcut feeds the arguments as they come, so none may need converting or reordering.
-        if types is not None and _same(inputs, tensors) and self._in_order(kwargs):
+            wanted = plan.conversions
+            return plan.run(conversions.converted(given, wanted) if wanted else given, True)
+        result, plan, call = self._call_planned(args, kwargs, fast=True)
+        # A shortcut feeds the arguments as they come, so none may need stacking or reordering.
+        if types is not None and _same(call.values, given) and self._in_order(kwargs):
             self._memory.keep(self._memory.shortcuts, key, plan)
         return result
 
@@ -130,7 +135,7 @@ class Runner:
         call = self._split(program, args, kwargs)
         call = call._replace(leaves=[assertions.with_known_rank(leaf) for leaf in call.leaves])
         checked = self._check(program, call)
-        tensors = conversions.converted(call.leaves, checked.conversions())
+        tensors = conversions.converted(call.values, checked.conversions())
         tensors = assertions.enforce(checked, self.model.__name__ + program.signature, tensors)
         # Python may need a size that is not known. AutoGraph can still loop or branch on it.
         shapes = traces.shapes_of(tensors)
@@ -147,18 +152,18 @@ class Runner:
 
     def _call_planned(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], fast: bool
-    ) -> tuple[Any, Plan, list[Any]]:
-        """Return the result, the plan that gave it, and the inputs that the plan was fed."""
+    ) -> tuple[Any, Plan, Call]:
+        """Return the result, the plan that gave it, and the arguments as they were taken apart."""
         memory, call = self._memory, self._split(self._program or self.refresh(), args, kwargs)
         setting = call.structure, None if fast else _strategy(), *plans.aliases(call.leaves)
         key = setting, *map(plans.type_key, call.leaves)
         if (plan := memory.plans.get(key)) is not None:
-            inputs = conversions.converted(call.leaves, plan.conversions)
-            return plan.run(inputs, fast), plan, inputs
+            inputs = conversions.converted(call.values, plan.conversions)
+            return plan.run(inputs, fast), plan, call
         with memory.lock:
             plan, inputs = self._plan(call, setting)
         try:
-            return plan.run(inputs, fast), plan, inputs
+            return plan.run(inputs, fast), plan, call
         finally:
             if plan.trace.has_traced:
                 memory.keep(memory.plans, key, plan)
@@ -168,8 +173,8 @@ class Runner:
     def _plan(self, call: Call, setting: Hashable) -> tuple[Plan, list[Any]]:
         """Check arguments of new types. Return a plan for their like, and its inputs for these."""
         gate = self._memory.gates.get(ranks := (setting, *map(plans.rank_key, call.leaves)))
-        if gate and gate.admits(traces.shapes_of(leaf.value for leaf in call.leaves)):
-            inputs = conversions.converted(call.leaves, gate.conversions)
+        if gate and gate.admits(traces.shapes_of(call.values)):
+            inputs = conversions.converted(call.values, gate.conversions)
             return Plan(gate.trace, self._way_to_run(gate.trace), gate.conversions), inputs
         program = self._program or self.refresh()
         try:
@@ -180,7 +185,7 @@ class Runner:
                 raise
             return self._plan(call, setting)
         wanted = checked.conversions()
-        inputs = conversions.converted(call.leaves, wanted)
+        inputs = conversions.converted(call.values, wanted)
         shapes = traces.shapes_of(inputs)
         family = self._memory.family((setting, *(plans.rank_key(Leaf(v, None)) for v in inputs)))
         if (trace := next((t for t in family.traces if t.serves(shapes)), None)) is None:
@@ -195,8 +200,8 @@ class Runner:
                 self._memory.keep(self._memory.gates, ranks, gate)
         return Plan(trace, self._way_to_run(trace), wanted), inputs
 
-    def _way_to_run(self, trace: Trace) -> Trace | compiling.Race:
-        return compiling.Race(trace) if self.model._jit == "auto" else trace
+    def _way_to_run(self, trace: Trace) -> Trace | Race:
+        return Race(trace) if self.model._jit == "auto" else trace
 
     def _trace(
         self, program: Program, family: Family, call: Call, checked: Checked, inputs: list[Any]
@@ -234,7 +239,7 @@ def _works(relaxed: Trace, inputs: list[Any], jit: bool) -> bool:
         # Some op needs a size as a number. A real mistake shows again in the exact trace.
         return False
     # With exact sizes a check is made in Python. As an assertion, XLA would drop it.
-    return not jit or all(node.op != "Assert" for node in compiling.nodes(relaxed))
+    return not jit or all(node.op != "Assert" for node in relaxed.nodes())
 
 
 def _runs_inline() -> bool:

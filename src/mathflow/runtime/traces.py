@@ -35,7 +35,7 @@ class Trace:
         self.name, self.shapes, self.has_traced = name, shapes, False
         self.concrete: Any = None
         self._skeleton: Any = None
-        self._executor: direct.Executor | None = None
+        self.executor: direct.Executor | None = None
         # No closure: TensorFlow would count the traces of all models together, and warn of them.
         flat = partial(self._flat, run)
         flat.__dict__["__name__"] = name
@@ -48,26 +48,36 @@ class Trace:
 
     def __call__(self, inputs: list[Any], fast: bool = False) -> Any:
         """Run the graph. `fast` says that `direct.is_open()`."""
-        if fast and self._executor:
-            outputs = self._executor(inputs)
+        if fast and self.executor:
+            outputs = self.executor.run(inputs)
         elif (function := self._function) is None:
             outputs = self.concrete(*inputs)
         else:
             outputs = function(*inputs)
             self.finish(inputs)
+        return outputs[0] if self._skeleton is structures.SLOT else self.result_of(outputs)
+
+    def result_of(self, outputs: Iterable[Any]) -> Any:
+        """Return the graph's outputs in the structure that the model returned."""
         return structures.joined(self._skeleton, iter(outputs))
 
     def nested(self, inputs: list[Any]) -> Any:
         """Call it once, from inside another trace."""
-        outputs = self._function(*inputs)
-        return structures.joined(self._skeleton, iter(outputs))
+        return self.result_of(self._function(*inputs))
 
     def finish(self, inputs: list[Any]) -> None:
         """Trace, unless a call has. Then let go of `run`, and of the arguments that it holds."""
         if (function := self._function) is not None:
             self.concrete = function.get_concrete_function(*self.specs(inputs))
-            self._executor = direct.Executor.of(self.concrete, inputs)
+            self.executor = direct.Executor.of(self.concrete, inputs)
             self._function = None
+
+    def nodes(self) -> Iterator[Any]:
+        """Yield the definitions of its ops, and of those of the functions that it calls."""
+        definition = self.concrete.graph.as_graph_def()
+        yield from definition.node
+        for function in definition.library.function:
+            yield from function.node_def
 
     def specs(self, inputs: list[Any]) -> list[Any]:
         """Return the inputs with each tensor replaced by the type that this trace takes."""
