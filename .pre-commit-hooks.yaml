@@ -5,3 +5,5 @@
   language: python
   types_or: [python, jupyter]
   require_serial: true
+  # `check` needs only the standard library, so the hook's environment goes without TensorFlow.
+  additional_dependencies: [--no-deps]
