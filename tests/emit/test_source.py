@@ -40,6 +40,12 @@ def source_of(folder, text):
     return generate(*check(folder, text).models.values()).source
 
 
+def test_what_is_read_is_what_runs_but_for_comments(tmp_path):
+    generated = generate(*check(tmp_path, NET).models.values())
+    assert "# Two layers" in generated.source and "# Two layers" not in generated.printed.source
+    assert ast.dump(ast.parse(generated.source)) == ast.dump(ast.parse(generated.printed.source))
+
+
 def test_it_keeps_names_comments_and_paragraphs(tmp_path):
     source = source_of(tmp_path, NET)
     assert (
@@ -84,6 +90,34 @@ def test_a_variable_named_tf_hides_nothing(tmp_path):
     """,
     )
     assert program.weigh([1, 2], [3, 4]) == 11
+
+
+def test_a_variable_named_float_does_not_hide_infinity(tmp_path):
+    program = load(
+        tmp_path,
+        """
+        @mf.model
+        def f(x: Float32[N], float=2.0):
+            return tf.maximum(x, -1e999) * float
+    """,
+    )
+    np.testing.assert_array_equal(program.f([-3, 4]), [-6, 8])
+
+
+def test_a_string_in_a_shared_helper_is_not_taken_for_a_comment(tmp_path):
+    program = load(
+        tmp_path,
+        """
+        def scaled(x):
+            return x * len("a  # b")
+
+        @mf.model
+        def f(x: Float32[1], y: Float32[2]):
+            return tf.concat([scaled(x), scaled(y)], 0)
+    """,
+    )
+    np.testing.assert_array_equal(program.f([1], [2, 3]), [6, 12, 18])
+    assert program.f.source.count("def scaled") == 1
 
 
 def test_captured_objects_are_listed_and_not_copied(tmp_path):
@@ -138,8 +172,9 @@ def test_a_trusted_annotation_is_verified(tmp_path):
         "y = f(" + ", ".join(f"lambda a, b: a + {i}, 'it\\'s (, [{i}'" for i in range(9)) + ")",
         "y = [" + "long_name_" * 9 + " for a, b in pairs if a and b]",
         "return x[" + "first_index_" * 4 + ":" + "last_index_" * 4 + "], (only_one_item,)",
+        "first = second = " + " + ".join(f"term_{i}(x)" for i in range(12)),
     ],
-    ids=["sum", "literal", "lambdas and strings", "comprehension", "slice"],
+    ids=["sum", "literal", "lambdas and strings", "comprehension", "slice", "chained assignment"],
 )
 def test_breaking_a_long_line_keeps_its_meaning(line):
     line = ast.unparse(ast.parse(line))

@@ -1,6 +1,7 @@
 """From a graph to TensorFlow source. This is the only way by which nodes come to run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from mathflow.emit.module import Printed, print_module
 from mathflow.frontend.expansion import Expansion
@@ -13,18 +14,24 @@ from mathflow.optimize import optimize
 @dataclass(frozen=True)
 class Generated:
     graph: Graph
+    # The module without the user's comments, which are not worth loading libcst for in a run.
     printed: Printed
     # What each constant and captured object of the module stands for.
     bindings: dict[str, Capture]
+    # The graph as it was before printing took names from it.
+    _unprinted: Graph
 
-    @property
+    @cached_property
     def source(self) -> str:
-        return self.printed.source
+        """The same code as `printed`, with the user's comments and paragraphs."""
+        with deep_recursion():
+            return print_module(self._unprinted.fork(), with_users_comments=True).source
 
 
 def generate(*expansions: Expansion) -> Generated:
     """Return the module for models that have no errors. The last is its entry."""
     lowered = lower(*expansions)
     with deep_recursion():
-        optimize(lowered.graph)
-        return Generated(lowered.graph, print_module(lowered.graph), lowered.bindings)
+        optimize(graph := lowered.graph)
+        unprinted, printed = graph.fork(), print_module(graph, with_users_comments=False)
+        return Generated(graph, printed, lowered.bindings, unprinted)

@@ -88,7 +88,8 @@ def _wrapped_value(parts: list[str | _Group]) -> list[str | _Group] | None:
     if not head or not all(isinstance(part, str) for part in _take(parts, head.end())[0]):
         return None
     value = _take(parts, head.end())[1]
-    if len(_at_operators(value)) == 1:
+    is_chained = any(isinstance(part, str) and " = " in part for part in value)
+    if is_chained or len(_at_operators(value)) == 1:
         return None
     return [head[0], _Group("(", ")", [value], f"({_flat(value)})")]
 

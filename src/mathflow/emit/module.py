@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,15 @@ class Line(NamedTuple):
     text: str
     # The user's statement that it comes from.
     span: Span | None = None
+    # The type that is shown in a comment after it.
+    stated: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text}  # {self.stated}" if self.stated else self.text
+
+    @property
+    def is_comment(self) -> bool:
+        return self.text.lstrip().startswith("#")
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,8 @@ class Printed:
     support: dict[str, str]
 
 
-def print_module(graph: Graph) -> Printed:
-    return _Printer(graph).module()
+def print_module(graph: Graph, with_users_comments: bool) -> Printed:
+    return _Printer(graph, with_users_comments).module()
 
 
 @cache
@@ -46,16 +56,17 @@ def _support_source() -> dict[str, str]:
     text = re.sub(
         r": (Any|int)(?=[,)]|$)| -> (Any|None)(?=:)|\[Any, \.\.\.\]", "", text, flags=re.M
     )
+    lines = text.split("\n")
     return {
-        node.name: ast.get_source_segment(text, node) or ""
+        node.name: "\n".join(lines[node.lineno - 1 : node.end_lineno])
         for node in ast.parse(text).body
         if isinstance(node, ast.FunctionDef | ast.ClassDef)
     }
 
 
 class _Printer:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, with_users_comments: bool) -> None:
+        self.graph, self.with_users_comments = graph, with_users_comments
         self.names: dict[Function, str] = {}
         self.support: dict[str, str] = {}
         self.writer = Writer(graph, lambda f: self.names.get(f, f.name), self._support_name)
@@ -77,7 +88,7 @@ class _Printer:
         for definition in [*self._support_functions(), *functions]:
             body += [Line(""), Line(""), *definition]
         lines = [*self._heading(ast.parse("\n".join(line.text for line in body))), *body]
-        text = "\n".join(line.text for line in lines) + "\n"
+        text = "\n".join(map(str, lines)) + "\n"
         return Printed(text, tuple(line.span for line in lines), self.support)
 
     def _heading(self, body: ast.Module) -> list[Line]:
@@ -117,11 +128,7 @@ class _Printer:
         kept: dict[tuple[object, ...], tuple[Function, list[Line]]] = {}
         for function in self._needed():
             lines = self._function(function, "", "")
-            code = tuple(
-                line.text.partition("  # ")[0]
-                for line in lines
-                if not line.text.lstrip().startswith("#")
-            )
+            code = [line.text for line in lines if not line.is_comment]
             exported = function.name in self.graph.exported
             key = (function.span, function if exported else None, *code)
             if key in kept:
@@ -129,9 +136,9 @@ class _Printer:
                 self.names[function] = first.name
                 # A type is shown only where it holds for every caller.
                 agreed = [
-                    line if line in lines else line._replace(text=line.text.partition("  # ")[0])
+                    line if line in lines else line._replace(stated="")
                     for line in earlier
-                    if line in lines or not line.text.lstrip().startswith("#")
+                    if line in lines or not line.is_comment
                 ]
                 kept[key] = first, agreed
             else:
@@ -148,22 +155,17 @@ class _Printer:
 
     def _needed(self) -> list[Function]:
         """Return the functions that are still called, each after those that it calls."""
-        order: dict[Function, None] = {}
-
-        def visit(function: Function) -> None:
-            for statement in walk.statements(function.body):
-                for node in walk.expressions(statement):
-                    if (
-                        isinstance(node, nodes.Invoke | nodes.Reference)
-                        and node.function not in order
-                    ):
-                        visit(node.function)
-            order[function] = None
-
-        for function in self.graph.functions:
-            if function.name in self.graph.exported or function is self.graph.entry:
-                visit(function)
-        return list(order)
+        graph = self.graph
+        pending = [f for f in graph.functions if f.name in graph.exported or f is graph.entry]
+        needed = set(pending)
+        while pending:
+            parts = (
+                x for line in walk.statements(pending.pop().body) for x in walk.expressions(line)
+            )
+            called = {x.function for x in parts if isinstance(x, nodes.Invoke | nodes.Reference)}
+            pending += called - needed
+            needed |= called
+        return [function for function in graph.functions if function in needed]
 
     def _function(self, function: Function, name: str, indent: str) -> list[Line]:
         parameters = ast.unparse(self.writer.filled(function.parameters, function.defaults))
@@ -187,14 +189,21 @@ class _Printer:
     def _region(self, region: Region, indent: str, owner: Span) -> list[Line]:
         lines: list[Line] = []
         for previous, statement in zip([None, *region], region, strict=False):
-            apart = (
-                any(isinstance(one, nodes.Define) for one in (previous, statement))
-                or "" in statement.comments
+            comments = list(self._comments(statement))
+            apart = "" in comments or any(
+                isinstance(s, nodes.Define) for s in (previous, statement)
             )
             lines += [Line("")] * bool(apart and previous)
-            lines += [Line(f"{indent}# {printable(text)}") for text in statement.comments if text]
+            lines += [Line(f"{indent}# {printable(text)}") for text in comments if text]
             lines += self._statement(statement, indent)
         return lines or [Line(f"{indent}pass", owner)]
+
+    def _comments(self, statement: nodes.Statement) -> Iterator[str]:
+        for comment in statement.comments:
+            if isinstance(comment, str):
+                yield comment
+            elif self.with_users_comments:
+                yield from comment()
 
     def _statement(self, statement: nodes.Statement, indent: str) -> list[Line]:
         if isinstance(statement, nodes.Define):
@@ -239,7 +248,7 @@ def _as_elif(above: list[Line], inner: list[Line], region: Region) -> list[Line]
         alone and above[-1].text.strip() == "else:" and inner[0].text.lstrip().startswith("if ")
     ):
         return inner
-    opener = next(line.text for line in above if not line.text.lstrip().startswith("#"))
+    opener = next(line.text for line in above if not line.is_comment)
     if not opener.lstrip().startswith("if "):
         return inner
     above.pop()
@@ -249,10 +258,7 @@ def _as_elif(above: list[Line], inner: list[Line], region: Region) -> list[Line]
 
 def _annotated(texts: list[str], stated: object, span: Span) -> list[Line]:
     first, *rest = texts
-    return [
-        Line(text, span)
-        for text in (first + (f"  # {printable(str(stated))}" if stated else ""), *rest)
-    ]
+    return [Line(first, span, printable(str(stated or ""))), *(Line(text, span) for text in rest)]
 
 
 def _docstring(text: str, indent: str) -> list[str]:

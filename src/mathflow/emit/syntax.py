@@ -48,6 +48,7 @@ class Writer:
     ) -> None:
         self.function_name, self.support_name = function_name, support_name
         self.tf = next(alias for alias, module in graph.imports.items() if module == "tensorflow")
+        self._names = graph.names
         self._depth = 0
 
     def expression(self, node: Expr) -> ast.expr:
@@ -112,7 +113,7 @@ class Writer:
             )
         if isinstance(value, DType):
             return self.tensorflow(f"tf.{value.name}")
-        if isinstance(value, float) and not math.isfinite(value):
+        if isinstance(value, float) and not math.isfinite(value) and "float" not in self._names:
             return ast.Call(ast.Name("float"), [ast.Constant(str(value))], [])
         if isinstance(value, int | float) and repr(value).startswith("-"):
             # As an operator, so that `(-2) ** x` keeps its brackets.

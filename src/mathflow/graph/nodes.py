@@ -7,12 +7,16 @@ as `Python` and `Verbatim` nodes, which run in order and are never looked into.
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from mathflow.shapes.origin import Span
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.tensor import Tensor
+
+# A line, or a way to fetch the lines that the user wrote, which is done only for a reader.
+Comment: TypeAlias = str | Callable[[], tuple[str, ...]]
 
 # Expressions. `type` is None for what is no tensor, or differs from one visit to the next.
 
@@ -150,8 +154,8 @@ Expr: TypeAlias = (
 @dataclass(kw_only=True, slots=True, eq=False)
 class Statement:
     span: Span
-    # The lines above it: the user's comments and the optimizer's, with "" for a blank line.
-    comments: tuple[str, ...] = ()
+    # The lines above it, the user's and the optimizer's, with "" for a blank one.
+    comments: tuple[Comment, ...] = ()
 
 
 Region: TypeAlias = list[Statement]
@@ -240,6 +244,10 @@ class Graph:
     @property
     def entry(self) -> Function:
         return self.functions[-1]
+
+    def fork(self) -> Graph:
+        """Return the same nodes, with names that can be added to apart from these."""
+        return replace(self, names=set(self.names), imports=dict(self.imports))
 
     def new_name(self, wanted: str) -> str:
         name, number = wanted, 1

@@ -68,6 +68,16 @@ def map_operands(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
     return node
 
 
+def map_statement(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
+    """Return a copy of the statement with `change` applied to each of its operands."""
+    match statement:
+        case Assign() | Return():
+            return replace(statement, value=change(statement.value))
+        case Verbatim():
+            return replace(statement, operands=tuple([change(x) for x in statement.operands]))
+    return replace(statement)
+
+
 def expressions(node: Expr | Statement) -> Iterator[Expr]:
     """Yield every expression in a node, operands before their users. Regions are not entered."""
     pending: list[tuple[Expr | Statement, bool]] = [(node, False)]

@@ -35,7 +35,7 @@ def write(run: Run, graph: Graph, ends_in_effect: bool) -> Region:
     writer = _Writer(graph, run.results, run.inputs)
     needed = set(values.ordered(run.results))
     last_uses = _last_uses([x if x in needed else None for _, x in run.lines], writer.stored)
-    waiting: tuple[str, ...] = ()
+    waiting: tuple[nodes.Comment, ...] = ()
     for index, (statement, value) in enumerate(run.lines):
         waiting += statement.comments
         if value not in needed:

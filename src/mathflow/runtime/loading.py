@@ -63,12 +63,12 @@ def load(generated: Generated, home: dict[str, Any], for_autograph: bool) -> Cal
     """Run the module and return its entry. `home` holds the globals of the user's function."""
     entry, printed, spans = generated.graph.entry, generated.printed, generated.printed.spans
     path = f"{GENERATED}{entry.name} {next(_numbers)}>"
-    linecache.cache[path] = (len(generated.source), None, generated.source.splitlines(True), path)
+    linecache.cache[path] = (len(printed.source), None, printed.source.splitlines(True), path)
     namespace = _Namespace(__name__=path, __package__=home.get("__package__"))
     namespace.bindings = generated.bindings
     weakref.finalize(namespace, linecache.cache.pop, path, None)
     with deep_recursion():
-        for statement in ast.parse(generated.source).body:
+        for statement in ast.parse(printed.source).body:
             if isinstance(statement, ast.Assign):
                 # A constant is there to be read. What runs looks up the live object.
                 continue

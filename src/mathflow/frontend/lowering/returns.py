@@ -33,7 +33,6 @@ def last(lw: Lowering, body: list[ast.stmt]) -> list[ast.stmt]:
     for index, node in enumerate(body[:-1] if lw.has_tensor_flow else ()):
         if isinstance(node, ast.If) and jumps_on_tensor(lw, [node], ast.Return):
             branch = liveness.with_rest_inside(node, body[index + 1 :])
-            lw.comments[branch] = lw.comments.get(node, ())
             return [*body[:index], branch]
     return body
 

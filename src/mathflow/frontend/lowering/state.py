@@ -26,7 +26,7 @@ class Lowering:
         assert context.function is not None
         self.module, self.graph = module, module.graph
         self.function, self.root, self.context = context.function, context, context
-        self.comments = capture.comments(self.function.source, self.function.node)
+        self.comments = capture.Comments(self.function.source, self.function.node)
         # The variables of each function or comprehension around the current syntax.
         self.scopes: list[frozenset[str]] = []
         # The variables that rearranging jumps has added.

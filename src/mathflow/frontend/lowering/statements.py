@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from mathflow.frontend.lowering import (
     control,
@@ -48,7 +49,7 @@ def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
     for node, after in zip(body, reversed(flows), strict=False):
         lowered = _statement(lw, node, after)
         if lowered:
-            lowered[0].comments = lw.comments.get(node, ()) + lowered[0].comments
+            lowered[0].comments = (partial(lw.comments.on, node), *lowered[0].comments)
         region += lowered
     return region
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mathflow.frontend.syntax.names import FunctionNode
@@ -22,8 +23,28 @@ _MOST_CHARACTERS = 20_000
 _DIRECTIVES = ("type:", "noqa", "fmt:", "pyright:", "pylint:", "ruff:", "pragma")
 
 
-def comments(source: Source, function: FunctionNode) -> dict[ast.stmt, tuple[str, ...]]:
-    """Return the comment lines of each statement, with "" for a blank line above it."""
+class Comments:
+    """Those of one function. libcst is loaded when the first is asked for."""
+
+    def __init__(self, source: Source, function: FunctionNode) -> None:
+        self._source, self._function = source, function
+
+    def on(self, statement: ast.stmt) -> tuple[str, ...]:
+        """Return a statement's comment lines, with "" for a blank line above it."""
+        return self._by_place.get(_place(statement), ())
+
+    @cached_property
+    def _by_place(self) -> dict[object, tuple[str, ...]]:
+        found = _capture(self._source, self._function)
+        return {_place(statement): texts for statement, texts in found.items()}
+
+
+def _place(statement: ast.stmt) -> object:
+    """Lowering rebuilds some statements, which keep their kind and their position."""
+    return type(statement), getattr(statement, "lineno", 0), getattr(statement, "col_offset", 0)
+
+
+def _capture(source: Source, function: FunctionNode) -> dict[ast.stmt, tuple[str, ...]]:
     import libcst as cst
 
     text = "\n".join(source.lines[function.lineno - 1 : function.end_lineno]) + "\n"
