@@ -82,7 +82,18 @@ class Size:
     A loose size is flexible although its value may be known, like the 64 in `self.w`.
     """
 
-    __slots__ = ("_atoms", "_hash", "_key", "depth", "length", "loose", "origin", "terms", "value")
+    __slots__ = (
+        "_atoms",
+        "_hash",
+        "_key",
+        "_symbols",
+        "depth",
+        "length",
+        "loose",
+        "origin",
+        "terms",
+        "value",
+    )
 
     def __init__(self, terms: Terms, loose: bool = False, origin: Origin | None = None) -> None:
         self.terms = terms
@@ -96,6 +107,7 @@ class Size:
         self._hash: int | None = None
         self._key: tuple[object, ...] | None = None
         self._atoms: tuple[Atom, ...] | None = None
+        self._symbols: frozenset[Symbol] | None = None
         if self.value is None:
             self._measure()
 
@@ -145,7 +157,9 @@ class Size:
 
     @property
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset([atom for atom in self.atoms() if isinstance(atom, Symbol)])
+        if self._symbols is None:
+            self._symbols = frozenset([atom for atom in self.atoms() if isinstance(atom, Symbol)])
+        return self._symbols
 
     @property
     def flexible(self) -> bool:
