@@ -6,7 +6,8 @@ import tensorflow as tf
 
 import mathflow as mf
 from mathflow import Float32, Int32
-from mathflow.runtime import compiling, traces
+from mathflow.runtime import traces
+from mathflow.runtime.auto import compiling
 
 B = mf.Dim("B")
 

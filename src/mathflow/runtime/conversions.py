@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from mathflow.runtime import direct, libraries
+from mathflow.runtime import direct
+from mathflow.runtime.live import libraries
 from mathflow.runtime.structures import Leaf
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType

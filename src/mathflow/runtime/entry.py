@@ -20,8 +20,8 @@ from mathflow.frontend.syntax import names
 from mathflow.ops.values import Refusal
 from mathflow.runtime import conversions, structures
 from mathflow.runtime.conversions import Conversion, Conversions
-from mathflow.runtime.live_scopes import Route
-from mathflow.runtime.reflection import Opaque, Reflector, Typed
+from mathflow.runtime.live.reflection import Opaque, Reflector, Typed
+from mathflow.runtime.live.scopes import Route
 from mathflow.runtime.structures import Leaf
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import Condition, any_of, at_least

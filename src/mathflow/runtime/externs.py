@@ -11,9 +11,9 @@ from mathflow.frontend.contracts.matching import Matcher, Mismatch, Place
 from mathflow.frontend.state.patterns import Anything, Bindings, Step
 from mathflow.ops.values import Refusal
 from mathflow.runtime import assertions, entry, loading, structures
+from mathflow.runtime.live.reflection import Opaque, Reflector
 from mathflow.runtime.model import Extern
 from mathflow.runtime.programs import EXPANDING
-from mathflow.runtime.reflection import Opaque, Reflector
 from mathflow.runtime.structures import Expected, Leaf
 
 

@@ -20,8 +20,9 @@ from mathflow.emit.module import Printed
 from mathflow.errors import ShapeError
 from mathflow.frontend.lowering import Capture
 from mathflow.frontend.syntax.source import deep_recursion
-from mathflow.runtime import converting, sources
-from mathflow.runtime.live_scopes import ClosureScope, LiveScope, ModuleScope
+from mathflow.runtime import autograph
+from mathflow.runtime.live import sources
+from mathflow.runtime.live.scopes import ClosureScope, LiveScope, ModuleScope
 from mathflow.runtime.tracebacks import GENERATED
 from mathflow.shapes.origin import Span
 
@@ -106,7 +107,7 @@ def _define_converted(
 ) -> bool:
     """Define a function as AutoGraph rewrites it, but on the user's lines. False if it cannot."""
     try:
-        function, syntax, origins = converting.convert(
+        function, syntax, origins = autograph.convert(
             definition, namespace, printed.support.values()
         )
     except Exception as error:

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from mathflow.runtime import conversions, direct, libraries
+from mathflow.runtime import conversions, direct
+from mathflow.runtime.auto.racing import Race
 from mathflow.runtime.conversions import Conversions
 from mathflow.runtime.entry import Checked
-from mathflow.runtime.racing import Race
+from mathflow.runtime.live import libraries
 from mathflow.runtime.structures import Leaf
 from mathflow.runtime.traces import Shapes, Trace
 

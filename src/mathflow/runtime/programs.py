@@ -19,11 +19,12 @@ from mathflow.frontend.state.observations import Context
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import Function, Value
 from mathflow.frontend.syntax import names
-from mathflow.runtime import libraries, live_definitions, loading, sources
+from mathflow.runtime import loading
 from mathflow.runtime.entry import Entry
-from mathflow.runtime.live_scopes import RECEIVER, Route
+from mathflow.runtime.live import definitions, libraries, sources
+from mathflow.runtime.live.reflection import Reflector
+from mathflow.runtime.live.scopes import RECEIVER, Route
 from mathflow.runtime.model import Model, defining_class
-from mathflow.runtime.reflection import Reflector
 from mathflow.shapes.origin import Span
 
 # Expansion changes the recursion limit and shares parsed files, so one runs at a time.
@@ -106,7 +107,7 @@ class Programs:
     def _reflect(self, reflector: Reflector, receiver: object) -> Function:
         model, code = self.model, self.model._function.__code__
         try:
-            function = live_definitions.model(reflector, model)
+            function = definitions.model(reflector, model)
         except sources.NoSource as missing:
             span = Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno, 0)
             message = f"cannot read `{model.__name__}`: {missing}"
@@ -116,7 +117,7 @@ class Programs:
         owner = defining_class(model._function.__qualname__, receiver) or model._owner
         if owner is None and receiver is not None:
             owner = receiver if isinstance(receiver, type) else type(receiver)
-        live_definitions.set_owner(reflector, function, owner)
+        definitions.set_owner(reflector, function, owner)
         parameters = names.parameters(function.node.args)
         if function.owner and receiver is None and parameters:
             # Without an instance, `self` is an argument like any other.

@@ -13,19 +13,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from mathflow.errors import MathflowError
-from mathflow.runtime import (
-    assertions,
-    conversions,
-    direct,
-    exporting,
-    plans,
-    structures,
-    traces,
-)
+from mathflow.runtime import assertions, conversions, direct, exporting, plans, structures, traces
+from mathflow.runtime.auto.racing import Race
 from mathflow.runtime.entry import Checked
 from mathflow.runtime.plans import Family, Gate, Plan
 from mathflow.runtime.programs import EXPANDING, Program, Programs
-from mathflow.runtime.racing import Race
 from mathflow.runtime.structures import Leaf
 from mathflow.runtime.traces import Trace
 

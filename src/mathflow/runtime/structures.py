@@ -16,7 +16,7 @@ from mathflow.frontend.state.patterns import Path, Step
 from mathflow.frontend.state.values import Dict, Instance, List, Value, options
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar
-from mathflow.runtime import libraries
+from mathflow.runtime.live import libraries
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 

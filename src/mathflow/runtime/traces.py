@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from mathflow.runtime import direct, libraries, structures
+from mathflow.runtime import direct, structures
+from mathflow.runtime.live import libraries
 
 # An input's sizes, with None for those that may be any. None for what has no plain shape.
 Sizes: TypeAlias = tuple[int | None, ...] | None

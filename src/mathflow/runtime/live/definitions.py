@@ -17,20 +17,20 @@ import tensorflow as tf
 
 from mathflow import decorator
 from mathflow.frontend.library import enums
-from mathflow.frontend.semantics import objects
+from mathflow.frontend.semantics.objects import Field
 from mathflow.frontend.state.scopes import Scope
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import Class, External, Function, Module, Value
 from mathflow.frontend.syntax import names
 from mathflow.frontend.syntax.source import Source
 from mathflow.ops.values import Unknown
-from mathflow.runtime import libraries, sources
-from mathflow.runtime.live_scopes import ClosureScope, Getter, LiveScope, Route
+from mathflow.runtime.live import libraries, sources
+from mathflow.runtime.live.scopes import ClosureScope, Getter, LiveScope, Route
 from mathflow.runtime.model import Extern, Model
 from mathflow.runtime.snapshots import Snapshot
 
 if TYPE_CHECKING:
-    from mathflow.runtime.reflection import Reflector
+    from mathflow.runtime.live.reflection import Reflector
 
 # For each kind of descriptor, the attribute that holds its function, and how it binds that.
 _DESCRIPTORS: dict[type, tuple[str, Literal["static", "class", "property"]]] = {
@@ -186,4 +186,4 @@ def _field(reflector: Reflector, field: dataclasses.Field[Any]) -> Value:
         UNBOUND if part is dataclasses.MISSING else reflector.fixed(part)
         for part in (field.default, field.default_factory)
     )
-    return objects.Field(default, factory, field.init)
+    return Field(default, factory, field.init)

@@ -26,14 +26,14 @@ from mathflow.frontend.state.values import (
 )
 from mathflow.ops import layers
 from mathflow.ops.values import Unknown
-from mathflow.runtime import libraries, live_definitions
-from mathflow.runtime.guards import PLAIN
-from mathflow.runtime.live_scopes import Getter, Item, LiveScope, Route
+from mathflow.runtime.live import definitions, libraries
+from mathflow.runtime.live.guards import PLAIN
+from mathflow.runtime.live.scopes import Getter, Item, LiveScope, Route
 from mathflow.runtime.model import BoundModel, defining_class
 from mathflow.shapes.size import Size
 
 if TYPE_CHECKING:
-    from mathflow.runtime.reflection import Reflector
+    from mathflow.runtime.live.reflection import Reflector
 
 
 def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
@@ -69,7 +69,7 @@ def _method(reflector: Reflector, method: types.MethodType | BoundModel, route: 
     if not isinstance(function, Function):
         return Unknown()
     owner = defining_class(method.__func__.__qualname__, method.__self__)
-    live_definitions.set_owner(reflector, function, owner)
+    definitions.set_owner(reflector, function, owner)
     return Bound(function, reflector.reflect(method.__self__, route.then("__self__")))
 
 

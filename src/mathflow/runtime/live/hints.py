@@ -13,11 +13,11 @@ import tensorflow as tf
 from mathflow.annotations import Dim, TensorAnnotation
 from mathflow.frontend.state import patterns
 from mathflow.frontend.state.values import External, Subscripted, Value
-from mathflow.runtime import libraries
+from mathflow.runtime.live import libraries
 from mathflow.shapes.size import Size
 
 if TYPE_CHECKING:
-    from mathflow.runtime.reflection import Reflector
+    from mathflow.runtime.live.reflection import Reflector
 
 
 def reflect(reflector: Reflector, thing: Any) -> Value:

@@ -17,8 +17,8 @@ from mathflow.frontend import library
 from mathflow.frontend.library import training
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.ops import layers
-from mathflow.runtime import libraries
-from mathflow.runtime.live_scopes import Route
+from mathflow.runtime.live import libraries
+from mathflow.runtime.live.scopes import Route
 from mathflow.runtime.model import BoundModel, Extern, Model
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...), type(UNBOUND))

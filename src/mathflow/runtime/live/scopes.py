@@ -18,7 +18,7 @@ from mathflow.frontend.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
 
 if TYPE_CHECKING:
-    from mathflow.runtime.reflection import Reflector
+    from mathflow.runtime.live.reflection import Reflector
 
 # Stands for `self`, so that what was read from one instance can be read again from another.
 RECEIVER = object()

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from mathflow.runtime import compiling
+from mathflow.runtime.auto import compiling
 from mathflow.runtime.traces import Trace
 
 # A shape must come this often before it is worth compiling, and each side is timed this often.

@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from mathflow.runtime import stages, traces
-from mathflow.runtime.stages import Stage
+from mathflow.runtime import traces
+from mathflow.runtime.auto import stages
+from mathflow.runtime.auto.stages import Stage
 from mathflow.runtime.traces import Trace
 
 # What stands for each tensor of the original, by name, in the graph that is being traced.

@@ -14,8 +14,8 @@ from mathflow.frontend.semantics.literal_arithmetic import Ballot
 from mathflow.frontend.state.scopes import Scope
 from mathflow.frontend.state.values import Dict, Function, Instance, List, Special, Value
 from mathflow.ops.values import Unknown
-from mathflow.runtime import libraries, live_definitions, live_objects, live_types
-from mathflow.runtime.guards import (
+from mathflow.runtime.live import definitions, hints, libraries, objects
+from mathflow.runtime.live.guards import (
     DEEPEST,
     DEFINITIONS,
     PLAIN,
@@ -24,7 +24,7 @@ from mathflow.runtime.guards import (
     Unchanged,
     fingerprint,
 )
-from mathflow.runtime.live_scopes import ModuleScope, Route
+from mathflow.runtime.live.scopes import ModuleScope, Route
 from mathflow.runtime.model import Extern
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -89,7 +89,7 @@ class Reflector(Session):
         return self._modules[id(namespace)]
 
     def extern(self, live: Extern) -> Function:
-        return live_definitions.extern(self, live)
+        return definitions.extern(self, live)
 
     def remember(self, definition: object, value: Value) -> None:
         self._definitions[id(definition)] = _Reflected(definition, Route(definition), value)
@@ -147,7 +147,7 @@ class Reflector(Session):
         return known[id(thing)]
 
     def _afresh(self, thing: object, route: Route) -> Value:
-        for kind in (live_types.reflect, live_definitions.reflect):
+        for kind in (hints.reflect, definitions.reflect):
             if (value := kind(self, thing)) is not None:
                 return value
-        return live_objects.reflect(self, thing, route)
+        return objects.reflect(self, thing, route)
