@@ -84,3 +84,12 @@ def real_of(dtype: DType) -> DType:
 
 def complex_of(dtype: DType) -> DType:
     return ANY if dtype.generic else {FLOAT32: COMPLEX64, FLOAT64: COMPLEX128}.get(dtype, dtype)
+
+
+def quotient_of(dtype: DType) -> DType:
+    """Return the dtype of `x / y`: integers become floats that are wide enough to hold them."""
+    if dtype.kind != "int":
+        return dtype
+    if dtype.bits is None:
+        return ANY
+    return FLOAT32 if dtype.bits <= 16 else FLOAT64

@@ -1,6 +1,6 @@
 """Attention layers."""
 
-from mathflow.ops.axes import NEW_AXIS
+from mathflow.ops.common.axes import NEW_AXIS
 from mathflow.ops.keras_dtypes import common, float_for
 from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall

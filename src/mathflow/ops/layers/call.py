@@ -6,6 +6,7 @@ from typing import Any
 
 from mathflow import diagnostics, ops
 from mathflow.ops.call import Allowed, Call, Slot
+from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL, REAL_OR_BOOL
 from mathflow.ops.layers.layer import LAYER_RULES, Layer
 from mathflow.ops.layers.settings import ACTIVATIONS, spatial_rank
 from mathflow.ops.registry import bind
@@ -17,8 +18,6 @@ from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Axis, Shape, Tensor, as_shape, rank_of, spell_shape
-
-NUMERIC = ("float", "int", "bool")
 
 
 class LayerCall(Call):
@@ -39,7 +38,7 @@ class LayerCall(Call):
 
     # Inputs
 
-    def input(self, slot: Slot = "inputs", allow: Allowed | None = NUMERIC) -> Tensor:
+    def input(self, slot: Slot = "inputs", allow: Allowed | None = REAL_OR_BOOL) -> Tensor:
         """Read a tensor, after Keras has cast it to the layer's dtype if it is a float."""
         self._refuse_plain_positionals()
         x = self.tensor(slot)
@@ -52,7 +51,7 @@ class LayerCall(Call):
 
     def data(self, name: str) -> Tensor:
         """Read the input of a loss or a preprocessing layer, which converts whatever it gets."""
-        return self.tensor(name, (*NUMERIC, "complex")).with_dtype(self.compute_dtype)
+        return self.tensor(name, NUMBERS_OR_BOOL).with_dtype(self.compute_dtype)
 
     def _refuse_plain_positionals(self) -> None:
         for index, (name, value) in enumerate(self._positional.items()):
@@ -61,7 +60,7 @@ class LayerCall(Call):
                 problem = f"Keras takes only tensors by position, and `{name}` is Python data"
                 self.fail(problem, fix=fix, code=diagnostics.DTYPE)
 
-    def inputs(self, allow: Allowed | None = NUMERIC) -> list[Tensor]:
+    def inputs(self, allow: Allowed | None = REAL_OR_BOOL) -> list[Tensor]:
         """Read the list of tensors that some layers take as their one argument."""
         if isinstance(self["inputs"], Tensor):
             self.fail("it takes a list of tensors", fix="call it as `layer([a, b])`")

@@ -1,6 +1,7 @@
 """Layers that join a list of tensors into one."""
 
-from mathflow.ops.axes import NEW_AXIS
+from mathflow.ops.common.axes import NEW_AXIS
+from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.keras_dtypes import common, float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -26,7 +27,7 @@ def merge(c: LayerCall) -> Tensor:
         # Whether the ranks differ, and so where the axes line up, is not known.
         shapes = [c.ranked(shape) for shape in shapes]
     dtype = common(*(x.dtype for x in tensors))
-    c.allow(dtype, ("float", "int"), "the inputs")
+    c.allow(dtype, REAL, "the inputs")
     if c.layer.title == "Average":
         dtype = dtypes.FLOAT64 if dtype.name in ("int32", "uint32") else float_for(dtype)
     return Tensor(dtype, c.broadcast(*shapes))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mathflow.ops.axes import distinct_axes
+from mathflow.ops.common.axes import distinct_axes
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule

@@ -1,5 +1,6 @@
 """Layers that rearrange, grow or trim their input."""
 
+from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -81,7 +82,7 @@ def resizing(c: LayerCall) -> Tensor:
     x, size = images(c), (c.setting("height"), c.setting("width"))
     if c.layer.title == "Resizing":
         # Unlike the other image layers, it leaves integers as they are.
-        x = c.input("data", ("float", "int"))
+        x = c.input("data", REAL)
     batch, (first, _, last) = c.last(x, 3)
     return x.with_shape([*batch, first, *size] if c.channels_first else [*batch, *size, last])
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from mathflow.ops.common.dtype_sets import REAL
+from mathflow.ops.common.windows import strided_or_dilated, window_output, window_span
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -15,14 +17,11 @@ from mathflow.ops.layers.settings import (
     padding,
     per_axis,
 )
-from mathflow.ops.layouts import strided_or_dilated
 from mathflow.ops.values import Unknown
-from mathflow.ops.windows import window_output, window_span
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Tensor
 
-_FLOAT = ("float",)
 _CONVOLUTION: dict[str, Any] = {
     "kernel_size": per_axis,
     "strides": per_axis,
@@ -43,7 +42,7 @@ _CONVOLUTION: dict[str, Any] = {
     **_CONVOLUTION,
 )
 def convolution(c: LayerCall) -> Tensor:
-    x, filters, groups = c.input(allow=_FLOAT), c.setting("filters"), c.setting("groups")
+    x, filters, groups = c.input(allow=["float"]), c.setting("filters"), c.setting("groups")
     batch, space, channels = c.image(x)
     strided_or_dilated(c, c.setting("strides"), c.setting("dilation_rate"))
     c.divide(filters, groups, "the number of filters")
@@ -57,7 +56,7 @@ def convolution(c: LayerCall) -> Tensor:
     "DepthwiseConv1D DepthwiseConv2D", weights="kernel bias", depth_multiplier=count, **_CONVOLUTION
 )
 def depthwise_convolution(c: LayerCall) -> Tensor:
-    x = c.input(allow=_FLOAT)
+    x = c.input(allow=["float"])
     batch, space, channels = c.image(x)
     depth = _depthwise(c, "kernel", channels)
     return _finished(c, x, batch, _convolved(c, space), depth)
@@ -71,7 +70,7 @@ def depthwise_convolution(c: LayerCall) -> Tensor:
     **_CONVOLUTION,
 )
 def separable_convolution(c: LayerCall) -> Tensor:
-    x, filters = c.input(allow=_FLOAT), c.setting("filters")
+    x, filters = c.input(allow=["float"]), c.setting("filters")
     batch, space, channels = c.image(x)
     depth = _depthwise(c, "depthwise_kernel", channels)
     c.weight("pointwise_kernel", *[1] * len(space), depth, filters)
@@ -93,7 +92,7 @@ def _depthwise(c: LayerCall, kernel: str, channels: Size) -> Size:
     **_CONVOLUTION,
 )
 def transposed_convolution(c: LayerCall) -> Tensor:
-    x, filters = c.input(allow=_FLOAT), c.setting("filters")
+    x, filters = c.input(allow=["float"]), c.setting("filters")
     batch, space, channels = c.image(x)
     windows, strides, dilations = map(c.setting, ("kernel_size", "strides", "dilation_rate"))
     strided_or_dilated(c, strides, dilations)
@@ -156,7 +155,7 @@ def _finished(c: LayerCall, x: Tensor, batch: Size, space: list[Size], channels:
 )
 def pooling(c: LayerCall) -> Tensor:
     integers = "Max" in c.name and "3D" not in c.name
-    x = c.input(allow=("float", "int") if integers else _FLOAT)
+    x = c.input(allow=REAL if integers else ["float"])
     batch, space, channels = c.image(x)
     pooled = _slid(c, space, c.setting("pool_size"), c.setting("strides"), (1,) * len(space))
     return x.with_shape(c.as_image(batch, pooled, channels))

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mathflow import diagnostics
-from mathflow.ops import contents, literals, suspicious
-from mathflow.ops.arithmetic import Arithmetic, computed, power
+from mathflow.ops import literals, suspicious
 from mathflow.ops.call import Allowed, Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.arithmetic import Arithmetic, computed, power
+from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, NUMBERS_OR_BOOL, REAL, WIDE_FLOATS
 from mathflow.ops.registry import rule
-from mathflow.ops.rules.unary import NUMBERS, WIDE_FLOATS, truth
+from mathflow.ops.rules.unary import truth
 from mathflow.ops.values import Lost
 from mathflow.shapes import dtypes
-from mathflow.shapes.dtypes import DType
+from mathflow.shapes.dtypes import DType, quotient_of
 from mathflow.shapes.size import Size, maximum, minimum
 from mathflow.shapes.tensor import Reduction, Tensor, spell_shape
 
@@ -69,23 +71,12 @@ def _check_integers(c: Call, arithmetic: Arithmetic | None, right: Tensor) -> No
             c.fail(problem, code=diagnostics.DTYPE, fix="`tf.cast` the base to a float dtype")
 
 
-def true_quotient(dtype: DType) -> DType:
-    """Return the dtype of `x / y`: integers become floats that are wide enough to hold them."""
-    if dtype.kind != "int":
-        return dtype
-    if dtype.bits is None:
-        return dtypes.ANY
-    return dtypes.FLOAT32 if dtype.bits <= 16 else dtypes.FLOAT64
-
-
-# For flooring and truncating, the registry lists complex dtypes, which have no CPU kernel.
-_REALS = ("float", "int")
-
 _ADD = Binary([*NUMBERS, "string"], arithmetic=operator.add, action="add {} and {}")
 _SUBTRACT = Binary("Sub", arithmetic=operator.sub, action="subtract {1} from {0}")
 _MULTIPLY = Binary("Mul", arithmetic=operator.mul, action="multiply {} and {} elementwise")
-_DIVIDE = Binary("RealDiv", true_quotient, action="divide {} by {}")
-_FLOOR_DIVIDE = Binary(_REALS, arithmetic=operator.floordiv, action="divide {} by {}")
+_DIVIDE = Binary("RealDiv", quotient_of, action="divide {} by {}")
+# For flooring and truncating, the registry lists complex dtypes, which have no CPU kernel.
+_FLOOR_DIVIDE = Binary(REAL, arithmetic=operator.floordiv, action="divide {} by {}")
 _MODULO = Binary("FloorMod", arithmetic=operator.mod, action="take {} modulo {}")
 _POWER = Binary("Pow", arithmetic=power, action="raise {} to the power {}")
 _ORDER = Binary("Less", truth, action="compare {} with {}")
@@ -125,8 +116,8 @@ _MATH = {
     "igamma igammac": Binary(WIDE_FLOATS),
 }
 _OTHERS = {
-    "realdiv": Binary(["float", "complex"]),
-    "truncatediv": Binary(_REALS),
+    "realdiv": Binary(INEXACT),
+    "truncatediv": Binary(REAL),
     "truncatemod": Binary([*WIDE_FLOATS, "int32", "int64"]),
     "bitwise.bitwise_and bitwise.bitwise_or bitwise.bitwise_xor": Binary("BitwiseAnd"),
     "bitwise.left_shift bitwise.right_shift": Binary("LeftShift"),
@@ -161,7 +152,7 @@ def times(c: Call) -> Tensor:
     if not masked:
         return _MULTIPLY(c)
     if _is_tensor(c["x"]):
-        x, y = (c.tensor(slot, [*NUMBERS, "bool"]) for slot in "xy")
+        x, y = (c.tensor(slot, NUMBERS_OR_BOOL) for slot in "xy")
     else:
         x, y = c.tensors("x", "y")
     if {x.dtype, y.dtype} - {dtypes.BOOL, dtypes.ANY}:

@@ -1,8 +1,9 @@
 """Ops that move blocks of space to the depth or the batch, and back."""
 
-from mathflow.ops import contents
-from mathflow.ops.axes import size_pairs
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.arguments import size_pairs
+from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Result
 from mathflow.shapes import dtypes
@@ -38,7 +39,7 @@ def _blocks(c: Call) -> tuple[Size, ...]:
 
 @rule("tf.space_to_batch", "tf.space_to_batch_nd")
 def space_to_batch(c: Call) -> Tensor:
-    x, blocks = c.tensor("input", ["int", "float"]), _blocks(c)
+    x, blocks = c.tensor("input", REAL), _blocks(c)
     (batch, *space), rest = c.first(x, 1 + len(blocks), "`input`")
     paddings = size_pairs(c, "paddings", len(blocks)) or []
     space = [
@@ -50,7 +51,7 @@ def space_to_batch(c: Call) -> Tensor:
 
 @rule("tf.batch_to_space")
 def batch_to_space(c: Call) -> Tensor:
-    x, blocks = c.tensor("input", ["int", "float"]), _blocks(c)
+    x, blocks = c.tensor("input", REAL), _blocks(c)
     (batch, *space), rest = c.first(x, 1 + len(blocks), "`input`")
     crops = size_pairs(c, "crops", len(blocks)) or []
     space = [s * block - sum(pair) for s, pair, block in zip(space, crops, blocks, strict=True)]

@@ -5,8 +5,9 @@ from functools import reduce
 from mathflow import diagnostics
 from mathflow.ops import suspicious
 from mathflow.ops.call import Call
+from mathflow.ops.common.dtype_sets import REAL
+from mathflow.ops.common.reducing import reduced
 from mathflow.ops.literals import Repeated
-from mathflow.ops.reducing import reduced
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.passing import asserting_shape
 from mathflow.ops.values import Result, Unknown
@@ -87,7 +88,7 @@ def clip_by_norm(c: Call) -> Tensor:
     if not isinstance(c["axes"], Unknown):
         reduced(c, t, "axes", keepdims=True)
     if not isinstance(c["clip_norm"], Unknown):
-        _stretch_to(c, t, c.tensor("clip_norm", ["float", "int"]), "clip_norm")
+        _stretch_to(c, t, c.tensor("clip_norm", REAL), "clip_norm")
     return t.with_dtype(t.dtype)
 
 

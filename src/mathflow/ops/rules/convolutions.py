@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mathflow.ops.call import Call
-from mathflow.ops.layouts import Layout, slide, strided_or_dilated
+from mathflow.ops.common.layouts import Layout
+from mathflow.ops.common.windows import Padding, slide, strided_or_dilated
 from mathflow.ops.registry import rule
-from mathflow.ops.windows import Padding
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, as_shape, rank_of
 

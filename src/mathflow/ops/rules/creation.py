@@ -4,18 +4,19 @@ import ctypes
 import math
 
 from mathflow import diagnostics
-from mathflow.ops import contents, literals
-from mathflow.ops.axes import inserted, marking_units, python_data
+from mathflow.ops import literals
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.arguments import python_data
+from mathflow.ops.common.axes import inserted, marking_units
+from mathflow.ops.common.dtype_sets import NUMBERS, NUMBERS_OR_BOOL
 from mathflow.ops.registry import rule
-from mathflow.ops.rules.binary import true_quotient
 from mathflow.ops.values import Result, Unknown
 from mathflow.shapes import conditions, dtypes
-from mathflow.shapes.dtypes import DType
+from mathflow.shapes.dtypes import DType, quotient_of
 from mathflow.shapes.size import Size, ceil_divide
 from mathflow.shapes.tensor import Tensor, spell_shape
 
-_NUMERIC = ("bool", "int", "float", "complex")
 _FROM_BOOL = ("int32", "int64", "uint64", "float16", "float32", "float64", "complex128")
 # The dtypes that a range can have. It takes the last of these that any of its arguments has.
 _RANGE_DTYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64")
@@ -118,7 +119,7 @@ def eye(c: Call) -> Tensor:
     rows = c.size("num_rows")
     columns = c.size("num_columns") if c.given("num_columns") else rows
     batch = c.shape("batch_shape") if c.given("batch_shape") else ()
-    return Tensor.of(c.dtype("dtype", _NUMERIC), [*batch, rows, columns])
+    return Tensor.of(c.dtype("dtype", NUMBERS_OR_BOOL), [*batch, rows, columns])
 
 
 @rule("tf.range")
@@ -131,7 +132,7 @@ def range_(c: Call) -> Tensor:
         for name in names
     ]
     for name, operand in zip(names, operands, strict=True):
-        c.allow(operand.dtype, _NUMERIC, f"`{name}`")
+        c.allow(operand.dtype, NUMBERS_OR_BOOL, f"`{name}`")
         _check_scalar(c, operand, name)
     c.operands.clear()
     dtype = dtype or _widest(c, [operand.dtype for operand in operands])
@@ -200,10 +201,10 @@ def _single(number: float) -> float:
 
 @rule("tf.linspace")
 def linspace(c: Call) -> Tensor:
-    start = c.tensor("start", ["int", "float", "complex"])
+    start = c.tensor("start", NUMBERS)
     stop = c.tensor("stop", dtype=start.dtype)
     shape = inserted(c, c.broadcast(start.shape, stop.shape), c.integer("axis"), c.size("num"))
-    return Tensor.of(true_quotient(start.dtype), shape)
+    return Tensor.of(quotient_of(start.dtype), shape)
 
 
 @rule("tf.meshgrid")
@@ -214,7 +215,7 @@ def meshgrid(c: Call) -> Result:
     c.arguments["indexing"] = options["indexing"]
     swapped = c.choice("indexing", "xy", "ij") == "xy"
     # Each list is converted on its own, so it does not take the dtype of its neighbours.
-    tensors = [c.tensor(slot, _NUMERIC) for slot in c.items("args")]
+    tensors = [c.tensor(slot, NUMBERS_OR_BOOL) for slot in c.items("args")]
     for tensor in tensors:
         if not (tensor.dtype.admits(tensors[0].dtype) or tensors[0].dtype.admits(tensor.dtype)):
             problem = f"dtypes {tensors[0].dtype} and {tensor.dtype} differ"
@@ -246,7 +247,7 @@ def one_hot(c: Call) -> Tensor:
 
 @rule("tf.sequence_mask")
 def sequence_mask(c: Call) -> Tensor:
-    lengths = c.tensor("lengths", _NUMERIC if c.given("maxlen") else _RANGE_DTYPES)
+    lengths = c.tensor("lengths", NUMBERS_OR_BOOL if c.given("maxlen") else _RANGE_DTYPES)
     if not c.given("maxlen"):
         known = contents.numbers(lengths)
         width = Size.fresh() if known is None else Size.of(max([0, *known]))

@@ -2,12 +2,18 @@
 
 from mathflow import diagnostics
 from mathflow.ops.call import Call
-from mathflow.ops.labels import class_id_fix, holds_class_ids, match_class_ids, match_elements
+from mathflow.ops.common.arguments import factor, sized
+from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS
+from mathflow.ops.common.labels import (
+    class_id_fix,
+    holds_class_ids,
+    match_class_ids,
+    match_elements,
+)
 from mathflow.ops.registry import rule
-from mathflow.ops.rules.binary import true_quotient
-from mathflow.ops.settings import factor, sized
 from mathflow.ops.suspicious import broadcast_operands, unit_axis
 from mathflow.shapes.conditions import any_of, equal
+from mathflow.shapes.dtypes import quotient_of
 from mathflow.shapes.tensor import Shape, Tensor, as_shape, count_of, rank_of, spell_shape
 
 _SPARSE = "tf.nn.sparse_softmax_cross_entropy_with_logits"
@@ -97,7 +103,7 @@ def weighted_cross_entropy(c: Call) -> Tensor:
 
 @rule("tf.nn.log_poisson_loss")
 def log_poisson_loss(c: Call) -> Tensor:
-    targets, log_input = c.tensors("targets", "log_input", allow=["float", "complex"])
+    targets, log_input = c.tensors("targets", "log_input", allow=INEXACT)
     return log_input.with_shape(match_elements(c, targets, log_input))
 
 
@@ -108,13 +114,13 @@ def l2_loss(c: Call) -> Tensor:
 
 @rule("tf.nn.scale_regularization_loss")
 def scale_regularization_loss(c: Call) -> Tensor:
-    loss = c.tensor("regularization_loss", ["float", "int", "complex"])
-    return Tensor.of(true_quotient(loss.dtype))
+    loss = c.tensor("regularization_loss", NUMBERS)
+    return Tensor.of(quotient_of(loss.dtype))
 
 
 @rule("tf.nn.compute_average_loss")
 def compute_average_loss(c: Call) -> Tensor:
-    loss = c.tensor("per_example_loss", ["float", "int", "complex"])
+    loss = c.tensor("per_example_loss", NUMBERS)
     if c.given("global_batch_size"):
         c.size("global_batch_size")
     c.first(loss, 1, "`per_example_loss`", "keep one loss for each example")
@@ -122,7 +128,7 @@ def compute_average_loss(c: Call) -> Tensor:
         weight = c.tensor("sample_weight", lenient=True)
         if loss.rank is not None and weight.rank is not None:
             c.broadcast(loss.shape, _aligned(c, weight.shape, loss.rank))
-    return Tensor.of(true_quotient(loss.dtype))
+    return Tensor.of(quotient_of(loss.dtype))
 
 
 def _aligned(c: Call, weight: Shape, rank: int) -> Shape:

@@ -2,34 +2,33 @@
 
 import math
 
-from mathflow.ops.axes import distinct_axes, index_dtype
 from mathflow.ops.call import Call
-from mathflow.ops.matrices import matrix, square
-from mathflow.ops.reducing import reduced, reduced_over
+from mathflow.ops.common.axes import distinct_axes
+from mathflow.ops.common.dtype_sets import INEXACT, SIGNED, WIDE_FLOATS, WIDE_INEXACT
+from mathflow.ops.common.indices import index_dtype
+from mathflow.ops.common.matrices import matrix, square
+from mathflow.ops.common.reducing import reduced, reduced_over
 from mathflow.ops.registry import rule
-from mathflow.ops.rules.binary import true_quotient
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Named, Result, Scalar, Unknown
 from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import quotient_of
 from mathflow.shapes.size import Size, minimum
 from mathflow.shapes.tensor import Tensor
 
-_WIDE = ("float32", "float64", "complex")
-_HALF_TOO = ("float16", *_WIDE)
-_SIGNED = ("int8", "int16", "int32", "int64", "float", "complex")
-_REAL = ("float32", "float64")
+_HALF_TOO = ("float16", *WIDE_INEXACT)
 # The dtypes that have a CPU kernel, which are often fewer than the registry lists.
 _DTYPES = {
     "tf.linalg.inv": _HALF_TOO,
     "tf.linalg.qr": _HALF_TOO,
     "tf.linalg.logm": ("complex",),
-    "tf.linalg.pinv": _REAL,
-    "tf.linalg.matrix_rank": _REAL,
+    "tf.linalg.pinv": WIDE_FLOATS,
+    "tf.linalg.matrix_rank": WIDE_FLOATS,
 }
 
 
 def _operand(c: Call) -> Tensor:
-    return c.tensor(c.parameters[0], _DTYPES.get(c.name, _WIDE))
+    return c.tensor(c.parameters[0], _DTYPES.get(c.name, WIDE_INEXACT))
 
 
 def _shorter(c: Call, rows: Size, columns: Size) -> Size:
@@ -109,7 +108,7 @@ def matrix_rank(c: Call) -> Tensor:
 
 @rule("tf.norm")
 def norm(c: Call) -> Tensor:
-    x = c.tensor("tensor", _SIGNED)
+    x = c.tensor("tensor", SIGNED)
     axes = _norm_axes(c, x)
     # Only the Euclidean norm is computed without taking absolute values first.
     euclidean = c["ord"] in ("euclidean", "fro") or (c["ord"] == 2 and len(axes or ()) < 2)
@@ -122,11 +121,11 @@ def norm(c: Call) -> Tensor:
 
 @rule("tf.linalg.normalize")
 def normalize(c: Call) -> Result:
-    x = c.tensor("tensor", _SIGNED)
+    x = c.tensor("tensor", SIGNED)
     axes = _norm_axes(c, x)
     if axes is not None and len(axes) == 1:
         unit_axis(c, c.around(x, axes[0])[1], "normalisation")
-    return x.with_dtype(true_quotient(x.dtype)), _reduced(c, x, axes, keepdims=True)
+    return x.with_dtype(quotient_of(x.dtype)), _reduced(c, x, axes, keepdims=True)
 
 
 def _norm_axes(c: Call, x: Tensor) -> list[int] | None:
@@ -141,7 +140,7 @@ def _norm_axes(c: Call, x: Tensor) -> list[int] | None:
         if not paired and order != "euclidean" and (isinstance(order, str) or order <= 0):
             c.fail(f"`ord` of a vector norm must be 'euclidean' or above 0, not {order!r}")
         if order not in (1, math.inf):
-            c.allow(x.dtype, ["float", "complex"])
+            c.allow(x.dtype, INEXACT)
     if axis is None:
         return None
     axes = c.integers("axis")

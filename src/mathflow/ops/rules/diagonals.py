@@ -1,15 +1,14 @@
 """Transposes, diagonals and bands of matrices."""
 
-from mathflow.ops.axes import check_choice, check_scalar
 from mathflow.ops.call import Call
-from mathflow.ops.matrices import matrix
+from mathflow.ops.common.arguments import check_choice, check_scalar
+from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL
+from mathflow.ops.common.matrices import matrix
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size, maximum, minimum
 from mathflow.shapes.tensor import Shape, Tensor, spell_shape
 
-# The registry lists more, but only these have a CPU kernel.
-_DTYPES = ("bool", "int", "float", "complex")
 _TENSOR_DIAG = ("float16", "float32", "float64", "int32", "int64", "complex")
 
 
@@ -28,7 +27,7 @@ def trace(c: Call) -> Tensor:
 
 @rule("tf.linalg.band_part")
 def band_part(c: Call) -> Tensor:
-    x = c.tensor("input", _DTYPES)
+    x = c.tensor("input", NUMBERS_OR_BOOL)
     _, rows, columns = matrix(c, x)
     for name, size in (("num_lower", rows), ("num_upper", columns)):
         width = c.size(name, signed=True)
@@ -81,7 +80,7 @@ def _check_padding(c: Call, x: Tensor) -> None:
 
 @rule("tf.linalg.diag_part")
 def diag_part(c: Call) -> Tensor:
-    x = c.tensor("input", _DTYPES)
+    x = c.tensor("input", NUMBERS_OR_BOOL)
     _check_padding(c, x)
     batch, rows, columns = matrix(c, x)
     return x.with_shape([*batch, *_band_shape(c, rows, columns)])
@@ -89,7 +88,7 @@ def diag_part(c: Call) -> Tensor:
 
 @rule("tf.linalg.set_diag")
 def set_diag(c: Call) -> Tensor:
-    x, diagonal = c.tensors("input", "diagonal", allow=_DTYPES)
+    x, diagonal = c.tensors("input", "diagonal", allow=NUMBERS_OR_BOOL)
     batch, rows, columns = matrix(c, x)
     wanted = (*batch, *_band_shape(c, rows, columns))
     fix = f"`diagonal` must have the shape {spell_shape(wanted)}"
@@ -100,7 +99,7 @@ def set_diag(c: Call) -> Tensor:
 @rule("tf.linalg.diag")
 def diag(c: Call) -> Tensor:
     """The matrix is the smallest that holds the diagonals, but for one size that is given."""
-    x = c.tensor("diagonal", _DTYPES)
+    x = c.tensor("diagonal", NUMBERS_OR_BOOL)
     _check_padding(c, x)
     low, high = _band(c)
     batch, (length,) = c.last(x, 1, "`diagonal`")

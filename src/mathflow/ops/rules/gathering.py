@@ -3,9 +3,10 @@
 from functools import reduce
 
 from mathflow import limits
-from mathflow.ops import contents
-from mathflow.ops.axes import INDEX_DTYPES, check_index
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.dtype_sets import NUMBERS, REAL, WIDE_INTS
+from mathflow.ops.common.indices import check_index
 from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost, Result
@@ -16,8 +17,8 @@ from mathflow.shapes.tensor import Shape, Tensor, count_of, rank_of, spell_shape
 _LOOKUP_DTYPES = ("int16", "int32", "int64")
 _SCATTERS = {
     "update": None,
-    **dict.fromkeys(("add", "sub"), ("int", "float", "complex")),
-    **dict.fromkeys(("max", "min"), ("int", "float")),
+    **dict.fromkeys(("add", "sub"), NUMBERS),
+    **dict.fromkeys(("max", "min"), REAL),
 }
 
 
@@ -101,7 +102,7 @@ def _check_updates(c: Call, target: Shape, indices: Tensor, updates: Tensor) -> 
 
 @rule("tf.scatter_nd")
 def scatter_nd(c: Call) -> Tensor:
-    indices, updates = c.tensor("indices", INDEX_DTYPES), c.tensor("updates")
+    indices, updates = c.tensor("indices", WIDE_INTS), c.tensor("updates")
     shape = c.shape("shape")
     _check_updates(c, shape, indices, updates)
     return updates.with_shape(shape)
@@ -110,7 +111,7 @@ def scatter_nd(c: Call) -> Tensor:
 @rule(*(f"tf.tensor_scatter_nd_{how}" for how in _SCATTERS))
 def tensor_scatter_nd(c: Call) -> Tensor:
     tensor, updates = c.tensors("tensor", "updates", allow=_SCATTERS[c.name.rpartition("_")[2]])
-    _check_updates(c, tensor.shape, c.tensor("indices", INDEX_DTYPES), updates)
+    _check_updates(c, tensor.shape, c.tensor("indices", WIDE_INTS), updates)
     return tensor.with_shape(tensor.shape)
 
 
@@ -157,7 +158,7 @@ def dynamic_stitch(c: Call) -> Tensor:
 
 @rule("tf.unravel_index")
 def unravel_index(c: Call) -> Tensor:
-    indices, dims = c.tensors("indices", "dims", allow=INDEX_DTYPES)
+    indices, dims = c.tensors("indices", "dims", allow=WIDE_INTS)
     c.tensor_slots.discard("dims")
     (rank,) = c.exactly(dims, 1, "`dims`")
     if len(c.ranked(indices)) > 1:

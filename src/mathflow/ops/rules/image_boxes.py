@@ -1,9 +1,10 @@
 """Bounding boxes, and the parts of images that they pick."""
 
 from mathflow.ops.call import Call
-from mathflow.ops.images import batch_of_images, channels_among, extent
+from mathflow.ops.common.arguments import number, sized, stateless_seed
+from mathflow.ops.common.images import batch_of_images, channels_among, extent
+from mathflow.ops.common.indices import ids_below
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import ids_below, number, sized, stateless_seed
 from mathflow.ops.values import Named, Result
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size

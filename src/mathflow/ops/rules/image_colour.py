@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from mathflow.ops.call import Allowed, Call
-from mathflow.ops.images import (
-    REAL,
+from mathflow.ops.common.arguments import number, stateless_seed
+from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, REAL
+from mathflow.ops.common.images import (
     Image,
     as_images,
     batch_of_images,
@@ -14,10 +15,9 @@ from mathflow.ops.images import (
     images,
     nonempty,
 )
+from mathflow.ops.common.windows import window_output
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import number, stateless_seed
 from mathflow.ops.values import Result, Unknown
-from mathflow.ops.windows import window_output
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
@@ -36,7 +36,7 @@ def _convert(c: Call, *, allow: Allowed | None, before: int, after: int) -> Tens
 
 for _names, _allow, _before, _after in [
     ("rgb_to_hsv hsv_to_rgb", ["float"], 3, 3),
-    ("rgb_to_yiq yiq_to_rgb rgb_to_yuv yuv_to_rgb", ["float", "complex"], 3, 3),
+    ("rgb_to_yiq yiq_to_rgb rgb_to_yuv yuv_to_rgb", INEXACT, 3, 3),
     ("rgb_to_grayscale", list(REAL), 3, 1),
     ("grayscale_to_rgb", None, 1, 3),
 ]:
@@ -147,7 +147,7 @@ def total_variation(c: Call) -> Tensor:
 
 @rule("tf.image.image_gradients")
 def image_gradients(c: Call) -> Result:
-    gradient = batch_of_images(c, "image", [*REAL, "complex"]).tensor()
+    gradient = batch_of_images(c, "image", NUMBERS).tensor()
     return gradient, gradient
 
 

@@ -3,10 +3,11 @@
 from fractions import Fraction
 
 from mathflow.ops.call import Call
-from mathflow.ops.floats import derived, single
-from mathflow.ops.images import REAL, Image, extent, image_or_batch
+from mathflow.ops.common.arguments import number, stateless_seed
+from mathflow.ops.common.dtype_sets import NUMBERS, REAL
+from mathflow.ops.common.floats import derived, single
+from mathflow.ops.common.images import Image, extent, image_or_batch
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import number, stateless_seed
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least, divisible
@@ -140,7 +141,7 @@ def random_flip(c: Call) -> Tensor:
     flipped = flip(c)
     if flipped.rank == 4:
         # A batch is blended with its mirror image by arithmetic.
-        c.allow(flipped.dtype, [*REAL, "complex"])
+        c.allow(flipped.dtype, NUMBERS)
     return flipped
 
 

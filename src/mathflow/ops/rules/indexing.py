@@ -6,9 +6,10 @@ from types import EllipsisType
 from typing import TypeAlias
 
 from mathflow import diagnostics
-from mathflow.ops import contents
-from mathflow.ops.axes import NEW_AXIS, check_index, realign
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.axes import NEW_AXIS, realign
+from mathflow.ops.common.indices import check_index
 from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.slicing import slice_axes, slice_length

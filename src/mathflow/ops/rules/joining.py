@@ -3,9 +3,10 @@
 from functools import reduce
 
 from mathflow import limits
-from mathflow.ops import contents
-from mathflow.ops.axes import inserted, python_data
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.arguments import python_data
+from mathflow.ops.common.axes import inserted
 from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost, Result, Unknown

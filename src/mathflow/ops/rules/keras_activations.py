@@ -1,14 +1,13 @@
 """The activation functions of Keras. Unlike TensorFlow's, many of them turn integers to floats."""
 
 from mathflow.ops.call import Call
+from mathflow.ops.common.dtype_sets import INEXACT, REAL, REAL_OR_BOOL
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.registry import rule
 from mathflow.ops.suspicious import unit_axis
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-_NUMERIC = ("float", "int", "bool")
 
 
 def _activations(names: str) -> list[str]:
@@ -30,14 +29,14 @@ def _pointwise(names: str, *allow: str) -> None:
 
 _pointwise("celu elu gelu hard_tanh log_sigmoid mish softplus", "float")
 _pointwise("silu tanh_shrink", "float", "complex")
-_pointwise("hard_sigmoid hard_silu leaky_relu selu softsign", *_NUMERIC)
-_pointwise("soft_shrink sparse_plus sparse_sigmoid", *_NUMERIC)
-_pointwise("exponential hard_shrink sigmoid squareplus tanh", *_NUMERIC, "complex")
+_pointwise("hard_sigmoid hard_silu leaky_relu selu softsign", *REAL_OR_BOOL)
+_pointwise("soft_shrink sparse_plus sparse_sigmoid", *REAL_OR_BOOL)
+_pointwise("exponential hard_shrink sigmoid squareplus tanh", *REAL_OR_BOOL, "complex")
 
 
 @rule(*_activations("relu6 threshold"))
 def clipped(c: Call) -> Tensor:
-    x = c.tensor("x", ("float", "int"))
+    x = c.tensor("x", REAL)
     return x.with_dtype(x.dtype)
 
 
@@ -45,7 +44,7 @@ def clipped(c: Call) -> Tensor:
 def relu(c: Call) -> Tensor:
     if c["negative_slope"] == 0:
         return clipped(c)
-    x = c.tensor("x", _NUMERIC)
+    x = c.tensor("x", REAL_OR_BOOL)
     leaky = (
         isinstance(c["negative_slope"], float) and c["threshold"] == 0 and not c.given("max_value")
     )
@@ -56,7 +55,7 @@ def relu(c: Call) -> Tensor:
 @rule(*_activations("softmax log_softmax sparsemax"))
 def softmax(c: Call) -> Tensor:
     function = c.name.rpartition(".")[2]
-    x = c.tensor("x", ["float"] if function == "sparsemax" else _NUMERIC)
+    x = c.tensor("x", ["float"] if function == "sparsemax" else REAL_OR_BOOL)
     if isinstance(axis := c["axis"], int):
         unit_axis(c, c.around(x, axis)[1], function)
     return x.with_dtype(float_for(x.dtype))
@@ -64,6 +63,6 @@ def softmax(c: Call) -> Tensor:
 
 @rule(*_activations("glu"))
 def gated(c: Call) -> Tensor:
-    x = c.tensor("x", ("float", "complex"))
+    x = c.tensor("x", INEXACT)
     before, size, after = c.around(x, c.integer("axis"))
     return x.with_shape([*before, c.divide(size, Size.of(2), "the size to halve"), *after])

@@ -3,11 +3,17 @@
 from dataclasses import replace
 
 from mathflow.ops.call import Allowed, Call
+from mathflow.ops.common.arguments import factor, number
+from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, NUMBERS_OR_BOOL, REAL, REAL_OR_BOOL
+from mathflow.ops.common.labels import (
+    class_id_fix,
+    holds_class_ids,
+    match_class_ids,
+    match_elements,
+)
+from mathflow.ops.common.reducing import reduced, reduced_over
 from mathflow.ops.keras_dtypes import float_for
-from mathflow.ops.labels import class_id_fix, holds_class_ids, match_class_ids, match_elements
-from mathflow.ops.reducing import reduced, reduced_over
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import factor, number
 from mathflow.ops.suspicious import broadcast_operands, unit_axis
 from mathflow.ops.values import Lost
 from mathflow.shapes import dtypes
@@ -15,7 +21,6 @@ from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor, spell_shape
 
-_FLOAT, _REAL = ("float",), ("float", "int")
 _DENSE = "tf.keras.losses.categorical_crossentropy"
 _SPARSE = "tf.keras.losses.sparse_categorical_crossentropy"
 
@@ -29,7 +34,7 @@ def _losses(names: str) -> list[str]:
 
 @rule(*_losses("mse"))
 def squared_error(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_same_rank(c, (*_REAL, "complex"))))
+    return _over_last_axis(c, _stretched(c, *_same_rank(c, NUMBERS)))
 
 
 @rule(*_losses("mae"))
@@ -40,31 +45,31 @@ def absolute_error(c: Call) -> Tensor:
 
 @rule(*_losses("huber"))
 def huber(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_same_rank(c, _REAL)))
+    return _over_last_axis(c, _stretched(c, *_same_rank(c, REAL)))
 
 
 @rule(*_losses("mape"))
 def percentage_error(c: Call) -> Tensor:
-    errors = _stretched(c, *_same_rank(c, _REAL))
+    errors = _stretched(c, *_same_rank(c, REAL))
     wide = errors.dtype == dtypes.INT32
     return _over_last_axis(c, errors.with_dtype(dtypes.FLOAT64) if wide else errors)
 
 
 @rule(*_losses("msle"))
 def logarithmic_error(c: Call) -> Tensor:
-    errors = _stretched(c, *_same_rank(c, (*_REAL, "bool")))
+    errors = _stretched(c, *_same_rank(c, REAL_OR_BOOL))
     # It meets a float32 epsilon, to which narrower dtypes are promoted.
     return _over_last_axis(c, errors.with_dtype(_widened(errors.dtype)))
 
 
 @rule(*_losses("logcosh"))
 def log_cosh(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_same_rank(c, _FLOAT)))
+    return _over_last_axis(c, _stretched(c, *_same_rank(c, ["float"])))
 
 
 @rule(*_losses("cosine_similarity"))
 def cosine_similarity(c: Call) -> Tensor:
-    truth, guess = _same_rank(c, (*_REAL, "bool"))
+    truth, guess = _same_rank(c, REAL_OR_BOOL)
     products = _stretched(c, truth, guess)
     if products.rank == 0 and c["axis"] in (0, -1, None):
         return _floating(products)
@@ -78,24 +83,24 @@ def cosine_similarity(c: Call) -> Tensor:
 
 @rule(*_losses("hinge squared_hinge categorical_hinge kld"))
 def plain_loss(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_operands(c, _FLOAT)))
+    return _over_last_axis(c, _stretched(c, *_operands(c, ["float"])))
 
 
 @rule(*_losses("poisson"))
 def poisson(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_operands(c, ("float", "complex"))))
+    return _over_last_axis(c, _stretched(c, *_operands(c, INEXACT)))
 
 
 @rule(*_losses("dice tversky"))
 def overlap(c: Call) -> Tensor:
-    truth, guess = _operands(c, ("float", "complex"))
+    truth, guess = _operands(c, INEXACT)
     summed = [_stretched(c, truth, guess), *([truth, guess] if "dice" in c.name else [])]
     sums = (reduced(c, x, "axis", keepdims=False).shape for x in summed)
     return guess.with_shape(c.broadcast(*sums))
 
 
 def _operands(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
-    return c.tensor("y_true", (*_REAL, "bool", "complex")), c.tensor("y_pred", allow)
+    return c.tensor("y_true", NUMBERS_OR_BOOL), c.tensor("y_pred", allow)
 
 
 def _same_rank(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
@@ -147,7 +152,7 @@ def _widened(dtype: DType) -> DType:
 
 @rule(*_losses("binary_crossentropy binary_focal_crossentropy"))
 def binary_crossentropy(c: Call) -> Tensor:
-    truth, guess = _operands(c, _FLOAT if "focal" in c.name else (*_REAL, "bool", "complex"))
+    truth, guess = _operands(c, ["float"] if "focal" in c.name else NUMBERS_OR_BOOL)
     number(c, "label_smoothing", 0, 1)
     dtype = guess.dtype if guess.dtype.kind in ("float", "any") else dtypes.FLOAT32
     losses = Tensor(dtype, match_elements(c, truth, guess))
@@ -156,7 +161,7 @@ def binary_crossentropy(c: Call) -> Tensor:
 
 @rule(_DENSE)
 def categorical_crossentropy(c: Call) -> Tensor:
-    truth, guess = _operands(c, _FLOAT)
+    truth, guess = _operands(c, ["float"])
     number(c, "label_smoothing", 0, 1)
     axis = c.integer("axis")
     fix = _check_classes(c, truth, guess, axis)
@@ -166,7 +171,7 @@ def categorical_crossentropy(c: Call) -> Tensor:
 
 @rule(*_losses("categorical_focal_crossentropy"))
 def categorical_focal_crossentropy(c: Call) -> Tensor:
-    truth, guess = _operands(c, _FLOAT)
+    truth, guess = _operands(c, ["float"])
     axis = c.integer("axis")
     fix = _check_classes(c, truth, guess, axis)
     if axis < 0 and truth.shape != guess.shape:
@@ -187,7 +192,7 @@ def _check_classes(c: Call, truth: Tensor, guess: Tensor, axis: int) -> str | No
 
 @rule(_SPARSE, *_losses("sparse_categorical_focal_crossentropy"))
 def sparse_categorical_crossentropy(c: Call) -> Tensor:
-    truth, guess = _operands(c, _FLOAT)
+    truth, guess = _operands(c, ["float"])
     axis = c.integer("axis")
     before, classes, after = c.around(guess, axis)
     if after and c.name == _SPARSE and guess.rank is not None:
@@ -213,6 +218,6 @@ def _keeps_class_axis(truth: Tensor, guess: Tensor, axis: int) -> bool:
 
 @rule(*_losses("ctc"))
 def ctc(c: Call) -> Tensor:
-    truth, guess = _operands(c, (*_REAL, "bool"))
+    truth, guess = _operands(c, REAL_OR_BOOL)
     (count, _), (batch, _, _) = c.exactly(truth, 2, "`y_true`"), c.exactly(guess, 3, "`y_pred`")
     return Tensor.of(_widened(guess.dtype), [c.equal(count, batch, "batch sizes")])

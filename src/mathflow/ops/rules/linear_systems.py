@@ -1,22 +1,20 @@
 """Solvers of linear systems, for full matrices and for those with structure."""
 
-from mathflow.ops.axes import INDEX_DTYPES
 from mathflow.ops.call import Call
-from mathflow.ops.matrices import matrix, right_side, square
+from mathflow.ops.common.dtype_sets import WIDE_INEXACT, WIDE_INTS
+from mathflow.ops.common.matrices import matrix, right_side, square
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
 
-# The registry also lists float16, for which these have no CPU kernel.
-_DTYPES = ("float32", "float64", "complex")
 _MULTIPLIED = ("int16", "int32", "int64", "float", "complex")
 _TILE_FIX = "this op does not broadcast; use `tf.broadcast_to` on the smaller operand"
 
 
 @rule("tf.linalg.solve")
 def solve(c: Call) -> Tensor:
-    a, rhs = c.tensors("matrix", "rhs", allow=_DTYPES)
+    a, rhs = c.tensors("matrix", "rhs", allow=WIDE_INEXACT)
     batch, n = square(c, a)
     rhs_batch, k = right_side(c, rhs, n)
     return a.with_shape([*c.same_shape(batch, rhs_batch, "batch shapes", _TILE_FIX), n, k])
@@ -24,7 +22,7 @@ def solve(c: Call) -> Tensor:
 
 @rule("tf.linalg.triangular_solve", "tf.linalg.cholesky_solve")
 def triangular_solve(c: Call) -> Tensor:
-    a, rhs = c.tensors(c.parameters[0], "rhs", allow=_DTYPES)
+    a, rhs = c.tensors(c.parameters[0], "rhs", allow=WIDE_INEXACT)
     batch, n = square(c, a)
     rhs_batch, k = right_side(c, rhs, n)
     return a.with_shape([*c.broadcast(batch, rhs_batch, before=2), n, k])
@@ -32,7 +30,7 @@ def triangular_solve(c: Call) -> Tensor:
 
 @rule("tf.linalg.lstsq")
 def lstsq(c: Call) -> Tensor:
-    a, rhs = c.tensors("matrix", "rhs", allow=_DTYPES)
+    a, rhs = c.tensors("matrix", "rhs", allow=WIDE_INEXACT)
     batch, m, n = matrix(c, a)
     rhs_batch, k = right_side(c, rhs, m)
     # The fast path is made of matrix products, which broadcast.
@@ -42,7 +40,7 @@ def lstsq(c: Call) -> Tensor:
 
 @rule("tf.linalg.banded_triangular_solve")
 def banded_triangular_solve(c: Call) -> Tensor:
-    bands, rhs = c.tensors("bands", "rhs", allow=_DTYPES)
+    bands, rhs = c.tensors("bands", "rhs", allow=WIDE_INEXACT)
     batch, count, n = matrix(c, bands, "`bands`")
     c.at_least(count, 1, "the number of bands")
     rhs_batch, k = right_side(c, rhs, n)
@@ -54,7 +52,7 @@ def _factored(c: Call, factors: Tensor, permuted: Tensor) -> tuple[Shape, Size]:
     (batch, n), order = square(c, factors), c.tensor("perm")
     # For a batch, TensorFlow stacks `perm` with positions that are int32.
     batched = (order.rank or 0) > 1 or (permuted.rank or 0) > 2
-    c.allow(order.dtype, ["int32"] if batched else INDEX_DTYPES, "`perm`")
+    c.allow(order.dtype, ["int32"] if batched else WIDE_INTS, "`perm`")
     order_batch, (length,) = c.last(order, 1, "`perm`")
     c.equal(n, length, "`perm` must have the size of the matrix, but")
     if c.name.endswith("reconstruct"):
@@ -65,14 +63,14 @@ def _factored(c: Call, factors: Tensor, permuted: Tensor) -> tuple[Shape, Size]:
 @rule("tf.linalg.lu_reconstruct", "tf.linalg.lu_matrix_inverse")
 def from_lu(c: Call) -> Tensor:
     solves = c.name.endswith("inverse")
-    factors = c.tensor("lower_upper", _DTYPES if solves else _MULTIPLIED)
+    factors = c.tensor("lower_upper", WIDE_INEXACT if solves else _MULTIPLIED)
     batch, n = _factored(c, factors, factors)
     return factors.with_shape([*batch, n, n])
 
 
 @rule("tf.linalg.lu_solve")
 def lu_solve(c: Call) -> Tensor:
-    factors, rhs = c.tensors("lower_upper", "rhs", allow=_DTYPES)
+    factors, rhs = c.tensors("lower_upper", "rhs", allow=WIDE_INEXACT)
     batch, n = _factored(c, factors, rhs)
     rhs_batch, k = right_side(c, rhs, n)
     return factors.with_shape([*c.broadcast(batch, rhs_batch, before=2), n, k])
@@ -85,7 +83,7 @@ def _tridiagonal(c: Call, *, padded: bool) -> tuple[Shape, Size, Tensor]:
     """
     layout = c.choice("diagonals_format", "compact", "matrix", "sequence")
     if layout != "sequence":
-        diagonals, rhs = c.tensors("diagonals", "rhs", allow=_DTYPES)
+        diagonals, rhs = c.tensors("diagonals", "rhs", allow=WIDE_INEXACT)
         if layout == "matrix":
             return *square(c, diagonals), rhs
         batch, count, n = matrix(c, diagonals, "`diagonals`")
@@ -95,7 +93,7 @@ def _tridiagonal(c: Call, *, padded: bool) -> tuple[Shape, Size, Tensor]:
         return batch, n, rhs
     if len(slots := c.items("diagonals")) != 3:
         c.fail(f"`diagonals` must hold 3 tensors, not {len(slots)}")
-    upper, main, lower, rhs = c.tensors(*slots, "rhs", allow=_DTYPES)
+    upper, main, lower, rhs = c.tensors(*slots, "rhs", allow=WIDE_INEXACT)
     batch, (n,) = c.last(main, 1, "the main diagonal")
     for outer in (upper, lower):
         outer_batch, (length,) = c.last(outer, 1, "each diagonal")

@@ -1,8 +1,10 @@
 """Ops whose results are sizes."""
 
-from mathflow.ops import contents
-from mathflow.ops.axes import INDEX_DTYPES, index_dtype, python_data
 from mathflow.ops.call import Call, Slot
+from mathflow.ops.common import contents
+from mathflow.ops.common.arguments import python_data
+from mathflow.ops.common.dtype_sets import WIDE_INTS
+from mathflow.ops.common.indices import index_dtype
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Result
 from mathflow.shapes import dtypes
@@ -41,8 +43,8 @@ def rank(c: Call) -> Tensor:
 @rule("tf.broadcast_dynamic_shape")
 def broadcast_dynamic_shape(c: Call) -> Tensor:
     names = ("shape_x", "shape_y")
-    dtype = python_data(c, names[0], INDEX_DTYPES).dtype
+    dtype = python_data(c, names[0], WIDE_INTS).dtype
     if any(isinstance(c[name], Tensor) for name in names):
-        dtype = c.tensors(*names, allow=INDEX_DTYPES)[0].dtype
+        dtype = c.tensors(*names, allow=WIDE_INTS)[0].dtype
         c.tensor_slots.clear()
     return contents.vector_of(dtype, c.broadcast(*map(c.shape, names)))

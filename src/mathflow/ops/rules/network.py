@@ -1,8 +1,9 @@
 """Small parts of networks: biases, dropout, embeddings and the like."""
 
 from mathflow.ops.call import Call
+from mathflow.ops.common.arguments import number, stateless_seed
+from mathflow.ops.common.indices import ids_below
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import ids_below, number, stateless_seed
 from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Shape, Tensor, rank_of
 

@@ -1,16 +1,15 @@
 """Softmax, moments and the normalisations that are built on them."""
 
 from mathflow.ops.call import Call
-from mathflow.ops.layouts import Layout
-from mathflow.ops.reducing import reduced
+from mathflow.ops.common.arguments import factor
+from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, REAL
+from mathflow.ops.common.layouts import Layout
+from mathflow.ops.common.reducing import reduced
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import factor
 from mathflow.ops.suspicious import broadcast_operands, unit_axis
 from mathflow.ops.values import Result
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor, count_of
-
-_INEXACT = ("float", "complex")
 
 
 @rule("tf.nn.softmax", "tf.nn.log_softmax")
@@ -24,7 +23,7 @@ def softmax(c: Call) -> Tensor:
 
 @rule("tf.nn.l2_normalize")
 def l2_normalize(c: Call) -> Tensor:
-    x, name = c.tensor("x", _INEXACT), "dim" if c.given("dim") else "axis"
+    x, name = c.tensor("x", INEXACT), "dim" if c.given("dim") else "axis"
     if not c.given(name):
         return x.with_shape(x.shape)
     axes = [
@@ -49,7 +48,7 @@ def local_response_normalization(c: Call) -> Tensor:
 
 @rule("tf.nn.moments")
 def moments(c: Call) -> Result:
-    x = c.tensor("x", ["float", "int"])
+    x = c.tensor("x", REAL)
     pair = _pair(c, x)
     if c.given("axes") and len(axes := c.integers("axes")) == 1:
         unit_axis(c, c.around(x, axes[0])[1], "the variance")
@@ -58,7 +57,7 @@ def moments(c: Call) -> Result:
 
 @rule("tf.nn.weighted_moments")
 def weighted_moments(c: Call) -> Result:
-    x, weights = c.tensor("x", _INEXACT), c.tensor("frequency_weights")
+    x, weights = c.tensor("x", INEXACT), c.tensor("frequency_weights")
     return _pair(c, x.with_shape(broadcast_operands(c, x, weights)))
 
 
@@ -73,7 +72,7 @@ def _pair(c: Call, x: Tensor) -> tuple[Tensor, Tensor]:
 
 @rule("tf.nn.sufficient_statistics")
 def sufficient_statistics(c: Call) -> Result:
-    x = c.tensor("x", [*_INEXACT, "int"])
+    x = c.tensor("x", NUMBERS)
     c.vector("axes")
     shift = c.tensor("shift") if c.given("shift") else None
     if shift:
@@ -86,7 +85,7 @@ def sufficient_statistics(c: Call) -> Result:
 
 @rule("tf.nn.normalize_moments")
 def normalize_moments(c: Call) -> Result:
-    counts, mean, variance = c.tensors("counts", "mean_ss", "variance_ss", allow=_INEXACT)
+    counts, mean, variance = c.tensors("counts", "mean_ss", "variance_ss", allow=INEXACT)
     shifted = c.broadcast(counts.shape, mean.shape)
     return (
         mean.with_shape(c.broadcast(shifted, factor(c, "shift", mean.dtype))),
@@ -107,8 +106,8 @@ def batch_norm_with_global_normalization(c: Call) -> Tensor:
 
 def _normalize(c: Call, name: str, *optional: str) -> Tensor:
     """Everything broadcasts. The statistics share a dtype, and are cast to that of the input."""
-    x = c.tensor(name, [*_INEXACT, "int"])
-    statistics = c.tensors("mean", "variance", *filter(c.given, optional), allow=_INEXACT)
+    x = c.tensor(name, NUMBERS)
+    statistics = c.tensors("mean", "variance", *filter(c.given, optional), allow=INEXACT)
     result = x
     for statistic in statistics:
         result = x.with_shape(broadcast_operands(c, result, statistic))

@@ -4,16 +4,16 @@ import math
 from functools import partial
 
 from mathflow.ops.call import Call
-from mathflow.ops.floats import derived, single
-from mathflow.ops.layouts import Layout, slide, strided_or_dilated
+from mathflow.ops.common.dtype_sets import NUMBERS, REAL
+from mathflow.ops.common.floats import derived, single
+from mathflow.ops.common.layouts import Layout
+from mathflow.ops.common.windows import slide, strided_or_dilated
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Named, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size, product
 from mathflow.shapes.tensor import Tensor, rank_of
-
-_REAL = ("float", "int")
 
 
 def _pool(c: Call, *, maximum: bool, rank: int | None) -> Tensor:
@@ -51,7 +51,7 @@ for _suffix, _rank in {"": None, "1d": 1, "2d": 2, "3d": 3}.items():
 
 @rule("tf.nn.max_pool_with_argmax")
 def max_pool_with_argmax(c: Call) -> Named:
-    x, layout = c.tensor("input", _REAL), Layout(2)
+    x, layout = c.tensor("input", REAL), Layout(2)
     c.choice("data_format", "NHWC")
     batch, space, channels = layout.split(c, x)
     window, strides = layout.spatial(c, "ksize"), layout.spatial(c, "strides")
@@ -123,7 +123,7 @@ def _shrink(c: Call, size: Size, ratio: object) -> Size:
 
 @rule("tf.image.extract_patches")
 def extract_patches(c: Call) -> Tensor:
-    x, layout = c.tensor("images", [*_REAL, "complex"]), Layout(2)
+    x, layout = c.tensor("images", NUMBERS), Layout(2)
     return _patches(c, x, layout, "sizes", layout.spatial(c, "rates", short=False))
 
 

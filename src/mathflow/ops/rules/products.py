@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from mathflow import diagnostics
-from mathflow.ops.axes import distinct_axes, python_data, taken_out
 from mathflow.ops.call import Call
+from mathflow.ops.common.arguments import python_data, sized
+from mathflow.ops.common.axes import distinct_axes, taken_out
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import sized
 from mathflow.shapes import dtypes, einsum
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_of, spell_shape

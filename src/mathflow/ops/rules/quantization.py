@@ -3,6 +3,7 @@
 from functools import reduce
 
 from mathflow.ops.call import Call
+from mathflow.ops.common.dtype_sets import WIDE_FLOATS
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Named, Result
 from mathflow.shapes.dtypes import FLOAT32, DType
@@ -84,7 +85,7 @@ def dequantize(c: Call) -> Tensor:
 @rule("tf.quantization.quantize_and_dequantize_v2", "tf.quantization.quantize_and_dequantize")
 def round_trip(c: Call) -> Tensor:
     # The registry lists the 16-bit floats, for which the CPU has no kernel.
-    x = c.tensor("input", ["float32", "float64"])
+    x = c.tensor("input", WIDE_FLOATS)
     channels = _channels(c, x)
     if c["range_given"] is True:
         _bounds(c, "input_min", "input_max", channels, x.dtype)

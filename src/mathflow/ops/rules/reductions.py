@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import reduce
 
 from mathflow.ops import suspicious
-from mathflow.ops.arithmetic import unless_wrapping
 from mathflow.ops.call import Allowed, Call
-from mathflow.ops.reducing import reduced, reduced_over
+from mathflow.ops.common.arithmetic import unless_wrapping
+from mathflow.ops.common.dtype_sets import INEXACT, NO_BFLOAT, NUMBERS, NUMBERS_OR_BOOL
+from mathflow.ops.common.reducing import reduced, reduced_over
 from mathflow.ops.registry import rule
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
@@ -53,8 +54,8 @@ _TABLE = {
     "all": Reduce(["bool"]),
     "any": Reduce(["bool"]),
     "logsumexp": Reduce(["float"]),
-    "variance": Reduce(["float", "complex"], real_of, spread="the variance"),
-    "std": Reduce(["float", "complex"], real_of, spread="the standard deviation"),
+    "variance": Reduce(INEXACT, real_of, spread="the variance"),
+    "std": Reduce(INEXACT, real_of, spread="the standard deviation"),
 }
 for name, reduction in _TABLE.items():
     rule(f"tf.math.reduce_{name}")(reduction)
@@ -63,7 +64,7 @@ for name, reduction in _TABLE.items():
 @rule("tf.math.count_nonzero")
 def count_nonzero(c: Call) -> Tensor:
     counts = reduced(c, c.tensor("input"), "axis", keepdims=c.flag("keepdims"))
-    return counts.with_dtype(c.dtype("dtype", ["float", "complex", "int", "bool"]))
+    return counts.with_dtype(c.dtype("dtype", NUMBERS_OR_BOOL))
 
 
 @rule("tf.argmax", "tf.argmin")
@@ -97,7 +98,7 @@ def cumulative_logsumexp(c: Call) -> Tensor:
 @rule("tf.math.lbeta")
 def lbeta(c: Call) -> Tensor:
     # The CPU has no lgamma for bfloat16.
-    return reduced_over(c, c.tensor("x", ["float16", "float32", "float64"]), [-1], keepdims=False)
+    return reduced_over(c, c.tensor("x", NO_BFLOAT), [-1], keepdims=False)
 
 
 @rule("tf.math.zero_fraction")
@@ -108,7 +109,7 @@ def zero_fraction(c: Call) -> Tensor:
 
 @rule("tf.math.is_non_decreasing", "tf.math.is_strictly_increasing")
 def is_ordered(c: Call) -> Tensor:
-    x = c.tensor("x", ["float", "complex", "int"], lenient=True)
+    x = c.tensor("x", NUMBERS, lenient=True)
     if x.dtype.kind == "complex":
         c.require(at_least(1, x.count), "complex numbers have no order")
     return Tensor.of(dtypes.BOOL)

@@ -1,8 +1,15 @@
 """Ops that rearrange the axes of one tensor."""
 
-from mathflow.ops import contents
-from mathflow.ops.axes import NEW_AXIS, distinct_axes, inserted, marking_units, realign, taken_out
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.axes import (
+    NEW_AXIS,
+    distinct_axes,
+    inserted,
+    marking_units,
+    realign,
+    taken_out,
+)
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost
 from mathflow.shapes import conditions

@@ -1,6 +1,7 @@
 """Losses over a sample of the classes, and connectionist temporal classification."""
 
 from mathflow.ops.call import Call
+from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Named, Result
 from mathflow.shapes import dtypes
@@ -13,7 +14,7 @@ from mathflow.shapes.tensor import Tensor
 def sampled_loss(c: Call) -> Tensor:
     sharded = isinstance(c["weights"], list)
     weights = c.tensor_list("weights")[0] if sharded else c.tensor("weights")
-    biases, labels = c.tensor("biases"), c.tensor("labels", ["int", "float"])
+    biases, labels = c.tensor("biases"), c.tensor("labels", REAL)
     # The sampler's own expected counts are float32.
     inputs = c.tensor("inputs", ["float"] if c.given("sampled_values") else ["float32"])
     fix = "`weights` is laid out as [num_classes, width]"

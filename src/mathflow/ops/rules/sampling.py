@@ -2,8 +2,9 @@
 
 from mathflow import diagnostics
 from mathflow.ops.call import Call
+from mathflow.ops.common.arguments import stateless_seed
+from mathflow.ops.common.dtype_sets import NO_BFLOAT, WIDE_INTS
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import stateless_seed
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Named, Result
 from mathflow.shapes import dtypes
@@ -95,7 +96,7 @@ def stateless_poisson(c: Call) -> Tensor:
 def stateless_binomial(c: Call) -> Tensor:
     probs = c.tensor("probs")
     dtype = probs.dtype if isinstance(c["probs"], Tensor) else dtypes.FLOAT32
-    c.allow(dtype, ["float16", "float32", "float64"], "`probs`")
+    c.allow(dtype, NO_BFLOAT, "`probs`")
     counts = c.tensor("counts", dtype=dtype)
     shape = _ending_in(c, c.broadcast(counts.shape, probs.shape))
     return Tensor.of(c.dtype("output_dtype", "StatelessRandomBinomial.dtype"), shape)
@@ -123,7 +124,7 @@ def categorical(c: Call) -> Tensor:
     unit_axis(c, classes, "sampling")
     if "stateless" in c.name:
         stateless_seed(c)
-    dtype = c.dtype("dtype", ["int32", "int64"], default=dtypes.INT64)
+    dtype = c.dtype("dtype", WIDE_INTS, default=dtypes.INT64)
     return Tensor.of(dtype, [batch, c.size("num_samples")])
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from mathflow.ops import contents
 from mathflow.ops.call import Allowed, Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL, REAL
 from mathflow.ops.registry import rule
-from mathflow.ops.rules.binary import true_quotient
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
+from mathflow.shapes.dtypes import quotient_of
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, spell_shape
 
@@ -87,7 +88,7 @@ class Unsorted:
 
     def __call__(self, c: Call) -> Tensor:
         data = c.tensor("data", self.allow)
-        dtype = true_quotient(data.dtype) if self.divides else data.dtype
+        dtype = quotient_of(data.dtype) if self.divides else data.dtype
         return Tensor.of(dtype, unsorted_shape(c, data))
 
 
@@ -95,7 +96,7 @@ for name in ("sum", "prod", "max", "min", "mean"):
     rule(f"tf.math.segment_{name}")(Sorted(f"Segment{name.title()}"))
 for name in ("sum", "prod", "max", "min"):
     rule(f"tf.math.unsorted_segment_{name}")(Unsorted(f"UnsortedSegment{name.title()}"))
-rule("tf.math.unsorted_segment_mean")(Unsorted(["float", "int"], divides=True))
+rule("tf.math.unsorted_segment_mean")(Unsorted(REAL, divides=True))
 rule("tf.math.unsorted_segment_sqrt_n")(Unsorted(["float"]))
 rule("tf.sparse.segment_sum")(Gathered("SparseSegmentSum"))
 rule("tf.sparse.segment_mean", "tf.sparse.segment_sqrt_n")(Gathered("SparseSegmentMean"))
@@ -133,8 +134,7 @@ def _bins(c: Call) -> Size:
 
 @rule("tf.math.confusion_matrix")
 def confusion_matrix(c: Call) -> Tensor:
-    numbers = ["float", "complex", "int", "bool"]
-    labels, predictions = c.tensor("labels", numbers), c.tensor("predictions", numbers)
+    labels, predictions = (c.tensor(name, NUMBERS_OR_BOOL) for name in ("labels", "predictions"))
     fix = "`tf.argmax` turns scores or one-hot rows into classes"
     shapes = _squeezed(c, labels, predictions), _squeezed(c, predictions, labels)
     (count,) = c.exactly(c.same_shape(*shapes, fix=fix), 1, "`labels`", fix)
@@ -145,7 +145,7 @@ def confusion_matrix(c: Call) -> Tensor:
         _check_not_negative(c, indices, name)
         if c.given("num_classes"):
             _check_below(c, indices, classes, name, "`num_classes`")
-    return Tensor.of(c.dtype("dtype", numbers), [classes, classes])
+    return Tensor.of(c.dtype("dtype", NUMBERS_OR_BOOL), [classes, classes])
 
 
 def _squeezed(c: Call, x: Tensor, other: Tensor) -> Shape:

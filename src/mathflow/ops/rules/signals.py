@@ -4,16 +4,14 @@ from functools import partial
 
 from mathflow import diagnostics
 from mathflow.ops.call import Call
-from mathflow.ops.floats import derived
+from mathflow.ops.common.arguments import number
+from mathflow.ops.common.dtype_sets import NUMBERS, WIDE_FLOATS
+from mathflow.ops.common.floats import derived
 from mathflow.ops.registry import rule
-from mathflow.ops.settings import number
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size, ceil_divide, maximum
 from mathflow.shapes.tensor import Tensor, rank_of
-
-_REAL = ("float32", "float64")
-_COMPLEX = ("complex",)
 
 # Fourier transforms
 
@@ -23,20 +21,20 @@ def _fft(c: Call, *, rank: int) -> Tensor:
     if x.dtype.kind == "float":
         fix = "use `tf.signal.rfft` and its kin, or `tf.cast` to a complex dtype"
         c.fail(f"`input` must be complex, not {x.dtype}", code=diagnostics.DTYPE, fix=fix)
-    c.allow(x.dtype, _COMPLEX, "`input`")
+    c.allow(x.dtype, ["complex"], "`input`")
     c.last(x, rank, "`input`")
     return x.with_shape(x.shape)
 
 
 def _rfft(c: Call, *, rank: int) -> Tensor:
-    x = c.tensor("input_tensor", _REAL)
+    x = c.tensor("input_tensor", WIDE_FLOATS)
     batch, sizes = c.last(x, rank, "the input")
     *planes, length = _lengths(c, rank) if c.given("fft_length") else sizes
     return Tensor.of(dtypes.complex_of(x.dtype), [*batch, *planes, _bins(c, length)])
 
 
 def _irfft(c: Call, *, rank: int) -> Tensor:
-    x = c.tensor("input_tensor", _COMPLEX)
+    x = c.tensor("input_tensor", ["complex"])
     batch, (*planes, length) = c.last(x, rank, "the input")
     if c.given("fft_length"):
         *planes, length = _lengths(c, rank)
@@ -84,7 +82,7 @@ def fftshift(c: Call) -> Tensor:
 
 @rule("tf.signal.dct", "tf.signal.idct")
 def dct(c: Call) -> Tensor:
-    x = c.tensor("input", _REAL)
+    x = c.tensor("input", WIDE_FLOATS)
     batch, (length,) = c.last(x, 1, "`input`")
     if c.integer("axis") != -1:
         c.fail("`axis` must be -1", fix="transpose that axis to the end")
@@ -103,7 +101,7 @@ def dct(c: Call) -> Tensor:
 
 @rule("tf.signal.mfccs_from_log_mel_spectrograms")
 def mfccs(c: Call) -> Tensor:
-    x = c.tensor("log_mel_spectrograms", _REAL)
+    x = c.tensor("log_mel_spectrograms", WIDE_FLOATS)
     _, (bins,) = c.last(x, 1, "the input")
     c.at_least(bins, 1, "the number of mel bins")
     return x.with_shape(x.shape)
@@ -111,7 +109,7 @@ def mfccs(c: Call) -> Tensor:
 
 @rule("tf.signal.mdct")
 def mdct(c: Call) -> Tensor:
-    x, window = c.tensor("signals", _REAL), _positive(c, "frame_length")
+    x, window = c.tensor("signals", WIDE_FLOATS), _positive(c, "frame_length")
     batch, (length,) = c.last(x, 1, "`signals`")
     half = 2 * c.divide(window, 4, "`frame_length`")
     c.at_least(length, 1 if c.flag("pad_end") else window, "the signal's length")
@@ -120,7 +118,7 @@ def mdct(c: Call) -> Tensor:
 
 @rule("tf.signal.inverse_mdct")
 def inverse_mdct(c: Call) -> Tensor:
-    x = c.tensor("mdcts", _REAL)
+    x = c.tensor("mdcts", WIDE_FLOATS)
     batch, (frames, half) = c.last(x, 2, "`mdcts`")
     c.divide(half, 2, "the number of coefficients")
     return x.with_shape([*batch, (frames + 1) * half])
@@ -139,14 +137,14 @@ def frame(c: Call) -> Tensor:
 
 @rule("tf.signal.overlap_and_add")
 def overlap_and_add(c: Call) -> Tensor:
-    x = c.tensor("signal", ["float", "int", "complex"])
+    x = c.tensor("signal", NUMBERS)
     batch, (frames, window) = c.last(x, 2, "`signal`")
     return x.with_shape([*batch, _overlapped(c, frames, window)])
 
 
 @rule("tf.signal.stft")
 def stft(c: Call) -> Tensor:
-    x, window = c.tensor("signals", _REAL), _positive(c, "frame_length")
+    x, window = c.tensor("signals", WIDE_FLOATS), _positive(c, "frame_length")
     batch, (length,) = c.last(x, 1, "`signals`")
     frames = _frames(c, length, window, _positive(c, "frame_step"))
     points = _fft_length(c, window)
@@ -158,7 +156,7 @@ def stft(c: Call) -> Tensor:
 
 @rule("tf.signal.inverse_stft")
 def inverse_stft(c: Call) -> Tensor:
-    x, window = c.tensor("stfts", _COMPLEX), _positive(c, "frame_length")
+    x, window = c.tensor("stfts", ["complex"]), _positive(c, "frame_length")
     batch, (frames, _) = c.last(x, 2, "`stfts`")
     _fft_length(c, window)
     return Tensor.of(dtypes.real_of(x.dtype), [*batch, _overlapped(c, frames, window)])

@@ -1,8 +1,10 @@
 """Ops that order and search values."""
 
-from mathflow.ops import contents
-from mathflow.ops.axes import INDEX_DTYPES, check_choice, check_index, index_dtype
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.arguments import check_choice
+from mathflow.ops.common.dtype_sets import REAL, WIDE_INTS
+from mathflow.ops.common.indices import check_index, index_dtype
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Named, Result
 from mathflow.shapes import conditions, dtypes
@@ -31,7 +33,7 @@ def top_k(c: Call) -> Named:
 
 @rule("tf.searchsorted")
 def searchsorted(c: Call) -> Tensor:
-    sequence, values = c.tensors("sorted_sequence", "values", allow=["int", "float"])
+    sequence, values = c.tensors("sorted_sequence", "values", allow=REAL)
     check_choice(c, "side", "left", "right")
     (rows, _), (queries, _) = (
         c.last(sequence, 1, "`sorted_sequence`"),
@@ -57,7 +59,7 @@ def unique(c: Call) -> Named:
 
 @rule("tf.math.invert_permutation")
 def invert_permutation(c: Call) -> Tensor:
-    x = c.tensor("x", INDEX_DTYPES)
+    x = c.tensor("x", WIDE_INTS)
     (size,) = c.exactly(x, 1, "`x`")
     if (order := contents.numbers(x)) is None:
         return x.with_shape([size])

@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import reduce
 
 from mathflow import diagnostics, limits
-from mathflow.ops.axes import NEW_AXIS, check_choice, check_scalar, inserted
 from mathflow.ops.call import Allowed, Call, Slot
+from mathflow.ops.common.arguments import check_choice, check_scalar
+from mathflow.ops.common.axes import NEW_AXIS, inserted
+from mathflow.ops.common.dtype_sets import NUMBERS, NUMBERS_OR_BOOL, REAL, WIDE_INTS
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.joining import concatenated
 from mathflow.ops.rules.products import product_shape
@@ -17,7 +19,6 @@ from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, maximum, minimum
 from mathflow.shapes.tensor import Axis, Tensor, length_of
 
-_NUMBERS = ("int", "float", "complex")
 # The registry lists more, but only these have a CPU kernel.
 _SPARSE_SUM = ("int8", "int16", "int32", "int64", "float32", "float64", "complex")
 _PRODUCT = ("int32", "float", "complex")
@@ -108,7 +109,7 @@ def to_dense(c: Call) -> Tensor:
 
 @rule("tf.sparse.to_indicator")
 def to_indicator(c: Call) -> Tensor:
-    batch, _ = c.last(_read(c, allow=["bool", *_NUMBERS]), 1)
+    batch, _ = c.last(_read(c, allow=NUMBERS_OR_BOOL), 1)
     return Tensor.of(dtypes.BOOL, [*batch, c.size("vocab_size")])
 
 
@@ -218,19 +219,19 @@ def add(c: Call) -> Tensor:
     if _is_sparse(c["a"]) and _is_sparse(c["b"]):
         a, b = _read_alike(c, "a", "b", allow=_SPARSE_SUM)
         return _sparse(a.dtype, c.same_shape(a.shape, b.shape))
-    a, b = _mixed(c, "a", "b", _NUMBERS)
+    a, b = _mixed(c, "a", "b", NUMBERS)
     return a.with_shape(c.same_shape(a.shape, b.shape))
 
 
 @rule("tf.sparse.maximum", "tf.sparse.minimum")
 def extremum(c: Call) -> Tensor:
-    a, b = _read_alike(c, "sp_a", "sp_b", allow=["int", "float"])
+    a, b = _read_alike(c, "sp_a", "sp_b", allow=REAL)
     return _sparse(a.dtype, c.same_shape(a.shape, b.shape))
 
 
 @rule("tf.sparse.reduce_sum", "tf.sparse.reduce_max")
 def reduce_axes(c: Call) -> Tensor:
-    x = _read(c, allow=_NUMBERS if c.name.endswith("sum") else ["int", "float"])
+    x = _read(c, allow=NUMBERS if c.name.endswith("sum") else REAL)
     sizes = c.ranked(x)
     axes = c.integers("axis") if c.given("axis") else range(len(sizes))
     for axis in axes:
@@ -262,12 +263,12 @@ def edit_distance(c: Call) -> Tensor:
 def embedding_lookup_sparse(c: Call) -> Tensor:
     sharded = isinstance(c["params"], list) and any(isinstance(t, Tensor) for t in c["params"])
     averages = c["combiner"] in (None, "mean", "sqrtn") and not c.given("sp_weights")
-    allowed = ["float"] if averages else _NUMBERS
+    allowed = ["float"] if averages else NUMBERS
     tables = c.tensors(*(c.items("params") if sharded else ["params"]), allow=allowed)
     row = reduce(c.same_shape, (c.first(table, 1, "`params`")[1] for table in tables))
     check_choice(c, "combiner", None, "mean", "sum", "sqrtn")
     if not isinstance(c["sp_ids"], Unknown):
-        _read(c, "sp_ids", ["int32", "int64"])
+        _read(c, "sp_ids", WIDE_INTS)
     if c.given("sp_weights") and not isinstance(c["sp_weights"], Unknown):
         _read(c, "sp_weights")
     # The rows end at the last one that holds an id, which may be before the dense shape does.

@@ -5,7 +5,7 @@ from functools import reduce
 
 from mathflow import diagnostics
 from mathflow.ops.call import Call, Slot
-from mathflow.ops.reducing import reduced
+from mathflow.ops.common.reducing import reduced
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.segments import unsorted_shape
 from mathflow.ops.values import Lost, Result, Scalar

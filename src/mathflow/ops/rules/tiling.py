@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from mathflow import diagnostics
-from mathflow.ops import contents
-from mathflow.ops.axes import INDEX_DTYPES, check_scalar, distinct_axes, python_data, size_pairs
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
+from mathflow.ops.common.arguments import check_scalar, python_data, size_pairs
+from mathflow.ops.common.axes import distinct_axes
+from mathflow.ops.common.dtype_sets import WIDE_INTS
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
@@ -94,7 +96,7 @@ def pad(c: Call) -> Tensor:
 def reverse(c: Call) -> Tensor:
     x = c.tensor("tensor")
     result = x.with_shape(x.shape)
-    listed = python_data(c, "axis", INDEX_DTYPES if c["axis"] not in ([], ()) else None)
+    listed = python_data(c, "axis", WIDE_INTS if c["axis"] not in ([], ()) else None)
     c.exactly(listed, 1, "`axis`", "write the axis in a list")
     if (axes := contents.numbers(listed)) is None:
         return result
@@ -108,7 +110,7 @@ def reverse(c: Call) -> Tensor:
 @rule("tf.roll")
 def roll(c: Call) -> Tensor:
     x = c.tensor("input")
-    shift, axis = (python_data(c, name, INDEX_DTYPES) for name in ("shift", "axis"))
+    shift, axis = (python_data(c, name, WIDE_INTS) for name in ("shift", "axis"))
     c.first(x, 1)
     if len(c.same_shape(shift.shape, axis.shape, "the shapes of `shift` and `axis`")) > 1:
         c.fail("`shift` and `axis` must be numbers or flat lists")
@@ -119,7 +121,7 @@ def roll(c: Call) -> Tensor:
 
 @rule("tf.reverse_sequence")
 def reverse_sequence(c: Call) -> Tensor:
-    x, lengths = c.tensor("input"), c.tensor("seq_lengths", INDEX_DTYPES)
+    x, lengths = c.tensor("input"), c.tensor("seq_lengths", WIDE_INTS)
     axes = [c.integer("seq_axis"), c.integer("batch_axis") if c.given("batch_axis") else 0]
     if min(axes) < 0:
         c.fail("the axes cannot be negative", fix="count them from the front")

@@ -6,20 +6,15 @@ from dataclasses import dataclass
 
 from mathflow import diagnostics
 from mathflow.ops import suspicious
-from mathflow.ops.arithmetic import Arithmetic, computed, unless_wrapping
 from mathflow.ops.call import Allowed, Call
+from mathflow.ops.common.arithmetic import Arithmetic, computed, unless_wrapping
+from mathflow.ops.common.dtype_sets import INEXACT, NO_BFLOAT, NUMBERS, REAL, SIGNED, WIDE_FLOATS
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType, real_of
 from mathflow.shapes.size import maximum
 from mathflow.shapes.tensor import Tensor
-
-NUMBERS = ("float", "complex", "int")
-_SIGNED = ("float", "complex", "int8", "int16", "int32", "int64")
-# The registry lists more dtypes for the special functions than the CPU has kernels for.
-NO_BFLOAT = ("float16", "float32", "float64")
-WIDE_FLOATS = ("float32", "float64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +37,7 @@ def _at_least_float(dtype: DType) -> DType:
 
 
 _NEGATIVE = Unary("Neg", arithmetic=operator.neg)
-_ABSOLUTE = Unary(_SIGNED, real_of, lambda n: maximum(n, -n))
+_ABSOLUTE = Unary(SIGNED, real_of, lambda n: maximum(n, -n))
 # Each of these wraps the op of the same name: `tf.math.log1p` is Log1p.
 _NAMESAKES = {
     "math": "acos acosh asin asinh atan atanh cos cosh sin sinh tan tanh exp expm1 log log1p"
@@ -59,13 +54,13 @@ _TABLE = {
     "math.conj": Unary(NUMBERS),
     "math.real": Unary(NUMBERS, real_of),
     "math.imag": Unary(None, real_of),
-    "math.angle": Unary(["float", "complex"], real_of),
+    "math.angle": Unary(INEXACT, real_of),
     "math.log_sigmoid nn.gelu": Unary(["float"]),
-    "nn.leaky_relu": Unary(["float", "int"], _at_least_float),
+    "nn.leaky_relu": Unary(REAL, _at_least_float),
     # Integers are returned as they are, without calling the op.
-    "math.round": Unary(["float", "int"]),
+    "math.round": Unary(REAL),
     # The registry lists integers, for which the CPU has no kernel.
-    "math.reciprocal math.reciprocal_no_nan": Unary(["float", "complex"]),
+    "math.reciprocal math.reciprocal_no_nan": Unary(INEXACT),
     "math.lgamma math.digamma": Unary(NO_BFLOAT),
     "math.rint math.erfinv math.erfcinv math.ndtri": Unary(WIDE_FLOATS),
 }
@@ -117,5 +112,5 @@ def cast(c: Call) -> Tensor:
 @rule("tf.saturate_cast")
 def saturate_cast(c: Call) -> Tensor:
     # It clips first, and the CPU cannot clip uint32 or uint64.
-    x = c.tensor("value", [*_SIGNED, "uint8", "uint16"])
+    x = c.tensor("value", [*SIGNED, "uint8", "uint16"])
     return unless_wrapping(x.with_dtype(c.dtype("dtype", [*NUMBERS, "quantized"])), x.contents)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from mathflow import limits
-from mathflow.ops import contents
+from mathflow.ops.common import contents
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, product

@@ -1,7 +1,7 @@
 """How labels must line up with predictions, and what to suggest when they do not."""
 
 from mathflow.ops.call import Call
-from mathflow.ops.settings import ids_below
+from mathflow.ops.common.indices import ids_below
 from mathflow.ops.suspicious import unit_axis
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, spell_shape

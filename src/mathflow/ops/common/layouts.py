@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mathflow.ops.call import Call
-from mathflow.ops.settings import sized
+from mathflow.ops.common.arguments import sized
+from mathflow.ops.common.windows import Padding
 from mathflow.ops.values import Scalar, Unknown
-from mathflow.ops.windows import Padding, window_output
-from mathflow.shapes.conditions import all_of, any_of, equal
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape, rank_of
 
@@ -105,23 +104,3 @@ class Layout:
                     "the batch and the channels cannot be padded", fix=f"the pairs follow {self}"
                 )
         return list(zip(sides[0][1], sides[1][1], strict=True))
-
-
-def slide(
-    c: Call,
-    space: Sequence[Size],
-    window: Sequence[Size],
-    strides: Sequence[Size | int],
-    paddings: Sequence[Padding] | None,
-    dilations: Sequence[Size | int] | None = None,
-) -> list[Size]:
-    """Return the space that is left when a window has slid along each axis."""
-    if paddings is None:
-        return [Size.fresh() for _ in space]
-    axes = zip(space, window, strides, dilations or [1] * len(space), paddings, strict=True)
-    return [window_output(c, *axis) for axis in axes]
-
-
-def strided_or_dilated(c: Call, strides: Sequence[Size], dilations: Sequence[Size]) -> None:
-    plain = (all_of(*(equal(size, 1) for size in sizes)) for sizes in (strides, dilations))
-    c.require(any_of(*plain), "strides and dilations cannot both exceed 1")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from mathflow.ops.checks import Checks
-from mathflow.shapes.conditions import at_least
+from mathflow.shapes.conditions import all_of, any_of, at_least, equal
 from mathflow.shapes.size import Size, ceil_divide
 
 # "SAME", "VALID", or the amounts added before and after one axis.
@@ -43,6 +43,26 @@ def window_output(
 def window_span(window: Size | int, dilation: Size | int) -> Size:
     """Return the distance from the first element of a dilated window to just past its last."""
     return (Size.of(window) - 1) * dilation + 1
+
+
+def slide(
+    c: Checks,
+    space: Sequence[Size],
+    window: Sequence[Size],
+    strides: Sequence[Size | int],
+    paddings: Sequence[Padding] | None,
+    dilations: Sequence[Size | int] | None = None,
+) -> list[Size]:
+    """Return the space that is left when a window has slid along each axis."""
+    if paddings is None:
+        return [Size.fresh() for _ in space]
+    axes = zip(space, window, strides, dilations or [1] * len(space), paddings, strict=True)
+    return [window_output(c, *axis) for axis in axes]
+
+
+def strided_or_dilated(c: Checks, strides: Sequence[Size], dilations: Sequence[Size]) -> None:
+    plain = (all_of(*(equal(size, 1) for size in sizes)) for sizes in (strides, dilations))
+    c.require(any_of(*plain), "strides and dilations cannot both exceed 1")
 
 
 def _kept(size: Size, output: Size) -> Size:

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from mathflow.ops.call import Allowed, Call
-from mathflow.ops.settings import sized
+from mathflow.ops.common.arguments import sized
 from mathflow.shapes.conditions import any_of, equal
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, spell_shape
 
-REAL = ("float", "int")
 _LAYOUT = "lay it out as [height, width, channels]; a grey image gains channels with `[..., None]`"
 
 

@@ -1,0 +1,1 @@
+"""What several families of rules have in common, in a module for each subject."""

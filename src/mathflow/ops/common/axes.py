@@ -1,0 +1,63 @@
+"""Adding, removing and matching axes."""
+
+from collections.abc import Iterable
+
+from mathflow.ops.call import Call
+from mathflow.shapes.origin import Origin
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import (
+    Axis,
+    Shape,
+    Tensor,
+    rank_of,
+    rejoined,
+    take_first,
+    take_last,
+)
+
+NEW_AXIS = Size.of(1).with_origin(Origin("the new axis", deliberate=True))
+
+
+def marking_units(shape: Iterable[Axis]) -> Shape:
+    """Mark each 1 that the user wrote in a shape as built for broadcasting."""
+    return tuple(
+        NEW_AXIS if isinstance(a, Size) and a == 1 and not a.loose and not a.origin else a
+        for a in shape
+    )
+
+
+def realign(tensor: Tensor) -> None:
+    """Note that the user has given an axis back to the result of a reduction."""
+    if tensor.reduction:
+        tensor.reduction.realigned = True
+
+
+def inserted(c: Call, shape: Shape, axis: int, size: Size) -> Shape:
+    """Put a new axis where it will be number `axis` of the result."""
+    halves = take_first(shape, axis) if axis >= 0 else take_last(shape, -axis - 1)
+    if halves is None:
+        c.fail(f"axis {axis} is out of range for a result of rank {len(shape) + 1}")
+    return (*halves[0], size, *halves[1])
+
+
+def distinct_axes(c: Call, shape: Shape, axes: list[int], name: str) -> list[int]:
+    """Demand axes that exist and differ. They count from the front if the rank is known."""
+    for axis in axes:
+        c.around(shape, axis)
+    rank = rank_of(shape)
+    resolved = [axis % rank for axis in axes] if rank else axes
+    if len(set(resolved)) < len(resolved):
+        c.fail(f"`{name}` names an axis twice: {axes}")
+    return resolved
+
+
+def taken_out(c: Call, shape: Shape, axes: list[int]) -> tuple[Shape, tuple[Size, ...]]:
+    """Return the shape without these distinct axes, and their sizes."""
+    if min(axes, default=0) < 0 <= max(axes, default=0):
+        c.ranked(shape)
+    sizes = {}
+    # Each removal leaves in place the axes that are nearer to the end from which it counts.
+    for axis in sorted(axes, key=abs, reverse=True):
+        before, sizes[axis], after = c.around(shape, axis)
+        shape = before + after
+    return rejoined(shape), tuple(sizes[axis] for axis in axes)

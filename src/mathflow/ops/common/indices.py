@@ -1,0 +1,29 @@
+"""Positions on an axis, and the dtypes that hold them."""
+
+from mathflow.ops.call import Call
+from mathflow.ops.common.dtype_sets import WIDE_INTS
+from mathflow.shapes.conditions import at_least
+from mathflow.shapes.dtypes import INT32, DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+
+def index_dtype(c: Call, name: str) -> DType:
+    return c.dtype(name, WIDE_INTS, default=INT32)
+
+
+def check_index(c: Call, index: Size, size: Size, *, wraps: bool = False) -> None:
+    """Demand a position on an axis. One that `wraps` may count from the end."""
+    problem = f"index {index} is out of range for size {size}"
+    c.require(at_least(size - 1, index), problem, size)
+    c.require(at_least(index, -size if wraps else 0), problem, size)
+
+
+def ids_below(c: Call, ids: Tensor, count: Size, what: str) -> None:
+    """Demand that those of the ids that are known lie in `range(count)`."""
+    entries = {entry for entry in ids.contents or () if isinstance(entry, Size)}
+    # The largest first, since its requirement implies those of the others.
+    for entry in sorted(entries, key=lambda entry: (-entry.constant, str(entry))):
+        problem = f"id {entry} is out of range for {count} {what}"
+        c.require(at_least(entry, 0), problem)
+        c.require(at_least(count, entry + 1), problem, count)
