@@ -221,12 +221,17 @@ def agree_on_names(name, arguments, real):
         inferred, solver = run_rule(name, arguments, shape_of)
     except Lost:
         return
+    if both_accept(inferred, solver, values, real):
+        assert_same_type(inferred, real, values, {})
+
+
+def both_accept(inferred, solver, values, real):
+    """Assert that the rule, with its requirements, refuses these values just if TensorFlow does."""
     testable = [r for r in solver.requirements if r.symbols <= values.keys()]
     refused = isinstance(inferred, Refusal) or not all(r.condition.holds(values) for r in testable)
     report = f"TensorFlow: {real!r}\nrule: {inferred!r} if {list(map(str, solver.requirements))}"
     assert refused == isinstance(real, Exception), report
-    if not refused:
-        assert_same_type(inferred, real, values, {})
+    return not refused
 
 
 def agree_under_ellipsis(name, arguments, real):

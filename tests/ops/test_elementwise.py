@@ -11,8 +11,9 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Batch, Tensor
 from tests.ops.symbolic import apply, checked, tensor
+from tests.shapes.names import named
 
-B, T, D = map(Size.named, "BTD")
+B, T, D = map(named, "BTD")
 
 
 def holding(*elements, dtype="int32"):

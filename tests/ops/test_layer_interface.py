@@ -13,18 +13,16 @@ from mathflow.shapes.dtypes import ANY, BOOL, FLOAT, FLOAT32, INT32, STRING
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch, Tensor
+from tests.ops.symbolic import floats
+from tests.shapes.names import named
 
-B, D, H, T, W = map(Size.named, "BDHTW")
+B, D, H, T, W = map(named, "BDHTW")
 DOTS = Batch(declared=True)
 
 
 def new(title, *args, **kwargs):
     module = "tf.keras" if "." in title else "tf.keras.layers"
     return layers.construct(f"{module}.{title}", args, kwargs)
-
-
-def floats(*shape):
-    return Tensor.of(FLOAT32, shape)
 
 
 def apply(layer, *args, **kwargs):

@@ -16,7 +16,7 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch, Tensor
 from tests.ops.layer_cases import CASES, New
-from tests.ops.oracle import T, assert_same_type, pick, real_function
+from tests.ops.oracle import T, assert_same_type, both_accept, pick, real_function
 
 EXAMPLES = int(os.environ.get("MATHFLOW_EXAMPLES", "12")) // 2
 
@@ -98,11 +98,7 @@ def agree_on_names(layer, arguments, real):
     undecided = isinstance(real, Exception) and ".losses." in layer.name
     if isinstance(applied, Lost) or undecided:
         return
-    testable = [r for r in solver.requirements if r.symbols <= values.keys()]
-    refused = isinstance(applied, Refusal) or not all(r.condition.holds(values) for r in testable)
-    report = f"Keras: {real!r}\nrule: {applied!r} if {list(map(str, solver.requirements))}"
-    assert refused == isinstance(real, Exception), report
-    if not refused:
+    if both_accept(applied, solver, values, real):
         assert_same_result(applied, real, values, {})
 
 

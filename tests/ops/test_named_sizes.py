@@ -9,7 +9,7 @@ from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Reduction, Tensor
-from tests.ops.applying import B, Body, D, H, T, floats
+from tests.ops.symbolic import B, Body, D, H, T, floats
 
 
 @pytest.fixture

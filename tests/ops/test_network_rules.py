@@ -6,12 +6,12 @@ import tensorflow as tf
 from mathflow import ops
 from mathflow.ops.values import Refusal, Scalar, Unknown
 from mathflow.shapes import dtypes
-from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch, Tensor
 from tests.ops.oracle import T, abstracted, call, real_function
+from tests.shapes.names import named
 
-B, C, F, G, H, K, S, W = map(Size.named, "BCFGHKSW")
+B, C, F, G, H, K, S, W = map(named, "BCFGHKSW")
 ANY_BATCH = Batch(declared=True)
 
 

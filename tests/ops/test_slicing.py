@@ -9,7 +9,7 @@ from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size, maximum, minimum
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch
-from tests.ops.applying import B, Body, D, T, floats
+from tests.ops.symbolic import B, Body, D, T, floats
 
 
 @pytest.mark.parametrize("step", [None, 2, 3, -1, -2])

@@ -11,6 +11,7 @@ from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch
 from tests.ops.symbolic import apply, checked, tensor
+from tests.shapes.names import named
 
 BUILT = Size.of(1).with_origin(Origin("`None`", deliberate=True))
 ANY_AXES, LOST_AXES = Batch(declared=True), Batch()
@@ -124,7 +125,7 @@ def test_a_reduction_is_quiet_against_a_transpose_or_an_identity_matrix():
     links = tensor("N", "N")
     outgoing = total(links, 1)
     assert warnings("operator.truediv", apply("tf.transpose", links), outgoing) == []
-    for n in Size.named("N"), *links.shape:
+    for n in named("N"), *links.shape:
         assert warnings("operator.mul", apply("tf.eye", n), outgoing) == []
     assert warnings("operator.truediv", tensor("N", "N"), outgoing)
 

@@ -12,10 +12,11 @@ import z3
 
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size, maximum, minimum
+from tests.shapes.names import named
 
 SYMBOLS = {
-    "A": Size.named("A"),
-    "B": Size.named("B"),
+    "A": named("A"),
+    "B": named("B"),
     "n": Size.fresh("n"),
     "s": Size.fresh("s", signed=True),
 }

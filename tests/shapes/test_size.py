@@ -15,8 +15,9 @@ from tests.shapes.expressions import (
     sized_expression,
     some_names,
 )
+from tests.shapes.names import named
 
-B, D, H, T = map(Size.named, "BDHT")
+B, D, H, T = map(named, "BDHT")
 
 
 def read(text):

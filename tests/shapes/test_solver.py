@@ -13,8 +13,9 @@ from tests.shapes.expressions import (
     sized_expression,
     some_names,
 )
+from tests.shapes.names import named
 
-B, D, H, T = map(Size.named, "BDHT")
+B, D, H, T = map(named, "BDHT")
 N = Size.fresh("n")
 
 
@@ -150,5 +151,5 @@ def test_both_arms_of_a_branch_that_the_caller_chooses_must_fit():
 def test_deeply_nested_clamps_get_an_answer():
     size = T
     for index in range(7):
-        size = minimum(size, Size.named(f"L{index}"))
+        size = minimum(size, named(f"L{index}"))
     assert not Solver().equate(size, H)

@@ -13,7 +13,7 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
-from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape
+from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape, rank_of
 
 # A parameter, or one item of a parameter that is a list.
 Slot: TypeAlias = str | tuple[str, int]
@@ -72,14 +72,11 @@ class Call(Checks):
         """Read tensors that must share a dtype. Python data takes that of the tensors it meets."""
         operands = [self._operand(slot) for slot in slots]
         firm = [i for i, operand in enumerate(operands) if not _yields(operand)]
-        known = [_natural(operands[i]) for i in firm if _natural(operands[i]) != dtypes.ANY]
-        dtype = known[0] if known else dtypes.ANY if firm else _natural(operands[0])
         shown = len(self.operands)
         self.operands += [
             o if isinstance(o, Tensor) else Tensor(o.natural, o.shape) for o in operands
         ]
-        if clash := next((other for other in known if other != dtype), None):
-            self._wrong_dtype(f"dtypes {dtype} and {clash} differ", dtype)
+        dtype = self.same_dtype(_natural(operands[index]) for index in firm or [0])
         tensors = [self._convert(s, o, dtype) for s, o in zip(slots, operands, strict=True)]
         self.operands[shown:] = tensors
         for index, (slot, operand) in enumerate(zip(slots, operands, strict=True)):
@@ -87,6 +84,13 @@ class Call(Checks):
                 self.lifts[slot] = dtype
         self.allow(dtype, allow)
         return tensors
+
+    def same_dtype(self, found: Iterable[DType], fix: str | None = None) -> DType:
+        """Demand that those of the dtypes that are known are one, and return it."""
+        dtype, *others = [each for each in found if each != dtypes.ANY] or [dtypes.ANY]
+        if clash := next((other for other in others if other != dtype), None):
+            self._wrong_dtype(f"dtypes {dtype} and {clash} differ", dtype, fix)
+        return dtype
 
     def lift(self, slots: Iterable[Slot], dtype: DType) -> None:
         """Have Python data converted, for a function that would give it its own default dtype."""
@@ -129,20 +133,18 @@ class Call(Checks):
                 fix = "`tf.cast` the tensor to a float dtype" if "float" in misfit else None
                 self.fail(f"{misfit} does not fit {dtype}", code=diagnostics.DTYPE, fix=fix)
             return operand.tensor(dtype)
-        kind = (
-            "int"
-            if operand.form == "numpy" and operand.dtype == dtypes.BOOL
-            else operand.dtype.kind
-        )
         if _yields(operand) and operand.dtype != dtype:
+            # An array of bools converts to numbers.
+            counts = operand.form == "numpy" and operand.dtype == dtypes.BOOL
+            kind = "int" if counts else operand.dtype.kind
             if kind != "any" and not literals.kind_fits(kind, dtype):
                 self._wrong_dtype(f"`{_label(slot)}` is {operand.dtype}, not {dtype}", dtype)
             return replace(operand, dtype=dtype, form="tensor")
         return operand if operand.form == "tensor" else replace(operand, form="tensor")
 
-    def _wrong_dtype(self, problem: str, wanted: DType) -> None:
+    def _wrong_dtype(self, problem: str, wanted: DType, fix: str | None = None) -> None:
         target = "the other's dtype" if wanted.generic else f"tf.{wanted}"
-        self.fail(problem, code=diagnostics.DTYPE, fix=f"convert with `tf.cast` to {target}")
+        self.fail(problem, code=diagnostics.DTYPE, fix=fix or f"convert with `tf.cast` to {target}")
 
     def allow(self, dtype: DType, allowed: Allowed | None, what: str = "it") -> None:
         """Demand one of the allowed dtypes. A dtype variable needs one of its kind among them."""
@@ -158,11 +160,11 @@ class Call(Checks):
 
     # Sizes
 
-    def size(self, slot: Slot, *, signed: bool = False) -> Size:
-        """Read a Python int or a scalar integer tensor, which must be `>= 0` unless `signed`."""
+    def size(self, slot: Slot, *, least: int = 0, signed: bool = False) -> Size:
+        """Read a Python int or a scalar integer tensor: `least` or more, unless it is `signed`."""
         size = self._size(self[slot], _label(slot), signed)
         if not signed:
-            self.at_least(size, 0, f"`{_label(slot)}`")
+            self.at_least(size, least, f"`{_label(slot)}`")
         return size
 
     def _size(self, value: object, name: str, signed: bool) -> Size:
@@ -208,9 +210,20 @@ class Call(Checks):
                 self.at_least(axis, 0, f"a size in `{_label(slot)}`")
         return shape
 
+    def sizes(self, name: str, count: int, fix: str | None = None) -> tuple[Size, ...]:
+        """Read a vector of exactly `count` sizes."""
+        shape = self.shape(name)
+        if rank_of(shape) not in (None, count):
+            wanted = "1 entry" if count == 1 else f"{count} entries"
+            self.fail(f"`{name}` must have {wanted}, not {len(shape)}", fix=fix)
+        return self.exactly(shape, count, f"`{name}`", fix)
+
     # Values that must be known
 
-    def integer(self, slot: Slot) -> int:
+    def integer(self, slot: Slot, default: int | None = None) -> int:
+        """Read an int, or None where there is a `default` for that."""
+        if default is not None and self[slot] is None:
+            return default
         return self.known(self.size(slot, signed=True), _label(slot))
 
     def integers(self, slot: Slot) -> list[int]:
@@ -245,13 +258,8 @@ class Call(Checks):
         value = self[name]
         if isinstance(value, Unknown | Scalar):
             return dtypes.ANY
-        dtype = (
-            default
-            if value is None
-            else dtypes.from_name(value)
-            if isinstance(value, str)
-            else value
-        )
+        named = dtypes.from_name(value) if isinstance(value, str) else value
+        dtype = default if value is None else named
         if not isinstance(dtype, DType):
             self.fail(f"`{name}` must be a dtype, not {value!r}", code=diagnostics.DTYPE)
         self.allow(dtype, allow, f"`{name}`")

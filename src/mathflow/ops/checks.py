@@ -7,7 +7,7 @@ from mathflow import diagnostics
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes.conditions import Condition, at_least
 from mathflow.shapes.size import Size
-from mathflow.shapes.solver import Solver
+from mathflow.shapes.solver import Solver, firmer
 from mathflow.shapes.tensor import (
     MOST_AXES,
     Axis,
@@ -67,7 +67,12 @@ class Checks:
         a, b = Size.of(a), Size.of(b)
         if not self.solver.equate(a, b):
             self.fail(f"{what} {a} and {b} differ", a, b, fix=fix)
-        return b if a.flexible and not b.flexible else a
+        return firmer(a, b)
+
+    def sized(self, size: Size, wanted: int, what: str, fix: str | None = None) -> None:
+        """Demand that a size is a certain number."""
+        if not self.solver.equate(size, wanted):
+            self.fail(f"{what} must be {wanted}, not {size}", size, fix=fix)
 
     def require(
         self, condition: Condition, problem: str, *sizes: Size, fix: str | None = None
@@ -99,7 +104,7 @@ class Checks:
         def agreed(x: Size, y: Size) -> Size:
             if not self.solver.equate(x, y):
                 self.fail(f"{clash}: {x} is not {y}", x, y, fix=fix)
-            return y if x.flexible and not y.flexible else x
+            return firmer(x, y)
 
         head, tail = list[Axis](), list[Axis]()
         while a and b and isinstance(a[0], Size) and isinstance(b[0], Size):

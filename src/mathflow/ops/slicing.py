@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from mathflow.shapes.conditions import at_least
-from mathflow.shapes.size import Size, ceil_divide, maximum, minimum
+from mathflow.shapes.size import Size, ceil_divide, maximum, minimum, traced
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Shape, rank_of, take_first, take_last
 
@@ -27,8 +27,7 @@ def slice_length(solver: Solver, size: Size, start: Bound, stop: Bound, step: Bo
     extent = _extent(solver, size, *bounds)
     if extent is None:
         return Size.fresh()
-    length = solver.facts.simplify(maximum(ceil_divide(extent, stride), 0))
-    return size if length == size and length.loose == size.loose else length
+    return traced(solver.facts.simplify(maximum(ceil_divide(extent, stride), 0)), size)
 
 
 def _extent(solver: Solver, size: Size, start: Size | None, stop: Size | None) -> Size | None:

@@ -59,8 +59,7 @@ BY_NAME = {
 }
 ALIASES = {"half": "float16", "double": "float64", "float": "float32"}
 
-FLOAT16, BFLOAT16 = BY_NAME["float16"], BY_NAME["bfloat16"]
-FLOAT32, FLOAT64 = BY_NAME["float32"], BY_NAME["float64"]
+FLOAT16, FLOAT32, FLOAT64 = BY_NAME["float16"], BY_NAME["float32"], BY_NAME["float64"]
 COMPLEX64, COMPLEX128 = BY_NAME["complex64"], BY_NAME["complex128"]
 UINT8, INT32, INT64 = BY_NAME["uint8"], BY_NAME["int32"], BY_NAME["int64"]
 BOOL, STRING = BY_NAME["bool"], BY_NAME["string"]

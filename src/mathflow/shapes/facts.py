@@ -76,9 +76,9 @@ class Facts:
         except ZeroDivisionError:
             return size
         plainest = min(candidates, key=lambda s: sum(_weight(atom) for atom in s.atoms()))
-        return Size(
-            plainest.terms, size.flexible and (size.loose or not plainest.flexible), size.origin
-        )
+        # It stays flexible, even if the symbols that made it so have dropped out.
+        loose = size.loose or (size.flexible and not plainest.flexible)
+        return Size(plainest.terms, loose, size.origin)
 
     def decide(self, condition: Condition) -> bool | None:
         """Tell whether the condition holds: yes, no, or None for unknown."""
@@ -89,7 +89,9 @@ class Facts:
                 return False
             answers = [self.decide(part) for part in condition.parts]
             decisive = condition.word == "or"
-            return decisive if decisive in answers else None if None in answers else not decisive
+            if decisive in answers:
+                return decisive
+            return None if None in answers else not decisive
         size = self.reduce(condition.size)
         if size.value is not None:
             return Compare(size, condition.relation).holds({})

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias
 
 from mathflow import limits
@@ -131,12 +131,6 @@ class Size:
         if isinstance(value, int):
             return _number(int(value))
         return Size({(value,): 1})
-
-    @staticmethod
-    @cache
-    def named(name: str) -> Size:
-        """Return the declared size `name`; equal names are one symbol."""
-        return Size.of(Symbol(name, flexible=False))
 
     @staticmethod
     def fresh(name: str = "None", *, signed: bool = False) -> Size:
@@ -314,6 +308,11 @@ def minimum(a: Size | int, b: Size | int) -> Size:
 def ceil_divide(a: Size | int, b: Size | int) -> Size:
     """Return `a / b` rounded up, for a positive `b`."""
     return (Size.of(a) + b - 1) // b
+
+
+def traced(size: Size, *sources: Size) -> Size:
+    """Return the source that `size` came out equal to, if any, since that knows its origin."""
+    return next((s for s in sources if s == size and s.loose == size.loose), size)
 
 
 def cancelled(numerator: Size, divisor: Size) -> tuple[Size, Size]:

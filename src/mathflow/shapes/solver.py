@@ -44,6 +44,11 @@ class Position(NamedTuple):
         return Position(self.facts.assume(condition), (*self.path, condition))
 
 
+def firmer(a: Size, b: Size) -> Size:
+    """Of two sizes that are equal, return the one that later proofs can do more with."""
+    return b if a.flexible and not b.flexible else a
+
+
 class Solver:
     def __init__(self) -> None:
         self.position = Position(Facts(), ())
@@ -81,8 +86,9 @@ class Solver:
             self.assume(condition)
         return verdict is not False
 
-    def equate(self, a: Size, b: Size) -> bool:
+    def equate(self, a: Size, b: Size | int) -> bool:
         """Demand `a == b`. Of declared sizes, only divisibility and bounds may be asked."""
+        b = Size.of(b)
         verdict = self.same(a, b)
         if verdict is not None:
             return verdict
@@ -105,13 +111,12 @@ class Solver:
                 return other
         stretchy = [s for s in (a, b) if self._may_be_one(s)]
         if not stretchy or self.same(a, b) or self._explain(a - b):
-            return (b if a.flexible and not b.flexible else a) if self.equate(a, b) else None
+            return firmer(a, b) if self.equate(a, b) else None
         if len(stretchy) == 2 and self._only_if_empty(a, b):
             return None
         options = [conditions.equal(a, b), *(conditions.equal(s, 1) for s in stretchy)]
-        if not self.require(
-            conditions.any_of(*(o for o in options if self.decide(o) is not False))
-        ):
+        possible = (option for option in options if self.decide(option) is not False)
+        if not self.require(conditions.any_of(*possible)):
             return None
         if len(stretchy) == 2:
             return Size.fresh()
@@ -129,11 +134,8 @@ class Solver:
             exact = facts.reduce(total).divided_exactly(facts.reduce(divisor))
             if exact is not None and all(map(self.require, hypotheses)):
                 return Size(facts.restore(exact).terms, total.flexible or divisor.flexible)
-        return (
-            total // divisor
-            if self.require(conditions.divisible(*cancelled(total, divisor)))
-            else None
-        )
+        whole = conditions.divisible(*cancelled(total, divisor))
+        return total // divisor if self.require(whole) else None
 
     def _may_be_one(self, size: Size) -> bool:
         flexible = any(symbol.flexible for symbol in size.symbols)

@@ -108,11 +108,11 @@ class Tensor:
         return frozenset().union(*(a.symbols for a in self.shape if isinstance(a, Size)))
 
     def with_shape(self, shape: Iterable[Axis | int]) -> Tensor:
-        """Return a plain tensor of this dtype."""
+        """Return a plain tensor of this dtype, with no known elements and from no reduction."""
         return Tensor.of(self.dtype, shape)
 
     def with_dtype(self, dtype: DType) -> Tensor:
-        """Return a plain tensor of this shape."""
+        """Return the result of an elementwise op: the reduction is kept, and the elements not."""
         return Tensor(dtype, self.shape, reduction=self.reduction)
 
     def with_contents(self, contents: Iterable[Axis | int] | None) -> Tensor:

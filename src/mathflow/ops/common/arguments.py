@@ -40,14 +40,8 @@ def stateless_seed(c: Call) -> Tensor:
     seed = c.tensor("seed", WIDE_INTS, lenient=True)
     fix = "a stateless seed is a pair, such as `[1, 2]`"
     (length,) = c.exactly(seed, 1, "`seed`", fix)
-    sized(c, length, 2, "the length of `seed`", fix)
+    c.sized(length, 2, "the length of `seed`", fix)
     return seed
-
-
-def sized(c: Call, size: Size, wanted: int, what: str, fix: str | None = None) -> None:
-    """Demand that a size is a certain number."""
-    if not c.solver.equate(size, Size.of(wanted)):
-        c.fail(f"{what} must be {wanted}, not {size}", size, fix=fix)
 
 
 def check_scalar(c: Call, name: str, dtype: DType) -> None:
@@ -74,11 +68,11 @@ def size_pairs(c: Call, name: str, rows: int | None) -> list[tuple[Size, Size]] 
     matrix = python_data(c, name, WIDE_INTS)
     fix = "give one `[before, after]` pair for each axis"
     height, width = c.exactly(matrix, 2, f"`{name}`", fix)
-    if not c.solver.equate(width, Size.of(2)):
+    if not c.solver.equate(width, 2):
         c.fail(f"each row of `{name}` must hold 2 numbers, not {width}", fix=fix)
     if rows is None:
         rows = c.solver.value(height)
-    elif not c.solver.equate(height, Size.of(rows)):
+    elif not c.solver.equate(height, rows):
         c.fail(f"`{name}` must have {rows} rows, not {height}", fix=fix)
     if rows is None or rows > MOST_AXES:
         return None

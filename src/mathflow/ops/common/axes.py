@@ -1,6 +1,7 @@
 """Adding, removing and matching axes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 from mathflow.ops.call import Call
 from mathflow.shapes.origin import Origin
@@ -61,3 +62,20 @@ def taken_out(c: Call, shape: Shape, axes: list[int]) -> tuple[Shape, tuple[Size
         before, sizes[axis], after = c.around(shape, axis)
         shape = before + after
     return rejoined(shape), tuple(sizes[axis] for axis in axes)
+
+
+def axes_after(c: Call, data: Tensor, labels: Tensor, name: str) -> Shape:
+    """Demand that `data` starts with the shape of `labels`, and return its other axes."""
+    if data.shape[: len(labels.shape)] == labels.shape:
+        return data.shape[len(labels.shape) :]
+    leading, rest = c.first(data, len(c.ranked(labels)), "the data")
+    c.same_shape(leading, labels.shape, f"the leading axes of the data and `{name}`,")
+    return rest
+
+
+def same_or_scalar(c: Call, operands: Sequence[Tensor]) -> Shape:
+    """Demand that each operand is a scalar or has the shape of the result, and return that."""
+    shapes = [operand.shape for operand in operands if operand.shape] or [()]
+    if any(operand.rank is None for operand in operands):
+        return c.broadcast(*shapes)
+    return reduce(c.same_shape, shapes)

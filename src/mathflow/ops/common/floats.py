@@ -1,13 +1,13 @@
 """Sizes that TensorFlow works out in floating point, where the rounding decides the answer."""
 
-import struct
+from array import array
 
 from mathflow.shapes.size import Size
 
 
 def single(number: float) -> float:
-    """Round to float32."""
-    return float(struct.unpack("f", struct.pack("f", number))[0])
+    """Round to float32, in which a number that is too large becomes infinite."""
+    return array("f", [number])[0]
 
 
 def derived(value: int, *sources: Size) -> Size:

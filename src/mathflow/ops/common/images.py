@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from mathflow.ops.call import Allowed, Call
-from mathflow.ops.common.arguments import sized
 from mathflow.shapes.conditions import any_of, equal
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
@@ -61,7 +60,7 @@ def nonempty(c: Call, image: Image) -> Image:
 
 def channels_among(c: Call, channels: Size, *counts: int) -> None:
     if len(counts) == 1:
-        sized(c, channels, counts[0], "the last axis, which holds the channels,")
+        c.sized(channels, counts[0], "the last axis, which holds the channels,")
     else:
         problem = f"the channel count must be {' or '.join(map(str, counts))}, not {channels}"
         c.require(any_of(*(equal(channels, count) for count in counts)), problem, channels)
@@ -69,8 +68,7 @@ def channels_among(c: Call, channels: Size, *counts: int) -> None:
 
 def extent(c: Call, name: str, least: int = 1) -> tuple[Size, Size]:
     """Read `[height, width]`."""
-    what = f"the shape that `{name}` gives"
-    height, width = c.exactly(c.shape(name), 2, what, "give only [height, width]")
+    height, width = c.sizes(name, 2, "give only [height, width]")
     for size in (height, width):
         c.at_least(size, least, f"a size in `{name}`")
     return height, width

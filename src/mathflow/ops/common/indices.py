@@ -1,6 +1,7 @@
 """Positions on an axis, and the dtypes that hold them."""
 
 from mathflow.ops.call import Call
+from mathflow.ops.common import contents
 from mathflow.ops.common.dtype_sets import WIDE_INTS
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.dtypes import INT32, DType
@@ -21,7 +22,7 @@ def check_index(c: Call, index: Size, size: Size, *, wraps: bool = False) -> Non
 
 def ids_below(c: Call, ids: Tensor, count: Size, what: str) -> None:
     """Demand that those of the ids that are known lie in `range(count)`."""
-    entries = {entry for entry in ids.contents or () if isinstance(entry, Size)}
+    entries = set(contents.known_sizes(ids))
     # The largest first, since its requirement implies those of the others.
     for entry in sorted(entries, key=lambda entry: (-entry.constant, str(entry))):
         problem = f"id {entry} is out of range for {count} {what}"

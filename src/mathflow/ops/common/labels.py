@@ -1,10 +1,13 @@
 """How labels must line up with predictions, and what to suggest when they do not."""
 
+from dataclasses import replace
+
 from mathflow.ops.call import Call
 from mathflow.ops.common.indices import ids_below
 from mathflow.ops.suspicious import unit_axis
+from mathflow.ops.values import Lost
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+from mathflow.shapes.tensor import Batch, Shape, Tensor, length_of, spell_shape
 
 
 def holds_class_ids(labels: Shape, rows: Shape) -> bool:
@@ -38,3 +41,32 @@ def match_class_ids(c: Call, labels: Tensor, logits: Tensor, dense_loss: str) ->
     unit_axis(c, classes, "softmax cross-entropy")
     ids_below(c, labels, classes, "classes")
     return shape
+
+
+def lined_up(c: Call, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """As in Keras, `[B]` gains an axis to meet `[B, 1]`, and `[B, T, 1]` loses one for `[B, T]`."""
+    if _has_spare_axis(c, a, b):
+        return _evened(a, b)
+    return _evened(b, a)[::-1] if _has_spare_axis(c, b, a) else (a, b)
+
+
+def _has_spare_axis(c: Call, long: Tensor, short: Tensor) -> bool:
+    """Tell whether `long` has one axis more than `short`, and ends in a 1."""
+    if not long.shape:
+        return False
+    last = long.shape[-1]
+    unit = None if isinstance(last, Batch) else c.solver.same(last, 1)
+    if unit is None and isinstance(last, Size) and not last.flexible:
+        return False
+    one_more = c.solver.same(length_of(long.shape), length_of(short.shape) + 1)
+    if unit is False or one_more is False:
+        return False
+    if not (unit and one_more and short.rank is not None):
+        raise Lost(f"how {c.name} lines up {long} with {short} is not known until the model runs")
+    return True
+
+
+def _evened(long: Tensor, short: Tensor) -> tuple[Tensor, Tensor]:
+    if short.rank == 1:
+        return long, replace(short, shape=(*short.shape, long.shape[-1]))
+    return replace(long, shape=long.shape[:-1]), short

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mathflow.ops.call import Call
-from mathflow.ops.common.arguments import sized
 from mathflow.ops.common.windows import Padding
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.size import Size
@@ -83,7 +82,7 @@ class Layout:
         return space
 
     def unit(self, c: Call, entry: Size, name: str, axis: str) -> None:
-        sized(c, entry, 1, f"`{name}` on the {axis} axis", f"its entries follow {self}")
+        c.sized(entry, 1, f"`{name}` on the {axis} axis", f"its entries follow {self}")
 
     def paddings(self, c: Call, *, explicit: bool = False) -> Sequence[Padding] | None:
         """Read `padding` for each axis of space, or None if it is not known."""
@@ -99,7 +98,7 @@ class Layout:
             c.fail(f"`padding` must have a pair (before, after) for each axis of {self}")
         sides = [self.split(c, side) for side in zip(*rows, strict=True)]
         for batch, _, channels in sides:
-            if not all(c.solver.equate(size, Size.of(0)) for size in (*c.ranked(batch), channels)):
+            if not all(c.solver.equate(size, 0) for size in (*c.ranked(batch), channels)):
                 c.fail(
                     "the batch and the channels cannot be padded", fix=f"the pairs follow {self}"
                 )

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from mathflow.ops.checks import Checks
 from mathflow.shapes.conditions import all_of, any_of, at_least, equal
-from mathflow.shapes.size import Size, ceil_divide
+from mathflow.shapes.size import Size, ceil_divide, traced
 
 # "SAME", "VALID", or the amounts added before and after one axis.
 Padding: TypeAlias = str | Sequence[Size | int]
@@ -27,7 +27,7 @@ def window_output(
     c.at_least(dilation, 1, "a dilation rate")
     c.at_least(window, 1, "the size of the window")
     if padding == "SAME":
-        return _kept(size, ceil_divide(size, stride))
+        return traced(ceil_divide(size, stride), size)
     span = window_span(window, dilation)
     padded = size if isinstance(padding, str) else size + padding[0] + padding[1]
     c.require(
@@ -37,7 +37,7 @@ def window_output(
         Size.of(window),
         fix="use SAME padding, a smaller window or a larger input",
     )
-    return _kept(size, (padded - span) // stride + 1)
+    return traced((padded - span) // stride + 1, size)
 
 
 def window_span(window: Size | int, dilation: Size | int) -> Size:
@@ -63,8 +63,3 @@ def slide(
 def strided_or_dilated(c: Checks, strides: Sequence[Size], dilations: Sequence[Size]) -> None:
     plain = (all_of(*(equal(size, 1) for size in sizes)) for sizes in (strides, dilations))
     c.require(any_of(*plain), "strides and dilations cannot both exceed 1")
-
-
-def _kept(size: Size, output: Size) -> Size:
-    """Prefer the input's own size, which knows where it came from."""
-    return size if output == size and output.loose == size.loose else output

@@ -13,8 +13,7 @@ from mathflow.shapes.tensor import Tensor
 
 @rule("tf.nn.space_to_depth", "tf.nn.depth_to_space")
 def depth_blocks(c: Call) -> Tensor:
-    x, block = c.tensor("input"), c.size("block_size")
-    c.at_least(block, 2, "`block_size`")
+    x, block = c.tensor("input"), c.size("block_size", least=2)
     channels_first = c.choice("data_format", "NHWC", "NCHW") == "NCHW"
     batch, *rest = c.exactly(x, 4, "`input`")
     depth, space = (rest[0], rest[1:]) if channels_first else (rest[2], rest[:2])

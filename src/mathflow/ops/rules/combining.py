@@ -5,6 +5,7 @@ from functools import reduce
 from mathflow import diagnostics
 from mathflow.ops import suspicious
 from mathflow.ops.call import Call
+from mathflow.ops.common.axes import same_or_scalar
 from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.common.reducing import reduced
 from mathflow.ops.literals import Repeated
@@ -48,12 +49,8 @@ def scalar_mul(c: Call) -> Tensor:
 
 @rule("tf.math.betainc")
 def betainc(c: Call) -> Tensor:
-    """Each operand is a scalar or has the shape of the result."""
     operands = c.tensors("a", "b", "x", allow="Betainc")
-    shapes = [operand.shape for operand in operands if operand.shape]
-    if any(operand.rank is None for operand in operands):
-        return operands[0].with_shape(c.broadcast(*shapes))
-    return operands[0].with_shape(reduce(c.same_shape, shapes) if shapes else ())
+    return operands[0].with_shape(same_or_scalar(c, operands))
 
 
 @rule("tf.math.polyval")

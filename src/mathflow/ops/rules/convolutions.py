@@ -39,9 +39,8 @@ def conv2d(c: Call) -> Tensor:
     layout = Layout.read(c, 2)
     x, filters = _operands(c, layout)
     strides, dilations = layout.spatial(c, "strides"), layout.spatial(c, "dilations")
-    return _convolve(
-        c, layout, x, filters, _Steps(strides, layout.paddings(c, explicit=True), dilations)
-    )
+    paddings = layout.paddings(c, explicit=True)
+    return _convolve(c, layout, x, filters, _Steps(strides, paddings, dilations))
 
 
 @rule("tf.nn.conv3d")
@@ -66,9 +65,8 @@ def convolution(c: Call) -> Tensor:
 def atrous_conv2d(c: Call) -> Tensor:
     x, filters = _operands(c, _PLANE, "value")
     _PLANE.split(c, x)
-    return _convolve(
-        c, _PLANE, x, filters, _Steps([1, 1], _PLANE.paddings(c), _PLANE.spatial(c, "rate"))
-    )
+    steps = _Steps([1, 1], _PLANE.paddings(c), _PLANE.spatial(c, "rate"))
+    return _convolve(c, _PLANE, x, filters, steps)
 
 
 def _allowed(layout: Layout) -> str:
@@ -141,19 +139,18 @@ def conv_transpose(c: Call) -> Tensor:
 @rule("tf.nn.atrous_conv2d_transpose")
 def atrous_conv2d_transpose(c: Call) -> Tensor:
     x, filters = _operands(c, _PLANE, "value")
-    return _reach(c, _PLANE, x, filters, _Steps([1, 1], _PLANE.paddings(c), [c.size("rate")] * 2))
+    return _reverse(c, _PLANE, x, filters, _Steps([1, 1], _PLANE.paddings(c), [c.size("rate")] * 2))
 
 
 def _transposed(c: Call, rank: int) -> Tensor:
     layout = Layout.read(c, rank)
     x, filters = _operands(c, layout)
     strides, dilations = layout.spatial(c, "strides"), layout.spatial(c, "dilations")
-    return _reach(
-        c, layout, x, filters, _Steps(strides, layout.paddings(c, explicit=rank == 2), dilations)
-    )
+    paddings = layout.paddings(c, explicit=rank == 2)
+    return _reverse(c, layout, x, filters, _Steps(strides, paddings, dilations))
 
 
-def _reach(c: Call, layout: Layout, x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
+def _reverse(c: Call, layout: Layout, x: Tensor, filters: Tensor, steps: _Steps) -> Tensor:
     """The forward convolution must lead from `output_shape` back to the input."""
     batch, space, channels = layout.split(c, x)
     *window, outputs, depth = c.exactly(filters, layout.rank + 2, "`filters`", _TRANSPOSED_FIX)
@@ -228,12 +225,7 @@ def _match_gradient(c: Call, x: Shape, filters: Shape, gradient: Tensor) -> None
 
 
 def _rates(c: Call) -> Sequence[Size | int]:
-    if not c.given("dilations"):
-        return [1, 1]
-    rates = c.shape("dilations")
-    if rank_of(rates) not in (None, 2):
-        c.fail(f"`dilations` must have 2 entries, not {len(rates)}")
-    return c.exactly(rates, 2, "`dilations`")
+    return c.sizes("dilations", 2) if c.given("dilations") else [1, 1]
 
 
 def _depthwise(c: Call, x: Shape, filters: Shape, dilations: Sequence[Size | int]) -> Shape:

@@ -1,6 +1,5 @@
 """Ops that make a tensor from Python data or from sizes."""
 
-import ctypes
 import math
 
 from mathflow import diagnostics
@@ -10,6 +9,7 @@ from mathflow.ops.common import contents
 from mathflow.ops.common.arguments import python_data
 from mathflow.ops.common.axes import inserted, marking_units
 from mathflow.ops.common.dtype_sets import NUMBERS, NUMBERS_OR_BOOL
+from mathflow.ops.common.floats import single
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Result, Unknown
 from mathflow.shapes import conditions, dtypes
@@ -103,12 +103,12 @@ def zeros_like(c: Call) -> Tensor:
 @rule("tf.fill")
 def fill(c: Call) -> Tensor:
     value = c.tensor("value", lenient=True)
-    _check_scalar(c, value, "value")
+    _check_one_element(c, value, "value")
     result = value.with_shape(marking_units(c.shape("dims", scalar=True)))
     return contents.filled(result, value.contents[0]) if value.contents else result
 
 
-def _check_scalar(c: Call, tensor: Tensor, name: str) -> None:
+def _check_one_element(c: Call, tensor: Tensor, name: str) -> None:
     """Demand a scalar, of a kernel that also takes a vector of one element for it."""
     if tensor.rank != 1 or tensor.count != 1:
         c.exactly(tensor, 0, f"`{name}`")
@@ -133,7 +133,7 @@ def range_(c: Call) -> Tensor:
     ]
     for name, operand in zip(names, operands, strict=True):
         c.allow(operand.dtype, NUMBERS_OR_BOOL, f"`{name}`")
-        _check_scalar(c, operand, name)
+        _check_one_element(c, operand, name)
     c.operands.clear()
     dtype = dtype or _widest(c, [operand.dtype for operand in operands])
     values = [_number(c[name]) for name in names]
@@ -189,14 +189,10 @@ def _float_steps(c: Call, dtype: DType, start: float, limit: float, delta: float
     if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         return Size.fresh()
     # The kernel rounds at each step, and that decides whether the last point is in.
-    rounded = _single if dtype == dtypes.FLOAT32 else float
+    rounded = single if dtype == dtypes.FLOAT32 else float
     step = rounded(delta)
     steps = rounded(rounded(rounded(limit) - rounded(start)) / step) if step else math.inf
     return Size.of(math.ceil(steps)) if math.isfinite(steps) else Size.fresh()
-
-
-def _single(number: float) -> float:
-    return ctypes.c_float(number).value
 
 
 @rule("tf.linspace")
@@ -216,13 +212,10 @@ def meshgrid(c: Call) -> Result:
     swapped = c.choice("indexing", "xy", "ij") == "xy"
     # Each list is converted on its own, so it does not take the dtype of its neighbours.
     tensors = [c.tensor(slot, NUMBERS_OR_BOOL) for slot in c.items("args")]
-    for tensor in tensors:
-        if not (tensor.dtype.admits(tensors[0].dtype) or tensors[0].dtype.admits(tensor.dtype)):
-            problem = f"dtypes {tensors[0].dtype} and {tensor.dtype} differ"
-            c.fail(problem, code=diagnostics.DTYPE, fix="`tf.cast` them to one dtype")
+    dtype = c.same_dtype(tensor.dtype for tensor in tensors)
     sizes = [t.shape[0] if t.rank == 1 else t.count for t in tensors]
     sizes[:2] = sizes[:2][::-1] if swapped else sizes[:2]
-    return [tensors[0].with_shape(sizes) for _ in tensors]
+    return [Tensor.of(dtype, sizes) for _ in tensors]
 
 
 @rule("tf.one_hot")
@@ -239,7 +232,7 @@ def one_hot(c: Call) -> Tensor:
     dtype = dtype or (values[0].dtype if values else dtypes.FLOAT32)
     if len(values) < 2 and dtype in (dtypes.STRING, dtypes.BOOL):
         c.fail(f"{dtype} needs both `on_value` and `off_value`", code=diagnostics.DTYPE)
-    axis = c.integer("axis") if c.given("axis") else -1
+    axis = c.integer("axis", default=-1)
     if axis < -1:
         c.fail(f"`axis` must be -1 or count from the front, not {axis}")
     return Tensor.of(dtype, inserted(c, indices.shape, axis, c.size("depth")))

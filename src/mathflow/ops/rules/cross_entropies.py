@@ -2,7 +2,7 @@
 
 from mathflow import diagnostics
 from mathflow.ops.call import Call
-from mathflow.ops.common.arguments import factor, sized
+from mathflow.ops.common.arguments import factor
 from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS
 from mathflow.ops.common.labels import (
     class_id_fix,
@@ -22,7 +22,7 @@ _SPARSE = "tf.nn.sparse_softmax_cross_entropy_with_logits"
 @rule("tf.nn.softmax_cross_entropy_with_logits")
 def softmax_cross_entropy(c: Call) -> Tensor:
     labels, logits = c.tensor("labels"), c.tensor("logits", ["float"])
-    axis = c.integer("axis") if c.given("axis") else -1
+    axis = c.integer("axis", default=-1)
     if axis < -1:
         c.fail(f"`axis` is {axis}, but the only negative axis it takes is -1")
     before, classes, after = c.around(logits, axis)
@@ -137,6 +137,6 @@ def _aligned(c: Call, weight: Shape, rank: int) -> Shape:
         return as_shape([*weight, 1])
     if weight and len(weight) == rank + 1:
         rest, (last,) = c.last(weight, 1)
-        sized(c, last, 1, "the extra axis of `sample_weight`")
+        c.sized(last, 1, "the extra axis of `sample_weight`")
         return rest
     return weight

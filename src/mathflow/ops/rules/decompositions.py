@@ -13,7 +13,7 @@ from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Named, Result, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import quotient_of
-from mathflow.shapes.size import Size, minimum
+from mathflow.shapes.size import Size, minimum, traced
 from mathflow.shapes.tensor import Tensor
 
 _HALF_TOO = ("float16", *WIDE_INEXACT)
@@ -32,8 +32,7 @@ def _operand(c: Call) -> Tensor:
 
 
 def _shorter(c: Call, rows: Size, columns: Size) -> Size:
-    shorter = c.solver.facts.simplify(minimum(rows, columns))
-    return next((size for size in (rows, columns) if size == shorter), shorter)
+    return traced(c.solver.facts.simplify(minimum(rows, columns)), rows, columns)
 
 
 @rule(*(f"tf.linalg.{name}" for name in ("inv", "cholesky", "expm", "logm", "sqrtm")))

@@ -6,7 +6,7 @@ from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL
 from mathflow.ops.common.matrices import matrix
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
-from mathflow.shapes.size import Size, maximum, minimum
+from mathflow.shapes.size import Size, maximum, minimum, traced
 from mathflow.shapes.tensor import Shape, Tensor, spell_shape
 
 _TENSOR_DIAG = ("float16", "float32", "float64", "int32", "int64", "complex")
@@ -64,7 +64,7 @@ def _band_shape(c: Call, rows: Size, columns: Size) -> Shape:
                 columns,
             )
     longest = c.solver.facts.simplify(minimum(rows + minimum(high, 0), columns - maximum(low, 0)))
-    longest = next((size for size in (rows, columns) if size == longest), longest)
+    longest = traced(longest, rows, columns)
     return (longest,) if _single(c, low, high) else (high - low + 1, longest)
 
 

@@ -5,6 +5,7 @@ from functools import reduce
 from mathflow import limits
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
+from mathflow.ops.common.axes import axes_after
 from mathflow.ops.common.dtype_sets import NUMBERS, REAL, WIDE_INTS
 from mathflow.ops.common.indices import check_index
 from mathflow.ops.literals import Repeated
@@ -27,7 +28,7 @@ def gather(c: Call) -> Tensor:
     """The axis is replaced by the shape of the indices, less their batch axes."""
     params, indices = c.tensor("params"), c.tensor("indices", _LOOKUP_DTYPES)
     batch_dims = c.integer("batch_dims")
-    axis = c.integer("axis") if c.given("axis") else batch_dims
+    axis = c.integer("axis", default=batch_dims)
     before, size, after = c.around(params, axis)
     picks = indices.shape
     # TensorFlow ignores `batch_dims` when the axis is 0.
@@ -115,21 +116,10 @@ def tensor_scatter_nd(c: Call) -> Tensor:
     return tensor.with_shape(tensor.shape)
 
 
-def _beyond(c: Call, data: Tensor, labels: Tensor, what: str) -> Shape:
-    """Demand that `data` starts with the shape of `labels`, and return its other axes."""
-    if data.shape[: len(labels.shape)] == labels.shape:
-        return data.shape[len(labels.shape) :]
-    leading, rest = c.first(data, len(c.ranked(labels)), "`data`")
-    fix = f"the shape of `data` must start with that of `{what}`"
-    c.same_shape(labels.shape, leading, "leading shapes", fix)
-    return rest
-
-
 @rule("tf.dynamic_partition")
 def dynamic_partition(c: Call) -> Result:
     data, partitions = c.tensor("data"), c.tensor("partitions", dtype=dtypes.INT32)
-    count, rest = c.size("num_partitions"), _beyond(c, data, partitions, "partitions")
-    c.at_least(count, 1, "`num_partitions`")
+    count, rest = c.size("num_partitions", least=1), axes_after(c, data, partitions, "partitions")
     for label in contents.known_sizes(partitions):
         check_index(c, label, count)
     number = c.solver.value(count)
@@ -148,7 +138,7 @@ def dynamic_stitch(c: Call) -> Tensor:
     data = c.tensor_list("data")
     if len(indices) != len(data):
         c.fail(f"`indices` holds {len(indices)} tensors, but `data` holds {len(data)}")
-    rests = [_beyond(c, *pair, "indices") for pair in zip(data, indices, strict=True)]
+    rests = [axes_after(c, *pair, "indices") for pair in zip(data, indices, strict=True)]
     known = [contents.numbers(tensor) for tensor in indices]
     positions = [position for part in known for position in part or ()]
     c.at_least(min(positions, default=0), 0, "an index")

@@ -1,7 +1,7 @@
 """Bounding boxes, and the parts of images that they pick."""
 
 from mathflow.ops.call import Call
-from mathflow.ops.common.arguments import number, sized, stateless_seed
+from mathflow.ops.common.arguments import number, stateless_seed
 from mathflow.ops.common.images import batch_of_images, channels_among, extent
 from mathflow.ops.common.indices import ids_below
 from mathflow.ops.registry import rule
@@ -14,7 +14,7 @@ from mathflow.shapes.tensor import Tensor
 def _boxes(c: Call, boxes: Tensor, rank: int) -> tuple[Size, ...]:
     """Return the axes that come before the four coordinates."""
     *leading, corners = c.exactly(boxes, rank, "the boxes")
-    sized(c, corners, 4, "the last axis of the boxes", "a box is [top, left, bottom, right]")
+    c.sized(corners, 4, "the last axis of the boxes", "a box is [top, left, bottom, right]")
     return tuple(leading)
 
 
@@ -36,7 +36,7 @@ def extract_glimpse(c: Call) -> Tensor:
     image = batch_of_images(c, "input", ["float32"])
     rows, pair = c.exactly(c.tensor("offsets", dtype=dtypes.FLOAT32), 2, "`offsets`")
     c.equal(c.exactly(image.batch, 1, "the batch")[0], rows, "batch sizes")
-    sized(c, pair, 2, "the last axis of `offsets`")
+    c.sized(pair, 2, "the last axis of `offsets`")
     return image.resized(*extent(c, "size", least=0))
 
 
@@ -76,7 +76,7 @@ def _survivors(c: Call) -> Tensor:
 def sample_distorted_bounding_box(c: Call) -> Named:
     size = c.tensor("image_size", "SampleDistortedBoundingBoxV2")
     fix = "`image_size` is [height, width, channels]"
-    sized(c, c.exactly(size, 1, "`image_size`", fix)[0], 3, "the length of `image_size`", fix)
+    c.sized(c.exactly(size, 1, "`image_size`", fix)[0], 3, "the length of `image_size`", fix)
     _boxes(c, c.tensor("bounding_boxes", dtype=dtypes.FLOAT32), 3)
     corner, box = size.with_shape([3]), Tensor.of(dtypes.FLOAT32, [1, 1, 4])
     return Named({"begin": corner, "size": corner, "bboxes": box})

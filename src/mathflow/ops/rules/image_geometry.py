@@ -74,10 +74,7 @@ def pad_to_bounding_box(c: Call) -> Tensor:
 
 
 def _target(c: Call) -> tuple[Size, Size]:
-    height, width = c.size("target_height"), c.size("target_width")
-    c.at_least(height, 1, "`target_height`")
-    c.at_least(width, 1, "`target_width`")
-    return height, width
+    return c.size("target_height", least=1), c.size("target_width", least=1)
 
 
 def _inside(c: Call, box: tuple[Size, Size], frame: tuple[Size, Size]) -> None:

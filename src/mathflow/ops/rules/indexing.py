@@ -206,7 +206,7 @@ def _window(c: Call, size: Size, start: Size, length: Size) -> Size:
 @rule("tf.boolean_mask")
 def boolean_mask(c: Call) -> Tensor:
     x, mask = c.tensor("tensor"), c.tensor("mask", _TRUTHS)
-    return _masked(c, x, mask, c.integer("axis") if c.given("axis") else 0)
+    return _masked(c, x, mask, c.integer("axis", default=0))
 
 
 def _masked(c: Call, x: Tensor, mask: Tensor, axis: int) -> Tensor:

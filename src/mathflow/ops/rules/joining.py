@@ -140,10 +140,12 @@ def split(c: Call) -> Result:
     results: list[Result] = []
     start = Size.of(0)
     for part in parts:
-        low, high = start.value, (start := start + part).value
-        known = low is not None and high is not None
-        elements = contents.selected(x, {axis: range(low or 0, high or 0)}) if known else None
+        low, high = start.value, (start + part).value
+        elements = None
+        if low is not None and high is not None:
+            elements = contents.selected(x, {axis: range(low, high)})
         results.append(contents.holding(x.with_shape([*before, part, *after]), elements))
+        start += part
     return results
 
 

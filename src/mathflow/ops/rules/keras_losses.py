@@ -8,6 +8,7 @@ from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, NUMBERS_OR_BOOL, RE
 from mathflow.ops.common.labels import (
     class_id_fix,
     holds_class_ids,
+    lined_up,
     match_class_ids,
     match_elements,
 )
@@ -15,11 +16,9 @@ from mathflow.ops.common.reducing import reduced, reduced_over
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.registry import rule
 from mathflow.ops.suspicious import broadcast_operands, unit_axis
-from mathflow.ops.values import Lost
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Batch, Shape, Tensor, spell_shape
+from mathflow.shapes.tensor import Tensor
 
 _DENSE = "tf.keras.losses.categorical_crossentropy"
 _SPARSE = "tf.keras.losses.sparse_categorical_crossentropy"
@@ -34,7 +33,7 @@ def _losses(names: str) -> list[str]:
 
 @rule(*_losses("mse"))
 def squared_error(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_same_rank(c, NUMBERS)))
+    return _over_last_axis(c, _errors(c, NUMBERS))
 
 
 @rule(*_losses("mae"))
@@ -45,31 +44,31 @@ def absolute_error(c: Call) -> Tensor:
 
 @rule(*_losses("huber"))
 def huber(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_same_rank(c, REAL)))
+    return _over_last_axis(c, _errors(c, REAL))
 
 
 @rule(*_losses("mape"))
 def percentage_error(c: Call) -> Tensor:
-    errors = _stretched(c, *_same_rank(c, REAL))
+    errors = _errors(c, REAL)
     wide = errors.dtype == dtypes.INT32
     return _over_last_axis(c, errors.with_dtype(dtypes.FLOAT64) if wide else errors)
 
 
 @rule(*_losses("msle"))
 def logarithmic_error(c: Call) -> Tensor:
-    errors = _stretched(c, *_same_rank(c, REAL_OR_BOOL))
+    errors = _errors(c, REAL_OR_BOOL)
     # It meets a float32 epsilon, to which narrower dtypes are promoted.
     return _over_last_axis(c, errors.with_dtype(_widened(errors.dtype)))
 
 
 @rule(*_losses("logcosh"))
 def log_cosh(c: Call) -> Tensor:
-    return _over_last_axis(c, _stretched(c, *_same_rank(c, ["float"])))
+    return _over_last_axis(c, _errors(c, ["float"]))
 
 
 @rule(*_losses("cosine_similarity"))
 def cosine_similarity(c: Call) -> Tensor:
-    truth, guess = _same_rank(c, REAL_OR_BOOL)
+    truth, guess = lined_up(c, *_operands(c, REAL_OR_BOOL))
     products = _stretched(c, truth, guess)
     if products.rank == 0 and c["axis"] in (0, -1, None):
         return _floating(products)
@@ -103,31 +102,9 @@ def _operands(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
     return c.tensor("y_true", NUMBERS_OR_BOOL), c.tensor("y_pred", allow)
 
 
-def _same_rank(c: Call, allow: Allowed) -> tuple[Tensor, Tensor]:
-    """Read the operands, and line up `[..., 1]` with `[...]` as Keras does for some losses."""
-    truth, guess = _operands(c, allow)
-    truth_shape, guess_shape = _evened(c, truth, guess)
-    guess_shape, truth_shape = _evened(
-        c, replace(guess, shape=guess_shape), replace(truth, shape=truth_shape)
-    )
-    return replace(truth, shape=truth_shape), replace(guess, shape=guess_shape)
-
-
-def _evened(c: Call, long: Tensor, short: Tensor) -> tuple[Shape, Shape]:
-    last = long.shape[-1] if long.shape else None
-    runs = [[axis for axis in x.shape if isinstance(axis, Batch)] for x in (long, short)]
-    other_gap = runs[0] == runs[1] and len(long.shape) != len(short.shape) + 1
-    if other_gap or not isinstance(last, Size):
-        return long.shape, short.shape
-    if last == 1 and short.rank == 1 and long.rank is not None:
-        return long.shape, (*short.shape, last)
-    if last == 1 and runs == [[], []]:
-        return long.shape[:-1], short.shape
-    open_ended = last.flexible and c.solver.same(last, 1) is None and short.shape[-1:] != (last,)
-    if last == 1 or open_ended:
-        shapes = f"{spell_shape(long.shape)} with {spell_shape(short.shape)}"
-        raise Lost(f"how {c.name} lines up {shapes} is not known until the model runs")
-    return long.shape, short.shape
+def _errors(c: Call, allow: Allowed) -> Tensor:
+    """Return the elementwise errors of a loss for which Keras first lines up the ranks."""
+    return _stretched(c, *lined_up(c, *_operands(c, allow)))
 
 
 def _stretched(c: Call, truth: Tensor, guess: Tensor) -> Tensor:
@@ -199,7 +176,7 @@ def sparse_categorical_crossentropy(c: Call) -> Tensor:
         c.fail(f"the classes must be on the last axis, not axis {axis}", fix="transpose `y_pred`")
     if truth.shape and _keeps_class_axis(truth, guess, len(before)):
         front, unit, back = c.around(truth, axis)
-        if c.solver.equate(unit, Size.of(1)):
+        if c.solver.equate(unit, 1):
             truth = replace(truth, shape=(*front, *back))
     if c.given("ignore_class") or c.name != _SPARSE:
         truth = truth.with_contents(None)

@@ -87,7 +87,7 @@ def _tridiagonal(c: Call, *, padded: bool) -> tuple[Shape, Size, Tensor]:
         if layout == "matrix":
             return *square(c, diagonals), rhs
         batch, count, n = matrix(c, diagonals, "`diagonals`")
-        if not c.solver.equate(count, Size.of(3)):
+        if not c.solver.equate(count, 3):
             fix = 'pass `diagonals_format="matrix"`' if count == n else None
             c.fail(f"the compact format holds 3 diagonals, not {count}", count, fix=fix)
         return batch, n, rhs

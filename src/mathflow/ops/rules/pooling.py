@@ -82,10 +82,8 @@ def pool(c: Call) -> Tensor:
 
 
 def _per_axis(c: Call, name: str, rank: int) -> tuple[Size, ...]:
-    values = c.shape(name) if c.given(name) else (Size.of(1),) * rank
-    if rank_of(values) not in (None, rank):
-        c.fail(f"`{name}` must have {rank} entries, one for each axis of space, not {len(values)}")
-    return c.exactly(values, rank, f"`{name}`")
+    fix = "give one for each axis of space"
+    return c.sizes(name, rank, fix) if c.given(name) else (Size.of(1),) * rank
 
 
 @rule("tf.nn.fractional_max_pool", "tf.nn.fractional_avg_pool", effect=True)

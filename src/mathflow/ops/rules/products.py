@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mathflow import diagnostics
 from mathflow.ops.call import Call
-from mathflow.ops.common.arguments import python_data, sized
+from mathflow.ops.common.arguments import python_data
 from mathflow.ops.common.axes import distinct_axes, taken_out
 from mathflow.ops.registry import rule
 from mathflow.shapes import dtypes, einsum
@@ -67,12 +67,9 @@ def product_shape(
 
 def _by_product(columns: Size) -> Size:
     """The 1 of `x @ w[:, None]` was built to multiply with, and not for what comes after."""
-    origin = columns.origin
-    return (
-        columns.with_origin(replace(origin, deliberate=False))
-        if origin and origin.deliberate
-        else columns
-    )
+    if columns.origin and columns.origin.deliberate:
+        return columns.with_origin(replace(columns.origin, deliberate=False))
+    return columns
 
 
 @rule("tf.linalg.matvec")
@@ -92,7 +89,7 @@ def matvec(c: Call) -> Tensor:
 def cross(c: Call) -> Tensor:
     a, b = c.tensors("a", "b", allow="Cross")
     batch, (size,) = c.last(c.same_shape(a.shape, b.shape), 1, "each operand")
-    sized(c, size, 3, "the last size")
+    c.sized(size, 3, "the last size")
     return a.with_shape([*batch, size])
 
 

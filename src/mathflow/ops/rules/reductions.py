@@ -70,7 +70,7 @@ def count_nonzero(c: Call) -> Tensor:
 @rule("tf.argmax", "tf.argmin")
 def position_of_extreme(c: Call) -> Tensor:
     op = "ArgMax" if c.name == "tf.argmax" else "ArgMin"
-    x, axis = c.tensor("input", op), c.integer("axis") if c.given("axis") else 0
+    x, axis = c.tensor("input", op), c.integer("axis", default=0)
     _, size, _ = c.around(x, axis)
     c.require(at_least(size, 1), f"axis {axis} is empty", size)
     suspicious.unit_axis(c, size, op.lower())

@@ -13,7 +13,7 @@ from mathflow.ops.common.axes import (
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost
 from mathflow.shapes import conditions
-from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.size import Size, Symbol, traced
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, rank_of, spell_shape
 
 
@@ -106,8 +106,7 @@ def _missing_size(c: Call, source: Shape, others: Shape) -> Size:
     if _uncounted(left + right):
         return Size.fresh()
     missing = c.divide(count_of(left), count_of(right), "the count of elements")
-    same = (a for a in left if isinstance(a, Size) and a == missing and a.loose == missing.loose)
-    return next(same, missing)
+    return traced(missing, *(axis for axis in left if isinstance(axis, Size)))
 
 
 @rule("tf.transpose")
@@ -145,7 +144,7 @@ def squeeze(c: Call) -> Tensor:
     axes = list({distinct_axes(c, x.shape, [axis], "axis")[0] for axis in listed})
     shape, sizes = taken_out(c, x.shape, axes) if axes else (_without_units(c, x), ())
     for axis, size in zip(axes, sizes, strict=True):
-        if not c.solver.equate(size, Size.of(1)):
+        if not c.solver.equate(size, 1):
             c.fail(f"axis {axis} has size {size}, not 1", size)
     return contents.holding(x.with_shape(shape), x.contents)
 
@@ -206,6 +205,7 @@ def bitcast(c: Call) -> Tensor:
         pieces = x.dtype.bits // dtype.bits
         return Tensor.of(dtype, [*x.shape, pieces] if pieces > 1 else x.shape)
     rest, (last,) = c.last(x, 1)
-    if not c.solver.equate(last, Size.of(pieces := dtype.bits // x.dtype.bits)):
+    pieces = dtype.bits // x.dtype.bits
+    if not c.solver.equate(last, pieces):
         c.fail(f"one {dtype} takes {pieces} of {x.dtype}, but the last size is {last}", last)
     return Tensor.of(dtype, rest)

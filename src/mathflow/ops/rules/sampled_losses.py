@@ -25,8 +25,7 @@ def sampled_loss(c: Call) -> Tensor:
     count = _true_classes(c, labels, "labels")
     if not c.given("sampled_values"):
         classes = c.size("num_classes")
-        c.at_least(c.size("num_sampled"), 1, "`num_sampled`")
-        c.at_least(classes, c.size("num_sampled"), "`num_classes`")
+        c.at_least(classes, c.size("num_sampled", least=1), "`num_classes`")
         for name, size in {"biases": length, **({} if sharded else {"weights": rows})}.items():
             c.require(at_least(size, classes), f"`{name}` covers {size} of {classes} classes", size)
     return inputs.with_shape([c.equal(batch, count, "batch sizes")])

@@ -107,11 +107,9 @@ def stateless_parameterized_truncated_normal(c: Call) -> Tensor:
     # Each is converted on its own, so a Python float among them is float32.
     names = "means", "stddevs", "minvals", "maxvals"
     parameters = [c.tensor(name, "StatelessParameterizedTruncatedNormal.dtype") for name in names]
-    if len(known := {each.dtype for each in parameters} - {dtypes.ANY}) > 1:
-        spelled = " and ".join(sorted(map(str, known)))
-        c.fail(f"dtypes {spelled} differ", code=diagnostics.DTYPE, fix="pass all four as tensors")
+    dtype = c.same_dtype((each.dtype for each in parameters), "pass all four as tensors")
     batch = c.broadcast(*(each.shape for each in parameters))
-    return parameters[0].with_shape(_ending_in(c, batch))
+    return Tensor.of(dtype, _ending_in(c, batch))
 
 
 @rule("tf.random.stateless_categorical")
@@ -162,8 +160,7 @@ def candidate_sampler(c: Call) -> Result:
     classes = c.tensor("true_classes", dtype=dtypes.INT64)
     batch, width = c.exactly(classes, 2, "`true_classes`", "it takes [batch, num_true]")
     width = c.equal(width, c.size("num_true"), "the width of `true_classes` and `num_true`,")
-    sampled = c.size("num_sampled")
-    c.at_least(sampled, 1, "`num_sampled`")
+    sampled = c.size("num_sampled", least=1)
     if "range_max" in c.parameters and c["unique"] is True:
         c.at_least(c.size("range_max"), sampled, "with `unique`, `range_max`")
     return Named(

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from mathflow.ops.call import Allowed, Call
 from mathflow.ops.common import contents
+from mathflow.ops.common.axes import axes_after
 from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL, REAL
+from mathflow.ops.common.indices import ids_below
 from mathflow.ops.registry import rule
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
@@ -60,8 +62,7 @@ class Gathered:
         data, indices = c.tensor("data", self.allow), c.tensor("indices", "SparseSegmentSum.Tidx")
         (rows,), rest = c.first(data, 1, "`data`")
         (picked,) = c.exactly(indices, 1, "`indices`")
-        _check_not_negative(c, indices, "indices")
-        _check_below(c, indices, rows, "indices", "the number of rows")
+        ids_below(c, indices, rows, "rows")
         ids, segments = _sorted_segments(c, picked, "`indices`")
         if c.given("num_segments"):
             segments = c.size("num_segments")
@@ -74,11 +75,7 @@ def unsorted_shape(c: Call, data: Tensor) -> Shape:
     ids = c.tensor("segment_ids", "UnsortedSegmentSum.Tindices")
     segments = c.size("num_segments")
     _check_below(c, ids, segments, "segment_ids", "`num_segments`")
-    if data.shape[: len(ids.shape)] == ids.shape:
-        return (segments, *data.shape[len(ids.shape) :])
-    leading, rest = c.first(data, len(c.ranked(ids)), "the data")
-    c.same_shape(leading, ids.shape, "the leading axes of the data and `segment_ids`,")
-    return (segments, *rest)
+    return (segments, *axes_after(c, data, ids, "segment_ids"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,9 +156,7 @@ def _squeezed(c: Call, x: Tensor, other: Tensor) -> Shape:
 
 def _histogram_values(c: Call, allow: Allowed) -> tuple[Tensor, Tensor, Size]:
     values, limits = c.tensors("values", "value_range", allow=allow)
-    bins = c.size("nbins")
-    c.at_least(bins, 1, "`nbins`")
-    return values, limits, bins
+    return values, limits, c.size("nbins", least=1)
 
 
 @rule("tf.histogram_fixed_width")

@@ -11,7 +11,7 @@ from mathflow.ops.registry import rule
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size, ceil_divide, maximum
-from mathflow.shapes.tensor import Tensor, rank_of
+from mathflow.shapes.tensor import Tensor
 
 # Fourier transforms
 
@@ -45,10 +45,7 @@ def _irfft(c: Call, *, rank: int) -> Tensor:
 
 
 def _lengths(c: Call, rank: int) -> tuple[Size, ...]:
-    listed = c.shape("fft_length")
-    if rank_of(listed) not in (None, rank):
-        c.fail(f"`fft_length` must have a length for each of {rank} axes, not {len(listed)}")
-    lengths = c.exactly(listed, rank, "`fft_length`")
+    lengths = c.sizes("fft_length", rank, "give a length for each transformed axis")
     c.at_least(lengths[-1], 1, "`fft_length`")
     return lengths
 
@@ -95,7 +92,7 @@ def dct(c: Call) -> Tensor:
             c.fail("type 1 cannot be normalised")
         c.at_least(length, 2, "the signal's length")
     if c.given("n"):
-        length = _positive(c, "n", 2 if kind == 1 else 1)
+        length = c.size("n", least=2 if kind == 1 else 1)
     return x.with_shape([*batch, length])
 
 
@@ -109,7 +106,7 @@ def mfccs(c: Call) -> Tensor:
 
 @rule("tf.signal.mdct")
 def mdct(c: Call) -> Tensor:
-    x, window = c.tensor("signals", WIDE_FLOATS), _positive(c, "frame_length")
+    x, window = c.tensor("signals", WIDE_FLOATS), c.size("frame_length", least=1)
     batch, (length,) = c.last(x, 1, "`signals`")
     half = 2 * c.divide(window, 4, "`frame_length`")
     c.at_least(length, 1 if c.flag("pad_end") else window, "the signal's length")
@@ -131,7 +128,7 @@ def inverse_mdct(c: Call) -> Tensor:
 def frame(c: Call) -> Tensor:
     x, window = c.tensor("signal"), c.size("frame_length")
     before, length, after = c.around(x, c.integer("axis"))
-    frames = _frames(c, length, window, _positive(c, "frame_step"))
+    frames = _frames(c, length, window, c.size("frame_step", least=1))
     return x.with_shape([*before, frames, window, *after])
 
 
@@ -144,9 +141,9 @@ def overlap_and_add(c: Call) -> Tensor:
 
 @rule("tf.signal.stft")
 def stft(c: Call) -> Tensor:
-    x, window = c.tensor("signals", WIDE_FLOATS), _positive(c, "frame_length")
+    x, window = c.tensor("signals", WIDE_FLOATS), c.size("frame_length", least=1)
     batch, (length,) = c.last(x, 1, "`signals`")
-    frames = _frames(c, length, window, _positive(c, "frame_step"))
+    frames = _frames(c, length, window, c.size("frame_step", least=1))
     points = _fft_length(c, window)
     if c.solver.decide(at_least(window, points)) is False:
         # TensorFlow fails to pad the frames out to `fft_length` when there are none.
@@ -156,7 +153,7 @@ def stft(c: Call) -> Tensor:
 
 @rule("tf.signal.inverse_stft")
 def inverse_stft(c: Call) -> Tensor:
-    x, window = c.tensor("stfts", ["complex"]), _positive(c, "frame_length")
+    x, window = c.tensor("stfts", ["complex"]), c.size("frame_length", least=1)
     batch, (frames, _) = c.last(x, 2, "`stfts`")
     _fft_length(c, window)
     return Tensor.of(dtypes.real_of(x.dtype), [*batch, _overlapped(c, frames, window)])
@@ -169,7 +166,7 @@ def _frames(c: Call, length: Size, window: Size, step: Size) -> Size:
 
 
 def _overlapped(c: Call, frames: Size, window: Size) -> Size:
-    step = _positive(c, "frame_step")
+    step = c.size("frame_step", least=1)
     length = (frames - 1) * step + window
     # Only a gap between frames can take the length of no frames below zero.
     return length if c.solver.decide(at_least(window, step)) else maximum(length, 0)
@@ -178,15 +175,9 @@ def _overlapped(c: Call, frames: Size, window: Size) -> Size:
 def _fft_length(c: Call, window: Size) -> Size:
     """Read `fft_length`, which defaults to the least power of two that holds a frame."""
     if c.given("fft_length"):
-        return _positive(c, "fft_length")
+        return c.size("fft_length", least=1)
     value = c.solver.value(window)
     return Size.fresh() if value is None else derived(1 << (value - 1).bit_length(), window)
-
-
-def _positive(c: Call, name: str, least: int = 1) -> Size:
-    size = c.size(name)
-    c.at_least(size, least, f"`{name}`")
-    return size
 
 
 # Windows and filter banks
@@ -199,7 +190,7 @@ def window(c: Call) -> Tensor:
 
 @rule("tf.signal.kaiser_window")
 def kaiser_window(c: Call) -> Tensor:
-    return Tensor.of(c.dtype("dtype", ["float"]), [_positive(c, "window_length")])
+    return Tensor.of(c.dtype("dtype", ["float"]), [c.size("window_length", least=1)])
 
 
 @rule("tf.signal.kaiser_bessel_derived_window")
@@ -209,7 +200,7 @@ def derived_window(c: Call) -> Tensor:
 
 @rule("tf.signal.linear_to_mel_weight_matrix")
 def mel_weight_matrix(c: Call) -> Tensor:
-    shape = _positive(c, "num_spectrogram_bins"), _positive(c, "num_mel_bins")
+    shape = c.size("num_spectrogram_bins", least=1), c.size("num_mel_bins", least=1)
     lower, upper = number(c, "lower_edge_hertz", 0), number(c, "upper_edge_hertz")
     if lower is not None and upper is not None and lower >= upper:
         c.fail(f"the lower edge, {lower} Hz, must be below the upper edge, {upper} Hz")

@@ -35,10 +35,8 @@ def top_k(c: Call) -> Named:
 def searchsorted(c: Call) -> Tensor:
     sequence, values = c.tensors("sorted_sequence", "values", allow=REAL)
     check_choice(c, "side", "left", "right")
-    (rows, _), (queries, _) = (
-        c.last(sequence, 1, "`sorted_sequence`"),
-        c.last(values, 1, "`values`"),
-    )
+    rows, _ = c.last(sequence, 1, "`sorted_sequence`")
+    queries, _ = c.last(values, 1, "`values`")
     # TensorFlow flattens the leading axes of both, so it only needs their products to be equal.
     if rows != queries:
         fix = "to search one sequence, flatten `values`" if not rows else None

@@ -49,10 +49,7 @@ def _read(c: Call, slot: Slot = "sp_input", allow: Allowed | None = None) -> Ten
 
 def _read_alike(c: Call, *slots: Slot, allow: Allowed | None = None) -> list[Tensor]:
     tensors = [_read(c, slot, allow) for slot in slots]
-    for tensor in tensors:
-        if dtypes.ANY not in (tensor.dtype, tensors[0].dtype) and tensor.dtype != tensors[0].dtype:
-            problem = f"dtypes {tensors[0].dtype} and {tensor.dtype} differ"
-            c.fail(problem, code=diagnostics.DTYPE, fix="`tf.cast` them to one dtype")
+    c.same_dtype(tensor.dtype for tensor in tensors)
     return tensors
 
 
@@ -153,7 +150,7 @@ def transpose(c: Call) -> Tensor:
 
 @rule("tf.sparse.expand_dims")
 def expand_dims(c: Call) -> Tensor:
-    x, axis = _read(c), c.integer("axis") if c.given("axis") else -1
+    x, axis = _read(c), c.integer("axis", default=-1)
     return _sparse(x.dtype, inserted(c, x.shape, axis, NEW_AXIS))
 
 
@@ -164,7 +161,7 @@ def reset_shape(c: Call) -> Tensor:
     old = c.ranked(x)
     if not c.given("new_shape"):
         return _sparse(x.dtype, [Size.fresh() for _ in old])
-    new = c.exactly(c.shape("new_shape"), len(old), "`new_shape`")
+    new = c.sizes("new_shape", len(old))
     for size, bound in zip(new, old, strict=True):
         c.at_least(size, bound, "a size in `new_shape`")
     return _sparse(x.dtype, new)
@@ -174,7 +171,7 @@ def reset_shape(c: Call) -> Tensor:
 def slice_(c: Call) -> Tensor:
     x = _read(c)
     sizes = c.ranked(x)
-    starts, lengths = (c.exactly(c.shape(n), len(sizes), f"`{n}`") for n in ("start", "size"))
+    starts, lengths = c.sizes("start", len(sizes)), c.sizes("size", len(sizes))
     shape = [
         c.solver.facts.simplify(minimum(maximum(size - start, 0), length))
         for size, start, length in zip(sizes, starts, lengths, strict=True)

@@ -1,10 +1,10 @@
 """Ops on strings, and those that turn strings into numbers and back."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from mathflow import diagnostics
 from mathflow.ops.call import Call, Slot
+from mathflow.ops.common.axes import same_or_scalar
 from mathflow.ops.common.reducing import reduced
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.segments import unsorted_shape
@@ -49,7 +49,7 @@ def hash_bucket(c: Call) -> Tensor:
     text = _text(c)
     # A float such as 1e6 is truncated.
     if not isinstance(c["num_buckets"], float | Scalar):
-        c.at_least(c.size("num_buckets"), 1, "`num_buckets`")
+        c.size("num_buckets", least=1)
     if isinstance(key := c.arguments.get("key"), list | tuple) and len(key) != 2:
         c.fail(f"`key` must hold two integers, not {len(key)}")
     return text.with_dtype(dtypes.INT64)
@@ -72,14 +72,9 @@ def formatted(_: Call) -> Tensor:
 
 @rule("tf.strings.join")
 def join(c: Call) -> Tensor:
-    """Each input is a scalar or has the shape of the result."""
     if isinstance(c["inputs"], Tensor):
         raise Lost("`inputs` is a tensor, which can be iterated only in eager mode")
-    parts = c.tensor_list("inputs", ["string"])
-    shapes = [part.shape for part in parts if part.shape] or [()]
-    if any(part.rank is None for part in parts):
-        return Tensor.of(STRING, c.broadcast(*shapes))
-    return Tensor.of(STRING, reduce(c.same_shape, shapes))
+    return Tensor.of(STRING, same_or_scalar(c, c.tensor_list("inputs", ["string"])))
 
 
 @rule("tf.strings.reduce_join")

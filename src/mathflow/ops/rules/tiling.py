@@ -31,18 +31,15 @@ def tile(c: Call) -> Tensor:
     if x.rank is None and rank is None:
         return x.with_shape([Batch()])
     if None not in (x.rank, rank) and x.rank != rank:
-        fix = (
-            "add the new axes first, with `None` in an index"
-            if len(multiples) > len(x.shape)
-            else None
-        )
+        grows = len(multiples) > len(x.shape)
+        fix = "add the new axes first, with `None` in an index" if grows else None
         c.fail(f"`multiples` must have {x.rank} entries, one for each axis, not {rank}", fix=fix)
     rank = len(x.shape) if rank is None else rank
-    pairs = zip(c.exactly(x, rank, "it"), c.exactly(multiples, rank, "`multiples`"), strict=True)
-    result = x.with_shape(_times(*pair) for pair in pairs)
-    _check_copies(c, x, c.exactly(multiples, rank, "`multiples`") if result.count != 0 else ())
-    if x.rank == 1 and x.contents and (sizes := contents.small_sizes(result)):
-        return contents.holding(result, x.contents * (sizes[0] // len(x.contents)))
+    sizes, counts = c.exactly(x, rank, "it"), c.exactly(multiples, rank, "`multiples`")
+    result = x.with_shape(map(_times, sizes, counts))
+    _check_copies(c, x, counts if result.count != 0 else ())
+    if x.rank == 1 and x.contents and (length := contents.small_sizes(result)):
+        return contents.holding(result, x.contents * (length[0] // len(x.contents)))
     return result
 
 
@@ -122,7 +119,7 @@ def roll(c: Call) -> Tensor:
 @rule("tf.reverse_sequence")
 def reverse_sequence(c: Call) -> Tensor:
     x, lengths = c.tensor("input"), c.tensor("seq_lengths", WIDE_INTS)
-    axes = [c.integer("seq_axis"), c.integer("batch_axis") if c.given("batch_axis") else 0]
+    axes = [c.integer("seq_axis"), c.integer("batch_axis", default=0)]
     if min(axes) < 0:
         c.fail("the axes cannot be negative", fix="count them from the front")
     if axes[0] == axes[1]:
