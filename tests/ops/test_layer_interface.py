@@ -186,3 +186,8 @@ def test_odd_arguments_are_refused_or_lost_but_never_crash(name):
                     kwargs = arguments(rule.signature, inputs, ODD_TENSORS + ODD_VALUES)
                     layer = layers.apply(layer, [], kwargs, Solver()).layer
     assert answered, "no layer could be made"
+
+
+def test_states_may_come_in_a_list_of_unknown_length():
+    states = Repeated(floats(B, 4), Size.fresh())
+    assert apply(new("LSTM", 4), floats(B, T, D), initial_state=states).result == floats(B, 4)

@@ -139,3 +139,29 @@ def test_lists_for_constants_and_paddings_keep_their_python_meaning(tf):
 def test_an_array_converts_to_any_dtype(tf):
     array = replace(Tensor.of(dtypes.FLOAT64, [2]), form="numpy")
     assert tf.constant(array, dtypes.INT32) == Tensor.of(dtypes.INT32, [2])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "admitted"), [(1, 3, True), (1, -1, True), (1, 2, False)]
+)
+def test_a_plain_int_among_the_parts_of_a_split_may_be_minus_one(tf, first, second, admitted):
+    m, n = Size.fresh("m", signed=True), Size.fresh("n", signed=True)
+    parts = tf.split(floats(B, 4), [m, n], 1)
+    values = {m.atom: first, n.atom: second}
+    assert all(r.condition.holds(values) for r in tf.solver.requirements) == admitted
+    assert parts[1].shape[1] != n
+
+
+def test_the_one_part_of_a_split_that_may_be_minus_one_is_the_rest(tf):
+    assert tf.split(floats(B, D), [2, Size.fresh("n", signed=True)], 1)[1].shape == (B, D - 2)
+    assert tf.requirements == ["D >= 2", "n + 2 == D or n == -1"]
+
+
+def test_one_count_that_was_sliced_off_repeats_every_element(tf):
+    first = tf.index(Tensor.of(dtypes.INT32, [B]), slice(1))
+    assert tf.repeat(floats(B, D), first, 1).shape[0] == B
+    assert tf.requirements == ["B >= 1"]
+
+
+def test_a_range_of_large_floats_is_rounded_as_the_kernel_rounds_it(tf):
+    assert tf.range(0, 1e30, 1e29).shape == (10,)

@@ -102,7 +102,7 @@ def one_hot(draw):
         axis=[axis_of(draw, len(indices.shape) + 1)],
         dtype=[tf.float32, tf.int32, tf.float64, tf.int64, tf.bool],
     )
-    return call(indices, nearly(draw, 3, 0, -1, 2.0), **values, **keywords)
+    return call(indices, nearly(draw, 3, 0, -1, 2.0, T("int32"), T("int64")), **values, **keywords)
 
 
 @case("tf.sequence_mask")

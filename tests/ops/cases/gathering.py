@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.ops.draws import axis_of, integer, options, positions, tensor
-from tests.ops.oracle import T, any_dtype, call, case, nearly, pick, shape
+from tests.ops.oracle import T, any_dtype, call, case, nearly, pick, run_tensorflow, shape
 
 
 @case("tf.gather")
@@ -39,7 +39,11 @@ def scattering(draw):
 @case("tf.scatter_nd")
 def scatter_nd(draw):
     target, indices, updates = scattering(draw)
-    return call(indices, updates, list(target.shape))
+    sizes = list(target.shape)
+    held = (T(dtype, len(sizes), data=lambda _: sizes) for dtype in ("int32", "int64"))
+    # Sizes in a tensor are not known to the rule, which then cannot refuse the updates.
+    fits = not isinstance(run_tensorflow("tf.scatter_nd", call(indices, updates, sizes)), Exception)
+    return call(indices, updates, pick(draw, sizes, *held) if fits else sizes)
 
 
 @case(*(f"tf.tensor_scatter_nd_{how}" for how in ("update", "add", "sub", "max", "min")))

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from mathflow.ops.call import Call
+from mathflow.shapes import conditions
 from mathflow.shapes.origin import Origin
-from mathflow.shapes.size import Size
+from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import (
     Axis,
     Shape,
@@ -79,3 +80,26 @@ def same_or_scalar(c: Call, operands: Sequence[Tensor]) -> Shape:
     if any(operand.rank is None for operand in operands):
         return c.broadcast(*shapes)
     return reduce(c.same_shape, shapes)
+
+
+def may_be_gap(c: Call, target: Shape, index: int) -> bool:
+    """Tell whether this entry is a plain int that may be -1, and no other is computed from it."""
+    size, others = target[index], target[:index] + target[index + 1 :]
+    return (
+        isinstance(size, Size)
+        and isinstance(size.atom, Symbol)
+        and not any(isinstance(other, Size) and size.atom in other.symbols for other in others)
+        and c.solver.same(size, -1) is not False
+    )
+
+
+def stretches(c: Call, size: Size, wanted: Size) -> bool:
+    """Demand that `size` is 1 or `wanted`. False if it can be neither."""
+    if c.solver.same(size, 1) or c.solver.same(size, wanted):
+        return True
+    if any(symbol.flexible for symbol in size.symbols):
+        options = (conditions.equal(size, wanted), conditions.equal(size, 1))
+        return c.solver.require(conditions.any_of(*options))
+    if wanted.symbols and not wanted.flexible:
+        return c.solver.broadcast(size, wanted) is not None
+    return c.solver.equate(size, wanted)

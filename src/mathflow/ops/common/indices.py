@@ -28,3 +28,9 @@ def ids_below(c: Call, ids: Tensor, count: Size, what: str) -> None:
         problem = f"id {entry} is out of range for {count} {what}"
         c.require(at_least(entry, 0), problem)
         c.require(at_least(count, entry + 1), problem, count)
+
+
+def check_index_dtype(c: Call, name: str, dtype: DType) -> None:
+    """Demand this dtype of sizes that come as a tensor. Python data and arrays convert to it."""
+    if isinstance(sizes := c[name], Tensor) and sizes.form in ("tensor", "variable"):
+        c.allow(sizes.dtype, WIDE_INTS if dtype.generic else [dtype], f"`{name}`")

@@ -7,6 +7,7 @@ from mathflow.ops.call import Call
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import Layer, layer_rule
 from mathflow.ops.layers.settings import count, flag, one_of, wrapped
+from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Lost, Result, Unknown
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -46,7 +47,7 @@ def _step(
     state = Tensor.of(c.compute_dtype, [batch, units])
     needed = [state] * (2 if kind == "LSTM" else 1)
     given = c[states] if isinstance(c[states], list | tuple) else [c[states]]
-    if c[states] is None or isinstance(c[states], Unknown):
+    if c[states] is None or isinstance(c[states], Unknown | Repeated):
         return needed
     if len(given) != len(needed):
         wanted = "two tensors, `[h, c]`" if kind == "LSTM" else "one tensor"

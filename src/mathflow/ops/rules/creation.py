@@ -10,6 +10,7 @@ from mathflow.ops.common.arguments import python_data
 from mathflow.ops.common.axes import inserted, marking_units
 from mathflow.ops.common.dtype_sets import NUMBERS, NUMBERS_OR_BOOL
 from mathflow.ops.common.floats import single
+from mathflow.ops.common.indices import check_index_dtype
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Result, Unknown
 from mathflow.shapes import conditions, dtypes
@@ -20,6 +21,7 @@ from mathflow.shapes.tensor import Tensor, spell_shape
 _FROM_BOOL = ("int32", "int64", "uint64", "float16", "float32", "float64", "complex128")
 # The dtypes that a range can have. It takes the last of these that any of its arguments has.
 _RANGE_DTYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64")
+_EXACT_IN_FLOAT32 = 2**24
 
 
 @rule("tf.constant")
@@ -161,7 +163,9 @@ def _number(value: object) -> Size | float | None:
     if isinstance(value, Tensor):
         return next(iter(contents.known_sizes(value)), None)
     if isinstance(value, float):
-        return Size.of(int(value)) if value.is_integer() else value
+        return (
+            Size.of(int(value)) if value.is_integer() and abs(value) < _EXACT_IN_FLOAT32 else value
+        )
     return Size.of(value) if isinstance(value, int | Size) else None
 
 
@@ -232,6 +236,7 @@ def one_hot(c: Call) -> Tensor:
     dtype = dtype or (values[0].dtype if values else dtypes.FLOAT32)
     if len(values) < 2 and dtype in (dtypes.STRING, dtypes.BOOL):
         c.fail(f"{dtype} needs both `on_value` and `off_value`", code=diagnostics.DTYPE)
+    check_index_dtype(c, "depth", dtypes.INT32)
     axis = c.integer("axis", default=-1)
     if axis < -1:
         c.fail(f"`axis` must be -1 or count from the front, not {axis}")

@@ -7,7 +7,7 @@ from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.axes import axes_after
 from mathflow.ops.common.dtype_sets import NUMBERS, REAL, WIDE_INTS
-from mathflow.ops.common.indices import check_index
+from mathflow.ops.common.indices import check_index, check_index_dtype
 from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost, Result
@@ -105,6 +105,8 @@ def _check_updates(c: Call, target: Shape, indices: Tensor, updates: Tensor) -> 
 def scatter_nd(c: Call) -> Tensor:
     indices, updates = c.tensor("indices", WIDE_INTS), c.tensor("updates")
     shape = c.shape("shape")
+    if isinstance(c["indices"], Tensor) and c["indices"].form != "numpy":
+        check_index_dtype(c, "shape", indices.dtype)
     _check_updates(c, shape, indices, updates)
     return updates.with_shape(shape)
 

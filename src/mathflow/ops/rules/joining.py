@@ -6,7 +6,7 @@ from mathflow import limits
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arguments import python_data
-from mathflow.ops.common.axes import inserted
+from mathflow.ops.common.axes import inserted, may_be_gap
 from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost, Result, Unknown
@@ -161,13 +161,28 @@ def _listed_parts(c: Call, size: Size) -> list[Size]:
         c.fail("the list of sizes is empty")
     if parts.count(Size.of(-1)) > 1:
         c.fail("only one size can be -1")
-    total = sum((part for part in parts if part != -1), Size.of(0))
-    for part in parts:
-        if part != -1:
-            c.at_least(part, 0, "the size of a part")
-    if -1 in parts:
-        problem = f"the other parts add up to {total}, more than the size {size}"
-        c.require(conditions.at_least(size, total), problem, size)
-    elif not c.solver.equate(size, total):
-        c.fail(f"the parts add up to {total}, but the axis has size {size}", size)
-    return [size - total if part == -1 else part for part in parts]
+    gaps = [index for index, part in enumerate(parts) if part == -1]
+    doubtful = [] if gaps else [i for i in range(len(parts)) if may_be_gap(c, listed, i)]
+    stated = [part for index, part in enumerate(parts) if index not in gaps + doubtful]
+    for part in stated:
+        c.at_least(part, 0, "the size of a part")
+    total = sum(stated, Size.of(0))
+    if not gaps + doubtful:
+        if not c.solver.equate(size, total):
+            c.fail(f"the parts add up to {total}, but the axis has size {size}", size)
+        return parts
+    problem = f"the other parts add up to {total}, more than the size {size}"
+    c.require(conditions.at_least(size, total), problem, size)
+    if gaps:
+        parts[gaps[0]] = size - total
+        return parts
+    options = [
+        conditions.equal(sum(parts), size),
+        *(conditions.equal(parts[i], -1) for i in doubtful),
+    ]
+    c.require(conditions.any_of(*options), f"the parts do not add up to the size {size}", size)
+    for index in doubtful:
+        # Where any of several may be -1, none is surely the size that it gives.
+        alone = len(doubtful) == 1
+        parts[index] = (size - total).loosened() if alone else Size.fresh(str(parts[index]))
+    return parts

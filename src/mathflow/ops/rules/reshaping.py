@@ -7,13 +7,15 @@ from mathflow.ops.common.axes import (
     distinct_axes,
     inserted,
     marking_units,
+    may_be_gap,
     realign,
+    stretches,
     taken_out,
 )
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Lost
 from mathflow.shapes import conditions
-from mathflow.shapes.size import Size, Symbol, traced
+from mathflow.shapes.size import Size, traced
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, rank_of, spell_shape
 
 
@@ -32,7 +34,7 @@ def reshaped(c: Call, source: Shape, target: Shape) -> Shape:
     gaps = [i for i, axis in enumerate(target) if isinstance(axis, Size) and axis == -1]
     if len(gaps) > 1:
         c.fail("only one size can be -1")
-    doubtful = [] if gaps else [i for i in range(len(target)) if _may_be_gap(c, target, i)]
+    doubtful = [] if gaps else [i for i in range(len(target)) if may_be_gap(c, target, i)]
     for index, axis in enumerate(target):
         if isinstance(axis, Size) and index not in gaps + doubtful:
             c.at_least(axis, 0, "a size")
@@ -49,17 +51,6 @@ def reshaped(c: Call, source: Shape, target: Shape) -> Shape:
         c.require(conditions.any_of(*options), f"{target[at]} is neither {missing} nor -1")
     shape[at] = missing.loosened() if doubtful else missing
     return tuple(shape)
-
-
-def _may_be_gap(c: Call, target: Shape, index: int) -> bool:
-    """Tell whether this entry is a plain int that may be -1, and no other is computed from it."""
-    size, others = target[index], target[:index] + target[index + 1 :]
-    return (
-        isinstance(size, Size)
-        and isinstance(size.atom, Symbol)
-        and not any(isinstance(other, Size) and size.atom in other.symbols for other in others)
-        and c.solver.same(size, -1) is not False
-    )
 
 
 def _cancel(source: Shape, target: Shape) -> tuple[list[Axis], list[Axis]]:
@@ -177,22 +168,11 @@ def broadcast_to(c: Call) -> Tensor:
     for size, wanted in zip(reversed(x.shape), reversed(target), strict=False):
         if isinstance(size, Batch) or isinstance(wanted, Batch):
             break
-        if not _stretches(c, size, wanted):
+        if not stretches(c, size, wanted):
             fix = "broadcasting lines up the last axes; add the missing ones with `None`"
             problem = f"size {size} is neither 1 nor {wanted}"
             c.fail(problem, size, wanted, fix=fix if size in target else None)
     return x.with_shape(target)
-
-
-def _stretches(c: Call, size: Size, wanted: Size) -> bool:
-    if c.solver.same(size, 1) or c.solver.same(size, wanted):
-        return True
-    if any(symbol.flexible for symbol in size.symbols):
-        options = (conditions.equal(size, wanted), conditions.equal(size, 1))
-        return c.solver.require(conditions.any_of(*options))
-    if wanted.symbols and not wanted.flexible:
-        return c.solver.broadcast(size, wanted) is not None
-    return c.solver.equate(size, wanted)
 
 
 @rule("tf.bitcast")

@@ -6,7 +6,7 @@ from mathflow import diagnostics
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arguments import check_scalar, python_data, size_pairs
-from mathflow.ops.common.axes import distinct_axes
+from mathflow.ops.common.axes import distinct_axes, stretches
 from mathflow.ops.common.dtype_sets import WIDE_INTS
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
@@ -58,7 +58,7 @@ def repeat(c: Call) -> Tensor:
         c.at_least(count, 0, "a count in `repeats`")
     if repeats.rank not in (None, 0):
         (length,) = c.exactly(repeats, 1, "`repeats`")
-        if length != 1 and not c.solver.equate(length, size):
+        if not stretches(c, length, size):
             c.fail(f"`repeats` has {length} counts for an axis of size {size}", length, size)
     if repeats.contents is None or rank_of(repeats.contents) is None:
         total = Size.fresh()
