@@ -67,6 +67,17 @@ def test_operation_counts(mathflow, body, count):
     assert facts(mathflow("explain", "net.py:f"))["operations"] == count
 
 
+def test_grouped_heads_save_only_the_projections_of_keys_and_values(mathflow):
+    def operations(layer):
+        model = "@mf.model\ndef f(x: Float32[1, 5, 6]):\n    return attend(x, x)\n"
+        program(f"attend = tf.keras.layers.{layer}\n{model}")
+        return int(facts(mathflow("explain", "net.py:f"))["operations"].replace(",", ""))
+
+    saved = operations("MultiHeadAttention(4, 3)") - operations("GroupQueryAttention(3, 4, 1)")
+    # Two projections of 5 positions from 6 features, each to 3 heads fewer of depth 3.
+    assert saved == 2 * (2 * 5 * 6 * 3 * 3)
+
+
 def test_the_parameter_count_is_that_of_the_real_variables(mathflow):
     path = program("""
     scale = tf.Variable(tf.ones([7]))

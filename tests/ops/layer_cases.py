@@ -124,6 +124,14 @@ def pooling(draw, title):
     return call(steps(draw, title, 2, 3, 4), **options), call(image(draw, title, options))
 
 
+@case(r"Adaptive\w+")
+def adaptive_pooling(draw, title):
+    options, rank = layout(draw), int(title[-2])
+    # Keras runs on some other ranks, to no purpose.
+    x = tensor(draw, 2, *shape(draw, rank + 1, rank + 1, 3, 7))
+    return call(steps(draw, title, 2, 3, 1), **options), call(x)
+
+
 @case(r"Global\w+")
 def global_pooling(draw, title):
     options = some(draw, keepdims=[True]) | layout(draw) | policy(draw)
@@ -197,10 +205,36 @@ def resizing(draw, title):
     return call(3, pick(draw, 2, 7), **layout(draw)), call(close_to(draw, 2, 4, 5, 3))
 
 
-@case(r"Random\w+")
+@case("Random(Flip|Rotation|Translation|Zoom|Shear|Perspective|Sharpness|GaussianBlur|Erasing)")
+@case("AutoContrast|Solarization")
 def augmentation(draw, title):
-    factors = {"RandomFlip": [], "RandomTranslation": [0.1, 0.1]}.get(title, [0.1])
-    return call(*factors), call(close_to(draw, 2, 4, 5, 3), training=pick(draw, True, False))
+    needed = {"RandomTranslation": 2, "RandomFlip": 0, "AutoContrast": 0}.get(title, 1)
+    return call(*[0.1] * needed), call(close_to(draw, 2, 4, 5, 3), training=pick(draw, True, False))
+
+
+@case("Random(Brightness|Contrast|Hue|Saturation|ColorJitter|Grayscale|Invert)")
+def colours(draw, title):
+    # The rule gives no dtype for integers.
+    x = T(pick(draw, "float32", "float64"), *nearly(draw, [2, 4, 5, 3], [4, 5, 3], [5, 3]))
+    factor = {"brightness_factor" if "Jitter" in title else "factor": 0.1}
+    return call(**factor), call(x, training=pick(draw, True, False))
+
+
+@case("RandomCrop")
+def random_crop(draw, title):
+    images, options = pick(
+        draw,
+        (close_to(draw, 2, 4, 5, 3), {"training": True}),
+        (T("float32", 2, 4, 5, 3), some(draw, training=[False])),
+    )
+    return call(3, pick(draw, 2, 7), **layout(draw)), call(images, **options)
+
+
+@case("CategoryEncoding")
+def category_encoding(draw, title):
+    mode = nearly(draw, pick(draw, "one_hot", "multi_hot", "count"), "int")
+    ids = T(pick(draw, "int32", "int64"), *pick(draw, [2], [2, 1], [2, 3], []))
+    return call(nearly(draw, 4, 0), mode, **policy(draw)), call(ids)
 
 
 @case("Rescaling")
@@ -208,7 +242,7 @@ def rescaling(draw, title):
     return call(pick(draw, 0.5, [0.5, 1.0, 2.0]), **policy(draw)), call(close_to(draw, 2, 3))
 
 
-@case(r"\w*Normalization")
+@case(r"(?!Spectral)\w*Normalization")
 def normalization(draw, title):
     several = [(1, 2), (-1, 1)] * (title[:5] not in ("Batch", "Group"))
     options = some(draw, axis=[1, -2, 3, *several]) | policy(draw)
@@ -222,6 +256,13 @@ def normalization(draw, title):
         # Keras lines its scale up with the last axes, whichever axes it was made for.
         options["axis"] = pick(draw, -1, (-2, -1), 4)
     return call(**options), call(anything(draw, 3))
+
+
+@case("SpectralNormalization")
+def spectral_normalization(draw, title):
+    inner = pick(draw, New("Dense", 4), New("Conv1D", 4, 2), New("Flatten"))
+    x = T(pick(draw, "float32", "float16"), *nearly(draw, [2, 5, 3]))
+    return call(inner), call(x, **some(draw, training=[True]))
 
 
 @case("Add|Subtract|Multiply|Average|Maximum|Minimum")
@@ -255,23 +296,35 @@ def attention(draw, title):
 
 @case("MultiHeadAttention")
 def multi_head_attention(draw, title):
-    settings = some(draw, value_dim=[3], output_shape=[7, (2, 3)], use_bias=[False], dropout=[0.1])
-    options = some(draw, return_attention_scores=[True])
+    settings = head_settings(draw) | some(draw, value_dim=[3], output_shape=[7, (2, 3)])
     if pick(draw, False, False, False, True):
         settings |= some(draw, attention_axes=[(1, 2), 1, 2, -2])
-        return call(2, 4, **settings), call(
-            tensor(draw, 2, 3, 4, 6), T("float32", 2, 3, 4, 5), **options
-        )
+        inputs = tensor(draw, 2, 3, 4, 6), T("float32", 2, 3, 4, 5)
+        return call(2, 4, **settings), call(*inputs, **some(draw, return_attention_scores=[True]))
+    return call(2, 4, **settings, **policy(draw)), attending(draw)
+
+
+@case("Group(ed)?QueryAttention")
+def grouped_query_attention(draw, title):
+    groups = pick(draw, 2, 1, 4, 3)
+    return call(3, 4, groups, **head_settings(draw), **policy(draw)), attending(draw)
+
+
+def head_settings(draw):
+    return some(draw, use_bias=[False], use_gate=[True], dropout=[0.1])
+
+
+def attending(draw):
     masks = [[2, 3, 5], [3, 5], [2, 1, 5], [2, 5], [2, 5, 3], [2, 1, 3, 5], [1, 3, 5]]
-    options |= some(
+    options = some(
         draw,
+        return_attention_scores=[True],
         key=[close_to(draw, 2, 5, 7)],
         attention_mask=[T("bool", *mask) for mask in masks],
         value_mask=[T("bool", 2, 5), T("bool", 2, 3)],
         use_causal_mask=[True],
     )
-    inputs = close_to(draw, 2, 3, 6), close_to(draw, 2, 5, 4)
-    return call(2, 4, **settings, **policy(draw)), call(*inputs, **options)
+    return call(close_to(draw, 2, 3, 6), close_to(draw, 2, 5, 4), **options)
 
 
 def states(draw, title, copies=1):
@@ -305,6 +358,19 @@ def recurrent(draw, title):
     masks = [T("bool", 2, 5), T("bool", 2, 3)]
     options = some(draw, initial_state=[states(draw, kind)], mask=masks)
     return call(first, **settings), call(close_to(draw, 2, 5, 3), **options)
+
+
+@case(r"ConvLSTM\dD")
+def convolutional_lstm(draw, title):
+    settings = some(draw, padding=["same"], use_bias=[False]) | returning(draw)
+    settings |= pick(draw, {}, {"strides": 2}, {"dilation_rate": 2})
+    frames = image(draw, title, settings)
+    x = T(frames.dtype, *frames.shape[:1], 2, *frames.shape[1:])
+    options = some(draw, mask=[T("bool", 2, 2), T("bool", 2, 3)])
+    if "padding" in settings:
+        state = T("float32", *frames.shape[:-1], nearly(draw, 4, 5))
+        options |= pick(draw, {}, {"initial_state": [state, state]})
+    return call(4, steps(draw, title, 1, 2, 3), **settings), call(x, **options)
 
 
 @case("Bidirectional")

@@ -114,10 +114,14 @@ def agree_under_ellipsis(layer, arguments, real):
         assert_same_result(applied, real, {}, {batch: [2]})
 
 
+def public_or_private(owner, name):
+    return getattr(owner, name if hasattr(owner, name) else f"_{name}")
+
+
 def assert_same_layer(layer, live):
     assert layers.reflect(layer.name, live) == layer
     for path, weight in layer.weights.items():
-        variable = reduce(getattr, path.split("."), live)
+        variable = reduce(public_or_private, path.split("."), live)
         assert (weight.shape, weight.dtype.name) == (tuple(variable.shape), variable.dtype)
         assert weight.form == "variable"
         assert all(size.flexible for size in weight.shape)

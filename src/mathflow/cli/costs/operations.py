@@ -52,10 +52,12 @@ def of_layer(call: RanLayer) -> Size | None:
     kernels = {key: w for key, w in layer.weights.items() if key.endswith("kernel")}
     family = layers.all_rules()[layer.name].infer.__module__.rpartition(".")[2]
     try:
-        if layer.title == "MultiHeadAttention":
+        if layer.title in ("MultiHeadAttention", "GroupQueryAttention"):
             return _attention(call, kernels)
         if layer.title == "Embedding":
             return _NONE
+        if layer.title.startswith(("ConvLSTM", "SpectralNormalization")):
+            raise _Uncounted
         if kernels and layer.title != "EinsumDense":
             # Each kernel is applied once at each position.
             sliding = family == "sliding" and "Transpose" not in layer.title
@@ -169,7 +171,7 @@ def _solution(op: RanOp) -> Size:
 
 def _attention(call: RanLayer, kernels: dict[str, Tensor]) -> Size:
     query, value, *_ = *_tensors(call.inputs), None, None
-    if query is None or value is None or len(kernels) < 4 or (query.rank, value.rank) != (3, 3):
+    if query is None or value is None or len(kernels) != 4 or (query.rank, value.rank) != (3, 3):
         raise _Uncounted
     queries, sources = _without(query.shape, -1), _without(value.shape, -1)
     on_query, on_key, on_value, on_output = (
@@ -177,7 +179,7 @@ def _attention(call: RanLayer, kernels: dict[str, Tensor]) -> Size:
     )
     projections = queries * (on_query.count + on_output.count)
     projections += sources * (on_key.count + on_value.count)
-    widths = count_of(on_key.shape[1:]) + count_of(on_value.shape[1:])
+    widths = count_of(on_query.shape[1:]) + count_of(on_output.shape[:2])
     return 2 * (projections + queries * count_of(value.shape[1:2]) * widths)
 
 

@@ -18,7 +18,10 @@ from mathflow.shapes.tensor import Batch, Tensor
 
 __all__ = ["Applied", "Layer", "all_rules", "apply", "build", "construct", "has_rule", "reflect"]
 
-_FAMILIES = "attention dense elementwise losses merging normalization recurrent reshaping sliding"
+_FAMILIES = (
+    "attention dense elementwise losses merging normalization preprocessing recurrent reshaping"
+    " sliding"
+)
 
 
 @cache

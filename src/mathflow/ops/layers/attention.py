@@ -1,5 +1,8 @@
 """Attention layers."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from mathflow.ops.common.axes import NEW_AXIS
 from mathflow.ops.keras_dtypes import common, float_for
 from mathflow.ops.layers import settings
@@ -11,7 +14,15 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
 
 _OPTIONS = "training=None return_attention_scores=False use_causal_mask=False"
-_PROJECTIONS = ("query_dense", "key_dense", "value_dense", "output_dense")
+_SEQUENCES = "it takes [batch, steps, features]"
+_PROJECTIONS = ("query", "key", "value", "gate", "output")
+_WITH_HEADS: dict[str, Any] = {
+    "call": "query value key=None query_mask=None value_mask=None key_mask=None"
+    " attention_mask=None return_attention_scores=False training=None use_causal_mask=False",
+    "weights": " ".join(f"{name}_dense.kernel {name}_dense.bias" for name in _PROJECTIONS),
+    "use_bias": flag,
+    "use_gate": flag,
+}
 
 
 @layer_rule(
@@ -53,39 +64,65 @@ def _with_scores(c: LayerCall, output: Tensor, scores: Shape) -> Result:
 
 @layer_rule(
     "MultiHeadAttention",
-    call="query value key=None query_mask=None value_mask=None key_mask=None attention_mask=None"
-    " return_attention_scores=False training=None use_causal_mask=False",
-    weights=" ".join(f"{dense}.kernel {dense}.bias" for dense in _PROJECTIONS),
     fixed={"rank": "query_dense.input_spec.ndim"},
     num_heads=count,
     key_dim=count,
     value_dim=lambda c, name: count(c, name if c.given(name) else "key_dim"),
     output_shape=optional(settings.shape),
     attention_axes=optional(integers),
-    use_bias=flag,
+    **_WITH_HEADS,
 )
 def multi_head_attention(c: LayerCall) -> Result:
-    query, value = c.input("query"), c.input("value")
-    key = c.input("key") if c.given("key") else value
+    query, key, value = _inputs(c)
     c.fix_rank(query)
     heads, key_width, value_width = map(c.setting, ("num_heads", "key_dim", "value_dim"))
     queries, width = _project(c, "query", query, heads, key_width)
     keys, _ = _project(c, "key", key, heads, key_width)
     values, _ = _project(c, "value", value, heads, value_width)
     features = c.setting("output_shape") or (width,)
-    c.weight("output_dense.kernel", heads, value_width, *features)
-    c.weight("output_dense.bias", *features, when="use_bias")
+    _project_back(c, query, heads, value_width, features)
     output = Tensor.of(c.promoted(query, key, value), [*queries, *features])
     if "rank" not in c.config:
         if c.flag("return_attention_scores"):
             raise Lost(f"{c.name} needs to know the rank of the query to give its scores")
         return output
     rank = c.config["rank"] - 1
-    sources = c.same_shape(keys, values, "before their last axes, the key's and the value's shapes")
+    sources = _paired(c, keys, values)
     if len(c.ranked(sources if key.rank or value.rank else queries)) != rank:
         c.fail("the query and the value differ in rank")
-    sides = (c.exactly(shape, rank, "each input") for shape in (queries, sources))
-    return _with_scores(c, output, _scores(c, heads, *sides))
+    queries, sources = (c.exactly(shape, rank, "each input") for shape in (queries, sources))
+    return _with_scores(c, output, _scores(c, heads, queries, sources, _attended_axes(c, rank)))
+
+
+@layer_rule(
+    "GroupQueryAttention",
+    head_dim=count,
+    num_query_heads=count,
+    num_key_value_heads=count,
+    **_WITH_HEADS,
+)
+def grouped_query_attention(c: LayerCall) -> Result:
+    """Each head of keys and values serves a group of the heads of queries."""
+    query, key, value = (
+        x.with_shape(c.exactly(x, 3, "each input", _SEQUENCES)) for x in _inputs(c)
+    )
+    depth, heads, groups = map(c.setting, ("head_dim", "num_query_heads", "num_key_value_heads"))
+    c.divide(heads, groups, "the number of query heads")
+    queries, width = _project(c, "query", query, heads, depth)
+    keys, _ = _project(c, "key", key, groups, depth)
+    values, _ = _project(c, "value", value, groups, depth)
+    _project_back(c, query, heads, depth, (width,))
+    scores = _scores(c, heads, c.ranked(queries), c.ranked(_paired(c, keys, values)), (1,))
+    return _with_scores(c, query.with_dtype(c.promoted(query, key, value)), scores)
+
+
+def _inputs(c: LayerCall) -> tuple[Tensor, Tensor, Tensor]:
+    query, value = c.input("query"), c.input("value")
+    return query, c.input("key") if c.given("key") else value, value
+
+
+def _paired(c: LayerCall, keys: Shape, values: Shape) -> Shape:
+    return c.same_shape(keys, values, "before their last axes, the key's and the value's shapes")
 
 
 def _project(c: LayerCall, name: str, x: Tensor, heads: Size, depth: Size) -> tuple[Shape, Size]:
@@ -97,17 +134,31 @@ def _project(c: LayerCall, name: str, x: Tensor, heads: Size, depth: Size) -> tu
     return positions, width
 
 
-def _scores(c: LayerCall, heads: Size, queries: tuple[Size, ...], keys: tuple[Size, ...]) -> Shape:
-    """Return `[*batch, heads, *attending, *attended]`, once the masks are seen to fit it."""
-    rank = len(queries)
+def _project_back(c: LayerCall, query: Tensor, heads: Size, depth: Size, features: Shape) -> None:
+    """Make the weights that gate the heads' results, and those that merge them."""
+    if c.config["use_gate"] is True:
+        _project(c, "gate", query, heads, depth)
+    c.weight("output_dense.kernel", heads, depth, *features)
+    c.weight("output_dense.bias", *features, when="use_bias")
+
+
+def _attended_axes(c: LayerCall, rank: int) -> tuple[int, ...]:
+    """Fix `attention_axes` as Keras does, for inputs with `rank` axes before their features."""
     given = c.setting("attention_axes")
-    axes = (
-        tuple(range(1, rank)) if given is None else tuple(a + (rank + 1) * (a < 0) for a in given)
-    )
+    axes = tuple(range(1, rank) if given is None else (a + (rank + 1) * (a < 0) for a in given))
     if not set(axes) <= set(range(rank)):
         raise Lost(f"{c.name} has no rule for attending over its features")
     c.config["attention_axes"] = axes
-    batch = [c.equal(queries[a], keys[a], "batch sizes") for a in range(rank) if a not in axes]
+    return axes
+
+
+def _scores(
+    c: LayerCall, heads: Size, queries: Sequence[Size], keys: Sequence[Size], axes: Sequence[int]
+) -> Shape:
+    """Return `[*batch, heads, *attending, *attended]`, once the masks are seen to fit it."""
+    batch = [
+        c.equal(queries[a], keys[a], "batch sizes") for a in range(len(queries)) if a not in axes
+    ]
     scores = (*batch, heads, *(queries[a] for a in axes), *(keys[a] for a in axes))
     if isinstance(mask := c["attention_mask"], Tensor) and mask.rank is not None:
         at = mask.rank - 2 * len(axes)
@@ -115,5 +166,5 @@ def _scores(c: LayerCall, heads: Size, queries: tuple[Size, ...], keys: tuple[Si
         units = [NEW_AXIS] * (len(scores) - mask.rank) if at > 0 else []
         c.stretch((*mask.shape[:at], *units, *mask.shape[at:]), scores, "`attention_mask`", fix)
     for name, positions in [("query_mask", queries), ("key_mask", keys), ("value_mask", keys)]:
-        c.check_mask(name, positions)
+        c.check_mask(name, tuple(positions))
     return scores

@@ -8,7 +8,7 @@ from mathflow.ops.common.axes import distinct_axes
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
-from mathflow.ops.layers.settings import extent, flag, integer, integers, never, optional
+from mathflow.ops.layers.settings import extent, flag, integer, integers, never, optional, wrapped
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Unknown
 from mathflow.shapes.size import Size
@@ -129,3 +129,16 @@ def standardization(c: LayerCall) -> Tensor:
 def rescaling(c: LayerCall) -> Tensor:
     x = c.data("inputs")
     return x.with_shape(c.broadcast(x.shape, c.setting("scale"), c.setting("offset")))
+
+
+@layer_rule("SpectralNormalization", layer=wrapped)
+def spectral_normalization(c: LayerCall) -> Tensor:
+    """It scales the weights of the layer inside, and casts the result to the input's dtype."""
+    x = c.input()
+    result = c.nested("layer", x)
+    if (
+        not isinstance(result, Tensor)
+        or not {"layer.kernel", "layer.embeddings"} & c.weights.keys()
+    ):
+        c.fail(f"{c.wrapped('layer').title} has no kernel to normalise")
+    return result.with_dtype(x.dtype)

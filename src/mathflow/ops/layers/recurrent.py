@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from mathflow.ops.call import Call
+from mathflow.ops.common.windows import strided_or_dilated
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import Layer, layer_rule
 from mathflow.ops.layers.settings import count, flag, one_of, wrapped
+from mathflow.ops.layers.sliding import WINDOW, convolved
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Lost, Result, Unknown
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Tensor
+from mathflow.shapes.tensor import Shape, Tensor
 
 _GATES = {"SimpleRNN": 1, "GRU": 3, "LSTM": 4}
 _WEIGHTS = "kernel recurrent_kernel bias"
@@ -24,11 +26,8 @@ _RUNNER: dict[str, Any] = {
     "return_state": flag,
     "stateful": flag,
 }
-_BUILT_IN: dict[str, Any] = {
-    **_CELL,
-    **_RUNNER,
-    "weights": " ".join(f"cell.{name}" for name in _WEIGHTS.split()),
-}
+_CELL_WEIGHTS = " ".join(f"cell.{name}" for name in _WEIGHTS.split())
+_BUILT_IN: dict[str, Any] = {**_CELL, **_RUNNER, "weights": _CELL_WEIGHTS}
 
 
 def _step(
@@ -44,17 +43,21 @@ def _step(
     c.weight(f"{prefix}recurrent_kernel", units, width)
     if cell.config["use_bias"] is True and (split := cell.config.get("reset_after")) != Unknown():
         c.weight(f"{prefix}bias", *([2, width] if split else [width]))
-    state = Tensor.of(c.compute_dtype, [batch, units])
-    needed = [state] * (2 if kind == "LSTM" else 1)
-    given = c[states] if isinstance(c[states], list | tuple) else [c[states]]
-    if c[states] is None or isinstance(c[states], Unknown | Repeated):
+    return _states(c, states, (batch, units), 2 if kind == "LSTM" else 1)
+
+
+def _states(c: LayerCall, name: str, shape: Shape, count: int) -> list[Tensor]:
+    """Return `count` states of this shape, and hold those in the argument `name` to them."""
+    needed = [Tensor(c.compute_dtype, shape)] * count
+    given = c[name] if isinstance(c[name], list | tuple) else [c[name]]
+    if c[name] is None or isinstance(c[name], Unknown | Repeated):
         return needed
-    if len(given) != len(needed):
-        wanted = "two tensors, `[h, c]`" if kind == "LSTM" else "one tensor"
-        c.fail(f"`{states}` must hold {wanted}, not {len(given)}")
+    if len(given) != count:
+        wanted = "two tensors, `[h, c]`" if count == 2 else "one tensor"
+        c.fail(f"`{name}` must hold {wanted}, not {len(given)}")
     for tensor in given:
         if isinstance(tensor, Tensor):
-            c.same_shape(tensor.shape, state.shape, f"the given and the needed `{states}` shapes")
+            c.same_shape(tensor.shape, shape, f"the given and the needed `{name}` shapes")
     return needed
 
 
@@ -86,15 +89,47 @@ def recurrent(c: LayerCall) -> Result:
     if "cell" in c.config and not cell.title.endswith("Cell"):
         c.fail(f"{cell.title} is not a cell")
     batch, steps, features = c.exactly(x, 3, "the input", "it takes [batch, steps, features]")
+    return _run(c, batch, steps, _step(c, cell, "cell.", batch, features, "initial_state"))
+
+
+@layer_rule(
+    "ConvLSTM1D ConvLSTM2D ConvLSTM3D",
+    weights=_CELL_WEIGHTS,
+    keywords="zero_output_for_mask unroll",
+    filters=count,
+    use_bias=flag,
+    **WINDOW,
+    **{**_RUNNER, "fixed": {**_RUNNER["fixed"], "space": "cell.spatial_dims"}},
+)
+def convolutional_lstm(c: LayerCall) -> Result:
+    """The states are images: what the convolution leaves of one frame."""
+    x = c.input("sequences", ["float"])
+    filters, window = c.setting("filters"), c.setting("kernel_size")
+    fix = "it takes a sequence of images, [batch, steps, *image]"
+    batch, steps, *frame = c.exactly(x, len(window) + 3, "the input", fix)
+    _, space, channels = c.image(x.with_shape([batch, *frame]))
+    strided_or_dilated(c, c.setting("strides"), c.setting("dilation_rate"))
+    for first, size in zip(c.config.setdefault("space", tuple(space)), space, strict=True):
+        c.equal(Size.of(first).loosened(), size, "the sizes of its first frames and of these,")
+    c.fit("cell.kernel", -2, channels, "channels")
+    width = _GATES["LSTM"] * filters
+    c.weight("cell.kernel", *window, channels, width)
+    c.weight("cell.recurrent_kernel", *window, filters, width)
+    c.weight("cell.bias", width, when="use_bias")
+    state = c.as_image(batch, convolved(c, space), filters)
+    return _run(c, batch, steps, _states(c, "initial_state", state, 2))
+
+
+def _run(c: LayerCall, batch: Size, steps: Size, states: list[Tensor]) -> Result:
+    """Return what a layer gives that carries these states along a sequence."""
     if c.config["stateful"] is True:
         first = Size.of(c.config.setdefault("batch", batch)).loosened()
         c.equal(first, batch, "the batch sizes of its state and of the input,")
-    states = _step(c, cell, "cell.", batch, features, "initial_state")
     if isinstance(mask := c["mask"], Tensor) and mask.rank == 2:
         c.check_mask("mask", (batch, steps))
     output = states[0]
     if c.setting("return_sequences"):
-        output = output.with_shape([batch, steps, output.shape[-1]])
+        output = output.with_shape([batch, steps, *output.shape[1:]])
     return (output, *states) if c.setting("return_state") else output
 
 

@@ -30,7 +30,7 @@ def reflect(name: str, rule: LayerRule, live: object) -> Layer:
     weights = {path: _rule_value(_follow(live, path)) for path in rule.weights}
     return Layer(
         name,
-        {**layer.config, **{key: v for key, v in fixed.items() if isinstance(v, int)}},
+        {**layer.config, **{key: v for key, v in fixed.items() if isinstance(v, int | tuple)}},
         {**layer.weights, **{path: w for path, w in weights.items() if isinstance(w, Tensor)}},
     )
 

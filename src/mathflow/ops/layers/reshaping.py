@@ -1,6 +1,5 @@
 """Layers that rearrange, grow or trim their input."""
 
-from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -69,30 +68,3 @@ def cropping(c: LayerCall) -> Tensor:
         problem = f"cropping {before} and {after} from an axis of size {size} leaves nothing"
         c.require(at_least(left[-1], 1), problem, size)
     return x.with_shape(c.as_image(batch, left, channels))
-
-
-@layer_rule(
-    "Resizing CenterCrop",
-    call="data training=None",
-    height=count,
-    width=count,
-    data_format=data_format,
-)
-def resizing(c: LayerCall) -> Tensor:
-    x, size = images(c), (c.setting("height"), c.setting("width"))
-    if c.layer.title == "Resizing":
-        # Unlike the other image layers, it leaves integers as they are.
-        x = c.input("data", REAL)
-    batch, (first, _, last) = c.last(x, 3)
-    return x.with_shape([*batch, first, *size] if c.channels_first else [*batch, *size, last])
-
-
-@layer_rule(
-    "RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear", call="data training=None"
-)
-def images(c: LayerCall) -> Tensor:
-    x = c.data("data")
-    c.last(x, 3, "an image")
-    if x.rank is not None and x.rank > 4:
-        c.fail("it takes an image or a batch of images, of rank 3 or 4")
-    return x

@@ -22,15 +22,14 @@ from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Tensor
 
-_CONVOLUTION: dict[str, Any] = {
+WINDOW: dict[str, Any] = {
     "kernel_size": per_axis,
     "strides": per_axis,
     "dilation_rate": per_axis,
     "padding": padding,
     "data_format": data_format,
-    "use_bias": flag,
-    "activation": activation,
 }
+_CONVOLUTION: dict[str, Any] = {**WINDOW, "use_bias": flag, "activation": activation}
 
 
 @layer_rule(
@@ -49,7 +48,7 @@ def convolution(c: LayerCall) -> Tensor:
     c.fit("kernel", -2, channels, "channels", times=groups)
     depth = channels if groups == 1 else c.divide(channels, groups, "the number of channels")
     c.weight("kernel", *c.setting("kernel_size"), depth, filters)
-    return _finished(c, x, batch, _convolved(c, space), filters)
+    return _finished(c, x, batch, convolved(c, space), filters)
 
 
 @layer_rule(
@@ -59,7 +58,7 @@ def depthwise_convolution(c: LayerCall) -> Tensor:
     x = c.input(allow=["float"])
     batch, space, channels = c.image(x)
     depth = _depthwise(c, "kernel", channels)
-    return _finished(c, x, batch, _convolved(c, space), depth)
+    return _finished(c, x, batch, convolved(c, space), depth)
 
 
 @layer_rule(
@@ -74,7 +73,7 @@ def separable_convolution(c: LayerCall) -> Tensor:
     batch, space, channels = c.image(x)
     depth = _depthwise(c, "depthwise_kernel", channels)
     c.weight("pointwise_kernel", *[1] * len(space), depth, filters)
-    return _finished(c, x, batch, _convolved(c, space), filters)
+    return _finished(c, x, batch, convolved(c, space), filters)
 
 
 def _depthwise(c: LayerCall, kernel: str, channels: Size) -> Size:
@@ -120,7 +119,8 @@ def _spread(c: LayerCall, size: Size, span: Size, stride: Size, extra: Size | No
     return (size - 1) * stride + (span % 2 if same else span) + extra
 
 
-def _convolved(c: LayerCall, space: list[Size]) -> list[Size]:
+def convolved(c: LayerCall, space: list[Size]) -> list[Size]:
+    """Return the space that is left by a layer with the settings in `WINDOW`."""
     return _slid(c, space, *map(c.setting, ("kernel_size", "strides", "dilation_rate")))
 
 
@@ -154,11 +154,27 @@ def _finished(c: LayerCall, x: Tensor, batch: Size, space: list[Size], channels:
     data_format=data_format,
 )
 def pooling(c: LayerCall) -> Tensor:
-    integers = "Max" in c.name and "3D" not in c.name
-    x = c.input(allow=REAL if integers else ["float"])
+    x = _pooled_input(c)
     batch, space, channels = c.image(x)
     pooled = _slid(c, space, c.setting("pool_size"), c.setting("strides"), (1,) * len(space))
     return x.with_shape(c.as_image(batch, pooled, channels))
+
+
+@layer_rule(
+    "AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D"
+    " AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D",
+    output_size=per_axis,
+    data_format=data_format,
+)
+def adaptive_pooling(c: LayerCall) -> Tensor:
+    x = _pooled_input(c)
+    batch, _, channels = c.image(x)
+    return x.with_shape(c.as_image(batch, c.setting("output_size"), channels))
+
+
+def _pooled_input(c: LayerCall) -> Tensor:
+    takes_integers = "Max" in c.name and "3D" not in c.name
+    return c.input(allow=REAL if takes_integers else ["float"])
 
 
 @layer_rule(
