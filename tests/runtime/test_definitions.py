@@ -80,6 +80,10 @@ DECORATORS = """
         def __call__(self, x):
             return 2 * self.function(x)
 
+    class Unmarked(Doubled):
+        def __init__(self, function):
+            self.function = function
+
     def registered(function):
         return function
 """
@@ -92,6 +96,7 @@ DECORATORS = """
         ("mf.model doubled", 2),
         ("doubled mf.model doubled doubled", 8),
         ("mf.model unmarked", 2),
+        ("mf.model unmarked doubled Unmarked unmarked", 16),
         ("mf.model Doubled", 2),
         ("mf.model registered", 1),
         ("tf.function mf.model", 1),
@@ -111,9 +116,18 @@ def test_stacked_decorators_all_run(folder, stack, factor):
     """)
     assert values(net.f(tf.ones([1, 2]))) == [[2.0 * factor]]
     assert values(net.caller(tf.ones([1, 2]))) == [[2.0 * factor + 1]]
-    # Without `functools.wraps` the wrapper is the model, and `f` a helper verified as it runs.
-    with pytest.raises(tf.errors.InvalidArgumentError if "unmarked" in stack else mf.ShapeError):
+    with pytest.raises(mf.ShapeError):
         net.f(tf.ones([1, 3]))
+
+
+def test_a_closure_that_is_made_a_model_by_a_call_is_itself_the_model(folder):
+    net = folder.load(f"""{DECORATORS}
+    def f(x):
+        return x + 1
+    g = mf.model(unmarked(f))
+    """)
+    assert "return 2 * f(x)" in net.g.source
+    assert values(net.g(tf.ones([1]))) == [4.0]
 
 
 def test_a_wrapped_method(folder):

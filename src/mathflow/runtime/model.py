@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mathflow.errors import MathflowError, SourceError
 from mathflow.runtime import snapshots
 from mathflow.runtime.tracebacks import hide_our_frames
+from mathflow.runtime.unwrapping import unwrap
 
 if TYPE_CHECKING:
     from mathflow.graph.nodes import Graph
@@ -97,12 +98,13 @@ class Model(_Inspectable):
         jit: bool | Literal["auto"] = False,
         optimize: bool = True,
     ) -> None:
-        inner = inspect.unwrap(function) if callable(function) else None
+        inner = unwrap(function) if callable(function) else None
         receiver = getattr(inner, "__self__", None) if isinstance(inner, types.MethodType) else None
         inner = getattr(inner, "__func__", inner)
         if not isinstance(inner, types.FunctionType):
             raise SourceError(f"`mf.model` needs a function written in Python, not {function!r}")
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(self, inner, updated=())
+        self.__wrapped__ = function
         self._function, self._jit, self._optimize = inner, jit, optimize
         self._snapshot = snapshots.take(inner)
         self._receiver = receiver
@@ -172,7 +174,7 @@ class Model(_Inspectable):
             found = getattr(found, name, None)
         if found is self:
             return ".".join(path)
-        options = (vars(self)["__wrapped__"], self._jit, self._optimize)
+        options = (self.__wrapped__, self._jit, self._optimize)
         return Model, options, {"_snapshot": self._snapshot}
 
     def __repr__(self) -> str:
