@@ -34,6 +34,10 @@ def unrolled_loops(depth):
     return model(f"{loops}{'  ' * depth}x = tf.tanh(x)\nreturn x")
 
 
+def long_script(statements):
+    return model("return x") + "def main(x):\n" + "    x = x * x + x\n" * statements + "    f(x)\n"
+
+
 def helper_chain(depth, calls=1):
     def helper(n):
         return f"def h{n}(x):\n    return {' + '.join([f'h{n + 1}(x)'] * calls)}\n"

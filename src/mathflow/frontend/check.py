@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from mathflow import diagnostics
+from mathflow import diagnostics, limits
 from mathflow.diagnostics import Diagnostic
 from mathflow.frontend.contracts import instances, making
 from mathflow.frontend.evaluator import Evaluator, Finding
@@ -25,7 +25,7 @@ from mathflow.frontend.state.store import Store
 from mathflow.frontend.state.values import Function
 from mathflow.frontend.syntax import names
 from mathflow.frontend.syntax.notebook import Notebook
-from mathflow.frontend.syntax.source import Unreadable, deep_recursion
+from mathflow.frontend.syntax.source import Source, Unreadable, deep_recursion
 from mathflow.ops.values import Refusal
 
 
@@ -129,11 +129,26 @@ def _read_plain_code(project: Project, scope: FileScope) -> Iterator[Finding]:
                 plain = function.role == "helper" and not scope.is_replaced(function)
                 if plain and reach.includes(function):
                     ev = project.outside(function)
-                    scope.run_plain(ev, partial(_run_on_any_arguments, ev, function))
+                    scope.run_plain(ev, partial(_run_on_any_arguments, ev, function), function.node)
                     ev.store.restore_outside()
                     yield from ev.findings
         if first:
             _define_unreached_models(project, scope)
+    for code, cause in scope.unfinished.items():
+        if isinstance(code, ast.stmt) and reach.is_named_in(code):
+            yield _unread(scope.source, code, cause)
+
+
+def _unread(source: Source, code: ast.stmt, cause: Exception) -> Finding:
+    if isinstance(cause, limits.OutOfSteps | limits.LimitError):
+        why, fix = f"it is past a limit of the checker: {cause}", "split it into smaller functions"
+    else:
+        why, fix = (
+            f"mathflow failed on it: {cause!r}",
+            "this is a fault in mathflow; please report it",
+        )
+    message = f"the calls of models in the rest of this code are not checked, as {why}"
+    return Finding.at(source, code, Refusal(message, diagnostics.UNCHECKED, fix=fix))
 
 
 def _run_on_any_arguments(ev: Evaluator, function: Function) -> None:

@@ -45,6 +45,13 @@ class Finding:
     silenced: bool
     refusal: Refusal
 
+    @staticmethod
+    def at(source: Source, node: ast.AST, refusal: Refusal) -> Finding:
+        """Return one that no chain of calls leads to."""
+        span, code = source.span(node), refusal.code
+        found = Diagnostic(code, refusal.message, span, (), refusal.fix, source.line(span.line))
+        return Finding(found, (span,), source.silences(span, code), refusal)
+
 
 class Checkpoint(NamedTuple):
     findings: int
@@ -133,10 +140,11 @@ class Evaluator:
     def annotation(self, node: ast.expr, scope: Scope) -> Value:
         """Evaluate an annotation, which leaves no trace."""
         before, self.in_annotation = self.in_annotation, True
-        with self.quietly(), self.entering(Frame(self.frame.source, scope, Context(None))):
-            value = self.eval(node)
-        self.in_annotation = before
-        return value
+        try:
+            with self.quietly(), self.entering(Frame(self.frame.source, scope, Context(None))):
+                return self.eval(node)
+        finally:
+            self.in_annotation = before
 
     @contextmanager
     def entering(self, frame: Frame) -> Iterator[Frame]:

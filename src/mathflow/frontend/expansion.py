@@ -143,12 +143,8 @@ def _our_fault(function: Function, fault: Exception) -> Finding:
     else:
         message = f"mathflow failed while checking `{function.name}`: {fault!r}"
         fix = "this is a fault in mathflow and not in your code; please report it"
-    span = function.source.span(function.node)
-    text = function.source.line(span.line)
-    diagnostic = diagnostics.Diagnostic(diagnostics.UNSUPPORTED, message, span, (), fix, text)
-    return Finding(
-        diagnostic, (span,), function.source.silences(span, diagnostic.code), Refusal(message)
-    )
+    refusal = Refusal(message, diagnostics.UNSUPPORTED, fix=fix)
+    return Finding.at(function.source, function.node, refusal)
 
 
 def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:

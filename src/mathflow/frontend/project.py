@@ -54,6 +54,8 @@ class FileScope(Scope):
         self.findings: list[Finding] = []
         # Each `def` that has been seen to run, from the most telling of the times that it did.
         self.functions: dict[ast.AST, tuple[int, Function]] = {}
+        # The plain statements and functions that were not read to their end, with the cause.
+        self.unfinished: dict[ast.AST, Exception] = {}
         # The modules whose names it has read.
         self.uses: set[FileScope] = set()
         self._deferred: dict[str, Callable[[], Value]] = {}
@@ -75,12 +77,13 @@ class FileScope(Scope):
 
     def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:
         for statement in statements:
-            self.run_plain(ev, partial(ev.run, [statement]))
+            self.run_plain(ev, partial(ev.run, [statement]), statement)
 
-    def run_plain(self, ev: Evaluator, run: Callable[[], object]) -> None:
+    def run_plain(self, ev: Evaluator, run: Callable[[], object], code: ast.AST) -> None:
         """Run a piece of plain code. Once many have run long, the rest follow no calls."""
         ev.steps = start = limits.PLAIN_STEPS if self._long_runs > limits.PLAIN_FILE_STEPS else 0
-        self.project.survive(ev, run)
+        if fault := self.project.survive(ev, run):
+            self.unfinished[code] = fault
         self._long_runs += max(ev.steps - start - _ORDINARY_STEPS, 0)
 
     def expansion_of(self, function: Function) -> Expansion | None:
@@ -297,8 +300,8 @@ class Project(Session):
                 if (name or dots) and (found := self.locate(name, len(dots), str(file))):
                     yield found
 
-    def survive(self, ev: Evaluator, run: Callable[[], object]) -> None:
-        """Run plain code, of which nothing may stop the check."""
+    def survive(self, ev: Evaluator, run: Callable[[], object]) -> Exception | None:
+        """Run plain code, of which nothing may stop the check. Return what cut it short."""
         frames, position = ev.frames[:], ev.solver.position
         try:
             run()
@@ -306,6 +309,8 @@ class Project(Session):
             if not isinstance(fault, limits.OutOfSteps | limits.LimitError):
                 self.faults.append(fault)
             ev.frames[:], ev.solver.position, ev.depth = frames, position, 0
+            return fault
+        return None
 
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
         home = function.scope.module

@@ -24,7 +24,10 @@ class Reach:
     def includes(self, function: Function) -> bool:
         owner = {function.owner.name} if function.owner else set()
         nested = function.scope.kind == "function"
-        return nested or not self.leading.isdisjoint({"*", *owner, *self._words(function.node)})
+        return nested or self.is_named_in(function.node) or not self.leading.isdisjoint(owner)
+
+    def is_named_in(self, code: ast.stmt | ast.Lambda) -> bool:
+        return not self.leading.isdisjoint({"*", *self._words(code)})
 
     def _words(self, node: ast.stmt | ast.Lambda) -> set[str]:
         first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
