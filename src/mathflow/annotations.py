@@ -110,7 +110,10 @@ else:
     class _Annotation(metaclass=TensorAnnotation):
         def __class_getitem__(cls, axes):
             axes = axes if isinstance(axes, tuple) else (axes,)
-            return TensorAnnotation(cls.__name__, (cls,), {"axes": axes})
+            shaped = TensorAnnotation(cls.__name__, (cls,), {"axes": axes})
+            # `help` and `typing` print a class by these two names.
+            shaped.__module__, shaped.__qualname__ = "mathflow", repr(shaped)
+            return shaped
 
     _Open = object
 

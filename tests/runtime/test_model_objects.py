@@ -62,6 +62,12 @@ def test_a_model_looks_like_its_function(folder):
     assert net.Net().run.__module__ == "net"
 
 
+def test_a_model_shows_its_shapes_at_a_prompt(folder):
+    f = folder.load("@mf.model\ndef f(x: Float32[B, 2 * N]):\n    return tf.tanh(x)").f
+    assert str(inspect.signature(f)) == "(x: mathflow.Float32[B, 2 * N])"
+    assert "Float32[B, 2*N]" in repr(f.graph) and "Span(" not in repr(f.graph)
+
+
 def test_decorating_imports_neither_tensorflow_nor_libcst(folder):
     text = """
         import sys

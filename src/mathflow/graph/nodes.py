@@ -257,7 +257,7 @@ class Graph:
         self.names.add(name)
         return name
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         from mathflow.graph.listing import listing
 
         return listing(self)

@@ -48,7 +48,7 @@ def locate(
     if not current and not earlier:
         raise NoSource(
             f"Python has no source for it (it comes from {path})",
-            "define it in a file or a notebook cell, not at the plain prompt or in `exec`",
+            "define it in a file or a notebook cell, not at the prompt, in `exec` or in `%%time`",
         )
     # AutoGraph would run whatever the file holds now. It leaves a function with this mark alone.
     vars(function)["autograph_info__"] = None
