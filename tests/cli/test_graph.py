@@ -22,7 +22,7 @@ def edges(mathflow, target):
 def test_edges_carry_the_shapes(mathflow):
     assert edges(mathflow, write("net.py", GOOD)) == {
         ("x", "Float32[B, 2]", "@"),
-        ("constant", "Float32[2, 3]", "@"),
+        ("constant", "lift: Float32[2, 3]", "@"),
         ("@", "Float32[B, 3]", "nn.relu"),
         ("nn.relu", "hidden: Float32[B, 3]", "@"),
         ("w", "Float32[3, 10]", "@"),

@@ -69,7 +69,8 @@ def load(spelled: str, any_owner: bool = False) -> Target:
     if any_owner and methods and "." in name and name not in models:
         name = methods[-1]
     if name not in report.models:
-        close = methods or difflib.get_close_matches(name, models, n=1)
+        members = [key for key in models if key.startswith(name + ".")]
+        close = methods or members or difflib.get_close_matches(name, models, n=1)
         hint = f"did you mean `{close[0]}`?" if close else f"it has {_list(models)}"
         raise Failure(f"{path} has no model `{name}`; {hint}")
     return Target(path, {name: report.models[name]}, files)

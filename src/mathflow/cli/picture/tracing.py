@@ -160,7 +160,7 @@ class _Tracer:
     def _bind(self, target: ast.expr, flow: _Flow, scope: _Scope, rename: bool = True) -> None:
         if isinstance(target, ast.Name):
             scope[target.id] = flow
-            if rename and len(flow.wires) == 1 and flow.wires[0].source.kind in ("op", "call"):
+            if rename and len(flow.wires) == 1 and flow.wires[0] not in self.outside.values():
                 flow.wires[0].name = target.id
         elif isinstance(target, ast.Tuple | ast.List):
             for index, part in enumerate(target.elts):
