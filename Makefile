@@ -30,8 +30,14 @@ examples: $(ENVIRONMENT)
 download: $(ENVIRONMENT)
 	$(BIN)/pytest -m download
 
+# Every seeded test, with ten or more times as many draws as `make test` gives it.
+fuzz: export MATHFLOW_EXAMPLES ?= 120
+fuzz: export MATHFLOW_SEEDS ?= 0:100
+fuzz: export MATHFLOW_MUTANTS ?= 100
+fuzz: export MATHFLOW_OPTIMIZER_PROGRAMS ?= 300
 fuzz: $(ENVIRONMENT)
-	MATHFLOW_EXAMPLES=500 $(BIN)/pytest tests/ops
+	$(BIN)/pytest tests/shapes tests/ops/test_rules.py tests/ops/test_layers.py \
+		tests/test_random_programs.py tests/optimize/test_random_programs.py tests/cli/test_fuzzing.py
 
 bench: $(ENVIRONMENT)
 	$(BIN)/python -m benchmarks

@@ -28,7 +28,11 @@ def class_ids(draw, *odd_dtypes):
 
 @case("tf.nn.softmax_cross_entropy_with_logits")
 def softmax_cross_entropy(draw):
-    return call(*labelled(draw, "int32"), axis=nearly(draw, -1, 0, 1, -2))
+    labels, logits = labelled(draw, "int32")
+    if logits.shape == labels.shape * 2 and len(labels.shape) == 1:
+        # These run as one row of labels by chance. Under `...` the rule refuses them as class ids.
+        labels = T(labels.dtype, 1, *labels.shape)
+    return call(labels, logits, axis=nearly(draw, -1, 0, 1, -2))
 
 
 @case("tf.nn.sparse_softmax_cross_entropy_with_logits")

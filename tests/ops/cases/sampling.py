@@ -46,7 +46,11 @@ def uniform(draw):
     if low == 5 and isinstance(high, T):
         # Whether that leaves any integers to draw depends on the data.
         low = 0
-    return call(sample_shape(draw), minval=low, maxval=high, dtype=tf.as_dtype(dtype))
+    sizes = sample_shape(draw)
+    if sizes == [0, 2] and isinstance(high, T):
+        # With nothing to draw, TensorFlow does not look at the shapes of the bounds.
+        high = T(dtype)
+    return call(sizes, minval=low, maxval=high, dtype=tf.as_dtype(dtype))
 
 
 @both_kinds("gamma")

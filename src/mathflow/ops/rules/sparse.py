@@ -8,7 +8,7 @@ from mathflow import diagnostics, limits
 from mathflow.ops.call import Allowed, Call, Slot
 from mathflow.ops.common.arguments import check_choice, check_scalar
 from mathflow.ops.common.axes import NEW_AXIS, inserted
-from mathflow.ops.common.dtype_sets import NUMBERS, NUMBERS_OR_BOOL, REAL, WIDE_INTS
+from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, NUMBERS_OR_BOOL, REAL, WIDE_INTS
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.joining import concatenated
 from mathflow.ops.rules.products import product_shape
@@ -259,8 +259,10 @@ def edit_distance(c: Call) -> Tensor:
 @rule("tf.nn.embedding_lookup_sparse")
 def embedding_lookup_sparse(c: Call) -> Tensor:
     sharded = isinstance(c["params"], list) and any(isinstance(t, Tensor) for t in c["params"])
-    averages = c["combiner"] in (None, "mean", "sqrtn") and not c.given("sp_weights")
-    allowed = ["float"] if averages else NUMBERS
+    if c.given("sp_weights"):
+        allowed: Allowed = INEXACT if c["combiner"] == "sqrtn" else NUMBERS
+    else:
+        allowed = ["float"] if c["combiner"] in (None, "mean", "sqrtn") else NUMBERS
     tables = c.tensors(*(c.items("params") if sharded else ["params"]), allow=allowed)
     row = reduce(c.same_shape, (c.first(table, 1, "`params`")[1] for table in tables))
     check_choice(c, "combiner", None, "mean", "sum", "sqrtn")
