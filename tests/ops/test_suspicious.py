@@ -162,3 +162,10 @@ def test_comparing_shapes_that_cannot_broadcast_is_an_error(op):
     with pytest.raises(Refusal, match=r"cannot compare \[2, 3\] with \[4\]") as refusal:
         apply(op, tensor(2, 3), tensor(4))
     assert refusal.value.code == diagnostics.SHAPE
+
+
+def test_the_mean_of_integers_warns_as_it_has_no_fraction():
+    assert tf.reduce_mean([0, 1, 1]).numpy() == 0
+    (warning,) = warnings("tf.reduce_mean", tensor("N").with_dtype(dtypes.INT32))
+    assert "loses its fraction" in warning.message
+    assert not warnings("tf.reduce_mean", tensor("N"))

@@ -3,8 +3,9 @@
 from mathflow import diagnostics
 from mathflow.ops.checks import Checks
 from mathflow.ops.values import Refusal
-from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Axis, Batch, Reduction, Shape, Tensor, spell_shape
+from mathflow.shapes.origin import Origin
+from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.tensor import Axis, Batch, Reduction, Shape, Tensor, count_of, spell_shape
 
 
 class _Displacement(Refusal):
@@ -49,6 +50,51 @@ def unit_axis(c: Checks, size: Size, what: str) -> None:
             fix="pass the `axis` that holds the values to compare;"
             " if this is meant, add `# type: ignore[tensor-suspicious]`",
         )
+
+
+def reshaped(c: Checks, source: Shape, result: Shape) -> Shape:
+    """Warn of a reshape that stands where a transpose was meant, and return its result.
+
+    Reshaping what was just padded is how relative attention skews its scores, there and back.
+    """
+    moved = _moved_axis(c, source, result)
+    if moved is None:
+        return result
+    if any(_is_deliberate(axis) or _is_padded(axis) for axis in source if axis != 1):
+        skewed = moved.with_origin(Origin("the skewing reshape", deliberate=True))
+        return tuple(skewed if axis == moved else axis for axis in result)
+    c.warn(
+        f"reshaping {spell_shape(source)} to {spell_shape(result)} moves the axis {moved},"
+        " but not its elements with it",
+        fix="a reshape keeps the order of the elements; move axes with `tf.transpose`,"
+        " or if this is meant, add `# type: ignore[tensor-suspicious]`",
+    )
+    return result
+
+
+def _moved_axis(c: Checks, source: Shape, result: Shape) -> Size | None:
+    """Return an axis that both shapes have, with more axes before it in one than in the other."""
+    for planes, pixels in ((source[-3:], result[-3:]), (result[-3:], source[-3:])):
+        is_image = len(planes) == 3 and planes[0] == 3 and not {*planes[1:]} & {1, 3}
+        if is_image and pixels == (*planes[1:], 3):
+            return Size.of(3)
+    for at, axis in enumerate(source):
+        if not isinstance(axis, Size) or axis.flexible or not isinstance(axis.atom, Symbol):
+            continue
+        sharing = [s for s in source + result if isinstance(s, Size) and axis.atom in s.symbols]
+        if len(sharing) == 2 and axis in result:
+            before = [count_of(source[:at]), count_of(result[: result.index(axis)])]
+            factor = before[0].divided_exactly(before[1]) or before[1].divided_exactly(before[0])
+            # A size without a name may well be 1.
+            named = factor and all(symbol.name != "None" for symbol in factor.symbols)
+            if factor and named and not c.solver.same(factor, 1):
+                return axis
+    return None
+
+
+def _is_padded(axis: Axis) -> bool:
+    origin = axis.origin if isinstance(axis, Size) else None
+    return origin is not None and origin.text.endswith(("`tf.pad`", "`tf.concat`"))
 
 
 def _crossing(c: Checks, column: Shape, row: Shape) -> int | None:

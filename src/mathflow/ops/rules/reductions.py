@@ -31,6 +31,9 @@ class Reduce:
         result = reduced(c, x, "axis", keepdims=c.flag("keepdims")).with_dtype(self.gives(x.dtype))
         if self.spread and c.given("axis") and len(axes := c.integers("axis")) == 1:
             suspicious.unit_axis(c, c.around(x, axes[0])[1], self.spread)
+        if self.allow == "Mean" and x.dtype.kind == "int":
+            fix = "`tf.cast` it to a float first; if this is meant, write `tf.reduce_sum(x) // n`"
+            c.warn(f"the mean of {x} is an integer, and loses its fraction", fix=fix)
         if self.fold and x.contents is not None and result.count == 1:
             return unless_wrapping(result, [self.fold(x.contents)])
         return result

@@ -1,5 +1,6 @@
 """Ops that rearrange the axes of one tensor."""
 
+from mathflow.ops import suspicious
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.axes import (
@@ -24,6 +25,8 @@ def reshape(c: Call) -> Tensor:
     x = c.tensor("tensor", lenient=True)
     realign(x)
     shape = reshaped(c, x.shape, c.vector("shape"))
+    if x.contents is None:
+        shape = suspicious.reshaped(c, x.shape, shape)
     return contents.holding(x.with_shape(shape), x.contents)
 
 
