@@ -71,7 +71,9 @@ def values_and_gradients(function, tensors):
             tf.reduce_sum(tf.reshape(x, [-1]) * tf.cast(tf.range(tf.size(x)) % 7 + 1, x.dtype))
             for x in results
         ]
-    return results + tape.gradient(losses, tensors, unconnected_gradients="zero")
+    # A result may be handed to a tape too, which sees whether another was computed from it.
+    sources = [*tensors, *results]
+    return results + tape.gradient(losses, sources, unconnected_gradients="zero")
 
 
 def assert_close(found, expected, context=""):

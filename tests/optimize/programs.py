@@ -1,4 +1,4 @@
-"""Random programs of linear algebra, with shared values and names that are bound again."""
+"""Random programs of linear algebra, with shared values, helpers, checks and branches."""
 
 import random
 
@@ -14,6 +14,7 @@ class Program:
         self.parameters = {}
         self.variables = {}
         self.lines = []
+        self.helpers = ["SCALE = 2\n"]
         shapes = [self.shape() for _ in range(self.random.choice([1, 1, 2, 3]))]
         results = [self.named(shape, 4) for shape in shapes[1:]]
         self.lines.append(f"return {', '.join([*results, self.tensor(shapes[0], 4)])}")
@@ -21,7 +22,7 @@ class Program:
     @property
     def source(self):
         head = f"def f({signature(self.parameters, self.dtype.title())}):"
-        return "\n    ".join([head, *self.lines]) + "\n"
+        return "".join(self.helpers) + "\n    ".join([head, *self.lines]) + "\n"
 
     def size(self):
         return self.random.choice(_SIZES)
@@ -43,8 +44,20 @@ class Program:
         same = [name for name, found in self.variables.items() if found == shape]
         name = self.random.choice(same) if same and self.random.random() < 0.3 else None
         name = name or f"t{len(self.lines)}"
+        other = self.leaf(shape)
         self.variables[name] = shape
-        self.lines.append(f"{name} = {value}")
+        self.lines += self.random.choice(
+            [
+                *[[f"{name} = {value}"]] * 5,
+                [f"{name}, _ = {value}, {other}"],
+                [f"{name} = {value}", f"{name}, {other} = {other}, {name}"],
+                [f"{name} = {value}", f"assert len(tf.shape({other})) < 9"],
+                [f"{name} = {value}", f"{other} = tf.ensure_shape({other}, None) * 2"],
+                [f"{name} = {value}", "if SCALE > 1:", f"    {other} = {name} - {other}"],
+                [f"{name} = {value}", f"if 0 < tf.size({other}) < 9:", f"    {name} = -{name}"],
+                [f"{name} = [{value} for _ in range(1)][0]"],
+            ]
+        )
         return name
 
     def tensor(self, shape, depth):
@@ -56,7 +69,13 @@ class Program:
     def operation(self, shape, depth):
         options = self.options(shape)
         template, *shapes = self.random.choice(options)
-        return template.format(*(self.tensor(tuple(x), depth - 1) for x in shapes))
+        operands = [self.tensor(tuple(x), depth - 1) for x in shapes]
+        if self.random.random() < 0.85:
+            return template.format(*operands)
+        name, parameters = f"h{len(self.helpers)}", "xyz"[: len(shapes)]
+        body = f"return c * SCALE * ({template.format(*parameters)})"
+        self.helpers.append(f"def {name}({', '.join(parameters)}, c=0.5):\n    {body}\n")
+        return f"{name}({', '.join(operands)})"
 
     def options(self, shape):
         """Return the ways to make a shape: each a template, and the shapes of its operands."""

@@ -76,6 +76,24 @@ REWRITES = {
     "normalising": (PAIR, "a @ b / (9 + tf.reduce_sum(tf.abs(b), 0)) @ a", "reordered"),
     "transpose": (PAIR, "tf.transpose(b) @ tf.transpose(a)", "transpose_a=True, transpose_b=True"),
     "two transposes": (PAIR, "tf.transpose(tf.transpose(a))", "tf.identity(a)"),
+    "add_n": (SQUARES, "tf.add_n([a @ b, a, b]) @ v", "distributed"),
+    "scalar_mul": (CHAIN, "tf.scalar_mul(3.0, tf.identity(a @ b)) @ v", "tf.matmul(b, v)"),
+    "inverse of a diagonal": (
+        {"d": "N", "a": "N K"},
+        "tf.linalg.inv(tf.linalg.diag(d)) @ a",
+        "tf.linalg.inv(d[..., None, None])",
+    ),
+    "one product in two orders": (
+        {"a": "N K", "v": "N 1"},
+        "tf.transpose(v) @ a @ tf.transpose(a) @ v",
+        "tf.reduce_sum(product * product)",
+    ),
+    "a result that another needs": (
+        {"a": "N N", "c": "M N", "y": "N K"},
+        f"tf.linalg.inv({REGULAR}) @ y, c @ tf.linalg.inv({REGULAR}) @ y",
+        "tf.identity(solution)",
+    ),
+    "a cloud of points": ({"x": "N 3", "a": "3 3", "b": "3 3"}, "x @ a @ b", "tf.matmul(a, b)"),
     "shared value": (PAIR, "tf.sin(a @ b) + tf.cos(a @ b)", "Computed once"),
 }
 
@@ -159,6 +177,48 @@ def test_a_position_out_of_range_still_fails(tmp_path):
         model(a, b, 5)
 
 
+def test_a_zero_on_an_inverted_diagonal_still_fails(tmp_path):
+    shapes, result, _ = REWRITES["inverse of a diagonal"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+        mf.model(written(tmp_path, shapes, result))([1, 0], [[1], [1]])
+
+
+def test_ones_of_the_wrong_size_still_fail(tmp_path):
+    result = "tf.ones([len(a), tf.math.count_nonzero(a, dtype=tf.int32)], tf.float64) @ a"
+    model = mf.model(written(tmp_path, {"a": "N K"}, result))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        model(np.tri(300))
+
+
+def test_items_of_a_list_are_not_taken_to_have_one_size(tmp_path):
+    source = """
+        def f(xs: list[Float64[None, K]]):
+            return [tf.reduce_mean(p @ tf.transpose(q)) for p in xs for q in xs]
+        """
+    function = harness.load(tmp_path, source).f
+    xs = harness.draw(["900 50", "400 50"], {}, np.random.default_rng(0))
+    harness.assert_close(mf.model(function)(xs), function(xs))
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["tf.linalg.trace(tf.transpose(a @ b) @ (a @ b))", 'tf.einsum("ij,ij->", a @ b, a @ b)'],
+)
+def test_a_sum_of_squares_keeps_its_digits(result, tmp_path):
+    function, rng = written(tmp_path, PAIR, result, "Float32"), np.random.default_rng(0)
+    # The rows of `a` are all but orthogonal to the columns of `b`.
+    a = tf.constant(np.outer(rng.normal(size=500), [1, 3, 0.7]), tf.float32)
+    b = tf.constant(np.outer([3, -1, 1e-4], rng.normal(size=500)), tf.float32)
+    np.testing.assert_allclose(mf.model(function)(a, b), function(a, b), rtol=1e-2)
+
+
+def test_a_solve_never_becomes_an_inverse(tmp_path):
+    shapes = {"a": "200 200", "b": "200 9000", "d": "200"}
+    source = mf.model(written(tmp_path, shapes, "tf.linalg.solve(a, tf.linalg.diag(d) @ b)")).source
+    assert "Rewritten" in source
+    assert "tf.linalg.inv" not in source
+
+
 def test_constants_are_folded(tmp_path):
     source = (
         "def f(x: Float32[2, 1]):\n    return x * (tf.sin(x) + [[2, 0], [0, 0.1]] @ [[2], [3]])"
@@ -166,6 +226,13 @@ def test_constants_are_folded(tmp_path):
     model = mf.model(harness.load(tmp_path, source).f)
     assert "matmul" not in harness.body_of(model)
     np.testing.assert_allclose(model([[1], [1]]), np.sin(1) + [[4], [0.3]], rtol=1e-6)
+
+
+def test_calls_of_tf_constant_are_folded(tmp_path):
+    result = "x + 2 * tf.transpose(tf.constant([[1.0, 2.0], [3.0, 4.0]]))"
+    model = mf.model(written(tmp_path, {"x": "2 2"}, result, "Float32"))
+    assert "[[2.0, 6.0], [4.0, 8.0]]" in model.source
+    np.testing.assert_array_equal(model(np.ones([2, 2])), [[3, 7], [5, 9]])
 
 
 @pytest.mark.parametrize(

@@ -165,8 +165,111 @@ def test_random_values_are_neither_merged_nor_dropped(tmp_path):
 
 
 def test_algebra_after_an_effect(tmp_path):
-    source = checked(tmp_path, 'return b @ v + tf.debugging.check_numerics(a, "a") @ b @ v')
+    source = checked(tmp_path, 'return a @ v + tf.debugging.check_numerics(a, "a") @ b @ v')
     assert "tf.matmul(operand_2, tf.matmul(b, v))" in source
+
+
+def test_a_variable_that_is_bound_inside_an_expression(tmp_path):
+    checked(tmp_path, "return a @ (a := b + 1) @ v")
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "n, m = a.shape",
+        "n = t.shape[0] + len(t)\nv = v * n",
+        "v = v * tf.cast(tf.shape(t)[1], tf.float64)",
+        "assert len(a) > 1",
+        "a, b = tf.unstack(tf.stack([b, a]))",
+        'v = tf.debugging.check_numerics(v, "v")',
+        "if len(v) > 2:\n    a = -b\n    v = a @ v",
+        "t, v = t @ a, 2 * v",
+    ],
+)
+def test_across_a_statement_that_changes_no_tensor(between, tmp_path):
+    source = checked(tmp_path, f"t = a @ b\n{between}\nreturn t @ v + a @ v")
+    assert "tf.matmul(a, b)" not in source
+
+
+def test_random_values_are_drawn_in_the_written_order(tmp_path):
+    draw = "tf.random.normal([len(a), 1], dtype=tf.float64)"
+    function = written(tmp_path, f"t = a @ b\nfirst = {draw}\nreturn t @ {draw}, a @ a @ first")
+    model, results = mf.model(function), []
+    for compiled in model, tf.function(function):
+        tf.random.set_seed(0)
+        results.append(compiled(*arguments()))
+    tf.random.set_seed(None)
+    harness.assert_close(*results)
+    assert "tf.matmul(a, b)" not in model.source
+
+
+def test_roots_on_two_sides_of_an_effect(tmp_path):
+    body = """
+        p = tf.linalg.inv(a)
+        first = p @ v
+        w = tf.debugging.check_numerics(2 * v, "w")
+        return first, p @ w
+        """
+    checked(tmp_path, body)
+
+
+def test_a_failed_check_leaves_the_variables_as_written(tmp_path):
+    body = """
+        t = a
+        with contextlib.suppress(AssertionError):
+            t = a @ b @ a
+            assert not OPTIONS
+            t = b @ b @ b
+        return t
+        """
+    function = written(tmp_path, body, "import contextlib\nOPTIONS = {object()}")
+    harness.assert_close([mf.model(function)(*arguments())], [function(*arguments())])
+
+
+def test_a_value_that_only_a_plan_in_a_branch_reads_is_kept(tmp_path):
+    body = """
+        s = tf.sin(v)
+        for _ in range(1):
+            t = a @ b
+            v = t @ s + t @ (t @ s) / tf.reduce_mean(t)
+        return v
+        """
+    assert "def plan" in checked(tmp_path, body)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "[a @ b @ x for x in (v, 2 * v)]",
+        "sum(c * a @ b @ v for c in (1.0, 2.0))",
+        "[tf.reduce_mean(tf.sin(a) @ b) for a in (a, b)]",
+        "tf.map_fn(lambda x: a @ b @ x, tf.stack([v, v]))",
+        "a @ b @ v if len(v) > 1 else v",
+        '{"y": a @ b @ v}',
+    ],
+)
+def test_inside_expressions(result, tmp_path):
+    assert "reordered" in checked(tmp_path, f"return {result}")
+
+
+def test_identical_calls_of_a_pure_helper_are_merged(tmp_path):
+    helpers = "def wave(x):\n    return tf.sin(x)\ndef times(k):\n    return lambda x: k * x\n"
+    helpers += "two, three = times(2), times(3)"
+    source = checked(tmp_path, "return wave(a) + wave(b) * wave(a) + two(a) - three(a)", helpers)
+    assert source.count("wave(a)") == 1
+
+
+def test_across_a_helper_with_a_default_a_constant_and_a_shape(tmp_path):
+    helper = """
+RIDGE = 0.5
+def ridge(x, scale=2.0):
+    n, d = x.shape
+    gram = tf.transpose(x) @ x + scale * RIDGE * tf.eye(d, dtype=tf.float64)
+    return tf.linalg.inv(gram) @ tf.transpose(x)
+"""
+    assert "ridge(" not in checked(tmp_path, "return ridge(a) @ v", helper)
+    # Here the caller's own variable hides the constant.
+    checked(tmp_path, "RIDGE = 9 * v\nreturn ridge(a) @ RIDGE", helper)
 
 
 @pytest.mark.parametrize(
@@ -221,15 +324,18 @@ def test_attributes_and_python_numbers(tmp_path):
                 self.a = tf.Variable(tf.random.stateless_normal([size, rank], [3, 4]))
                 self.b = tf.Variable(tf.random.stateless_normal([rank, size], [5, 6]))
 
+            def weight(self):
+                return self.w + 8 / math.sqrt(self.rank) * self.a @ self.b
+
             def plain(self, x: Float32[B, N]):
-                return x @ (self.w + 8 / math.sqrt(self.rank) * self.a @ self.b)
+                return x / float(len(x)) @ self.weight()
 
             fast = mf.model(plain)
         """,
     )
     adapter, x = module.Adapter(200, 2), tf.ones([1, 200])
     np.testing.assert_allclose(adapter.fast(x), adapter.plain(x), atol=1e-2)
-    assert "distributed" in adapter.fast.source
+    assert "distributed" in harness.body_of(adapter.fast)
 
 
 def test_numpy_constants(tmp_path):

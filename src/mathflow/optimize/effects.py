@@ -1,19 +1,27 @@
-"""Which code is pure, and in what order the rest runs."""
+"""What running a piece of code may do, apart from giving a value."""
 
 import ast
 from collections.abc import Iterable
+from enum import IntEnum
 
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr, Function, Graph, Statement
-from mathflow.optimize.values import MEASURES
+from mathflow.optimize.dataflow import MEASURES
+from mathflow.optimize.evaluation_order import first_operand, one_by_one, unpacked_names
 
-# Syntax that runs each of its operands exactly once, in order.
-_EAGER = (ast.Call, ast.Tuple, ast.List, ast.BinOp, ast.UnaryOp, ast.Attribute, ast.Subscript)
-_INERT = (
-    *(nodes.Hole, ast.Name, ast.Constant, ast.keyword),
-    *(ast.expr_context, ast.operator, ast.unaryop),
-)
+_CHECKS = frozenset(["require", "expect", "expect_at", "unstacked"])
+_TESTS = (ast.Compare, ast.BoolOp)
+_NUMERIC_BUILTINS = frozenset(["float", "int", "abs", "min", "max"])
 _NUMBER_DEPTH = 8
+
+
+class Effect(IntEnum):
+    # It can be merged, moved or dropped.
+    PURE = 0
+    # It must run where it stands, but changes no tensor: a random op, a check, an unpacking.
+    HARMLESS = 1
+    # It may do anything, such as assign to a variable or start a tape.
+    OPAQUE = 2
 
 
 class Effects:
@@ -21,33 +29,55 @@ class Effects:
 
     def __init__(self, graph: Graph) -> None:
         self._math = {name for name, module in graph.imports.items() if module == "math"}
-        self._pure_functions: dict[Function, bool] = {}
+        self._builtins = _NUMERIC_BUILTINS - graph.names
+        self._functions: dict[Function, Effect] = {}
 
     def is_pure(self, tree: Expr) -> bool:
-        return all(map(self.is_pure_node, walk.expressions(tree)))
+        return self.of(tree) is Effect.PURE
 
-    def is_pure_node(self, node: Expr) -> bool:
-        """Tell whether a node, apart from its operands, can be merged, moved or dropped."""
+    def of(self, code: Expr | Statement) -> Effect:
+        """Return the strongest effect among the expressions in some code."""
+        return max(map(self.of_node, walk.expressions(code)), default=Effect.PURE)
+
+    def of_node(self, node: Expr) -> Effect:
+        """Return the effect of a node, apart from its operands."""
         match node:
             case nodes.Op():
-                return not node.effect
-            case nodes.Support():
-                return node.name in MEASURES
+                return Effect.HARMLESS if node.effect else Effect.PURE
+            case nodes.Support() if node.name not in MEASURES:
+                return Effect.HARMLESS if node.name in _CHECKS else Effect.OPAQUE
             case nodes.Invoke():
-                return self._is_pure_function(node.function)
-            case nodes.Python():
-                return self._is_arithmetic(node, _NUMBER_DEPTH)
-        return True
+                return self._of_function(node.function)
+            case nodes.Python() if not self._is_arithmetic(node, _NUMBER_DEPTH):
+                return Effect.HARMLESS if isinstance(node.syntax, _TESTS) else Effect.OPAQUE
+        return Effect.PURE
 
-    def _is_pure_function(self, function: Function) -> bool:
-        if function not in self._pure_functions:
+    def of_statement(self, statement: Statement) -> Effect:
+        """A jump counts as opaque, since nothing may be put off until after it."""
+        if isinstance(statement, nodes.Assign):
+            return self.of(statement)
+        if not isinstance(statement, nodes.Verbatim):
+            return Effect.OPAQUE
+        # Unpacking anything else may run a generator.
+        unpacks = unpacked_names(statement) and isinstance(
+            first_operand(statement), nodes.Op | nodes.Support | nodes.Sequence
+        )
+        if not (unpacks or isinstance(statement.syntax, ast.Expr | ast.Assert | ast.If)):
+            return Effect.OPAQUE
+        inside = (self.of_statement(line) for region in statement.regions for line in region)
+        return max(Effect.HARMLESS, self.of(statement), *inside)
+
+    def _of_function(self, function: Function) -> Effect:
+        if function not in self._functions:
             # The answer for a function that calls itself.
-            self._pure_functions[function] = False
-            self._pure_functions[function] = all(
-                isinstance(line, nodes.Assign | nodes.Return) and self.is_pure(line.value)
-                for line in function.body
-            )
-        return self._pure_functions[function]
+            self._functions[function] = Effect.OPAQUE
+            effects = [
+                self.of(line) if isinstance(line, nodes.Return) else self.of_statement(line)
+                for written in function.body
+                for line in one_by_one(written)
+            ]
+            self._functions[function] = max(effects, default=Effect.PURE)
+        return self._functions[function]
 
     def _is_arithmetic(self, node: Expr, depth: int) -> bool:
         """Tell whether this is arithmetic on Python numbers and sizes, such as `math.sqrt(d)`."""
@@ -80,28 +110,10 @@ class Effects:
 
     def _is_math(self, callee: ast.expr, call: nodes.Python) -> bool:
         match call.operands[callee.index] if isinstance(callee, nodes.Hole) else callee:
+            case nodes.Name(name=name):
+                return name in self._builtins
             case nodes.Attribute(owner=nodes.Name(name=name)):
                 return name in self._math
             case ast.Attribute(value=ast.Name(id=name)):
                 return name in self._math
         return False
-
-
-def is_eager(node: Expr) -> bool:
-    """Tell whether a node runs each of its operands once, before it does anything itself."""
-    if not isinstance(node, nodes.Python):
-        return True
-    _, *inside = ast.walk(node.syntax)
-    plain = all(isinstance(part, (*_INERT, ast.Attribute)) for part in inside)
-    return plain and isinstance(node.syntax, _EAGER)
-
-
-def first_operand(statement: Statement) -> Expr | None:
-    """Return the expression that a statement runs once, before it does anything else."""
-    match statement:
-        case nodes.Assign() | nodes.Return():
-            return statement.value
-        case nodes.Verbatim(syntax=ast.Expr() | ast.Assign() as syntax):
-            if isinstance(syntax.value, nodes.Hole):
-                return statement.operands[syntax.value.index]
-    return None

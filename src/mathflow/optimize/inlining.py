@@ -1,15 +1,20 @@
 """Looks into calls of small pure functions, so that algebra can be rewritten across them."""
 
+import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 from mathflow.graph import nodes, walk
-from mathflow.optimize import values
-from mathflow.optimize.algebra.meaning import meaning_of
+from mathflow.graph.nodes import Function
+from mathflow.optimize import dataflow, liveness, peepholes
+from mathflow.optimize.algebra.op_formulas import formula_of
+from mathflow.optimize.dataflow import Value
 from mathflow.optimize.effects import Effects
-from mathflow.optimize.lifting import Lifter
-from mathflow.optimize.values import Value
+from mathflow.optimize.evaluation_order import one_by_one
+from mathflow.optimize.sharing import Sharer
+from mathflow.optimize.to_dataflow import Lifter, Run
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Tensor
@@ -18,58 +23,104 @@ _MOST_NODES = 60
 _MOST_DEPTH = 3
 
 
-@contextmanager
-def inlined(results: list[Value], known: Effects) -> Iterator[None]:
-    """Put bodies in the place of calls. Afterwards, each that came to nothing is a call again."""
-    calls: list[tuple[Value, Value, Value]] = []
-    for _ in range(_MOST_DEPTH):
-        before = len(calls)
-        for value in values.ordered(results):
-            if body := _body(value, known):
-                calls.append((value, values.copy(value), body))
-                value.become(body)
-        if len(calls) == before:
-            break
-    yield
-    # A plan has listed the values that it reads, so what it holds must stay as it is.
-    plans = [value for value in values.ordered(results) if value.body] if calls else []
-    in_plans = {x for plan in plans for x in values.inside(plan)}
-    for value, call, body in reversed(calls):
-        if value.node is body.node and value not in in_plans:
-            value.become(call)
+class Inliner:
+    """Opens the calls that one function makes."""
+
+    def __init__(self, caller: Function, effects: Effects, sharer: Sharer) -> None:
+        self._caller = caller
+        self._effects = effects
+        self._sharer = sharer
+        # A helper is typed in its caller's sizes, and a model in its own. These calls came from
+        # inside a model, and so lead to helpers that are typed in that model's sizes.
+        self._from_models: set[Value] = set()
+
+    @cached_property
+    def _locals(self) -> set[str]:
+        return liveness.variables(self._caller)
+
+    @contextmanager
+    def inlined(self, run: Run) -> Iterator[None]:
+        """Put bodies in the place of calls. Afterwards, each that led nowhere is a call again."""
+        calls: list[tuple[Value, Value, Value]] = []
+        pending = dataflow.ordered(run.results)
+        for _ in range(_MOST_DEPTH):
+            before = len(calls)
+            for value in pending:
+                if body := self._body(value, run.inputs):
+                    calls.append((value, dataflow.copy(value), body))
+                    value.become(body)
+            pending = dataflow.ordered(run.results) if len(calls) > before else []
+        yield
+        # A plan has listed the values that it reads, so what it holds must stay as it is.
+        plans = [value for value in dataflow.ordered(run.results) if value.body] if calls else []
+        in_plans = {x for plan in plans for x in dataflow.inside(plan)}
+        for value, call, body in reversed(calls):
+            if value.node is body.node and value not in in_plans:
+                value.become(call)
+
+    def _body(self, call: Value, inputs: dict[str, Value]) -> Value | None:
+        """Return the result of a call in terms of its arguments, if the result is algebra."""
+        if not isinstance(call.node, nodes.Invoke) or call.fixed:
+            return None
+        function = call.node.function
+        # Lifting from stand-ins shows the types under which the function knows its parameters.
+        lifter = Lifter(self._effects)
+        if (result := _result(function, lifter)) is None or (given := _given(call)) is None:
+            return None
+        # What is no parameter is a name of the module, which the caller must not hide.
+        outside = {name: x for name, x in lifter.inputs.items() if name not in given}
+        if outside and outside.keys() & (self._locals | liveness.variables(function)):
+            return None
+        given |= {name: inputs.setdefault(name, x) for name, x in outside.items()}
+        self._sharer.share([result])
+        peepholes.apply([result])
+        arguments = {stand_in: given[name] for name, stand_in in lifter.inputs.items()}
+        inside = dataflow.ordered([result], arguments.__contains__)
+        if function.signature or call in self._from_models:
+            if not _translate(inside, arguments):
+                return None
+            self._from_models.update([call, *inside])
+        elif any(x.type and x.type != argument.type for x, argument in arguments.items()):
+            return None
+        for value in inside:
+            value.operands = tuple(arguments.get(operand, operand) for operand in value.operands)
+            value.epoch = call.epoch
+        return result
 
 
-def _body(call: Value, known: Effects) -> Value | None:
-    """Return the result of a call in terms of its arguments, if the result is algebra."""
-    node = call.node
-    if not isinstance(node, nodes.Invoke) or call.fixed or not node.function.optimize:
+def _result(function: Function, lifter: Lifter) -> Value | None:
+    """Return what a small pure function returns, if that is algebra or another call."""
+    size = sum(1 for line in function.body for _ in walk.expressions(line))
+    if not function.optimize or size > _MOST_NODES:
         return None
-    function = node.function
-    parameters = [x.arg for x in (*function.parameters.posonlyargs, *function.parameters.args)]
-    names = [*parameters[: len(node.args)], *(key for key, _ in node.kwargs)]
-    parts = [part for line in function.body for part in walk.expressions(line)]
-    if sorted(names) != sorted(parameters) or len(names) != len(call.operands):
-        return None
-    if len(parts) > _MOST_NODES:
-        return None
-    # Lifting from stand-ins shows the types under which the function itself knows its parameters.
-    lifter = Lifter(known, {})
-    result = None
-    for line in function.body:
+    for line in (line for written in function.body for line in one_by_one(written)):
         assert isinstance(line, nodes.Assign | nodes.Return)
-        result = lifter.lift(line.value)
+        value = lifter.lift(line.value)
         if isinstance(line, nodes.Return):
-            break
-        lifter.variables[line.name], result = result, None
-    given = dict(zip(names, call.operands, strict=True))
-    if result is None or meaning_of(result) is None or not lifter.inputs.keys() <= given.keys():
+            return value if isinstance(value.node, nodes.Invoke) or formula_of(value) else None
+        lifter.variables[line.name] = value
+    return None
+
+
+def _given(call: Value) -> dict[str, Value] | None:
+    """Return the argument for each parameter that has one, or a default that is a literal."""
+    node = call.node
+    assert isinstance(node, nodes.Invoke)
+    parameters = node.function.parameters
+    positional = [x.arg for x in (*parameters.posonlyargs, *parameters.args)]
+    if parameters.vararg or parameters.kwarg or len(node.args) > len(positional):
         return None
-    arguments = {stand_in: given[name] for name, stand_in in lifter.inputs.items()}
-    return _instantiated(result, arguments)
+    defaults = [
+        *zip(reversed(positional), reversed(parameters.defaults), strict=False),
+        *zip([x.arg for x in parameters.kwonlyargs], parameters.kw_defaults, strict=True),
+    ]
+    given = {x: dataflow.literal(d.value) for x, d in defaults if isinstance(d, ast.Constant)}
+    names = [*positional[: len(node.args)], *(key for key, _ in node.kwargs)]
+    return given | dict(zip(names, call.operands, strict=True))
 
 
-def _instantiated(result: Value, arguments: dict[Value, Value]) -> Value | None:
-    """Put arguments for parameters, and the caller's sizes for the function's own."""
+def _translate(inside: list[Value], arguments: dict[Value, Value]) -> bool:
+    """Put the caller's sizes for a model's own, and tell whether all of them could be."""
     sizes: dict[Symbol, Size] = {}
     floats = dtypes.FLOAT
     for parameter, argument in arguments.items():
@@ -88,11 +139,10 @@ def _instantiated(result: Value, arguments: dict[Value, Value]) -> Value | None:
         return type_.map_sizes(lambda size: size.substitute(sizes)) if known else None
 
     if any(x.type and translated(x.type) != argument.type for x, argument in arguments.items()):
-        return None
-    for value in values.ordered([result], arguments.__contains__):
-        value.operands = tuple(arguments.get(operand, operand) for operand in value.operands)
+        return False
+    for value in inside:
         if value.type is not None:
             if (type_ := translated(value.type)) is None:
-                return None
+                return False
             value.node = replace(value.node, type=type_)  # type: ignore[arg-type]
-    return result
+    return True

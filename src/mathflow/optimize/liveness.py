@@ -38,8 +38,7 @@ def step_back(statement: Statement, live: set[str]) -> None:
     if isinstance(statement, nodes.Assign):
         live.discard(statement.name)
     live |= reads(statement)
-    if isinstance(statement, nodes.Verbatim):
-        live.update(*map(needed_by, statement.regions))
+    live.update(*map(needed_by, walk.regions(statement)))
 
 
 def needed_by(region: Region) -> set[str]:
@@ -61,6 +60,36 @@ def shared(function: Function) -> set[str]:
         for node in walk.expressions(statement):
             if isinstance(node, nodes.Python) and _defers(node.syntax):
                 names |= reads(node)
+    return names
+
+
+def binds(statement: Statement) -> set[str]:
+    """Return the variables that a statement may set, in its regions too."""
+    names: set[str] = set()
+    for line in own_statements([statement]):
+        match line:
+            case nodes.Assign():
+                names.add(line.name)
+            case nodes.Verbatim():
+                names |= line.binds
+            case nodes.Define():
+                names.add(line.function.name)
+    return names
+
+
+def variables(function: Function) -> set[str]:
+    """Return every name that is bound in a function, or in a scope inside it."""
+    names: set[str] = set()
+    syntax: list[ast.AST] = [function.parameters]
+    for statement in walk.statements(function.body):
+        names |= binds(statement)
+        syntax += [x.syntax for x in walk.expressions(statement) if isinstance(x, nodes.Python)]
+        syntax += [statement.function.parameters] if isinstance(statement, nodes.Define) else []
+    for part in (part for tree in syntax for part in ast.walk(tree)):
+        if isinstance(part, ast.arg):
+            names.add(part.arg)
+        elif isinstance(part, ast.Name) and isinstance(getattr(part, "ctx", None), ast.Store):
+            names.add(part.id)
     return names
 
 

@@ -1,10 +1,14 @@
-"""Linear algebra as written, rewritten to cost least.
+"""Linear algebra as written, rewritten to cost least. In the order in which they act:
 
-meaning   what each op computes, in index notation
-groups    which values are rewritten together
-forms     the normal form of products, sums and inverses, and `reading` how values get it
-ways      the rewrites: each way to compute a form from smaller ones
-search    the cheapest ways, at many sizes at once
-steps     the ops that carry out a way
-choice    which plans to keep, and the code that picks one when sizes are known
+op_formulas     what each op computes, as a `formula` in index notation
+grouping        which values are planned together; `planner` takes each group through the rest
+normalising     formulas are merged into the `normal_form`, which has no order of evaluation
+rewrites        the identities: each gives ways to compute a form by one of the `steps`
+search          the cheapest ways under the `cost_model`, at many `group_sizes` at once
+plan_building   the ops that carry out those ways, made by `op_builder`
+plan_choice     which plans to keep, and the code that picks one when the sizes are known
 """
+
+from mathflow.optimize.algebra.grouping import rewrite
+
+__all__ = ["rewrite"]

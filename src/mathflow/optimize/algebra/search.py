@@ -7,11 +7,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mathflow.optimize.algebra.costs import Costs
-from mathflow.optimize.algebra.forms import Form
-from mathflow.optimize.algebra.reading import Reader
-from mathflow.optimize.algebra.sizes import Samples
-from mathflow.optimize.algebra.ways import Way, ways_of
+from mathflow.optimize.algebra.cost_model import Costs
+from mathflow.optimize.algebra.formula import TooLarge
+from mathflow.optimize.algebra.group_sizes import Samples
+from mathflow.optimize.algebra.normal_form import Form
+from mathflow.optimize.algebra.normalising import Normaliser
+from mathflow.optimize.algebra.rewrites import Way, ways_of
 
 # For each sample, whether a form is computed.
 _Used: TypeAlias = dict[Form, NDArray[np.bool_]]
@@ -21,12 +22,8 @@ _MOST_WAYS = 2_500
 _MOST_RECIPES = 16
 
 
-class TooLarge(Exception):
-    """There are more ways than can be tried quickly."""
-
-
 class Search:
-    def __init__(self, roots: list[Form], reader: Reader) -> None:
+    def __init__(self, roots: list[Form], normaliser: Normaliser) -> None:
         self._roots = list(dict.fromkeys(roots))
         # Operands come before the forms that need them.
         self._ways: dict[Form, list[Way]] = {}
@@ -34,17 +31,17 @@ class Search:
         self._chosen: dict[Form, NDArray[np.intp]] = {}
         self._step_costs: dict[Form, list[Samples]] = {}
         for root in self._roots:
-            self._explore(root, reader)
+            self._explore(root, normaliser)
 
-    def _explore(self, form: Form, reader: Reader) -> bool:
+    def _explore(self, form: Form, normaliser: Normaliser) -> bool:
         """Find the ways to compute a form, and tell whether there is any."""
         if form not in self._ways:
-            ways = ways_of(form, reader)
+            ways = ways_of(form, normaliser)
             self._count += len(ways)
             if self._count > _MOST_WAYS:
                 raise TooLarge
             self._ways[form] = [
-                way for way in ways if all(self._explore(x.form, reader) for x in way.operands)
+                way for way in ways if all(self._explore(x.form, normaliser) for x in way.operands)
             ]
         return bool(self._ways[form])
 

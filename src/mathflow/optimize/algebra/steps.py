@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mathflow.optimize import values
-from mathflow.optimize.algebra.costs import Cost, Costs
-from mathflow.optimize.algebra.forms import Factor, Given, labels_in
-from mathflow.optimize.algebra.layouts import Laid, Layout, Ops, batch_first
-from mathflow.optimize.algebra.meaning import Labels, is_triangular, shape_of
-from mathflow.optimize.values import Value
+from mathflow.optimize import dataflow
+from mathflow.optimize.algebra.cost_model import Cost, Costs
+from mathflow.optimize.algebra.formula import Labels, is_triangular, shape_of
+from mathflow.optimize.algebra.normal_form import Factor, Given, labels_in
+from mathflow.optimize.algebra.op_builder import Laid, Layout, OpBuilder, batch_first
+from mathflow.optimize.dataflow import Value
 from mathflow.shapes.tensor import Shape
 
 
@@ -19,7 +19,7 @@ class Step(ABC):
         return costs.touching(result, *(operand.form.axes for operand in operands))
 
     @abstractmethod
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         """Return a tensor with the labels of `wanted`, and in that order if it costs nothing."""
 
 
@@ -34,10 +34,10 @@ class Take(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return costs.touching(result) if self.builds else 0
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         labels = iter(range(len(wanted)))
         layout = tuple(None if axis == 1 else next(labels) for axis in shape_of(self.value))
-        tensor = values.as_tensor(self.value)
+        tensor = dataflow.as_tensor(self.value)
         return Laid(tensor if tensor is self.value else ops.table.intern(tensor), layout)
 
 
@@ -47,7 +47,7 @@ class Same(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return 0
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         return operands[0]
 
 
@@ -62,22 +62,22 @@ class Multiply(Step):
         )
         return work + (crosswise and len(axes) == 3) + super().cost(costs, result, operands)
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         return ops.multiplied(operands[0], operands[1], wanted)
 
 
 class Divide(Step):
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         return ops.elementwise("operator.truediv", operands[0], operands[1], wanted)
 
 
 class Reciprocate(Step):
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         return ops.call("tf.math.reciprocal", operands[0].layout, operands[0])
 
 
 class Reduce(Step):
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         return ops.reduced(operands[0], wanted)
 
 
@@ -88,7 +88,7 @@ class Add(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return sum(costs.touching(result, result, term.form.axes) for term in operands[1:])
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         total = operands[0]
         if self.negated[0]:
             total = ops.call("operator.neg", total.layout, total)
@@ -105,7 +105,7 @@ class Diagonal(Step):
     along: int
     across: int
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         others = [x for x in wanted if x is not None and x not in (self.along, self.across)]
         diagonal = ops.arranged(operands[0], (*batch_first(others, operands), self.along))
         square = ops.call("tf.linalg.diag", (*diagonal.layout, self.along), diagonal)
@@ -117,7 +117,7 @@ class Invert(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return costs.inverting(result)
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         (matrix,) = operands
         # The inverse of a transpose is the transpose of the inverse, so either order will do.
         *batch, row, column = sorted(matrix.labels)
@@ -135,7 +135,7 @@ class Factorise(Step):
         axes = labels_in(operands)
         return costs.factorising(tuple(axes[label] for label in sorted(axes)))
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         return Laid(operands[0].value, ())
 
 
@@ -150,7 +150,7 @@ class Solve(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return costs.substituting(result, result[self.free])
 
-    def make(self, ops: Ops, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
         matrix, side, _ = operands
         column = next((x for x in side.labels if x not in (*self.batch, self.summed)), None)
         side = ops.arranged(side, (*self.batch, self.summed, column))

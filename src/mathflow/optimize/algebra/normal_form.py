@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
-from mathflow.optimize.algebra.meaning import Labels, shape_of
-from mathflow.optimize.values import Value
+from mathflow.optimize.algebra.formula import Labels, shape_of
+from mathflow.optimize.dataflow import Value
 from mathflow.shapes.tensor import Axis, Shape
 
 
@@ -103,11 +103,21 @@ def is_python(form: Form) -> bool:
     return isinstance(inner, Given) and inner.value.type is None
 
 
+def _numbered(factors: Sequence[Factor], first: Iterable[int]) -> tuple[Factor, ...]:
+    """Renumber the labels from 0: those of `first`, and then the rest as they occur."""
+    order = dict.fromkeys([*first, *(label for factor in factors for label in factor.labels)])
+    names = {label: place for place, label in enumerate(order)}
+    return tuple([factor.renamed(names) for factor in factors])
+
+
 class Forms:
     """Makes forms. Each method returns a factor under the labels that it was given."""
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Form] = {}
+        # Each product, and where each of its axes stands in its key.
+        self._products: dict[Hashable, tuple[Product, Labels]] = {}
+        self._ranks: dict[Form, int] = {}
         # Above any label that a form uses inside itself.
         self._fresh = itertools.count(1_000)
 
@@ -148,11 +158,15 @@ class Forms:
         out = tuple([label for label in axes if label in keep])
         if len(flat) == 1 and flat[0].labels == out:
             return flat[0]
-        order = [*out, *(label for label in axes if label not in keep)]
-        names = {label: place for place, label in enumerate(order)}
-        inner = tuple([factor.renamed(names) for factor in flat])
-        form = Product(tuple([axes[label] for label in out]), inner)
-        return Factor(self._intern(form, inner, len(out)), out)
+        # The order of the factors is no part of the key, so `x @ v` is found again in `vᵀ @ xᵀ`.
+        in_order = sorted(flat, key=lambda x: self._ranks.setdefault(x.form, len(self._ranks)))
+        key_out = [label for label in labels_in(in_order) if label in keep]
+        key = _numbered(in_order, key_out), len(out)
+        if key not in self._products:
+            form = Product(tuple([axes[label] for label in out]), _numbered(flat, out))
+            self._products[key] = form, tuple(map(key_out.index, out))
+        form, places = self._products[key]
+        return Factor(form, tuple([key_out[place] for place in places]))
 
     def opened(self, factor: Factor) -> list[Factor]:
         """Return the factors of a product, with new labels for those that it sums over."""

@@ -1,15 +1,15 @@
-"""The values of a run of pure code, as a graph in which a shared value appears once."""
+"""The values of a run, as a graph in which a shared value appears once."""
 
 from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from mathflow import ops
-from mathflow.graph import nodes, walk
+from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr
 from mathflow.shapes.tensor import Shape, Tensor
 
@@ -27,6 +27,8 @@ class Value:
     anchored: bool = False
     # It has an effect or comes after one, and so stays where it is in its statement.
     fixed: bool = False
+    # How many effects of its run come before it. It is never computed ahead of one of them.
+    epoch: int = 0
     # The variable that the user first gave it to.
     name: str | None = None
     # What was done to it, for the comment above its line.
@@ -36,12 +38,13 @@ class Value:
 
     @property
     def type(self) -> Tensor | None:
-        return walk.type_of(self.node)
+        return getattr(self.node, "type", None)
 
     @property
     def shape(self) -> Shape:
-        assert self.type is not None
-        return self.type.shape
+        type_ = self.type
+        assert type_ is not None
+        return type_.shape
 
     @property
     def op(self) -> str | None:
@@ -157,46 +160,3 @@ def is_spelled(value: Value) -> bool:
 def copy(value: Value) -> Value:
     """Return the same computation as a new value, which nothing outside has seen."""
     return replace(value, anchored=False, name=None, notes=())
-
-
-class Table:
-    """Makes values that are computed alike one value."""
-
-    def __init__(self, known: Iterable[Value] = ()) -> None:
-        self._values: dict[Hashable, Value] = {}
-        for value in known:
-            self.intern(value)
-
-    def intern(self, value: Value) -> Value:
-        return self._values.setdefault(_key(value), value)
-
-
-def _key(value: Value) -> Hashable:
-    return _head(value), tuple(map(_operand_key, value.operands))
-
-
-def _operand_key(value: Value) -> Hashable:
-    """Data is compared as it is written, since it is never shared."""
-    return _key(value) if is_spelled(value) else value
-
-
-def _head(value: Value) -> Hashable:
-    # Text tells apart the data that compare equal, such as 1, 1.0 and True.
-    match node := value.node:
-        case nodes.Op():
-            return node.name, tuple(key for key, _ in node.kwargs)
-        case nodes.Invoke():
-            return node.function, tuple(key for key, _ in node.kwargs)
-        case nodes.Literal():
-            return "literal", repr(node.value)
-        case nodes.Constant():
-            return "constant", repr(node.value), node.type
-        case nodes.Sequence():
-            return "sequence", node.is_list
-        case nodes.Slice():
-            return "slice", node.start is None, node.stop is None, node.step is None
-        case nodes.Attribute() | nodes.Support():
-            return type(node).__name__, node.name
-        case nodes.Python():
-            return "python", ast.dump(node.syntax), value.body
-    return value

@@ -8,11 +8,11 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from mathflow.optimize.algebra import forms as f
+from mathflow.optimize.algebra import normal_form as f
 from mathflow.optimize.algebra import steps
-from mathflow.optimize.algebra.forms import Factor, Form, Product, Sum, labels_in, own_labels
-from mathflow.optimize.algebra.meaning import is_same
-from mathflow.optimize.algebra.reading import Reader
+from mathflow.optimize.algebra.formula import is_same
+from mathflow.optimize.algebra.normal_form import Factor, Form, Product, Sum, labels_in, own_labels
+from mathflow.optimize.algebra.normalising import Normaliser
 from mathflow.shapes.tensor import length_of
 
 
@@ -26,17 +26,17 @@ class Way:
     note: str | None = None
 
 
-_Rewrite: TypeAlias = Callable[[Any, Reader], Iterable[Way]]
+_Rewrite: TypeAlias = Callable[[Any, Normaliser], Iterable[Way]]
 _R = TypeVar("_R", bound=_Rewrite)
 _REWRITES: defaultdict[type[Form], list[_Rewrite]] = defaultdict(list)
 # Past this many splits of one product, the rest are not tried.
 _MOST_SPLITS = 256
 
 
-def ways_of(form: Form, reader: Reader) -> list[Way]:
-    if isinstance(form, Product) and (shortcut := next(_through_identity(form, reader), None)):
+def ways_of(form: Form, normaliser: Normaliser) -> list[Way]:
+    if isinstance(form, Product) and (shortcut := next(_through_identity(form, normaliser), None)):
         return [shortcut]
-    return [way for rewrite in _REWRITES[type(form)] for way in rewrite(form, reader)]
+    return [way for rewrite in _REWRITES[type(form)] for way in rewrite(form, normaliser)]
 
 
 def _rewrite(kind: type[Form]) -> Callable[[_R], _R]:
@@ -60,34 +60,36 @@ def _each(product: Product, kind: type[Form] = Form) -> Iterator[tuple[Factor, l
 
 @_rewrite(f.Given)
 @_rewrite(f.Identity)
-def _at_hand(form: f.Given | f.Identity, _: Reader) -> Iterator[Way]:
+def _at_hand(form: f.Given | f.Identity, _: Normaliser) -> Iterator[Way]:
     if form.value is not None:
         yield Way(steps.Take(form.value, builds=isinstance(form, f.Identity)))
 
 
 @_rewrite(f.Inverse)
-def _inverted(form: f.Inverse, _: Reader) -> Iterator[Way]:
-    yield Way(steps.Invert(), (form.matrix,))
+def _inverted(form: f.Inverse, normaliser: Normaliser) -> Iterator[Way]:
+    """A solve leaves a smaller residual, so only an inverse that the user wrote is built."""
+    if form in normaliser.written_inverses:
+        yield Way(steps.Invert(), (form.matrix,))
 
 
 @_rewrite(f.Factorisation)
-def _factorised(form: f.Factorisation, _: Reader) -> Iterator[Way]:
+def _factorised(form: f.Factorisation, _: Normaliser) -> Iterator[Way]:
     yield Way(steps.Factorise(), (form.inverse.matrix,))
 
 
 @_rewrite(f.Reciprocal)
-def _one_over(form: f.Reciprocal, _: Reader) -> Iterator[Way]:
+def _one_over(form: f.Reciprocal, _: Normaliser) -> Iterator[Way]:
     if not f.is_python(form):
         yield Way(steps.Reciprocate(), (form.divisor,))
 
 
 @_rewrite(Sum)
-def _added(form: Sum, _: Reader) -> Iterator[Way]:
+def _added(form: Sum, _: Normaliser) -> Iterator[Way]:
     yield Way(steps.Add(form.negated), form.terms)
 
 
 @_rewrite(Product)
-def _reduced(form: Product, _: Reader) -> Iterator[Way]:
+def _reduced(form: Product, _: Normaliser) -> Iterator[Way]:
     """A lone factor is summed over, or its diagonal is taken."""
     if len(form.factors) == 1:
         yield Way(steps.Reduce(), form.factors)
@@ -97,7 +99,7 @@ def _reduced(form: Product, _: Reader) -> Iterator[Way]:
 
 
 @_rewrite(Product)
-def _reordered(form: Product, reader: Reader) -> Iterator[Way]:
+def _reordered(form: Product, normaliser: Normaliser) -> Iterator[Way]:
     """`(A B) C = A (B C)`: the product of any two parts. Each part sums over its own labels."""
     scalars = [factor for factor in form.factors if not factor.labels]
     tensors = [factor for factor in form.factors if factor.labels]
@@ -107,17 +109,17 @@ def _reordered(form: Product, reader: Reader) -> Iterator[Way]:
         splits += [(rest, [x]) for x, rest in _each(form) if not x.labels and rest][-2:]
         splits += [(tensors, scalars)] if tensors and len(scalars) > 1 else []
     for left, right in splits:
-        yield from _multiplied(form, left, right, reader)
+        yield from _multiplied(form, left, right, normaliser)
 
 
 def _multiplied(
-    form: Product, left: list[Factor], right: list[Factor], reader: Reader
+    form: Product, left: list[Factor], right: list[Factor], normaliser: Normaliser
 ) -> Iterator[Way]:
     out = own_labels(form)
     if all(f.is_python(factor.form) for factor in left):
         return
-    a = reader.forms.product(left, [*out, *labels_in(right)])
-    b = reader.forms.product(right, [*out, *labels_in(left)])
+    a = normaliser.forms.product(left, [*out, *labels_in(right)])
+    b = normaliser.forms.product(right, [*out, *labels_in(left)])
     yield Way(steps.Multiply(), (a, b))
     for top, bottom in (a, b), (b, a):
         if isinstance(bottom.form, f.Reciprocal) and {*a.labels, *b.labels} == set(out):
@@ -155,7 +157,7 @@ def _splits(factors: Sequence[Factor], rank: int) -> Iterator[tuple[list[Factor]
         yield [factors[i] for i in sorted(part)], [factors[i] for i in sorted(everything - part)]
 
 
-def _through_identity(form: Product, reader: Reader) -> Iterator[Way]:
+def _through_identity(form: Product, normaliser: Normaliser) -> Iterator[Way]:
     """`I x = x`, and so `diag(d) x = d * x`. This always wins, so no other way is tried."""
     for identity, rest in _each(form, f.Identity):
         kept, dropped = sorted(identity.labels)
@@ -163,7 +165,7 @@ def _through_identity(form: Product, reader: Reader) -> Iterator[Way]:
         sizes = [x.form.axes[x.labels.index(kept)] for x in merged if kept in x.labels]
         # Another factor must have the identity's size, or a mismatch would go unnoticed.
         if any(is_same(size, identity.form.axes[0]) for size in sizes):
-            product = reader.forms.product(merged, own_labels(form))
+            product = normaliser.forms.product(merged, own_labels(form))
             if dropped == kept or dropped >= len(form.axes):
                 yield Way(steps.Same(), (product,), "no diagonal matrix built")
             else:
@@ -171,7 +173,7 @@ def _through_identity(form: Product, reader: Reader) -> Iterator[Way]:
 
 
 @_rewrite(Product)
-def _solved(form: Product, reader: Reader) -> Iterator[Way]:
+def _solved(form: Product, normaliser: Normaliser) -> Iterator[Way]:
     """`inv(A) B = solve(A, B)`, on either side."""
     out = set(own_labels(form))
     for inverse, rest in _each(form, f.Inverse):
@@ -185,14 +187,14 @@ def _solved(form: Product, reader: Reader) -> Iterator[Way]:
             fits = set(batch) <= out & others and length_of(tuple(sides)).value in (0, 1)
             if meets and fits and len(set(inverse.labels)) == len(inverse.labels):
                 matrix = inverse.form.matrix.renamed(dict(enumerate(inverse.labels)))
-                side = reader.forms.product(rest, {*out, summed})
-                shared = reader.forms.factorisation(inverse.form, transposed=free == column)
+                side = normaliser.forms.product(rest, {*out, summed})
+                shared = normaliser.forms.factorisation(inverse.form, transposed=free == column)
                 step = steps.Solve(tuple(batch), free, summed)
                 yield Way(step, (matrix, side, shared), "solved without an inverse")
 
 
 @_rewrite(Product)
-def _distributed(form: Product, reader: Reader) -> Iterator[Way]:
+def _distributed(form: Product, normaliser: Normaliser) -> Iterator[Way]:
     """`(W + A B) x = W x + A B x`, where that may save building a term."""
     out = own_labels(form)
     for total, rest in _each(form, Sum):
@@ -212,15 +214,15 @@ def _distributed(form: Product, reader: Reader) -> Iterator[Way]:
             factors = [term if factor is total else factor for factor in form.factors]
             # A term that is broadcast along a summed axis counts once for each place on it.
             absent = labels_in([total]).keys() - labels_in(factors).keys() - set(out)
-            counts = [reader.count(labels_in([total])[label]) for label in sorted(absent)]
+            counts = [normaliser.count(labels_in([total])[label]) for label in sorted(absent)]
             if None not in counts:
-                products.append(reader.forms.product([*factors, *filter(None, counts)], out))
+                products.append(normaliser.forms.product([*factors, *filter(None, counts)], out))
         if len(products) == len(terms):
-            products[-1] = _without_ones(products[-1], labels_in(products[:-1]), reader)
+            products[-1] = _without_ones(products[-1], labels_in(products[:-1]), normaliser)
             yield Way(steps.Add(total.form.negated), tuple(products), "distributed over a sum")
 
 
-def _without_ones(term: Factor, broadcast: Container[int], reader: Reader) -> Factor:
+def _without_ones(term: Factor, broadcast: Container[int], normaliser: Normaliser) -> Factor:
     """Drop the vectors of ones from a term where broadcasting does their work."""
 
     def is_needless(factor: Factor) -> bool:
@@ -228,8 +230,8 @@ def _without_ones(term: Factor, broadcast: Container[int], reader: Reader) -> Fa
         is_ones = value is not None and value.op == "tf.ones" and not value.anchored
         return is_ones and all(x in term.labels and x in broadcast for x in factor.labels)
 
-    rest = [factor for factor in reader.forms.opened(term) if not is_needless(factor)]
-    return reader.forms.product(rest, term.labels) if labels_in(rest) else term
+    rest = [factor for factor in normaliser.forms.opened(term) if not is_needless(factor)]
+    return normaliser.forms.product(rest, term.labels) if labels_in(rest) else term
 
 
 def _is_built(form: Form) -> bool:
@@ -245,19 +247,19 @@ def _is_built(form: Form) -> bool:
 
 
 @_rewrite(Sum)
-def _factored(form: Sum, reader: Reader) -> Iterator[Way]:
+def _factored(form: Sum, normaliser: Normaliser) -> Iterator[Way]:
     """`A x + A y = A (x + y)`."""
     out = own_labels(form)
     terms = list(_terms(Factor(form, out), negated=False))
     remainders: defaultdict[Factor, dict[int, Factor]] = defaultdict(dict)
     for place, (term, _) in enumerate(terms):
-        factors = reader.forms.opened(term)
+        factors = normaliser.forms.opened(term)
         for index, factor in enumerate(factors):
             # The factor's summed labels get the same names in every term.
             names = {x: len(out) + i for i, x in enumerate(factor.labels) if x not in out}
             rest = [x.renamed(names) for i, x in enumerate(factors) if i != index]
             if names and set(names.values()) <= labels_in(rest).keys():
-                remainder = reader.forms.product(rest, [*out, *names.values()])
+                remainder = normaliser.forms.product(rest, [*out, *names.values()])
                 remainders[factor.renamed(names)].setdefault(place, remainder)
     for common, found in remainders.items():
         first, *others = (labels_in([remainder]) for remainder in found.values())
@@ -266,8 +268,10 @@ def _factored(form: Sum, reader: Reader) -> Iterator[Way]:
             for x in others
         )
         if others and alike:
-            inner = reader.forms.sum([*found.values()], [terms[i][1] for i in found], factored=True)
-            product = reader.forms.product([common, inner], out)
+            inner = normaliser.forms.sum(
+                [*found.values()], [terms[i][1] for i in found], factored=True
+            )
+            product = normaliser.forms.product([common, inner], out)
             left = [term for place, term in enumerate(terms) if place not in found]
             signs = (False, *(negated for _, negated in left))
             yield Way(steps.Add(signs), (product, *(x for x, _ in left)), "common factor taken out")

@@ -7,14 +7,12 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from mathflow.graph import nodes
-from mathflow.optimize import values
-from mathflow.optimize.algebra import costs as cost_model
-from mathflow.optimize.algebra.costs import Costs
-from mathflow.optimize.algebra.layouts import Ops
-from mathflow.optimize.algebra.meaning import meaning_of
-from mathflow.optimize.algebra.plans import Plan, item
-from mathflow.optimize.algebra.sizes import Samples, Sizes
-from mathflow.optimize.values import Value
+from mathflow.optimize import dataflow
+from mathflow.optimize.algebra.cost_model import OP, Costs
+from mathflow.optimize.algebra.group_sizes import GroupSizes, Samples
+from mathflow.optimize.algebra.op_builder import OpBuilder
+from mathflow.optimize.algebra.plan_building import Plan, item
+from mathflow.optimize.dataflow import Value
 from mathflow.shapes.size import Size, Symbol
 
 _MOST_PLANS = 5
@@ -22,7 +20,7 @@ _MOST_PLANS = 5
 _CLEAR_WIN = 1.3
 # A plan that is within this factor of another, and a few ops, will do in its place.
 _TOLERANCE = 1.1
-_SLACK = 4 * cost_model.OP
+_SLACK = 4 * OP
 # Linters refuse `l` as a name.
 _UNUSABLE_NAMES = frozenset([*keyword.kwlist, "l"])
 
@@ -33,13 +31,14 @@ def worth_keeping(
     """Return a few plans among which one is near the best at every size."""
 
     def total(plan: Plan) -> Samples:
-        return sum(map(costs.of, plan.work), zeros + cost_model.OP)
+        return sum(map(costs.of, plan.work), zeros + OP)
 
     def heavy(plan: Plan) -> Samples:
-        return sum(map(costs.of, filter(_is_heavy, plan.work)), zeros + _SLACK)
+        return sum(map(costs.of, filter(costs.is_heavy, plan.work)), zeros + _SLACK)
 
     # Moving a scalar or a bias about is not worth the reader's surprise.
-    if not any((heavy(written) > _CLEAR_WIN * heavy(plan)).any() for plan in others):
+    to_beat = heavy(written) / _CLEAR_WIN
+    if not any((heavy(plan) < to_beat).any() for plan in others):
         return [written]
     totals = {plan: total(plan) for plan in (written, *others)}
 
@@ -59,24 +58,21 @@ def worth_keeping(
     return kept if keep_written or matters(written, kept[1:]) else kept[1:]
 
 
-def _is_heavy(value: Value) -> bool:
-    meaning = meaning_of(value)
-    return meaning is None or not cost_model.is_one_pass(value, meaning)
-
-
-def chosen(plans: Sequence[Plan], sizes: Sizes, inputs: Container[Value], ops: Ops) -> list[Value]:
+def chosen(
+    plans: Sequence[Plan], sizes: GroupSizes, inputs: Container[Value], ops: OpBuilder
+) -> list[Value]:
     """Return the results of whichever plan is cheapest. The first one runs if a size is 0."""
     measure, symbols = sizes.symbolic(_UNUSABLE_NAMES)
-    measured = values.sequence(filter(None, map(sizes.measured, symbols.values())), is_list=True)
+    measured = dataflow.sequence(map(sizes.measured, symbols.values()), is_list=True)
     # What every plan needs is computed once, before the choice.
     common = set(plans[0].work).intersection(*(plan.work for plan in plans))
-    common.update(values.ordered([measured], inputs.__contains__))
+    common.update(dataflow.ordered([measured], inputs.__contains__))
     differing = [
         i for i, x in enumerate(plans[0].results) if any(p.results[i] is not x for p in plans)
     ]
 
     def is_outside(value: Value) -> bool:
-        return value in inputs or (value in common and values.is_work(value))
+        return value in inputs or (value in common and dataflow.is_work(value))
 
     costs = Costs(measure)
     totals = [Size.of(sum(costs.of(x) for x in plan.work if x not in common)) for plan in plans]
@@ -87,20 +83,20 @@ def chosen(plans: Sequence[Plan], sizes: Sizes, inputs: Container[Value], ops: O
     type_ = results[differing[0]].type if len(differing) == 1 else None
     arguments = [measured, _formulas(totals, [*symbols]), *functions]
     if ops.dtype.generic:
-        choice = values.support("cheapest_if_wide", type_, ops.spelled_dtype, *arguments)
+        choice = dataflow.support("cheapest_if_wide", type_, ops.spelled_dtype, *arguments)
     else:
-        choice = values.support("cheapest", type_, *arguments)
+        choice = dataflow.support("cheapest", type_, *arguments)
     for place, index in enumerate(differing):
         results[index] = choice if len(differing) == 1 else item(choice, place, results[index].type)
     return results
 
 
-def _function(results: list[Value], is_outside: values.Test, name: str) -> Value:
-    body = results[0] if len(results) == 1 else values.sequence(results)
-    inside = values.ordered([body], is_outside)
+def _function(results: list[Value], is_outside: dataflow.Test, name: str) -> Value:
+    body = results[0] if len(results) == 1 else dataflow.sequence(results)
+    inside = dataflow.ordered([body], is_outside)
     used = [body, *(operand for value in inside for operand in value.operands)]
     reads = tuple(dict.fromkeys(filter(is_outside, used)))
-    node = nodes.Python(ast.Lambda(values.parameters([]), nodes.Hole()))
+    node = nodes.Python(ast.Lambda(dataflow.parameters([]), nodes.Hole()))
     return Value(node, reads, name=name, body=body)
 
 
@@ -109,7 +105,7 @@ def _formulas(totals: list[Size], symbols: list[Symbol]) -> Value:
     shared = {m: min(total.terms.get(m, 0) for total in totals) for m in totals[0].terms}
     rests = [total - Size({m: c for m, c in shared.items() if c}) for total in totals]
     formulas = ast.parse(f"[{', '.join(map(_spelled, rests))}]", mode="eval").body
-    return Value(nodes.Python(ast.Lambda(values.parameters([s.name for s in symbols]), formulas)))
+    return Value(nodes.Python(ast.Lambda(dataflow.parameters([s.name for s in symbols]), formulas)))
 
 
 def _spelled(cost: Size) -> str:

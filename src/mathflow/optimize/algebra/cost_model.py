@@ -5,11 +5,13 @@ Its formulas serve both for samples of sizes and for symbolic sizes.
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, TypeAlias
 
 from mathflow.graph import nodes
-from mathflow.optimize.algebra.meaning import Meaning, meaning_of, shape_of
-from mathflow.optimize.values import Value, is_work
+from mathflow.optimize.algebra.formula import Formula, is_one_pass, is_summed, is_view, shape_of
+from mathflow.optimize.algebra.op_formulas import formula_of
+from mathflow.optimize.dataflow import Value, is_work
 from mathflow.shapes.tensor import Axis, Shape
 
 # A `Size`, or an array with one number for each sample.
@@ -30,6 +32,7 @@ class Costs:
         self._measure = measure
         self._volumes: dict[Shape, Cost] = {}
         self._prices: dict[Value, Cost] = {}
+        self._formula_of = cache(formula_of)
 
     def volume(self, axes: Iterable[Axis]) -> Cost:
         axes = tuple(axes)
@@ -56,6 +59,11 @@ class Costs:
             self._prices[value] = self._price(value)
         return self._prices[value]
 
+    def is_heavy(self, value: Value) -> bool:
+        """Tell whether an op is more than one elementwise pass."""
+        formula = self._formula_of(value)
+        return formula is None or not is_one_pass(value, formula)
+
     def _price(self, value: Value) -> Cost:
         if isinstance(value.node, nodes.Support) and value.node.name == "solve_together":
             matrix, sides, _ = value.operands
@@ -65,28 +73,28 @@ class Costs:
             return 0
         if value.op == "tf.linalg.triangular_solve":
             return self.substituting(value.shape, value.shape[-2])
-        meaning = meaning_of(value)
-        if meaning is None:
+        formula = self._formula_of(value)
+        if formula is None:
             return OP if value.op is None else self.touching(value.shape, value.shape)
-        shapes = [shape_of(operand.value) for operand in meaning.operands]
-        if meaning.operands and meaning.operands[0].role == "inverted":
+        shapes = [shape_of(operand.value) for operand in formula.operands]
+        if formula.operands and formula.operands[0].role == "inverted":
             if len(shapes) == 1:
                 return self.inverting(shapes[0])
             return self.factorising(shapes[0]) + self.substituting(shapes[1], shapes[0][-1])
-        if meaning.kind == "slice" or value.op == "tf.linalg.diag_part":
+        if formula.kind == "slice" or value.op == "tf.linalg.diag_part":
             return self.touching(value.shape)
-        if is_view(value, meaning):
-            order = [label for label in meaning.operands[0].labels if label in meaning.axes()]
+        if is_view(value, formula):
+            order = [label for label in formula.operands[0].labels if label in formula.axes]
             moved = order != sorted(order)
             return self.touching(*[value.shape] * _TRANSPOSE_TOUCHES) if moved else OP
-        if len(shapes) > 1 and summed(value, meaning):
-            return self._contracting(value, meaning)
+        if len(shapes) > 1 and is_summed(value, formula):
+            return self._contracting(value, formula)
         return self.touching(value.shape, *shapes)
 
-    def _contracting(self, value: Value, meaning: Meaning) -> Cost:
+    def _contracting(self, value: Value, formula: Formula) -> Cost:
         """Price a product of several operands as if it ran from left to right."""
-        axes = meaning.axes()
-        terms = [{x for x in operand.labels if x in axes} for operand in meaning.operands]
+        axes = formula.axes
+        terms = [{x for x in operand.labels if x in axes} for operand in formula.operands]
         total, left = 0, terms[0]
         for place, right in enumerate(terms[1:], 2):
             result = (left | right) & set(range(len(value.shape))).union(*terms[place:])
@@ -94,26 +102,3 @@ class Costs:
             total += self.volume(axes[x] for x in sorted(left | right)) + self.touching(*shapes)
             left = result
         return total
-
-
-def summed(value: Value, meaning: Meaning) -> bool:
-    return any(label >= len(value.shape) for label in meaning.axes())
-
-
-def is_view(value: Value, meaning: Meaning) -> bool:
-    """Tell whether an op only moves axes, or adds or drops some of size 1."""
-    if meaning.kind != "product" or len(meaning.operands) != 1 or meaning.identity:
-        return False
-    (operand,) = meaning.operands
-    distinct = len(set(operand.labels)) == len(operand.labels)
-    return operand.role == "plain" and distinct and not summed(value, meaning)
-
-
-def is_one_pass(value: Value, meaning: Meaning) -> bool:
-    """Tell whether an op is elementwise, and no larger than one of its operands."""
-    if meaning.kind == "slice" or meaning.identity or summed(value, meaning):
-        return False
-    if any(x.role == "inverted" or len(set(x.labels)) < len(x.labels) for x in meaning.operands):
-        return False
-    ranks = (sum(axis != 1 for axis in shape_of(operand.value)) for operand in meaning.operands)
-    return meaning.kind == "sum" or len(meaning.axes()) in ranks

@@ -1,17 +1,16 @@
-"""From values to forms."""
+"""From the formulas of a group's ops to the normal form."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from mathflow.graph import nodes
-from mathflow.optimize import values
-from mathflow.optimize.algebra import forms as f
-from mathflow.optimize.algebra.forms import Factor
-from mathflow.optimize.algebra.layouts import Ops
-from mathflow.optimize.algebra.meaning import Meaning, Operand, shape_of
-from mathflow.optimize.algebra.sizes import Sizes
-from mathflow.optimize.values import Value
-from mathflow.shapes.size import Size
+from mathflow.optimize import dataflow
+from mathflow.optimize.algebra import normal_form as f
+from mathflow.optimize.algebra.formula import Formula, Operand, shape_of
+from mathflow.optimize.algebra.group_sizes import GroupSizes
+from mathflow.optimize.algebra.normal_form import Factor
+from mathflow.optimize.algebra.op_builder import OpBuilder
+from mathflow.optimize.dataflow import Value
 from mathflow.shapes.tensor import Axis, Tensor
 
 
@@ -30,74 +29,80 @@ class _Uncuttable(Exception):
     """A slice reaches an inverse or an identity, which must be whole first."""
 
 
-class Reader:
-    """Reads one group. `meanings` holds the values that may be looked into."""
+class Normaliser:
+    """Reads one group. `formulas` holds the values that may be looked into."""
 
-    def __init__(self, meanings: Mapping[Value, Meaning], ops: Ops, sizes: Sizes) -> None:
+    def __init__(
+        self, formulas: Mapping[Value, Formula], ops: OpBuilder, sizes: GroupSizes
+    ) -> None:
         self.forms = f.Forms()
         # A divisor may be 0 where an axis is empty, and then only the written order is safe.
         self.divides = False
-        self._meanings = meanings
+        self.written_inverses: set[f.Form] = set()
+        self._formulas = formulas
         self._dtype, self._spelled_dtype, self._table = ops.dtype, ops.spelled_dtype, ops.table
         self._sizes = sizes
         self._read: dict[Value, Factor] = {}
-        self._minus_one = self.forms.given(values.literal(-1))
+        self._minus_one = self.forms.given(dataflow.literal(-1))
 
     def read(self, value: Value) -> Factor:
         """Return the form of a value, with each axis labelled by its position."""
         if value not in self._read:
-            meaning = self._meanings.get(value)
-            found = None if meaning is None else self._form(value, meaning)
+            formula = self._formulas.get(value)
+            found = None if formula is None else self._form(value, formula)
             self._read[value] = found or self.forms.given(value)
         return self._read[value]
 
     def count(self, axis: Axis) -> Factor | None:
         """Return the size of an axis as a factor, if some input shows it."""
-        if isinstance(axis, Size) and axis.value is not None:
-            return self.forms.given(self._table.intern(values.literal(axis.value)))
-        if (size := self._sizes.measured(axis)) is None:
-            return None
-        cast = values.op("tf.cast", Tensor.of(self._dtype), size, self._spelled_dtype)
-        return self.forms.given(self._table.intern(cast))
+        size = self._sizes.exactly(axis)
+        if size and not isinstance(size.node, nodes.Literal):
+            size = dataflow.op("tf.cast", Tensor.of(self._dtype), size, self._spelled_dtype)
+        return self.forms.given(self._table.intern(size)) if size else None
 
-    def _form(self, value: Value, meaning: Meaning) -> Factor | None:
+    def _form(self, value: Value, formula: Formula) -> Factor | None:
         out = range(len(value.shape))
-        if meaning.kind == "slice":
-            return self._slice(value, meaning)
-        factors = [self._operand(operand) for operand in meaning.operands]
-        negated = [operand.role == "negated" for operand in meaning.operands]
-        if meaning.kind == "sum":
+        if formula.kind == "slice":
+            return self._slice(value, formula)
+        factors = [self._operand(operand) for operand in formula.operands]
+        negated = [operand.role == "negated" for operand in formula.operands]
+        if value.op == "tf.linalg.inv":
+            self.written_inverses.add(factors[0].form)
+        if formula.kind == "sum":
             return self.forms.sum(factors, negated, factored=False)
-        if len(factors) == 2 and values.data_of(meaning.operands[0].value) == 1:
+        if len(factors) == 2 and dataflow.data_of(formula.operands[0].value) == 1:
             del factors[0]
         if any(negated):
             factors.append(self._minus_one)
-        if meaning.identity:
-            eye = None if meaning.operands else self._table.intern(values.copy(value))
-            factors.append(self.forms.identity(value.shape[-1], eye, meaning.identity))
+        if formula.identity:
+            eye = None if formula.operands else self._table.intern(dataflow.copy(value))
+            factors.append(self.forms.identity(value.shape[-1], eye, formula.identity))
         if not factors:
             return self._ones(value)
-        if meaning.mean:
-            counts = [self.count(x) for label, x in meaning.axes().items() if label not in out]
+        if formula.mean:
+            counts = [self.count(x) for label, x in formula.axes.items() if label not in out]
             if None in counts:
                 return None
             factors += [self._reciprocal(count) for count in counts if count]
         return self.forms.product(factors, out)
 
     def _ones(self, matrix: Value) -> Factor | None:
+        written = (dataflow.arguments(matrix) or {})["shape"]
+        is_listed = isinstance(written.node, nodes.Sequence) and dataflow.is_spelled(written)
         vectors = []
         for label, axis in enumerate(matrix.shape):
-            if (size := self._sizes.measured(axis)) is None:
+            size = self._sizes.exactly(axis) or (written.operands[label] if is_listed else None)
+            if size is None:
                 return None
-            shape, dtype = values.sequence([size], is_list=True), self._spelled_dtype
-            ones = values.op("tf.ones", Tensor(self._dtype, (axis,)), shape, dtype)
+            shape, dtype = dataflow.sequence([size], is_list=True), self._spelled_dtype
+            ones = dataflow.op("tf.ones", Tensor(self._dtype, (axis,)), shape, dtype)
             vectors.append(self.forms.given(self._table.intern(ones)).renamed({0: label}))
         return self.forms.product(vectors, (0, 1))
 
     def _operand(self, operand: Operand) -> Factor:
         value = operand.value
         if operand.conjugated and self._dtype.kind == "complex":
-            conjugate = values.op("tf.math.conj", Tensor(self._dtype, value.shape), value)
+            conjugate = dataflow.op("tf.math.conj", Tensor(self._dtype, value.shape), value)
             factor = self.forms.given(self._table.intern(conjugate))
         else:
             factor = self.read(value)
@@ -117,12 +122,12 @@ class Reader:
         )
         return self.forms.reciprocal(divisor)
 
-    def _slice(self, value: Value, meaning: Meaning) -> Factor | None:
+    def _slice(self, value: Value, formula: Formula) -> Factor | None:
         """A slice of a product or a sum is the product or the sum of slices."""
-        (operand,) = meaning.operands
+        (operand,) = formula.operands
         cuts = {
             label: _Cut(item, value.shape[label] if label < len(value.shape) else None)
-            for label, item in zip(operand.labels, meaning.index, strict=True)
+            for label, item in zip(operand.labels, formula.index, strict=True)
             if item is not None
         }
         try:
@@ -155,13 +160,13 @@ class Reader:
         axes = list(enumerate(shape_of(value)))
         items = [along[place].item if place in along else Value(nodes.Slice()) for place, _ in axes]
         if value.type and value.type.rank is None:
-            items[0] = values.literal(...)
+            items[0] = dataflow.literal(...)
         else:
             del items[max(along) + 1 :]
         sizes = [along[place].size if place in along else axis for place, axis in axes]
         type_ = Tensor(self._dtype, tuple(size for size in sizes if size is not None))
-        index = values.sequence(items) if len(items) > 1 else items[0]
-        part = values.op("operator.getitem", type_, values.as_tensor(value), index)
+        index = dataflow.sequence(items) if len(items) > 1 else items[0]
+        part = dataflow.op("operator.getitem", type_, dataflow.as_tensor(value), index)
         part = self._table.intern(part)
         self._sizes.shown_by(part)
         labels = [x for x in range(len(places)) if x not in cuts or cuts[x].keeps_label]

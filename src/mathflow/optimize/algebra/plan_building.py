@@ -1,16 +1,17 @@
 """From a recipe to the values that carry it out."""
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mathflow.graph import nodes
-from mathflow.optimize import values
-from mathflow.optimize.algebra.forms import Factor, Form, Given, own_labels
-from mathflow.optimize.algebra.layouts import Laid, Layout, Ops
+from mathflow.optimize import dataflow
+from mathflow.optimize.algebra.normal_form import Factor, Form, Given, own_labels
+from mathflow.optimize.algebra.op_builder import Laid, Layout, OpBuilder
 from mathflow.optimize.algebra.search import Recipe
-from mathflow.optimize.values import Value
+from mathflow.optimize.dataflow import Value
+from mathflow.optimize.sharing import Table
 from mathflow.shapes.tensor import Tensor
 
 
@@ -24,11 +25,11 @@ class Plan:
 
     @staticmethod
     def of(results: Sequence[Value], inputs: Container[Value], *notes: str) -> "Plan":
-        return Plan(tuple(results), values.ordered(results, inputs.__contains__), notes)
+        return Plan(tuple(results), dataflow.ordered(results, inputs.__contains__), notes)
 
 
 def carry_out(
-    recipe: Recipe, roots: Mapping[Value, Factor], inputs: Container[Value], ops: Ops
+    recipe: Recipe, roots: Mapping[Value, Factor], inputs: Container[Value], ops: OpBuilder
 ) -> Plan:
     made: dict[Form, Laid] = {}
 
@@ -51,27 +52,41 @@ def carry_out(
     for root, factor in roots.items():
         layout = tuple(None if axis == 1 else place for place, axis in enumerate(root.shape))
         result = ops.arranged(make(factor, layout), layout)
-        # An input may be a variable, or be watched by a tape, so it cannot stand for the result.
-        if result.value in inputs or result.value in results:
-            result = ops.call("tf.identity", layout, result)
         results.append(result.value)
     notes = [way.note for way in recipe.values() if way.note]
-    return _with_shared_solves(Plan.of(results, inputs, *notes), inputs, ops)
+    plan = _with_shared_solves(Plan.of(results, inputs, *notes), inputs, ops)
+    return _with_own_results(plan, inputs)
 
 
-def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: Ops) -> Plan:
+def _with_own_results(plan: Plan, inputs: Container[Value]) -> Plan:
+    """Copy each result that is an input, is another result, or goes into one.
+
+    An input may be a variable. And a tape that is handed a result would find a path through it
+    that the written code does not have.
+    """
+    uses = Counter([*plan.results, *(x for value in plan.work for x in value.operands)])
+    results = [
+        dataflow.op("tf.identity", x.type and x.type.with_shape(x.shape), x)
+        if x in inputs or uses[x] > 1
+        else x
+        for x in plan.results
+    ]
+    return Plan.of(results, inputs, *plan.notes)
+
+
+def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: OpBuilder) -> Plan:
     """Join the solves that have one matrix and do not need each other, so it is factorised once."""
     solves: defaultdict[tuple[Value, bool], list[Value]] = defaultdict(list)
     for value in plan.work:
         if value.op == "tf.linalg.solve" and _is_ours(value):
             alike = solves[value.operands[0], len(value.operands) > 2]
-            if not set(alike) & set(values.ordered([value], inputs.__contains__)):
+            if not set(alike) & set(dataflow.ordered([value], inputs.__contains__)):
                 alike.append(value)
     for (matrix, adjoint), alike in solves.items():
         if len(alike) > 1:
-            sides = values.sequence((solve.operands[1] for solve in alike), is_list=True)
+            sides = dataflow.sequence((solve.operands[1] for solve in alike), is_list=True)
             joined = ops.table.intern(
-                values.support("solve_together", None, matrix, sides, values.literal(adjoint))
+                dataflow.support("solve_together", None, matrix, sides, dataflow.literal(adjoint))
             )
             parts = {x: ops.table.intern(item(joined, i, x.type)) for i, x in enumerate(alike)}
             results = [*map(_substituter(plan, parts, ops.table), plan.results)]
@@ -83,13 +98,11 @@ def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: Ops) -> Plan:
 def _is_ours(solve: Value) -> bool:
     """Tell whether a solve is spelled as a step spells it, which one left as written may not be."""
     assert isinstance(solve.node, nodes.Op)
-    flags = [values.data_of(flag) for flag in solve.operands[2:]]
+    flags = [dataflow.data_of(flag) for flag in solve.operands[2:]]
     return len(solve.node.args) == 2 and flags in ([], [True])
 
 
-def _substituter(
-    plan: Plan, changes: dict[Value, Value], table: values.Table
-) -> Callable[[Value], Value]:
+def _substituter(plan: Plan, changes: dict[Value, Value], table: Table) -> Callable[[Value], Value]:
     for value in plan.work:
         if value not in changes and any(operand in changes for operand in value.operands):
             operands = tuple(changes.get(operand, operand) for operand in value.operands)

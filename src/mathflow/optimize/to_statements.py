@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr, Graph, Region, Statement
-from mathflow.optimize import effects, liveness, values
-from mathflow.optimize.lifting import Run
-from mathflow.optimize.values import Value
+from mathflow.optimize import dataflow, liveness
+from mathflow.optimize.dataflow import Value
+from mathflow.optimize.evaluation_order import first_operand
+from mathflow.optimize.to_dataflow import Run
 from mathflow.shapes.origin import Span
 
 _NOUNS = {
@@ -30,38 +31,42 @@ _NOUNS = {
 _MOST_NESTING = 8
 
 
-def write(run: Run, graph: Graph, ends_in_effect: bool) -> Region:
+def write(run: Run, graph: Graph) -> Region:
     """Return the statements of a run. Those that nothing needs are left out."""
     writer = _Writer(graph, run.results, run.inputs)
-    needed = set(values.ordered(run.results))
-    last_uses = _last_uses([x if x in needed else None for _, x in run.lines], writer.stored)
+    needed = set(dataflow.ordered(run.results))
+    last_uses = _last_uses(
+        [x.value if x.value in needed else None for x in run.lines], writer.stored
+    )
+    pinned: dict[Statement, set[str]] = {}
     waiting: tuple[nodes.Comment, ...] = ()
-    for index, (statement, value) in enumerate(run.lines):
+    for index, line in enumerate(run.lines):
+        statement, value, sets = line.statement, line.value, line.sets
         waiting += statement.comments
-        if value not in needed:
+        if not (line.pinned or value in needed):
             continue
         writer.span, writer.preferred = statement.span, liveness.reads(statement)
         start = len(writer.region)
-        rewritten = _with_operand(statement, writer.expression(value))
+        rewritten = _with_operand(statement, writer.expression(value) if value else None)
         rewritten.comments = writer.take_notes()
-        is_last = ends_in_effect and index == len(run.lines) - 1
-        if isinstance(rewritten, nodes.Assign) and not is_last:
-            old = writer.variables.get(rewritten.name)
-            writer.assign(rewritten, value, keep_old=last_uses.get(old or value, -1) > index)
-        else:
-            writer.region.append(rewritten)
+        if line.pinned:
+            pinned[rewritten] = line.sees
+        elif value and isinstance(statement, nodes.Assign):
+            sets = {statement.name: value}
+        overwritten = filter(None, map(writer.variables.get, sets))
+        writer.append(rewritten, sets, [x for x in overwritten if last_uses.get(x, -1) > index])
         writer.region[start].comments = (*waiting, *writer.region[start].comments)
         waiting = ()
-    return _without_unread(writer.region, run.live, ends_in_effect)
+    return _without_unread(writer.region, run.live, pinned)
 
 
-def _used_twice(results: list[Value], is_held: values.Test) -> set[Value]:
+def _used_twice(results: list[Value], is_held: dataflow.Test) -> set[Value]:
     """Return the work that would be spelled out more than once if it had no variable."""
     uses = Counter(results)
-    for value in reversed(values.ordered(results, is_held)):
+    for value in reversed(dataflow.ordered(results, is_held)):
         for operand in value.operands:
-            uses[operand] += 1 if values.is_work(value) or value.name else min(uses[value], 2)
-    return {value for value, count in uses.items() if count > 1 and values.is_work(value)}
+            uses[operand] += 1 if dataflow.is_work(value) or value.name else min(uses[value], 2)
+    return {value for value, count in uses.items() if count > 1 and dataflow.is_work(value)}
 
 
 def _last_uses(lines: list[Value | None], stored: set[Value]) -> dict[Value, int]:
@@ -70,37 +75,28 @@ def _last_uses(lines: list[Value | None], stored: set[Value]) -> dict[Value, int
     computed: set[Value] = set()
     for index, line in enumerate(lines):
         if line is not None:
-            fresh = values.ordered([line], computed.__contains__)
+            fresh = dataflow.ordered([line], computed.__contains__)
             computed.update(v for v in fresh if v in stored or v is line)
             last |= dict.fromkeys([line, *(x for value in fresh for x in value.operands)], index)
     return last
 
 
-def _with_operand(statement: Statement, operand: Expr) -> Statement:
-    if isinstance(statement, nodes.Assign | nodes.Return):
-        return replace(statement, value=operand)
-    assert isinstance(statement, nodes.Verbatim)
-    old = effects.first_operand(statement)
-    return replace(
-        statement, operands=tuple(operand if x is old else x for x in statement.operands)
-    )
+def _with_operand(statement: Statement, operand: Expr | None) -> Statement:
+    old = first_operand(statement)
+    return walk.map_statement(statement, lambda part: operand if operand and part is old else part)
 
 
-def _without_unread(region: Region, live: set[str], ends_in_effect: bool) -> Region:
+def _without_unread(region: Region, live: set[str], pinned: dict[Statement, set[str]]) -> Region:
+    """Drop the assignments that nothing reads. `pinned` holds what each that must stay sees."""
     live = set(live)
     kept: Region = []
     for statement in reversed(region):
-        is_last = ends_in_effect and not kept
-        if not is_last and isinstance(statement, nodes.Assign):
-            if statement.name not in live:
-                if kept:
-                    kept[-1].comments = (*statement.comments, *kept[-1].comments)
-                continue
-            live.discard(statement.name)
-        live |= liveness.reads(statement)
-        if isinstance(statement, nodes.Define):
-            live |= liveness.needed_by(statement.function.body)
-        kept.append(statement)
+        if statement in pinned or not isinstance(statement, nodes.Assign) or statement.name in live:
+            liveness.step_back(statement, live)
+            live |= pinned.get(statement, set())
+            kept.append(statement)
+        elif kept:
+            kept[-1].comments = (*statement.comments, *kept[-1].comments)
     return kept[::-1]
 
 
@@ -139,12 +135,15 @@ class _Writer:
         notes, self._notes = self._notes, []
         return _comments(notes)
 
-    def assign(self, statement: nodes.Assign, value: Value, keep_old: bool) -> None:
-        old = self.variables.get(statement.name)
-        if keep_old and old not in (None, value) and len(self._holders[old or value]) == 1:
-            self._store(old or value, self._read(old or value), statement.name)
+    def append(self, statement: Statement, sets: dict[str, Value], to_save: list[Value]) -> None:
+        """Add a statement that sets variables. `to_save` holds their old values that live on."""
+        for old in to_save:
+            holders = self._holders[old]
+            if all(sets.get(name, old) is not old for name in holders):
+                self._store(old, self._read(old), holders[0])
         self.region.append(statement)
-        self._hold(statement.name, value)
+        for name, value in sets.items():
+            self._hold(name, value)
 
     def _store(self, value: Value, tree: Expr, wanted: str, notes: tuple[str, ...] = ()) -> None:
         name = self.graph.new_name(wanted)
@@ -160,7 +159,7 @@ class _Writer:
         def tree_of(value: Value) -> Expr:
             return self._read(value) if self._is_held(value) else trees[value]
 
-        for value in values.ordered([root], self._is_held):
+        for value in dataflow.ordered([root], self._is_held):
             if value.body:
                 for operand in value.operands:
                     if not self._is_held(operand):
@@ -192,7 +191,7 @@ class _Writer:
             return replace(plan.node, operands=(result,))
         body = [*inner.region, nodes.Return(result, span=self.span)]
         name = self.graph.new_name(plan.name or "plan")
-        function = nodes.Function(name, values.parameters([]), body, self.span, optimize=False)
+        function = nodes.Function(name, dataflow.parameters([]), body, self.span, optimize=False)
         self.region.append(nodes.Define(function, span=self.span))
         return nodes.Name(name)
 
@@ -212,4 +211,4 @@ def _noun(value: Value) -> str:
         return value.name
     name = getattr(value.node, "name", "").rpartition(".")[2]
     usable = name.isidentifier() and not hasattr(builtins, name) and not keyword.iskeyword(name)
-    return _NOUNS.get(name, name if usable else "shared")
+    return _NOUNS.get(name, name if usable else "value")

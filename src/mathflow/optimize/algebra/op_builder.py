@@ -4,9 +4,10 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from mathflow.optimize import values
-from mathflow.optimize.algebra.meaning import is_same, shape_of
-from mathflow.optimize.values import Value
+from mathflow.optimize import dataflow
+from mathflow.optimize.algebra.formula import is_same, shape_of
+from mathflow.optimize.dataflow import Value
+from mathflow.optimize.sharing import Table
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Tensor
@@ -38,10 +39,10 @@ def axes_of(operands: Iterable[Laid]) -> dict[int, Axis]:
     }
 
 
-class Ops:
+class OpBuilder:
     """Makes the ops of one group, each only once."""
 
-    def __init__(self, dtype: DType, spelled_dtype: Value, table: values.Table) -> None:
+    def __init__(self, dtype: DType, spelled_dtype: Value, table: Table) -> None:
         self.dtype = dtype
         self.spelled_dtype = spelled_dtype
         self.table = table
@@ -54,10 +55,10 @@ class Ops:
         def operand(arg: object) -> Value:
             if isinstance(arg, Laid):
                 return arg.value
-            return arg if isinstance(arg, Value) else values.literal(arg)
+            return arg if isinstance(arg, Value) else dataflow.literal(arg)
 
         options = {key: operand(arg) for key, arg in kwargs.items() if arg is not False}
-        value = values.op(name, Tensor(self.dtype, shape), *map(operand, args), **options)
+        value = dataflow.op(name, Tensor(self.dtype, shape), *map(operand, args), **options)
         return Laid(self.table.intern(value), layout)
 
     def einsum(self, layout: Sequence[int], *operands: Laid) -> Laid:
@@ -131,7 +132,7 @@ class Ops:
         left, right = axes_of([a]), axes_of([b])
         # Unlike a product of matrices, `*` would hide a mismatch with a size of 1.
         if all(is_same(left[label], right[label]) for label in shared) and not (summed and free):
-            if values.data_of(b.value) == -1:
+            if dataflow.data_of(b.value) == -1:
                 return self.call("operator.neg", a.layout, a)
             return self.reduced(self.elementwise("operator.mul", a, b, wanted), wanted)
         if len(summed) == 1:

@@ -9,9 +9,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mathflow.optimize import values
-from mathflow.optimize.algebra.meaning import Meaning, shape_of
-from mathflow.optimize.values import Value
+from mathflow.optimize import dataflow
+from mathflow.optimize.algebra.formula import Formula, is_varying, shape_of
+from mathflow.optimize.dataflow import Value
+from mathflow.optimize.sharing import Table
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Axis, Batch
 
@@ -19,30 +20,34 @@ from mathflow.shapes.tensor import Axis, Batch
 Samples: TypeAlias = NDArray[np.float64]
 
 _SAMPLE_SIZES = (1, 12, 150, 2_000)
+# Where all other sizes are fixed, one may be far larger, as in a cloud of points.
+_LONE_SIZE = 100_000
 _MOST_SAMPLES = 256
 
 
-class Sizes:
+class GroupSizes:
     def __init__(
-        self, meanings: dict[Value, Meaning], inputs: Iterable[Value], table: values.Table
+        self, formulas: dict[Value, Formula], inputs: Iterable[Value], table: Table
     ) -> None:
         self._table = table
-        self._meanings = meanings
+        self._formulas = formulas
         self._equal: dict[Axis, Axis] = {}
+        # A tensor that has each axis, and where. `_sources` has one for all that must be equal.
+        self._exact_sources: dict[Axis, tuple[Value, int]] = {}
         self._sources: dict[Axis, tuple[Value, int]] = {}
         self._samples: dict[Axis, Samples] = {}
-        for meaning in meanings.values():
-            self._equate(meaning)
+        for formula in formulas.values():
+            self._equate(formula)
         for value in inputs:
             self.shown_by(value)
 
-    def _equate(self, meaning: Meaning) -> None:
-        """Sizes that meet under one label are equal, even where their types do not say so."""
-        axes = meaning.axes()
-        for operand in meaning.operands:
+    def _equate(self, formula: Formula) -> None:
+        """GroupSizes that meet under one label are equal, even where their types do not say so."""
+        axes = formula.axes
+        for operand in formula.operands:
             for label, axis in zip(operand.labels, shape_of(operand.value), strict=True):
                 a, b = self.first(axis), self.first(axes.get(label, axis))
-                if axis != 1 and a != b:
+                if axis != 1 and a != b and not (is_varying(a) or is_varying(b)):
                     a, b = (b, a) if fixed_size(a) is not None else (a, b)
                     self._equal[a] = b
 
@@ -55,30 +60,40 @@ class Sizes:
     def shown_by(self, value: Value) -> None:
         """Note that a value is at hand, or cheap enough to compute for the sake of its shape."""
         for place, axis in enumerate(shape_of(value)):
+            self._exact_sources.setdefault(axis, (value, place))
             self._sources.setdefault(self.first(axis), (value, place))
 
     def variables(self) -> list[Axis]:
         return [axis for axis in self._sources if fixed_size(axis) is None]
 
-    def measured(self, axis: Axis) -> Value | None:
-        """Return the size of an axis when the code runs. For a `...`, the product of its sizes."""
-        if (source := self._sources.get(self.first(axis))) is None:
-            return None
-        value, place = source
+    def measured(self, axis: Axis) -> Value:
+        """Return code for the size of one of the `variables`, which is good enough for costs."""
+        return self._size(*self._sources[axis])
+
+    def exactly(self, axis: Axis) -> Value | None:
+        """Return code for the size of an axis that a result may depend on, if an input has it."""
+        if (known := fixed_size(axis)) is not None:
+            return self._table.intern(dataflow.literal(known))
+        source = None if is_varying(axis) else self._exact_sources.get(axis)
+        return source and self._size(*source)
+
+    def _size(self, value: Value, place: int) -> Value:
+        """The size of a `...` is the product of its sizes."""
         after = len(value.shape) - place - 1
         if isinstance(value.shape[place], Batch):
             name, where = "batch_size", after
         else:
             name, where = "size", -after - 1 if isinstance(value.shape[0], Batch) else place
-        return self._table.intern(values.support(name, None, value, values.literal(where)))
+        return self._table.intern(dataflow.support(name, None, value, dataflow.literal(where)))
 
     @cached_property
     def _assignments(self) -> list[dict[Symbol, int]]:
         """Every mix of small and large values for the symbols, or a fixed share of the mixes."""
-        axes = [*self._sources, *(axis for value in self._meanings for axis in value.shape)]
+        axes = [*self._sources, *(axis for value in self._formulas for axis in value.shape)]
         found = {symbol for axis in axes for symbol in _polynomial(self.first(axis)).symbols}
         symbols = sorted(found, key=lambda symbol: symbol.key)
-        mixes: Iterable[Iterable[int]] = itertools.product(_SAMPLE_SIZES, repeat=len(symbols))
+        choices = (*_SAMPLE_SIZES, _LONE_SIZE) if len(symbols) == 1 else _SAMPLE_SIZES
+        mixes: Iterable[Iterable[int]] = itertools.product(choices, repeat=len(symbols))
         if len(_SAMPLE_SIZES) ** len(symbols) > _MOST_SAMPLES:
             draw = random.Random(0)
             mixes = [draw.choices(_SAMPLE_SIZES, k=len(symbols)) for _ in range(_MOST_SAMPLES)]
