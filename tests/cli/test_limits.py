@@ -3,10 +3,13 @@
 import resource
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
 from mathflow import limits
+from mathflow.frontend.check import check_file
+from mathflow.frontend.project import Project
 from tests.cli import extremes
 from tests.cli.samples import write
 
@@ -55,6 +58,20 @@ def test_past_a_limit(tmp_path, case):
 def test_within_the_limits(tmp_path, case):
     done = capped("check", "--strict", write(tmp_path / "net.py", WITHIN[case]))
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_naming_many_other_files_keeps_no_trees(tmp_path):
+    """A pre-commit hook names every file of a repository."""
+    text = "numbers = [" + "1, " * 20_000 + "]"
+    files = [write(tmp_path / f"table{n}.py", text) for n in range(3)]
+    project = Project()
+    tracemalloc.start()
+    try:
+        reports = [check_file(project, file, always_parse=True) for file in files]
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert not any(report.diagnostics for report in reports) and kept < 10 * len(text)
 
 
 @pytest.mark.parametrize("command", ["explain", "emit", "graph -o net.dot"])

@@ -54,9 +54,10 @@ def check_file(project: Project, path: Path, always_parse: bool = False) -> Repo
     except Unreadable as unreadable:
         return Report([unreadable.diagnostic])
     try:
-        if always_parse:
-            scope.source.parse()
-        report = _check(project, scope) if project.is_relevant(path) else Report()
+        is_relevant = project.is_relevant(path)
+        if always_parse and not is_relevant:
+            scope.source.verify()
+        report = _check(project, scope) if is_relevant else Report()
     except Unreadable as unreadable:
         report = Report([unreadable.diagnostic])
     if isinstance(scope.source, Notebook):

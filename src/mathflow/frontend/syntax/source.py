@@ -90,6 +90,11 @@ class Source:
             self._tree = self._parse()
         return self._tree
 
+    def verify(self) -> None:
+        """Raise `Unreadable` as `parse` would, but keep no tree, since trees take much memory."""
+        if self._tree is None:
+            self._parse()
+
     def _parse(self) -> ast.Module:
         # Python's parser takes a kilobyte for each number, so they are counted before it starts.
         if self.text.count(",") > limits.LITERAL_NUMBERS:
