@@ -193,6 +193,22 @@ def test_methods_and_captured_variables(mathflow):
     assert "`Net` takes arguments" in mathflow("run", f"{path}:Net.call", "x=[1,2]").err
 
 
+def test_a_record_with_a_default_may_be_left_out(mathflow):
+    program("""
+    import dataclasses
+    @dataclasses.dataclass(frozen=True)
+    class Config:
+        scale: float = 2.0
+        shift: float = 1.0
+    @mf.model
+    def f(x: Float32[B], config: "Config" = Config(scale=3.0)):
+        return x * config.scale + config.shift
+    """)
+    assert mathflow("run", "net.py", "x=[1]").out == "Float32[1]\n[4.]\n"
+    assert mathflow("run", "net.py", "x=[1]", "config.shift=5.0").out == "Float32[1]\n[7.]\n"
+    assert "`mathflow run`" in mathflow("emit", "net.py", "--main").err
+
+
 WEIGHTS = """
 import numpy as np
 BIAS, TABLE, DENSE = tf.Variable([0.0, 0.0]), np.ones([2], "float32"), tf.keras.layers.Dense(2)

@@ -19,6 +19,7 @@ import mathflow
 from mathflow.cli import status, targets, terminal
 from mathflow.cli.inputs import record_parameters, text_inputs
 from mathflow.cli.status import Failure
+from mathflow.frontend.expansion import Expansion
 
 
 def execute(options: Namespace) -> int:
@@ -33,10 +34,7 @@ def execute(options: Namespace) -> int:
 
     with _as_a_script(path), _user_errors(launcher.UsageError):
         function = _find(module := _import(path), name or key, path)
-        records = {
-            parameter: _class_of(function, parameter, vars(module).get(record.cls.name))
-            for parameter, record in record_parameters(model).items()
-        }
+        records = dict(_record_classes(function, model, module))
         texts = text_inputs(model)
         arguments = launcher.read_arguments(function, options.arguments, texts, records)
         launcher.show(launcher.call(function, arguments, records))
@@ -93,12 +91,19 @@ def _find(module: ModuleType, name: str, path: Path) -> Any:
     return found
 
 
-def _class_of(function: Any, parameter: str, namesake: object) -> type:
-    """An annotation that is postponed or optional is no class, so one of that name serves."""
-    for candidate in (inspect.signature(function).parameters[parameter].annotation, namesake):
-        if inspect.isclass(candidate):
-            return candidate
-    raise Failure(f"cannot make `{parameter}`: import its class at the top level, by its own name")
+def _record_classes(
+    function: Any, model: Expansion, module: ModuleType
+) -> Iterator[tuple[str, type]]:
+    """Yield the real class of each parameter that is given field by field."""
+    parameters = inspect.signature(function).parameters
+    for name, record in record_parameters(model).items():
+        title, parameter = record.cls.name, parameters[name]
+        # An annotation that is postponed or optional is no class, so a global of that name serves.
+        candidates = parameter.annotation, type(parameter.default), vars(module).get(title)
+        if found := [c for c in candidates if inspect.isclass(c) and c.__name__ == title]:
+            yield name, found[0]
+        elif parameter.default is parameter.empty:
+            raise Failure(f"cannot make `{name}`: import `{title}` by that name at the top level")
 
 
 def _needs_an_instance(cls: type, method: str) -> bool:
