@@ -85,7 +85,7 @@ class Evaluator:
         self.guessing = False
         # The latest tensor that a loop could count by, with what it is in terms of sizes.
         self.counter: tuple[Tensor, Range | Condition] | None = None
-        self.steps = 0
+        self.steps, self.budget = 0, limits.PLAIN_STEPS
         self.model_calls = 0
         self.depth = 0
 
@@ -100,18 +100,14 @@ class Evaluator:
 
     @property
     def exhausted(self) -> bool:
-        return self.steps > self._budget
-
-    @property
-    def _budget(self) -> int:
-        return limits.EVALUATION_STEPS if self.strict or self.in_setup else limits.PLAIN_STEPS
+        return self.steps > self.budget
 
     # Running
 
     def eval(self, node: ast.expr) -> Value:
         self.steps += 1
-        if self.steps > limits.PLAIN_STEPS and self.steps > 2 * self._budget:
-            raise limits.OutOfSteps(f"it takes more than {2 * self._budget:,} steps")
+        if self.steps > 2 * self.budget:
+            raise limits.OutOfSteps(f"it takes more than {2 * self.budget:,} steps")
         self.depth += 1
         try:
             if self.depth > limits.EXPRESSION_DEPTH:

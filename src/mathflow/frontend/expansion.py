@@ -150,7 +150,7 @@ def _our_fault(function: Function, fault: Exception) -> Finding:
 def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
     function, node = expansion.function, expansion.function.node
     expansion.findings, expansion.callees, expansion.inputs = ev.findings, ev.callees, ev.inputs
-    ev.strict = True
+    ev.strict, ev.budget = True, limits.EVALUATION_STEPS
     try:
         arguments = _general_arguments(ev, expansion, receiver)
     except Refusal as refusal:

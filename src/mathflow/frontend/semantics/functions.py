@@ -115,7 +115,7 @@ def cannot_follow(ev: Evaluator, function: Function) -> str | None:
     ):
         return f"{name} is a generator, which the checker does not follow"
     if ev.exhausted:
-        return f"the checker is past its limit of {limits.EVALUATION_STEPS:,} steps"
+        return f"the checker is past its limit of {ev.budget:,} steps"
     if len(ev.frames) > limits.CALL_DEPTH:
         return f"calls nest past the limit of {limits.CALL_DEPTH}"
     plain = [f for f in ev.frames if f.function and not f.function.owner]
