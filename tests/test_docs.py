@@ -1,6 +1,7 @@
 """The manual's examples: each page's Python is checked against its comments, and then run."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from mathflow import limits
+from mathflow.cli import main
+from mathflow.cli.settings import settings_for
 from mathflow.emit import generate
 from mathflow.frontend.check import check_file
 from mathflow.frontend.project import Project
@@ -15,7 +18,7 @@ from tests.checking import check, load
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MANUAL = ["tutorial", "from-tf-function", "types", "literals", "errors"]
+MANUAL = ["tutorial", "from-tf-function", "types", "literals", "errors", "optimizer"]
 
 
 def blocks(page, language):
@@ -38,6 +41,25 @@ def test_the_readme_shows_real_output(tmp_path, monkeypatch):
     Path("net.py").write_text(model.replace("Float32[3, 10]", "Float32[4, 10]"))
     (diagnostic,) = check_file(Project(), Path("net.py")).diagnostics
     assert diagnostic.render() + "\n" == error
+
+
+def test_the_commands_print_what_is_shown(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    sessions = [block for page in PAGES for block in blocks(page, "console")]
+    assert sessions
+    for session in sessions:
+        command, shown = session.split("\n", 1)
+        assert main(shlex.split(command.removeprefix("$ mathflow "))) == 0
+        assert capsys.readouterr().out == shown
+
+
+def test_the_settings_are_read_as_described(tmp_path):
+    (table,) = blocks(ROOT / "docs" / "commands.md", "toml")
+    (tmp_path / "pyproject.toml").write_text(table)
+    settings = settings_for(tmp_path)
+    files = "old/net.py", "new/old/net.py", "new/net_draft.py"
+    assert settings.strict
+    assert [settings.excludes(tmp_path / file) for file in files] == [True, False, True]
 
 
 def test_the_example_rule_works():
