@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
@@ -100,10 +101,10 @@ def _combine(digests: dict[str, str]) -> str:
 
 @cache
 def _our_version() -> str:
-    """Return a digest of mathflow itself, since another engine may give another verdict."""
+    """Return a digest of mathflow and of Python's version, as another may give another verdict."""
     import mathflow
 
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(sys.version.encode())
     for home in (Path(mathflow.__file__).parent, Path(__file__).parent):
         for file in sorted(home.rglob("*.*")):
             if file.suffix in (".py", ".json", ".toml"):

@@ -34,7 +34,7 @@ class Treatment(Enum):
 
 
 # A line, and what a node on it is. Columns are left out, since each parser counts its own.
-_Key: TypeAlias = tuple[int, str]
+_Key: TypeAlias = tuple[int, str | None]
 
 _KINDS: list[tuple[type[ast.AST] | tuple[type[ast.AST], ...], tuple[type[nodes.Node], ...]]] = [
     (ast.Subscript, (nodes.IndexExpr,)),
@@ -67,6 +67,13 @@ def rewrite(module: Module, syntax: ast.Module, treatments: Mapping[ast.AST, Tre
         if label := _mypy_label(node):
             theirs[node.line, label].append(node)
         _replace_parts(node, gather)
+        match node:
+            # This is how mypy spells an f-string, whose list would upset the count on its line.
+            case nodes.CallExpr(
+                callee=nodes.MemberExpr(expr=nodes.StrExpr(value=""), name="join"),
+                args=[nodes.ListExpr() as parts],
+            ):
+                theirs[parts.line, _mypy_label(parts)].remove(parts)
         return node
 
     def treat(node: nodes.Node) -> nodes.Node:
@@ -89,14 +96,18 @@ def _match(
 ) -> Iterator[tuple[nodes.Node, Treatment]]:
     """Pair the nodes of the two trees that are alike and on one line, from left to right."""
     ours: defaultdict[_Key, list[ast.expr | ast.FunctionDef]] = defaultdict(list)
+    joined: set[ast.AST] = set()
     for node in _walk(syntax):
-        if isinstance(node, ast.expr | ast.FunctionDef) and (label := _ast_label(node)):
-            ours[node.lineno, label].append(node)
+        match node:
+            case ast.Call(ast.Attribute(ast.Constant(""), "join"), [ast.List() as parts]):
+                joined.add(parts)
+        if isinstance(node, ast.expr | ast.FunctionDef) and node not in joined:
+            ours[node.lineno, _ast_label(node)].append(node)
     for key, group in ours.items():
         wanted = [treatments.get(node) for node in sorted(group, key=lambda n: n.col_offset)]
         found = sorted(theirs.get(key, []), key=lambda node: node.column)
         if len(found) != len(wanted):
-            # mypy spells an f-string as calls and lists, and an annotation in places as a value.
+            # mypy spells an f-string as calls, and an annotation in places as a value.
             wanted = [wanted[0] if len(set(wanted)) == 1 else None] * len(found)
         yield from ((node, want) for node, want in zip(found, wanted, strict=True) if want)
 

@@ -74,3 +74,9 @@ def through_a_helper(x: Float32[B, 2]) -> Float32[B, 2]:
 
 def for_models_elsewhere(x: Float32[B, 2]) -> Float32[B, 2]:
     return x * ([4.0, 2.0] - [1.0, 1.0])
+
+
+@mf.model
+def beside_an_f_string(x: Float32[1], tag: str) -> Float32[2]:
+    y = tf.concat([x, x], 0, name=f"a{tag}") + ([1.0] - [2.0])
+    return tf.concat([y], 0, name="".join([tag, "b"])) + ([1.0] - [2.0])
