@@ -32,6 +32,7 @@ def test_splitting_and_merging_axes_moves_none(tmp_path):
             tf.reshape(flat, [b, 4, t, d // 4]), tf.reshape(x, [-1, d]), tf.reshape(x, [b, 1, t, d])
             tf.reshape(many, [-1, t, 2, 3]), tf.reshape(some, [1, -1, t])
             tf.reshape(tf.tile(x, [1, t, 1]), [b * t, t, d])
+            tf.reshape(x[0], [d, t])
             tf.reshape(x, [b // 2, 2, t, d]), tf.reshape(x[:1], [t, 1, d])
         """,
     )

@@ -57,7 +57,8 @@ def reshaped(c: Checks, source: Shape, result: Shape) -> Shape:
 
     Reshaping what was just padded is how relative attention skews its scores, there and back.
     """
-    moved = _moved_axis(c, source, result)
+    # People lay a matrix out anew on purpose too often for that to be a sure mistake.
+    moved = _moved_axis(c, source, result) if max(len(source), len(result)) > 2 else None
     if moved is None:
         return result
     if any(_is_deliberate(axis) or _is_padded(axis) for axis in source if axis != 1):
