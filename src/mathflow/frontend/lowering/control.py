@@ -38,31 +38,30 @@ def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: statements.Flo
 
 def _assigned(lw: Lowering, node: ast.stmt, blocks: Sequence[ast.AST]) -> set[str]:
     """Return the variables that blocks assign, having made sure that they can be functions."""
-    assigned, walked = names.bound(blocks), list(names.in_scope(blocks))
-    stores = any(
-        isinstance(n, ast.Attribute | ast.Subscript) and isinstance(n.ctx, ast.Store)
-        for n in walked
-    )
-    special = any(
-        isinstance(n, ast.Delete | ast.NamedExpr) or lw.is_idiom(n, "loop_options") for n in walked
-    )
-    function = lw.enclosing[-1]
-    earlier = [
-        n
-        for n in names.in_scope(names.body_of(function))
-        if getattr(n, "lineno", node.lineno) < node.lineno
-    ]
-    values = [
-        n.value if isinstance(n, ast.Assign) else n
-        for n in earlier
-        if isinstance(n, ast.Assign | ast.FunctionDef)
-    ]
-    closures = [value for value in values if isinstance(value, ast.FunctionDef | ast.Lambda)]
-    declared = names.declared(function)
-    shared = declared.globals.union(declared.nonlocals, *map(names.free, closures))
-    if stores or special or assigned & shared:
+    assigned = names.bound(blocks)
+    if any(_needs_its_frame(lw, part) for part in names.in_scope(blocks)):
+        raise Tangled
+    if assigned & _shared_before(lw.enclosing[-1], node):
         raise Tangled
     return assigned
+
+
+def _needs_its_frame(lw: Lowering, node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+        return True
+    return isinstance(node, ast.Delete | ast.NamedExpr) or lw.is_idiom(node, "loop_options")
+
+
+def _shared_before(function: names.FunctionNode, statement: ast.stmt) -> frozenset[str]:
+    """Return the variables that other code sees: outside ones, and those of earlier closures."""
+    defined = (
+        node.value if isinstance(node, ast.Assign) else node
+        for node in names.in_scope(names.body_of(function))
+        if isinstance(node, ast.Assign | ast.FunctionDef) and node.lineno < statement.lineno
+    )
+    closures = (node for node in defined if isinstance(node, ast.FunctionDef | ast.Lambda))
+    declared = names.declared(function)
+    return declared.globals.union(declared.nonlocals, *map(names.free, closures))
 
 
 def _define(
@@ -75,33 +74,15 @@ def _define(
 ) -> nodes.Define:
     template = python(f"lambda {parameters}: None").syntax
     assert isinstance(template, ast.Lambda)
-    values = tuple(nodes.Name(name) for name in defaults)
-    optimize = lw.function.optimize and lw.module.optimize
-    return nodes.Define(
-        nodes.Function(
-            lw.graph.new_name(wanted), template.args, body, span, values, optimize=optimize
-        ),
-        span=span,
-    )
-
-
-def _together(values: list[Expr]) -> Expr:
-    return (
-        values[0]
-        if len(values) == 1
-        else nodes.Sequence(tuple(values))
-        if values
-        else nodes.Literal(None)
-    )
+    name, values = lw.graph.new_name(wanted), tuple(map(nodes.Name, defaults))
+    function = nodes.Function(name, template.args, body, span, values, optimize=lw.optimize)
+    return nodes.Define(function, span=span)
 
 
 def _as_tensor(lw: Lowering, name: str, carried: list[Carried]) -> Expr:
+    variable = nodes.Name(name)
     wanted = {seen.dtype for seen in carried if seen.name == name and seen.dtype}
-    return (
-        conversions.converted(lw, nodes.Name(name), wanted.pop())
-        if len(wanted) == 1
-        else nodes.Name(name)
-    )
+    return conversions.converted(lw, variable, wanted.pop()) if len(wanted) == 1 else variable
 
 
 def _branch(lw: Lowering, node: ast.If, flow: statements.Flow) -> Region:
@@ -116,12 +97,9 @@ def _branch(lw: Lowering, node: ast.If, flow: statements.Flow) -> Region:
     region: list[nodes.Define] = []
     for arm, title in zip(arms, ("if_true", "if_false"), strict=True):
         body = statements.block(lw, arm, statements.Flow(set(outputs), last=returning))
-        if outputs:
-            body.append(
-                nodes.Return(
-                    _together([_as_tensor(lw, name, carried) for name in outputs]), span=span
-                )
-            )
+        if results := tuple(_as_tensor(lw, name, carried) for name in outputs):
+            result = results[0] if len(results) == 1 else nodes.Sequence(results)
+            body.append(nodes.Return(result, span=span))
         # A variable that the arm both reads and assigns comes in as a default.
         inside = [seen for part in names.in_scope(arm) for seen in lw.context.all(part, Carried)]
         assigns = names.bound(arm) - {seen.name for seen in inside if seen.unset is not None}
@@ -156,26 +134,20 @@ class _Variable(NamedTuple):
 
 def _state(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> list[_Variable]:
     header = node.test if isinstance(node, ast.While) else node.target
-    carried, state = lw.context.all(node, Carried), []
-    for name in sorted(
-        _assigned(lw, node, [header, *node.body]) & liveness.live_at_head(node, flow.live)
-    ):
-        seen = next((seen for seen in carried if seen.name == name), None)
-        if seen is None:
-            raise Tangled
-        if seen.unset is None:
-            state.append(
-                _Variable(
-                    name,
-                    _as_tensor(lw, name, carried),
-                    None,
-                    expressions.growing_axes(carried, name),
-                )
-            )
-        else:
-            placeholder, open_axes = conversions.placeholder(lw, seen.unset)
-            state.append(_Variable(name, placeholder, None, open_axes if any(open_axes) else ()))
-    return state
+    assigned = _assigned(lw, node, [header, *node.body])
+    carried, live = lw.context.all(node, Carried), liveness.live_at_head(node, flow.live)
+    return [_variable(lw, name, carried) for name in sorted(assigned & live)]
+
+
+def _variable(lw: Lowering, name: str, carried: list[Carried]) -> _Variable:
+    seen = next((seen for seen in carried if seen.name == name), None)
+    if seen is None:
+        raise Tangled
+    if seen.unset is None:
+        growing = expressions.growing_axes(carried, name)
+        return _Variable(name, _as_tensor(lw, name, carried), growing=growing)
+    placeholder, open_axes = conversions.placeholder(lw, seen.unset)
+    return _Variable(name, placeholder, growing=open_axes if any(open_axes) else ())
 
 
 def _loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> Region:
@@ -205,11 +177,8 @@ def _loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> Reg
         bound = [nodes.Support("trips", (first, limit))]
     if stop:
         going = nodes.Op("tf.logical_not", (nodes.Name(stop),))
-        test = (
-            going
-            if test == nodes.Literal(True)
-            else expressions.both(lw, going, test, True, harmless)
-        )
+        always = test == nodes.Literal(True)
+        test = going if always else expressions.both(lw, going, test, True, harmless)
     state = state or [_Variable(lw.graph.new_name("unused"), nodes.Literal(0))]
     return [*before, *_while_loop(lw, state, test, body, bound, flow.live, span)]
 
@@ -241,18 +210,11 @@ def _while_loop(
 
 def _range_arguments(lw: Lowering, iterable: ast.expr) -> list[ast.expr] | None:
     """Return the arguments of `range` or `tf.range`, if the iterable is a plain call of one."""
-    if (
-        not isinstance(iterable, ast.Call)
-        or iterable.keywords
-        or any(isinstance(a, ast.Starred) for a in iterable.args)
-    ):
+    if not isinstance(iterable, ast.Call) or iterable.keywords:
         return None
     ranges = (External("builtins.range"), External("tf.range"))
-    return (
-        iterable.args
-        if all(callee in ranges for callee in lw.context.values(iterable.func))
-        else None
-    )
+    is_range = all(callee in ranges for callee in lw.context.values(iterable.func))
+    return iterable.args if is_range and expressions.is_plain(iterable) else None
 
 
 def _items(lw: Lowering, node: ast.For, counter: Expr, before: Region) -> tuple[Expr, Expr, Expr]:
@@ -272,25 +234,17 @@ def _items(lw: Lowering, node: ast.For, counter: Expr, before: Region) -> tuple[
         *start, limit = (expressions.lower(lw, argument) for argument in arguments)
         return kept("start", start[0] if start else nodes.Literal(0)), kept("limit", limit), counter
     rows = kept("rows", nodes.Support("rows", (_as_tensor_range(lw, node.iter),)))
-    return (
-        nodes.Literal(0),
-        kept("limit", python("_0.size()", rows)),
-        python("_0.read(_1)", rows, counter),
-    )
+    limit = kept("limit", python("_0.size()", rows))
+    return nodes.Literal(0), limit, python("_0.read(_1)", rows, counter)
 
 
 def _as_tensor_range(lw: Lowering, iterable: ast.expr) -> Expr:
-    is_range = any(isinstance(value, Range) for value in lw.context.values(iterable))
-    if is_range and (arguments := _range_arguments(lw, iterable)):
-        return nodes.Support(
-            "tensor_range", tuple(expressions.lower(lw, argument) for argument in arguments)
-        )
-    lowered = expressions.lower(lw, iterable)
-    return (
-        python("_0(_1)", lw.module.library("tf.constant"), python("list(_0)", lowered))
-        if is_range
-        else lowered
-    )
+    if not any(isinstance(value, Range) for value in lw.context.values(iterable)):
+        return expressions.lower(lw, iterable)
+    if arguments := _range_arguments(lw, iterable):
+        return nodes.Support("tensor_range", tuple(expressions.lower(lw, a) for a in arguments))
+    constant = lw.module.library("tf.constant")
+    return python("_0(list(_1))", constant, expressions.lower(lw, iterable))
 
 
 def _for_autograph(

@@ -24,17 +24,11 @@ def agreed_lift(lw: Lowering, node: ast.AST) -> Lifted | None:
     lifts = lw.context.all(node, Lifted)
     if not lifts or any(lift.type.dtype != lifts[0].type.dtype for lift in lifts):
         return None
-    dtype = lifts[0].type.dtype
-    if any(option is None for value in lw.context.values(node) for option in options(value)):
+    dtype, values = lifts[0].type.dtype, lw.context.values(node)
+    unfit = [value for value in values if not (isinstance(value, Tensor) and value.dtype == dtype)]
+    if len(unfit) > len(lifts) or any(o is None for value in values for o in options(value)):
         return None
-    others = [
-        v for v in lw.context.values(node) if not (isinstance(v, Tensor) and v.dtype == dtype)
-    ]
-    return (
-        Lifted(lifts[0].type, any(lift.cast for lift in lifts))
-        if len(others) <= len(lifts)
-        else None
-    )
+    return Lifted(lifts[0].type, any(lift.cast for lift in lifts))
 
 
 def lifted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
@@ -57,14 +51,8 @@ def converted(
         return value
     if isinstance(value, nodes.Literal) and known and not dtype.generic:
         return nodes.Constant(value.value, known)
-    name = (
-        "tf.cast"
-        if cast
-        else "tf.constant"
-        if isinstance(value, nodes.Literal)
-        else "tf.convert_to_tensor"
-    )
-    return nodes.Op(name, (value, target), (), known)
+    maker = "tf.constant" if isinstance(value, nodes.Literal) else "tf.convert_to_tensor"
+    return nodes.Op("tf.cast" if cast else maker, (value, target), (), known)
 
 
 def _parameter_parts(lw: Lowering) -> Iterator[tuple[Expr, Value]]:
@@ -150,11 +138,9 @@ def size_node(lw: Lowering, axis: Axis) -> Expr:
     readers = [reader for symbol in symbols if (reader := _symbol_node(lw, symbol))]
     if len(readers) < len(symbols):
         return nodes.Literal(None)
-    return (
-        readers[0]
-        if isinstance(axis.atom, Symbol)
-        else python(spell(axis, lambda s: f"_{symbols.index(s)}"), *readers)
-    )
+    if isinstance(axis.atom, Symbol):
+        return readers[0]
+    return python(spell(axis, lambda symbol: f"_{symbols.index(symbol)}"), *readers)
 
 
 def placeholder(lw: Lowering, value: Value) -> tuple[Expr, tuple[tuple[int, ...], ...]]:
@@ -178,32 +164,23 @@ def verified(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
     for check in lw.context.all(node, Verified):
         by_path.setdefault(check.path, []).append(check)
     for path, checks in by_path.items():
-        expected = checks[0].type
-        if any(
-            check.type.dtype != expected.dtype or len(check.type.shape) != len(expected.shape)
-            for check in checks
-        ):
-            continue
-        axes = [
-            size_node(lw, axis)
-            if all(str(check.type.shape[i]) == str(axis) for check in checks)
-            else nodes.Literal(None)
-            for i, axis in enumerate(expected.shape)
-        ]
-        steps = [
-            ... if step.kind == "each" else None if step.kind == "present" else step.key
-            for step in path
-        ]
-        dtype = dtype_node(lw, expected.dtype) or nodes.Literal(None)
-        details = (
-            dtype,
-            nodes.Sequence(tuple(axes), is_list=True),
-            nodes.Literal(f"{checks[0].what} must be {expected}"),
-        )
-        if steps:
-            value = nodes.Support("expect_at", (value, nodes.Literal(steps), *details))
-        else:
-            value = nodes.Support(
-                "expect", (value, *details), expected if len(checks) == 1 else None
-            )
+        if len({(check.type.dtype, len(check.type.shape)) for check in checks}) == 1:
+            value = _expecting(lw, value, path, checks)
     return value
+
+
+def _expecting(lw: Lowering, value: Expr, path: Path, checks: list[Verified]) -> Expr:
+    """Check what all visits expect of the tensor at one place in a value."""
+    expected = checks[0].type
+    axes = tuple(
+        size_node(lw, sizes[0]) if len(set(map(str, sizes))) == 1 else nodes.Literal(None)
+        for sizes in zip(*(check.type.shape for check in checks), strict=True)
+    )
+    details = (
+        dtype_node(lw, expected.dtype) or nodes.Literal(None),
+        nodes.Sequence(axes, is_list=True),
+        nodes.Literal(f"{checks[0].what} must be {expected}"),
+    )
+    if steps := [{"each": ..., "present": None}.get(step.kind, step.key) for step in path]:
+        return nodes.Support("expect_at", (value, nodes.Literal(steps), *details))
+    return nodes.Support("expect", (value, *details), expected if len(checks) == 1 else None)

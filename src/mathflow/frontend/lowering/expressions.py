@@ -76,22 +76,15 @@ def _lower(lw: Lowering, node: ast.expr) -> Expr:
             return nodes.Support("size", (lower(lw, shape.value), lower(lw, index)))
         case ast.Slice(start, stop, step):
             return nodes.Slice(*[lower(lw, part) if part else None for part in (start, stop, step)])
-        case ast.List(items) | ast.Tuple(items) if not any(
-            isinstance(i, ast.Starred) for i in items
-        ):
-            return nodes.Sequence(
-                tuple([lower(lw, item) for item in items]), isinstance(node, ast.List)
-            )
+        case ast.List(items) | ast.Tuple(items) if not _has_star(items):
+            lowered = tuple([lower(lw, item) for item in items])
+            return nodes.Sequence(lowered, is_list=isinstance(node, ast.List))
         case ast.BoolOp():
             return _boolean(lw, node, node.values)
         case ast.IfExp(test, then, otherwise) if lw.tested(test) == "tensor":
-            parts = [lower(lw, part) for part in (test, then, otherwise)]
-            return cond(
-                lw,
-                parts[0],
-                *(python("lambda: _0", arm) for arm in parts[1:]),
-                type=lw.type_of(node),
-            )
+            condition = lower(lw, test)
+            arms = [python("lambda: _0", lower(lw, arm)) for arm in (then, otherwise)]
+            return cond(lw, condition, *arms, type=lw.type_of(node))
         case ast.Lambda() | ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return _scoped(lw, node)
     template = Template(partial(lower, lw))
@@ -162,18 +155,18 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
         return lower(lw, node.args[0])
     if builtin == "len" and lw.is_idiom(node, "len"):
         return nodes.Support("size", (lower(lw, node.args[0]), nodes.Literal(0)))
-    if builtin == "len" and len(node.args) == 1 and _is_plain(node):
+    if builtin == "len" and len(node.args) == 1 and is_plain(node):
         return python("len(_0)", static_shape(lw, node.args[0]))
     if builtin == "super" and not node.args and lw.function.owner:
         return _super(lw)
-    if applied and (builtin or spelled) and _is_plain(node):
+    if applied and (builtin or spelled) and is_plain(node):
         args, kwargs = _arguments(node, partial(sizes, lw))
         return nodes.Op(applied.name, args, kwargs, lw.type_of(node), applied.effect, spelled)
     call = copy.copy(node)
     if followed := lw.context.always(node, Followed):
         function = lw.module.function(followed.context)
         call.args = [followed.receiver, *node.args] if followed.receiver else node.args
-        if _is_plain(node):
+        if is_plain(node):
             return nodes.Invoke(function, *_arguments(call, partial(lower, lw)), lw.type_of(node))
         callee: Expr = nodes.Reference(function)
     elif spelled and (growing := _growing_state(lw, node)):
@@ -185,9 +178,12 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
     return nodes.Python(template.copy(call), tuple(template.operands), lw.type_of(node))
 
 
-def _is_plain(call: ast.Call) -> bool:
-    starred = any(isinstance(arg, ast.Starred) for arg in call.args)
-    return not starred and all(keyword.arg for keyword in call.keywords)
+def is_plain(call: ast.Call) -> bool:
+    return not _has_star(call.args) and all(keyword.arg for keyword in call.keywords)
+
+
+def _has_star(items: list[ast.expr]) -> bool:
+    return any(isinstance(item, ast.Starred) for item in items)
 
 
 def _arguments(

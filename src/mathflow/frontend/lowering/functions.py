@@ -48,15 +48,8 @@ def _function(
         else:
             body = statements.block(lw, node.body, statements.Flow(last=True))
             docstring = ast.get_docstring(node)
-    return nodes.Function(
-        name,
-        parameters,
-        body,
-        lw.span(node),
-        tuple(defaults.operands),
-        docstring,
-        optimize=lw.function.optimize and lw.module.optimize,
-    )
+    values, span = tuple(defaults.operands), lw.span(node)
+    return nodes.Function(name, parameters, body, span, values, docstring, optimize=lw.optimize)
 
 
 def nested(lw: Lowering, node: ast.FunctionDef) -> Region:

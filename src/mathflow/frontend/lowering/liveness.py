@@ -59,14 +59,11 @@ def jumps(block: list[ast.stmt], in_loop: bool = False) -> Iterator[Jump]:
 
 def blocks(statement: ast.AST) -> Iterator[list[ast.stmt]]:
     for _, value in ast.iter_fields(statement):
-        if isinstance(value, list) and value and isinstance(value[0], ast.stmt):
-            yield value
-        elif (
-            isinstance(value, list)
-            and value
-            and isinstance(value[0], ast.excepthandler | ast.match_case)
-        ):
-            yield from (block for clause in value for block in blocks(clause))
+        match value:
+            case [ast.stmt(), *_]:
+                yield value
+            case [ast.excepthandler() | ast.match_case(), *_]:
+                yield from (block for clause in value for block in blocks(clause))
 
 
 def falls_through(block: list[ast.stmt]) -> bool:

@@ -31,9 +31,8 @@ def _resolve(lw: Lowering, node: ast.expr) -> tuple[Value, Capture | str] | None
     if isinstance(owner[0], Module) and (value := owner[0].scope.get(node.attr)) is not UNBOUND:
         return value, Capture(owner[0].scope, node.attr)
     if isinstance(owner[0], External) and lw.module.can_import(owner[0].name):
-        return library.imported(
-            lw.function.scope, owner[0].name, node.attr
-        ), f"{owner[0].name}.{node.attr}"
+        module = owner[0].name
+        return library.imported(lw.function.scope, module, node.attr), f"{module}.{node.attr}"
     return None
 
 

@@ -26,6 +26,7 @@ class Lowering:
         assert context.function is not None
         self.module, self.graph = module, module.graph
         self.function, self.root, self.context = context.function, context, context
+        self.optimize = self.function.optimize and module.optimize
         self.comments = capture.Comments(self.function.source, self.function.node)
         # The variables of each function or comprehension around the current syntax.
         self.scopes: list[frozenset[str]] = []

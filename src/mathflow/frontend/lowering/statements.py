@@ -39,11 +39,9 @@ def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
     body = returns.last(lw, body)
     flows = [flow]
     for following in reversed(body[1:]):
-        live = (
-            liveness.live_before([following], flows[-1].live, flow.live_at_jump)
-            if lw.has_tensor_flow
-            else flow.live
-        )
+        live = flows[-1].live
+        if lw.has_tensor_flow:
+            live = liveness.live_before([following], live, flow.live_at_jump)
         flows.append(replace(flow, live=live, last=False))
     region: Region = []
     for node, after in zip(body, reversed(flows), strict=False):
@@ -59,9 +57,7 @@ def _statement(lw: Lowering, node: ast.stmt, flow: Flow) -> Region:
     match node:
         case ast.Pass() | ast.Global() | ast.AnnAssign(value=None) | ast.Expr(ast.Constant()):
             return []
-        case ast.Expr(ast.Call() as call) if expressions.is_reveal(call) and isinstance(
-            call.args[0], ast.Name
-        ):
+        case ast.Expr(ast.Call(args=[ast.Name()]) as call) if expressions.is_reveal(call):
             return []
         case ast.Nonlocal(shared):
             inner = [name for name in shared if lw.is_local(name)]
@@ -88,28 +84,19 @@ def verbatim(
     lw: Lowering, node: ast.stmt, flow: Flow, given: dict[ast.expr, Expr] | None = None
 ) -> nodes.Verbatim:
     """Keep a statement as Python. `given` holds operands that are lowered already."""
-    if not isinstance(node, ast.If | ast.With) and lw.has_tensor_flow:
-        looping = isinstance(node, ast.For | ast.While)
-        live = (
-            liveness.live_at_head(node, flow.live)
-            if isinstance(node, ast.For | ast.While)
-            else flow.live | names.read(node)
-        )
-        flow = Flow(live, live if looping else flow.live_at_jump)
+    if lw.has_tensor_flow and isinstance(node, ast.For | ast.While):
+        at_head = liveness.live_at_head(node, flow.live)
+        flow = Flow(at_head, at_head)
+    elif lw.has_tensor_flow and not isinstance(node, ast.If | ast.With):
+        flow = Flow(flow.live | names.read(node), flow.live_at_jump)
     template = Template(
         lambda part: (given or {}).get(part) or expressions.lower(lw, part),
         lambda body: block(lw, body, flow),
     )
     syntax = _WriteTargets(lw, template).visit(template.copy(node))
     binds = frozenset(names.bound([syntax]))
-    return nodes.Verbatim(
-        syntax,
-        tuple(template.operands),
-        tuple(template.regions),
-        binds,
-        lw.stated(node),
-        span=lw.span(node),
-    )
+    operands, regions = tuple(template.operands), tuple(template.regions)
+    return nodes.Verbatim(syntax, operands, regions, binds, lw.stated(node), span=lw.span(node))
 
 
 class _WriteTargets(ast.NodeTransformer):
@@ -155,20 +142,12 @@ def _hoisted(lw: Lowering, target: ast.Name, value: ast.expr) -> Expr | None:
         return None
     walked = list(ast.walk(function))
     revealed = {n.args[0] for n in walked if isinstance(n, ast.Call) and expressions.is_reveal(n)}
-    uses = [
-        n
-        for n in walked
-        if isinstance(n, ast.Name) and n.id == target.id and n is not target and n not in revealed
-    ]
-    lifts = {
-        conversions.agreed_lift(lw, use) if isinstance(use.ctx, ast.Load) else None for use in uses
-    }
-    if (
-        len(lifts) != 1
-        or (lift := lifts.pop()) is None
-        or lift.type.dtype.generic
-        or conversions.agreed_lift(lw, value)
-    ):
+    mentions = {n for n in walked if isinstance(n, ast.Name) and n.id == target.id}
+    uses = {name for name in mentions if name is not target and name not in revealed}
+    lifts = {conversions.agreed_lift(lw, use) for use in uses}
+    lift = lifts.pop() if len(lifts) == 1 else None
+    rebound = any(not isinstance(use.ctx, ast.Load) for use in uses)
+    if lift is None or rebound or lift.type.dtype.generic or conversions.agreed_lift(lw, value):
         return None
     lw.hoisted |= dict.fromkeys(uses, lift.type)
     return nodes.Constant(data, lift.type)
