@@ -1,6 +1,7 @@
 """Whole models from examples/, against the same source under `tf.function`."""
 
 import compileall
+import gc
 import importlib.util
 import math
 import multiprocessing
@@ -94,6 +95,8 @@ def first_call(workload, contender: str, loaded: bool) -> float:
     if loaded:
         CONTENDERS[contender][0](square)(tf.ones([1]))
     call = partial(workload(contender), 1)
+    # A full collection takes 0.25 s beside TensorFlow, and would fall to either side by chance.
+    gc.collect()
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
@@ -118,8 +121,8 @@ def run() -> Iterator[Figure]:
     # It would warn of the peers' traces for each length.
     tf.get_logger().setLevel("ERROR")
     for name, workload in {"GPT-2 decoding": decoding, "training step": training}.items():
-        yield first_calls(name, workload, loaded=False, rounds=1)
-        yield first_calls(name, workload, loaded=True, rounds=2)
+        yield first_calls(name, workload, loaded=False, rounds=3)
+        yield first_calls(name, workload, loaded=True, rounds=3)
         contenders = {contender: workload(contender) for contender in CONTENDERS}
         results = {contender: call() for contender, call in contenders.items()}
         for contender, result in results.items():
