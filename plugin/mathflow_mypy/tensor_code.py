@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from mathflow.frontend.expansion import Expansion
+from mathflow.frontend.library.registry import StandIn
 from mathflow.frontend.project import FileScope
 from mathflow.frontend.semantics import containers
 from mathflow.frontend.state.frames import Frame
 from mathflow.frontend.state.observations import Applied, Context
-from mathflow.frontend.state.values import External, List, Method, ShapeOf, Special, Truth, Value
+from mathflow.frontend.state.values import External, List, ShapeOf, Special, Truth, Value
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Span
@@ -144,7 +145,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
 def _is_of_tensorflow(value: Value) -> bool:
     if isinstance(value, External):
         return value.name.partition(".")[0] == "tf"
-    is_object = isinstance(value, Special) and not isinstance(value, Method)
+    is_object = isinstance(value, Special) and not isinstance(value, StandIn)
     return is_object or isinstance(value, Tensor | ShapeOf)
 
 

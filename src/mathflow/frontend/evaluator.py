@@ -7,7 +7,7 @@ sees for lowering. Expressions, statements, calls and libraries each have a modu
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -126,9 +126,6 @@ class Evaluator:
 
     def call(self, callee: Value, call: Invocation) -> Value:
         return calls.dispatch(self, callee, call)
-
-    def call_builtin(self, function: Callable[..., Value], call: Invocation) -> Value:
-        return calls.call_builtin(self, function, call)
 
     def attribute(self, owner: Value, name: str, node: ast.AST) -> Value:
         return attributes.read(self, owner, name, node)

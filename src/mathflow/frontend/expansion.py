@@ -6,9 +6,9 @@ import ast
 from dataclasses import dataclass, field
 
 from mathflow import diagnostics, limits
-from mathflow.frontend import library
 from mathflow.frontend.contracts import hints, instances, making, signatures
 from mathflow.frontend.evaluator import Evaluator, Finding
+from mathflow.frontend.library.keras import subclasses
 from mathflow.frontend.semantics import containers, functions
 from mathflow.frontend.semantics.literal_arithmetic import Ballot
 from mathflow.frontend.state import patterns
@@ -213,7 +213,7 @@ def _general_arguments(ev: Evaluator, expansion: Expansion, receiver: Value) -> 
     ev.guessing = False
     for instance in first.values():
         if isinstance(instance, Instance):
-            library.prepare(ev, instance, function, list(expansion.parameters.values()))
+            subclasses.prepare(ev, instance, function, list(expansion.parameters.values()))
     return first | expansion.parameters
 
 

@@ -115,7 +115,7 @@ class Maker:
                 unknown = Unknown(
                     Origin(f"`{spell_path(path)}` has no shape annotation", self.span)
                 )
-                return library.instance_of(self.ev, name) or unknown
+                return (name and library.instance_of(name)) or unknown
 
     def tensor(self, pattern: Tensor, path: Path) -> Tensor:
         origin = Origin(self.what.format(spell_path(path)), self.span)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mathflow import limits
-from mathflow.frontend import library
+from mathflow.frontend.library.python import strings
 from mathflow.frontend.semantics import (
     arrays,
     branches,
@@ -276,7 +276,7 @@ def _sequences(ev: Evaluator, name: str, call: Invocation) -> Value:
         if name == "add" and isinstance(a, str) and isinstance(b, str):
             return a + b if len(a) + len(b) <= limits.FILE_BYTES else Scalar("string")
         if name == "mod":
-            return library.formatted(ev, a, b)
+            return strings.computed(ev, python.mod, a, b)
         return Truth(flag()) if name in COMPARISONS else Scalar("string")
     sequence = (tuple, List, ShapeOf)
     if name == "add" and isinstance(a, sequence) and isinstance(b, sequence):

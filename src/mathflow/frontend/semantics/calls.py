@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
-from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING
 
 from mathflow import ops
@@ -94,8 +91,8 @@ def dispatch(ev: Evaluator, callee: Value, call: Invocation) -> Value:
 
 
 def _call_external(ev: Evaluator, name: str, call: Invocation) -> Value:
-    if implementation := library.find(name):
-        result = call_builtin(ev, implementation, call)
+    if stand_in := library.find(name):
+        result = stand_in.call(ev, call)
         if result is not NotImplemented:
             return result
     if call.unspread or not name.startswith("tf."):
@@ -108,22 +105,6 @@ def _call_external(ev: Evaluator, name: str, call: Invocation) -> Value:
         except Refusal as refusal:
             return ev.refuse(call.node, refusal)
     return NotImplemented
-
-
-@cache
-def _signature(function: Callable[..., Value]) -> inspect.Signature:
-    return inspect.signature(function)
-
-
-def call_builtin(ev: Evaluator, function: Callable[..., Value], call: Invocation) -> Value:
-    """Call one of our stand-ins for a library function, if it takes these arguments."""
-    if call.unspread and not getattr(function, "takes_unspread", False):
-        return NotImplemented
-    try:
-        _signature(function).bind(ev, call, *call.args, **call.kwargs)
-    except TypeError:
-        return NotImplemented
-    return function(ev, call, *call.args, **call.kwargs)
 
 
 def opaque(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = None) -> Value:

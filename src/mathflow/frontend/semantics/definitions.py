@@ -8,6 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow.frontend import library
+from mathflow.frontend.library import own
+from mathflow.frontend.library.python import enums
 from mathflow.frontend.state.frames import Frame
 from mathflow.frontend.state.scopes import Scope
 from mathflow.frontend.state.store import UNBOUND
@@ -67,7 +69,7 @@ def _class(ev: Evaluator, node: ast.ClassDef) -> Value:
     with ev.leniently(), ev.entering(Frame(frame.source, cls.members, frame.context)):
         ev.run(node.body)
     is_enum = any(isinstance(base, External) and base.name.startswith("enum.") for base in bases)
-    return library.enumeration(cls) if is_enum else cls
+    return enums.of_class(cls) if is_enum else cls
 
 
 def decorated(ev: Evaluator, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> Value:
@@ -76,7 +78,7 @@ def decorated(ev: Evaluator, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.
     if isinstance(defined, Function) and not ev.traced:
         ev.session.defined(defined, ev)
     for decorator, syntax in zip(reversed(decorators), reversed(node.decorator_list), strict=True):
-        if isinstance(defined, Function) and value is not defined and library.is_model(decorator):
+        if isinstance(defined, Function) and value is not defined and own.is_model(decorator):
             # Other decorators stand between `@mf.model` and the `def`, which is still the model.
             ev.call(decorator, Invocation(syntax, (defined,), indirect=True))
             continue

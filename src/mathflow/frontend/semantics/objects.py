@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import library
 from mathflow.frontend.contracts import hints, instances, making
+from mathflow.frontend.library.keras import subclasses
 from mathflow.frontend.semantics import attributes, containers
 from mathflow.frontend.state.patterns import (
     Step,
@@ -41,6 +41,8 @@ class Field(Special):
 
 def bind(ev: Evaluator, member: Value, owner: Instance | Class, node: ast.AST) -> Value:
     """Return a class's member as it reads through the class or an instance."""
+    if isinstance(member, Special) and isinstance(owner, Instance):
+        return member.as_member(owner)
     if not isinstance(member, Function) or member.binding == "static":
         return member
     if member.binding == "class":
@@ -59,7 +61,7 @@ def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Va
     if isinstance(value, Unknown | Field) or value is UNBOUND:
         value = _declared_value(ev, instance, name, value, node)
     if value is UNBOUND:
-        return instance.cls if name == "__class__" else library.inherited(ev, instance, name)
+        return instance.cls if name == "__class__" else subclasses.inherited(ev, instance, name)
     if not instance.outside:
         return value
     path = f"`{ast.unparse(node)}`" if isinstance(node, ast.Attribute) else f"`{name}`"
@@ -98,7 +100,7 @@ def construct(ev: Evaluator, cls: Class, call: Invocation) -> Value:
     elif cls.record_kind and (refused := _fill_record(ev, instance, call)):
         return refused
     else:
-        library.initialize(ev, instance, call)
+        ev.call(subclasses.inherited(ev, instance, "__init__"), call)
     if not ev.in_setup:
         ev.session.constructed(instance, ev)
     return instance
@@ -134,7 +136,7 @@ def finish_record(ev: Evaluator, record: Instance, node: ast.AST) -> None:
 def call(ev: Evaluator, instance: Instance, call: Invocation) -> Value:
     method = instance.cls.member("__call__")
     if method is UNBOUND:
-        method = library.inherited(ev, instance, "__call__")
+        method = subclasses.inherited(ev, instance, "__call__")
     return (
         NotImplemented
         if method is UNBOUND

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow import limits, ops
-from mathflow.frontend import library
+from mathflow.frontend.library.tf import ragged
 from mathflow.frontend.semantics import arrays, branches, containers
 from mathflow.frontend.state.observations import Applied, Lifted
 from mathflow.frontend.state.values import (
@@ -142,8 +142,8 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         if isinstance(value, Either):
             act = partial(_apply_with, ev, rule, call, key)
             return branches.each_option(ev, value, act, call.node)
-        ragged = isinstance(value, Tensor) and value.form in ("ragged", "sparse")
-        if ragged and (found := library.with_ragged(ev, rule, call)) is not NotImplemented:
+        uneven = isinstance(value, Tensor) and value.form in ("ragged", "sparse")
+        if uneven and (found := ragged.apply(ev, rule, call)) is not NotImplemented:
             return found
     args = [as_data(ev, value, call.node) for value in call.args]
     kwargs = {name: as_data(ev, value, call.node) for name, value in call.kwargs.items()}

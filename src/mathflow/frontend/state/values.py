@@ -7,7 +7,7 @@ Known numbers, strings, None, slices and tuples stand for themselves. Tensors, d
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -254,6 +254,10 @@ class Special:
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         return NotImplemented
 
+    def as_member(self, instance: Instance) -> Value:
+        """Return this member of a class as it reads through an instance."""
+        return self
+
     def join(self, other: Special, joiner: Joiner) -> Special | None:
         """Return an object that stands for both, if there is one."""
         return None
@@ -276,17 +280,6 @@ class Member(Special):
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
         return {"name": self.name, "value": self.value}.get(name, UNBOUND)
-
-
-@dataclass(frozen=True)
-class Method(Special):
-    """A library function with its first argument given, such as `items.append`."""
-
-    function: Callable[..., Value]
-    receiver: Value
-
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
-        return ev.call_builtin(self.function, call.with_first(self.receiver))
 
 
 def known_int(value: Value) -> int | None:

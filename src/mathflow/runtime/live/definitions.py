@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import tensorflow as tf
 
 from mathflow import decorator
-from mathflow.frontend.library import enums
+from mathflow.frontend.library.python import enums
 from mathflow.frontend.semantics.objects import Field
 from mathflow.frontend.state.scopes import Scope
 from mathflow.frontend.state.store import UNBOUND

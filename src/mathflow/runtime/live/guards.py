@@ -14,7 +14,6 @@ import tensorflow as tf
 from mathflow import limits
 from mathflow.annotations import Dim
 from mathflow.frontend import library
-from mathflow.frontend.library import training
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.ops import layers
 from mathflow.runtime.live import libraries
@@ -91,7 +90,7 @@ def _goes_by_class(thing: object, class_name: str) -> bool:
     ):
         return False
     is_users = not library.is_library(libraries.package_of(type(thing)))
-    return is_users or class_name in libraries.NAMESPACES or bool(training.instance_of(class_name))
+    return is_users or class_name in libraries.NAMESPACES or bool(library.instance_of(class_name))
 
 
 def _identity(thing: object) -> object:

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from mathflow import limits
-from mathflow.frontend.library import keras, standard, subclasses, training
+from mathflow.frontend import library
+from mathflow.frontend.library.keras import models, subclasses, wrappers
+from mathflow.frontend.library.keras.layers import KerasLayer
+from mathflow.frontend.library.python.functions import Partial
 from mathflow.frontend.semantics import containers
 from mathflow.frontend.state.store import Cell
 from mathflow.frontend.state.values import (
@@ -47,12 +50,12 @@ def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
         return _method(reflector, thing, route)
     if isinstance(thing, functools.partial):
         keywords = {name: reflector.fixed(value) for name, value in thing.keywords.items()}
-        return standard.Partial(reflector.fixed(thing.func), reflector.each(thing.args), keywords)
+        return Partial(reflector.fixed(thing.func), reflector.each(thing.args), keywords)
     if name := libraries.class_name(thing):
         return _library_object(reflector, name, thing, route)
     if libraries.is_functional(thing):
         batch = Size.fresh()
-        return keras.Functional(_ends(thing.input, batch), _ends(thing.output, batch))
+        return models.Functional(_ends(thing.input, batch), _ends(thing.output, batch))
     cls = reflector.fixed(type(thing))
     return _instance(reflector, cls, thing, route) if isinstance(cls, Class) else Unknown()
 
@@ -99,13 +102,13 @@ def _library_object(reflector: Reflector, name: str, thing: Any, route: Route) -
     if name in libraries.NAMESPACES:
         return _instance(reflector, containers.PLAIN_OBJECT, thing, route)
     if layers.has_rule(name):
-        return keras.KerasLayer(Cell(layers.reflect(name, thing), None, "layer"))
+        return KerasLayer(Cell(layers.reflect(name, thing), None, "layer"))
     if name == "tf.keras.Sequential":
         members = _container(reflector, tuple(thing.layers), route.then(Getter("layers")))
-        return keras.Sequential(List(Cell(members)))
+        return models.Sequential(List(Cell(members)))
     if name == "tf.keras.layers.Lambda":
-        return keras.Lambda(reflector.fixed(thing.function))
-    return training.instance_of(name) or Unknown()
+        return wrappers.Lambda(reflector.fixed(thing.function))
+    return library.instance_of(name) or Unknown()
 
 
 def _ends(ends: Any, batch: Size) -> Value:

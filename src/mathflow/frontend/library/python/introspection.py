@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
-from mathflow.frontend import library
-from mathflow.frontend.library import implements
-from mathflow.frontend.library.iteration import syntax_of
+from mathflow.frontend.library.common import syntax_of
+from mathflow.frontend.library.keras import subclasses
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import (
     arithmetic,
     attributes,
@@ -38,10 +38,8 @@ from mathflow.frontend.state.values import (
     Value,
 )
 from mathflow.ops.literals import Repeated, describe
-from mathflow.ops.values import Lost, Refusal, Scalar
-from mathflow.shapes import dtypes
+from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes.conditions import Condition, flag
-from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -151,7 +149,7 @@ class Super(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
         member = self.instance.cls.member(name, self.after)
         if member is UNBOUND:
-            return library.inherited(ev, self.instance, name)
+            return subclasses.inherited(ev, self.instance, name)
         return objects.bind(ev, member, self.instance, ast.Pass())
 
 
@@ -191,34 +189,3 @@ def _reveal_type(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
         Refusal(f'Revealed type is "{containers.spell(shown)}"', diagnostics.REVEAL),
     )
     return value
-
-
-@implements("tf.is_tensor")
-def _is_tensor(ev: Evaluator, call: Invocation, x: Value) -> Value:
-    ev.pin(x)
-    if isinstance(x, Tensor) and x.form == "tensor":
-        return True
-    return not (x is None or isinstance(x, float | str)) and Truth(flag())
-
-
-@implements("tf.executing_eagerly", "tf.inside_function")
-def _mode(ev: Evaluator, call: Invocation) -> Value:
-    return Truth(flag())
-
-
-@implements("tf.as_dtype", "numpy.dtype")
-def _as_dtype(ev: Evaluator, call: Invocation, type_value: Value) -> Value:
-    named = dtypes.from_name(type_value) if isinstance(type_value, str) else type_value
-    return named if isinstance(named, DType) else dtypes.ANY
-
-
-@implements("numpy.finfo", "tf.experimental.numpy.finfo")
-def _float_limits(ev: Evaluator, call: Invocation, dtype: Value) -> Value:
-    limits = dict.fromkeys(("eps", "tiny", "min", "max", "resolution"), Scalar("float"))
-    return containers.new_instance(ev, containers.PLAIN_OBJECT, {**limits})
-
-
-@implements("numpy.iinfo")
-def _int_limits(ev: Evaluator, call: Invocation, dtype: Value) -> Value:
-    limits = {name: Size.fresh(signed=True) for name in ("min", "max")}
-    return containers.new_instance(ev, containers.PLAIN_OBJECT, {**limits})

@@ -6,10 +6,11 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from mathflow.frontend import library
-from mathflow.frontend.library import implements
+from mathflow.frontend.library.common import as_size, sequence, syntax_of
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import arithmetic, branches, calls, containers, loops, tensors
 from mathflow.frontend.state import joins, observations
 from mathflow.frontend.state.store import UNBOUND
@@ -44,10 +45,6 @@ def in_graph(ev: Evaluator, *values: Value) -> bool:
     return found
 
 
-def syntax_of(call: Invocation, index: int) -> ast.AST:
-    return call.syntax.get(index, call.node)
-
-
 @implements("builtins.len")
 def _len(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
     if isinstance(value, Either):
@@ -76,22 +73,6 @@ def _range(ev: Evaluator, call: Invocation, first: Value, /, *rest: Value) -> Va
     start, stop, step = (as_size(bound) for bound in bounds)
     dtype = next((b.dtype for b in bounds if isinstance(b, Tensor) and b.form != "numpy"), None)
     return NotImplemented if step == 0 else Range(start, stop, step, dtype if ev.traced else None)
-
-
-def as_size(value: Value) -> Size:
-    if isinstance(value, Tensor) and value.contents and not value.shape:
-        value = value.contents[0]
-    return Size.of(value) if isinstance(value, int | Size) else Size.fresh(signed=True)
-
-
-def sequence(
-    ev: Evaluator,
-    held: containers.Items | None,
-    kind: Literal["list", "tuple", "iterator", "set"] = "iterator",
-) -> Value:
-    if kind == "tuple" and isinstance(held, tuple):
-        return held
-    return containers.new_list(ev, Unknown() if held is None else held, kind)
 
 
 @implements("builtins.list")

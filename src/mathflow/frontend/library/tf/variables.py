@@ -6,19 +6,11 @@ import ast
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import implements
-from mathflow.frontend.library.training import variable
+from mathflow.frontend.library.common import shape_of, variable
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import containers, tensors
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import (
-    Bound,
-    External,
-    Function,
-    Invocation,
-    ShapeOf,
-    Special,
-    Value,
-)
+from mathflow.frontend.state.values import Bound, Function, Invocation, ShapeOf, Special, Value
 from mathflow.ops.call import Call
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes import dtypes
@@ -44,8 +36,7 @@ def _variable(
     tensor = tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(initial_value, dtype))
     if not isinstance(tensor, Tensor):
         return tensor
-    declared = None if shape is None else ev.call(External("tf.TensorShape"), call.passing(shape))
-    return variable(tensor.with_shape(declared.axes) if isinstance(declared, ShapeOf) else tensor)
+    return variable(tensor if shape is None else tensor.with_shape(shape_of(ev, shape, call.node)))
 
 
 @implements("tensor.assign", "tensor.assign_add", "tensor.assign_sub")

@@ -1,26 +1,17 @@
-"""The methods of lists, dicts and shapes."""
+"""Dicts, and the methods of lists and tuples."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import implements
-from mathflow.frontend.library.iteration import sequence, syntax_of
+from mathflow.frontend.library.common import sequence, syntax_of
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import arithmetic, branches, containers, subscripts
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import (
-    Dict,
-    Invocation,
-    List,
-    ShapeOf,
-    Value,
-    known_int,
-    plain_int,
-)
+from mathflow.frontend.state.values import Dict, Invocation, List, Value, known_int
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Batch, as_shape, count_of
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -84,13 +75,13 @@ def _find(ev: Evaluator, call: Invocation, target: Value, item: Value) -> int | 
     return keys.index(key) if isinstance(keys, tuple) and key in keys else None
 
 
-@implements("list.index")
+@implements("list.index", "tuple.index")
 def _position(ev: Evaluator, call: Invocation, target: Value, item: Value, /) -> Value:
     at = _find(ev, call, target, item)
     return Size.fresh() if at is None else at
 
 
-@implements("list.count")
+@implements("list.count", "tuple.count")
 def _occurrences(ev: Evaluator, call: Invocation, target: Value, item: Value, /) -> Value:
     return Size.fresh()
 
@@ -101,7 +92,7 @@ def _remove(ev: Evaluator, call: Invocation, target: List, item: Value, /) -> Va
     return None
 
 
-@implements("list.*", "dict.*")
+@implements("list.*", "dict.*", unspread=True)
 def _any_other_change(ev: Evaluator, call: Invocation, name: str) -> Value:
     if isinstance(target := call.args[0], List | Dict):
         ev.store.write(target.cell, Unknown())
@@ -180,32 +171,6 @@ def _copy_entries(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
     return Dict(ev.store.new(containers.contents(owner)))
 
 
-@implements("shape.as_list")
-def _as_list(ev: Evaluator, call: Invocation, shape: ShapeOf) -> Value:
-    return sequence(ev, containers.spread(ev, shape, call.node), "list")
-
-
-@implements("shape.num_elements")
-def _count(ev: Evaluator, call: Invocation, shape: ShapeOf) -> Value:
-    containers.note_sizes_read(ev, shape.axes)
-    ev.pin(count_of(shape.axes))
-    return plain_int(count_of(shape.axes))
-
-
-@implements("tf.TensorShape")
-def _tensor_shape(ev: Evaluator, call: Invocation, dims: Value) -> Value:
-    held = None if dims is None else containers.spread(ev, dims, call.node)
-    if not isinstance(held, tuple):
-        return ShapeOf((Batch(),))
-    ev.pin(*held)
-    return ShapeOf(as_shape(a if isinstance(a, int | Size | Batch) else Size.fresh() for a in held))
-
-
-@implements("shape.concatenate")
-def _concatenate(ev: Evaluator, call: Invocation, shape: ShapeOf, other: Value) -> Value:
-    return arithmetic.apply(ev, "add", call.passing(shape, other))
-
-
 @implements("builtins.dict.fromkeys")
 def _from_keys(ev: Evaluator, call: Invocation, keys: Value, value: Value = None, /) -> Value:
     held, result = containers.items(ev, keys, call.node), containers.new_dict(ev, {})
@@ -217,3 +182,10 @@ def _from_keys(ev: Evaluator, call: Invocation, keys: Value, value: Value = None
 @implements("collections.defaultdict")
 def _default_dict(ev: Evaluator, call: Invocation, factory: Value, /) -> Value:
     return Dict(ev.store.new({}), factory=factory)
+
+
+@implements("builtins.dict", "collections.OrderedDict")
+def _dict(ev: Evaluator, call: Invocation, source: Value = (), /, **entries: Value) -> Value:
+    result = containers.new_dict(ev, {})
+    _update(ev, call, result, source, **entries)
+    return result

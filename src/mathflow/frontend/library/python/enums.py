@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import implements
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import (
     Class,

@@ -1,4 +1,4 @@
-"""`math`, `functools`, `itertools`, `operator` and `copy`."""
+"""`math`, `itertools`, `operator`, `copy`, and a few more of the standard library's functions."""
 
 from __future__ import annotations
 
@@ -6,24 +6,15 @@ import itertools
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow import limits
-from mathflow.frontend.library import implements
-from mathflow.frontend.library.builtins import through_floats
-from mathflow.frontend.library.iteration import fold, sequence
+from mathflow.frontend.library.common import sequence, through_floats
+from mathflow.frontend.library.python import iteration
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import arithmetic, containers, subscripts
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import (
-    External,
-    Invocation,
-    Special,
-    Truth,
-    Value,
-    known_int,
-    plain_int,
-)
+from mathflow.frontend.state.values import External, Invocation, Truth, Value, known_int, plain_int
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.conditions import flag
@@ -70,7 +61,9 @@ def product(ev: Evaluator, call: Invocation, factors: Value, /) -> Value:
     sizes = [f for f in containers.parts(held) if isinstance(f, int | Size | Batch)]
     if isinstance(held, tuple) and len(sizes) == len(held):
         return plain_int(count_of(as_shape(sizes)))
-    return fold(ev, call, factors, 1, lambda a, b: arithmetic.apply(ev, "mul", call.passing(a, b)))
+    return iteration.fold(
+        ev, call, factors, 1, lambda a, b: arithmetic.apply(ev, "mul", call.passing(a, b))
+    )
 
 
 @implements("operator.*")
@@ -80,32 +73,11 @@ def _operator(ev: Evaluator, call: Invocation, path: str) -> Value:
     return arithmetic.apply(ev, name, call.passing(*call.args)) if known else NotImplemented
 
 
-@dataclass(frozen=True, eq=False)
-class Partial(Special):
-    function: Value
-    args: tuple[Value, ...]
-    kwargs: dict[str, Value]
-
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
-        if call.unspread:
-            return NotImplemented
-        return ev.call(
-            self.function, call.passing(*self.args, *call.args, **self.kwargs | call.kwargs)
-        )
-
-
-@implements("functools.partial")
-def _partial(
-    ev: Evaluator, call: Invocation, function: Value, /, *args: Value, **kwargs: Value
-) -> Value:
-    return Partial(function, args, kwargs)
-
-
 @implements("functools.reduce")
 def _reduce(
     ev: Evaluator, call: Invocation, function: Value, items: Value, start: Value = UNBOUND, /
 ) -> Value:
-    result = fold(
+    result = iteration.fold(
         ev, call.passing(), items, start, lambda a, b: ev.call(function, call.passing(a, b))
     )
     return NotImplemented if result is UNBOUND else result
@@ -129,7 +101,7 @@ def _flatten(ev: Evaluator, call: Invocation, iterables: Value, /) -> Value:
 def _rearrange(ev: Evaluator, call: Invocation, path: str) -> Value:
     """Run a function that only picks among the items of its operands."""
     name = path.removeprefix("itertools.")
-    if name not in _REARRANGING or call.unspread:
+    if name not in _REARRANGING:
         return NotImplemented
     count = _REARRANGING[name] or len(call.args)
     columns = [containers.items(ev, arg, call.node) for arg in call.args[:count]]

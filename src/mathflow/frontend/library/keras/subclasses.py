@@ -7,7 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import implements, training
+from mathflow.frontend import library
+from mathflow.frontend.library.common import variable
+from mathflow.frontend.library.keras import training
+from mathflow.frontend.library.registry import StandIn, returning
 from mathflow.frontend.semantics import containers, tensors
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import (
@@ -16,7 +19,6 @@ from mathflow.frontend.state.values import (
     Function,
     Instance,
     Invocation,
-    Method,
     ShapeOf,
     Special,
     Truth,
@@ -49,21 +51,22 @@ def inherited(ev: Evaluator, instance: Instance, name: str) -> Value:
     bases = _bases(instance)
     is_layer = bool(bases & _LAYERS)
     if name == "__init__":
-        return Method(_initialize, instance)
+        return StandIn(_initialize, (instance,), unspread=True)
     if isinstance(model := instance.attributes.get(_MODEL), Special):
-        return model if name in ("__call__", "call") else model.attribute(ev, name)
+        found = model if name in ("__call__", "call") else model.attribute(ev, name)
+        return library.method(model, name) if found is UNBOUND else found
     if bases & _METRICS and name in _METRIC_METHODS:
-        return Method(_METRIC_METHODS[name], instance)
-    if bases & _METRICS and name == "dtype":
-        return dtypes.ANY
+        return StandIn(_METRIC_METHODS[name], (instance,))
+    if bases & _METRICS and name in ("dtype", "reset_state"):
+        return dtypes.ANY if name == "dtype" else returning(None)
     if is_layer and name in _LAYER_METHODS:
-        return Method(_LAYER_METHODS[name], instance)
+        return StandIn(_LAYER_METHODS[name], (instance,))
     if is_layer and name in ("dtype", "compute_dtype", "variable_dtype"):
         return _dtype(instance)
     if name == "__call__" and any(base.endswith(".LearningRateSchedule") for base in bases):
-        return training.Schedule()
+        return training.SCHEDULE
     if name == "__call__" and bases & _LOSSES:
-        return Method(_call_loss, instance)
+        return StandIn(_call_loss, (instance,))
     return training.common_attribute(ev, name) if is_layer or "tf.Module" in bases else UNBOUND
 
 
@@ -72,7 +75,6 @@ def _dtype(instance: Instance) -> DType:
     return found if isinstance(found, DType) else dtypes.FLOAT32
 
 
-@implements(unspread=True)
 def _initialize(
     ev: Evaluator, call: Invocation, instance: Instance, /, *args: Value, **kwargs: Value
 ) -> Value:
@@ -107,7 +109,7 @@ def _add_weight(
         () if shape is None else shape, _dtype(instance) if dtype is None else dtype
     )
     made = tensors.apply_named(ev, "tf.zeros", zeros)
-    return training.variable(made) if isinstance(made, Tensor) else made
+    return variable(made) if isinstance(made, Tensor) else made
 
 
 def _build(ev: Evaluator, instance: Instance, inputs: Value, node: ast.AST) -> None:
@@ -200,11 +202,9 @@ _LAYER_METHODS: dict[str, Callable[..., Value]] = {
     "__call__": _call_layer,
     "add_weight": _add_weight,
     "add_variable": _add_weight,
-    "build": training.nothing,
 }
 _METRIC_METHODS: dict[str, Callable[..., Value]] = {
     "__call__": _call_metric,
     "add_weight": _add_weight,
     "add_variable": _add_weight,
-    "reset_state": training.nothing,
 }

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import implements
+from mathflow.frontend.library.registry import StandIn, implements
 from mathflow.frontend.semantics import tensors
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Invocation, Method, Special, Value
+from mathflow.frontend.state.values import Invocation, Special, Value
 from mathflow.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -29,17 +29,17 @@ class LinearOperator(Special):
     matrix: Tensor
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        return Method(_apply, (_METHODS[name], self.matrix)) if name in _METHODS else UNBOUND
+        return StandIn(_apply, (_METHODS[name], self.matrix)) if name in _METHODS else UNBOUND
 
 
 def _apply(
     ev: Evaluator,
     call: Invocation,
-    method: tuple[str, Tensor],
+    name: str,
+    matrix: Tensor,
     *operands: Value,
     adjoint: Value = False,
 ) -> Value:
-    name, matrix = method
     options = {"adjoint_a": adjoint} if operands else {}
     if any(isinstance(operand, Special) for operand in operands):
         return NotImplemented

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import ast
-import math
-from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mathflow.frontend import library
-from mathflow.frontend.library import implements, strings
-from mathflow.frontend.library.iteration import as_size
-from mathflow.frontend.semantics import arithmetic, branches, calls, containers
+from mathflow.frontend.library.common import through_floats
+from mathflow.frontend.library.python import strings
+from mathflow.frontend.library.registry import implements
+from mathflow.frontend.semantics import arithmetic, branches, calls
 from mathflow.frontend.state import observations
-from mathflow.frontend.state.values import (
-    Invocation,
-    Value,
-    known_int,
-    plain_int,
-)
+from mathflow.frontend.state.values import Invocation, Value, known_int, plain_int
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, maximum
@@ -68,17 +61,6 @@ def _int(ev: Evaluator, call: Invocation, value: Value = 0, /) -> Value:
     return through_floats(value, int)
 
 
-def through_floats(value: Value, rounding: Callable[[float], int]) -> Value:
-    """Return a size that was computed through floats, which makes it flexible."""
-    if isinstance(value, float) and math.isfinite(value):
-        return Size.of(rounding(value)).loosened()
-    return (
-        as_size(value)
-        if isinstance(value, int | Size) or getattr(value, "contents", None)
-        else Size.fresh()
-    )
-
-
 @implements("builtins.round")
 def _round(ev: Evaluator, call: Invocation, value: Value, digits: Value = None) -> Value:
     return through_floats(value, round) if digits is None else Scalar("float")
@@ -126,10 +108,3 @@ def _print(ev: Evaluator, call: Invocation, /, *values: Value, **options: Value)
 @implements("builtins.slice")
 def _slice(ev: Evaluator, call: Invocation, first: Value, /, *rest: Value) -> Value:
     return slice(first, *rest[:2])
-
-
-@implements("builtins.dict", "collections.OrderedDict")
-def _dict(ev: Evaluator, call: Invocation, source: Value = (), /, **entries: Value) -> Value:
-    result = containers.new_dict(ev, {})
-    ev.call(library.method(result, "update"), call.passing(source, **entries))
-    return result

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import implements
-from mathflow.frontend.library.iteration import as_size
+from mathflow.frontend.library.common import as_size
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import calls, containers, tensors
 from mathflow.frontend.state.values import Invocation, Value
 from mathflow.ops.registry import Rule

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from mathflow import diagnostics
-from mathflow.frontend.library import implements
+from mathflow.frontend.library.common import check_index, shape_of
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import tensors
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import External, Invocation, Method, ShapeOf, Special, Value
+from mathflow.frontend.state.values import Invocation, Special, Value
 from mathflow.ops.call import Call
 from mathflow.ops.values import Lost, Refusal, Unknown
 from mathflow.shapes import dtypes
@@ -33,9 +32,7 @@ class TensorArray(Special):
     uniform: bool
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name == "dtype":
-            return self.dtype
-        return Method(_METHODS[name], self) if name in _METHODS else UNBOUND
+        return self.dtype if name == "dtype" else UNBOUND
 
     def join(self, other: Special, joiner: Joiner) -> Special | None:
         assert isinstance(other, TensorArray)
@@ -65,25 +62,17 @@ def _new(
     element_shape: Value = None,
     **options: Value,
 ) -> Value:
-    reader = Call(
-        "tf.TensorArray",
-        {
-            "dtype": tensors.as_data(ev, dtype, call.node),
-            "size": tensors.as_data(ev, size, call.node),
-        },
-        ev.solver,
-    )
+    given = {"dtype": dtype, "size": size}
+    data = {name: tensors.as_data(ev, value, call.node) for name, value in given.items()}
+    reader = Call("tf.TensorArray", data, ev.solver)
     try:
         kind = reader.dtype("dtype")
         length = reader.size("size") if dynamic_size in (None, False) and size is not None else None
     except Refusal as refusal:
         return ev.refuse(call.node, refusal)
-    shape = (
-        None
-        if element_shape is None
-        else ev.call(External("tf.TensorShape"), call.passing(element_shape))
+    element = (
+        None if element_shape is None else Tensor(kind, shape_of(ev, element_shape, call.node))
     )
-    element = Tensor(kind, shape.axes) if isinstance(shape, ShapeOf) else None
     return TensorArray(kind, length, element, infer_shape is True)
 
 
@@ -109,30 +98,31 @@ def _store(ev: Evaluator, call: Invocation, array: TensorArray, value: Value, ro
     return array if isinstance(array.element, Unknown) else replace(array, element=new)
 
 
+@implements("TensorArray.write")
 def _write(
     ev: Evaluator, call: Invocation, array: TensorArray, index: Value, value: Value
 ) -> Value:
-    if isinstance(index, Tensor) and (index.rank or index.dtype.kind not in ("int", "any")):
-        code = diagnostics.SHAPE if index.rank else diagnostics.DTYPE
-        ev.refuse(
-            call.node, Refusal(f"the index must be an integer scalar, but it is {index}", code)
-        )
+    check_index(ev, index, call.node)
     return _store(ev, call, array, value, rows=False)
 
 
+@implements("TensorArray.unstack")
 def _unstack(ev: Evaluator, call: Invocation, array: TensorArray, value: Value) -> Value:
     return _store(ev, call, array, value, rows=True)
 
 
+@implements("TensorArray.read")
 def _read(ev: Evaluator, call: Invocation, array: TensorArray, index: Value = None) -> Value:
     return array.element or Tensor(array.dtype, (Batch(),))
 
 
+@implements("TensorArray.stack")
 def _stack(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
     row = _read(ev, call, array)
     return row.with_shape([array.length, *row.shape]) if isinstance(row, Tensor) else row
 
 
+@implements("TensorArray.concat")
 def _concat(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
     row = _read(ev, call, array)
     if not isinstance(row, Tensor) or not row.rank:
@@ -142,20 +132,11 @@ def _concat(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
     return row.with_shape([total, *row.shape[1:]])
 
 
+@implements("TensorArray.gather")
 def _gather(ev: Evaluator, call: Invocation, array: TensorArray, indices: Value) -> Value:
     return tensors.apply_named(ev, "tf.gather", call.passing(_stack(ev, call, array), indices))
 
 
+@implements("TensorArray.size")
 def _size(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
     return Tensor.of(dtypes.INT32).with_contents([array.length])
-
-
-_METHODS: dict[str, Callable[..., Value]] = {
-    "write": _write,
-    "unstack": _unstack,
-    "read": _read,
-    "stack": _stack,
-    "concat": _concat,
-    "gather": _gather,
-    "size": _size,
-}

@@ -5,15 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library import implements
-from mathflow.frontend.library.numpy import arange, read_shape
+from mathflow.frontend.library.numpy import creation
+from mathflow.frontend.library.registry import StandIn, implements, stands_for
 from mathflow.frontend.semantics import arrays
-from mathflow.frontend.state.values import (
-    Invocation,
-    Method,
-    Special,
-    Value,
-)
+from mathflow.frontend.state.values import Invocation, Special, Value
 from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
@@ -36,22 +31,19 @@ _DISTRIBUTIONS = {
 @dataclass(frozen=True)
 class Generator(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        return Method(_draw, name)
+        return StandIn(_draw, member=name)
 
 
-@implements("numpy.random.default_rng", "numpy.random.RandomState", "numpy.random.Generator")
-def _generator(ev: Evaluator, call: Invocation, seed: Value = None) -> Value:
-    return Generator()
+stands_for(
+    Generator(), *(f"numpy.random.{name}" for name in ("default_rng", "RandomState", "Generator"))
+)
 
 
 @implements("numpy.random.*")
-def _random(ev: Evaluator, call: Invocation, path: str) -> Value:
-    return _draw(ev, call, path.rpartition(".")[2], *call.args, **call.kwargs)
-
-
-def _draw(ev: Evaluator, call: Invocation, name: str, /, *args: Value, **kwargs: Value) -> Value:
+def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
+    name, args, kwargs = path.rpartition(".")[2], call.args, call.kwargs
     if name in ("rand", "randn"):
-        return arrays.array(dtypes.FLOAT64, read_shape(ev, args, call))
+        return arrays.array(dtypes.FLOAT64, creation.read_shape(ev, args, call))
     if name in _OF_OPERAND and args:
         return _draw_like(ev, call, name, args, kwargs.get("size"))
     if name not in _DISTRIBUTIONS:
@@ -60,7 +52,7 @@ def _draw(ev: Evaluator, call: Invocation, name: str, /, *args: Value, **kwargs:
     counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
     dtype = arrays.dtype_of(kwargs.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
     if size is not None:
-        return arrays.array(dtype, read_shape(ev, size, call))
+        return arrays.array(dtype, creation.read_shape(ev, size, call))
     if all(isinstance(v, int | float | Size | Scalar) for v in (*args, *kwargs.values())):
         return Size.fresh() if counts else Scalar("float")
     parameters = [arrays.as_array(ev, value, call.node) for value in args]
@@ -74,13 +66,15 @@ def _draw_like(
     ev: Evaluator, call: Invocation, name: str, args: tuple[Value, ...], size: Value
 ) -> Value:
     whole = isinstance(args[0], int | Size)
-    source = arrays.as_array(ev, arange(ev, call, args[0]) if whole else args[0], call.node)
+    source = arrays.as_array(
+        ev, creation.arange(ev, call, args[0]) if whole else args[0], call.node
+    )
     if source is None or not source.rank or "axis" in call.kwargs:
         return NotImplemented
     if name == "permutation":
         return arrays.array(source.dtype, source.shape)
     size = next(iter(args[_OF_OPERAND[name] :]), size)
-    draws = () if size is None else read_shape(ev, size, call)
+    draws = () if size is None else creation.read_shape(ev, size, call)
     if name == "choice":
         return arrays.array(source.dtype, (*draws, *source.shape[1:]))
     return arrays.array(dtypes.FLOAT64, (*draws, *source.shape))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from mathflow.frontend.library import implements
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import calls, containers, subscripts
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import Invocation, List, Truth, Value
@@ -36,7 +36,7 @@ def computed(ev: Evaluator, function: Callable[..., Value], *operands: Value) ->
     return Scalar("string")
 
 
-@implements("str.*")
+@implements("str.*", unspread=True)
 def _method(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.removeprefix("str.")
     method: Any = getattr(str, name, UNBOUND)

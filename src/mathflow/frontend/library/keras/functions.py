@@ -7,9 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow import ops
-from mathflow.frontend.library import array_functions, implements, training
-from mathflow.frontend.library.array_functions import NotFollowed, Operands, Outcome
-from mathflow.frontend.library.iteration import as_size
+from mathflow.frontend.library import array_api
+from mathflow.frontend.library.array_api import NotFollowed, Operands, Outcome
+from mathflow.frontend.library.common import as_size
+from mathflow.frontend.library.keras import training
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import calls, containers, tensors
 from mathflow.frontend.state.values import External, Invocation, ShapeOf, Value
 from mathflow.ops import keras_dtypes
@@ -23,63 +25,27 @@ if TYPE_CHECKING:
 
 # Those that take the arguments of a function of TensorFlow's.
 _AS_IN_TENSORFLOW = {
-    **{
-        name: f"tf.{name}"
-        for name in [
-            "cast",
-            "convert_to_tensor",
-            "zeros",
-            "ones",
-            "zeros_like",
-            "ones_like",
-            "size",
-        ]
-    },
+    **{name: f"tf.{name}" for name in ("cast", "cond", "size", "convert_to_tensor")},
+    **{name: f"tf.{name}" for name in ("zeros", "ones", "zeros_like", "ones_like")},
     "array": "tf.convert_to_tensor",
     "arange": "tf.range",
     "top_k": "tf.math.top_k",
-    "cond": "tf.cond",
 }
-_ALSO_IN_BACKEND = [
-    "sum",
-    "mean",
-    "max",
-    "min",
-    "std",
-    "var",
-    "square",
-    "sqrt",
-    "abs",
-    "exp",
-    "log",
-    "clip",
-    "maximum",
-    "minimum",
-    "flatten",
-    "reshape",
-    "cast",
-    "sigmoid",
-    "tanh",
-    "relu",
-    "softmax",
-    "zeros_like",
-    "ones_like",
-    "stop_gradient",
-    "round",
-]
+_ALSO_IN_BACKEND = """
+    sum mean max min std var square sqrt abs exp log clip maximum minimum flatten reshape cast
+    sigmoid tanh relu softmax zeros_like ones_like stop_gradient round
+"""
 _PROMOTED_PLAINLY = (dtypes.FLOAT32, dtypes.INT32, dtypes.BOOL)
 
 
 @implements("tf.keras.ops.*")
 def _op(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.rpartition(".")[2]
-    if call.unspread:
-        return NotImplemented
     # Keras treats a size that is a tensor differently from one that is a number.
     calls.show(ev, call.values)
     if name in _AS_IN_TENSORFLOW and not call.kwargs.keys() - {"dtype", "k"}:
         return ev.call(External(_AS_IN_TENSORFLOW[name]), call.passing(*call.args, **call.kwargs))
-    if not array_functions.has(name) or "dtype" in call.kwargs:
+    if not array_api.has(name) or "dtype" in call.kwargs:
         return NotImplemented
 
     def convert(value: Value) -> Tensor:
@@ -90,7 +56,7 @@ def _op(ev: Evaluator, call: Invocation, path: str) -> Value:
 
     operands = Operands(ev, call, convert)
     try:
-        return array_functions.apply(name, operands, partial(_dtype, operands))
+        return array_api.apply(name, operands, partial(_dtype, operands))
     except NotFollowed as failure:
         return failure.value
 
@@ -112,7 +78,8 @@ def _dtype(operands: Operands, outcome: Outcome) -> DType:
 
 @implements("tf.keras.backend.*")
 def _backend(ev: Evaluator, call: Invocation, path: str) -> Value:
-    return _op(ev, call, path) if path.rpartition(".")[2] in _ALSO_IN_BACKEND else NotImplemented
+    shared = path.rpartition(".")[2] in _ALSO_IN_BACKEND.split()
+    return _op(ev, call, path) if shared else NotImplemented
 
 
 @implements("tf.experimental.numpy.*")
@@ -121,7 +88,7 @@ def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
     given = [leaf for leaf in containers.leaves(call.args) if isinstance(leaf, Tensor)]
     floats = given and all(x.dtype == dtypes.FLOAT32 for x in given)
     name = path.rpartition(".")[2]
-    known = array_functions.has(name) and "arg" not in name
+    known = array_api.has(name) and "arg" not in name
     return _op(ev, call, path) if floats and known else NotImplemented
 
 
@@ -258,7 +225,7 @@ def _activation(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
 
 @implements("tf.keras.initializers.get")
 def _initializer(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
-    return training.Initializer() if isinstance(identifier, str | Scalar) else identifier
+    return training.INITIALIZER if isinstance(identifier, str | Scalar) else identifier
 
 
 @implements("tf.keras.optimizers.get")
@@ -273,7 +240,7 @@ def _merge(
     return ev.call(layer, call.passing(inputs))
 
 
-for _title in [
+for _title in (
     "Add",
     "Subtract",
     "Multiply",
@@ -282,5 +249,5 @@ for _title in [
     "Minimum",
     "Concatenate",
     "Dot",
-]:
+):
     implements(f"tf.keras.layers.{_title.lower()}")(partial(_merge, _title))

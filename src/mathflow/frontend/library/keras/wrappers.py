@@ -1,4 +1,4 @@
-"""The Keras layers that run one of the user's layers, or a model, along a sequence."""
+"""The Keras layers that run the user's code: a function, or a layer along a sequence."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from mathflow.frontend.library.training import common_attribute
+from mathflow.frontend.library.keras import training
+from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import containers, tensors
 from mathflow.frontend.state.values import Instance, Invocation, Special, Value
 from mathflow.ops.checks import Checks
@@ -37,7 +38,7 @@ class TimeDistributed(Special):
     inner: Value
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        return self.inner if name in ("cell", "layer") else common_attribute(ev, name)
+        return self.inner if name in ("cell", "layer") else training.common_attribute(ev, name)
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         x = call.args[0] if len(call.args) == 1 else None
@@ -81,3 +82,18 @@ class Recurrent(TimeDistributed):
             return ev.refuse(call.node, refusal)
         output = containers.map_leaves(ev, output, over_time) if self.return_sequences else output
         return (output, *finals) if self.return_state else output
+
+
+@dataclass(frozen=True, eq=False)
+class Lambda(Special):
+    function: Value
+
+    def call(self, ev: Evaluator, call: Invocation) -> Value:
+        return ev.call(self.function, call.passing(*call.args[:1]))
+
+
+@implements("tf.keras.layers.Lambda")
+def _lambda(
+    ev: Evaluator, call: Invocation, function: Value, output_shape: Value = None, name: Value = None
+) -> Value:
+    return Lambda(function)

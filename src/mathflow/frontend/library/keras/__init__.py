@@ -1,0 +1,1 @@
+"""Keras: its objects, and what the user's classes inherit from it."""

@@ -1,0 +1,1 @@
+"""NumPy, with which constants and initial weights are made."""

@@ -1,0 +1,102 @@
+"""Dataclasses, named tuples and namespaces."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mathflow import diagnostics
+from mathflow.frontend.library.registry import StandIn, implements
+from mathflow.frontend.semantics import containers, objects
+from mathflow.frontend.state.scopes import Scope
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Class, Dict, Instance, Invocation, Value
+from mathflow.ops.values import Refusal
+
+if TYPE_CHECKING:
+    from mathflow.frontend.evaluator import Evaluator
+
+
+@implements("dataclasses.dataclass", "attrs.define", "attrs.frozen")
+def _dataclass(ev: Evaluator, call: Invocation, cls: Value = None, **options: Value) -> Value:
+    if isinstance(cls, Class):
+        cls.record = "dataclass"
+        return cls
+    return StandIn(_dataclass)
+
+
+@implements("dataclasses.field")
+def _field(
+    ev: Evaluator,
+    call: Invocation,
+    default: Value = UNBOUND,
+    default_factory: Value = UNBOUND,
+    init: Value = True,
+    **options: Value,
+) -> Value:
+    return objects.Field(default, default_factory, init is not False)
+
+
+@implements("dataclasses.replace", "record._replace")
+def _replace(ev: Evaluator, call: Invocation, record: Value, /, **changes: Value) -> Value:
+    if not isinstance(record, Instance):
+        return NotImplemented
+    if stray := changes.keys() - record.cls.all_fields().keys():
+        return ev.refuse(
+            call.node,
+            Refusal(f"`{record.cls.name}` has no field `{min(stray)}`", diagnostics.SHAPE),
+        )
+    fields = {name: ev.attribute(record, name, call.node) for name in record.cls.all_fields()}
+    return containers.new_instance(ev, record.cls, fields | changes)
+
+
+@implements("dataclasses.astuple")
+def _as_tuple(ev: Evaluator, call: Invocation, record: Value) -> Value:
+    fields = _as_dict(ev, call, record)
+    held = containers.contents(fields) if isinstance(fields, Dict) else None
+    return tuple(held.values()) if isinstance(held, dict) else NotImplemented
+
+
+@implements("dataclasses.asdict", "record._asdict")
+def _as_dict(ev: Evaluator, call: Invocation, record: Value) -> Value:
+    if not isinstance(record, Instance):
+        return NotImplemented
+    return containers.new_dict(
+        ev, {k: ev.attribute(record, k, call.node) for k in record.cls.all_fields()}
+    )
+
+
+@implements("collections.namedtuple")
+def _named_tuple(
+    ev: Evaluator, call: Invocation, name: Value, fields: Value, *, defaults: Value = ()
+) -> Value:
+    names = (
+        fields.replace(",", " ").split() if isinstance(fields, str) else containers.parts(fields)
+    )
+    if not isinstance(name, str) or not names or not all(isinstance(n, str) for n in names):
+        return NotImplemented
+    members = Scope("class", ev.frame.scope, ev.store)
+    for field, default in zip(names[::-1], containers.parts(defaults)[::-1], strict=False):
+        ev.store.write(members.cell(str(field)), default)
+    return Class(name, (), members, dict.fromkeys(map(str, names)), "tuple")
+
+
+@implements("typing.NamedTuple")
+def _typed_tuple(ev: Evaluator, call: Invocation, name: Value, fields: Value) -> Value:
+    pairs = [containers.parts(pair) for pair in containers.parts(fields)]
+    if any(len(pair) != 2 for pair in pairs):
+        return NotImplemented
+    cls = _named_tuple(ev, call, name, tuple(field for field, _ in pairs))
+    if isinstance(cls, Class):
+        cls.fields = {str(field): hint for field, hint in pairs}
+    return cls
+
+
+@implements("record class._make")
+def _make(ev: Evaluator, call: Invocation, cls: Class, iterable: Value) -> Value:
+    held = containers.items(ev, iterable, call.node)
+    return ev.call(cls, call.passing(*held)) if isinstance(held, tuple) else NotImplemented
+
+
+@implements("types.SimpleNamespace", "argparse.Namespace")
+def _namespace(ev: Evaluator, call: Invocation, /, **attributes: Value) -> Value:
+    return containers.new_instance(ev, containers.PLAIN_OBJECT, attributes)

@@ -1,0 +1,1 @@
+"""The parts of TensorFlow that are no plain ops, and so have no rule."""
