@@ -1,4 +1,4 @@
-"""Reshapes that scramble their elements, and the correct ones that look like them."""
+"""Reshapes that scramble their elements, correct ones like them, and sizes as data."""
 
 from tests.checking import check
 
@@ -48,5 +48,18 @@ def test_relative_attention_skews_on_purpose(tmp_path):
             padded = tf.reshape(tf.pad(x, [[0, 0], [0, 0], [1, 0]]), [b, k + 1, t])
             joined = tf.reshape(tf.concat([fixed[..., :1], fixed], -1), [b, 9, t])
             return tf.reshape(padded[:, 1:], [b, t, k]), tf.reshape(joined[:, 1:], [b, t, 8])
+        """,
+    )
+
+
+def test_tokens_joined_with_a_literal_keep_their_length(tmp_path):
+    check(
+        tmp_path,
+        """
+        @mf.model
+        def shift(tokens: Int32[T], x: Float32[..., D]):
+            inputs = tf.concat([[0], tokens], 0)[:-1]  # type Int32[T]
+            targets = tf.concat([tokens, [1, 1]], 0)[1:]  # type Int32[T + 1]
+            return tf.zeros(tf.concat([tf.shape(x), [2]], 0)[:-1])  # type Float32[..., D]
         """,
     )

@@ -128,7 +128,9 @@ def _with_elements(c: Call, x: Tensor, result: Tensor, parts: Mapping[int, Part]
         return result
     if x.rank == 1 and slices:
         axes = slice_axes(x.contents, *slices.values())
-        if axes is not None and result.rank == 1 and rank_of(x.contents) is None:
+        # In a shape, `...` tells the length. In other data it only stands for unknown elements.
+        is_shape = rank_of(x.contents) is None and x.shape == (length_of(x.contents),)
+        if axes is not None and result.rank == 1 and is_shape:
             return contents.vector_of(x.dtype, axes)
         return contents.holding(result, axes)
     if (sizes := contents.small_sizes(x)) is None:
