@@ -52,7 +52,7 @@ class Program:
                 [f"{name}, _ = {value}, {other}"],
                 [f"{name} = {value}", f"{name}, {other} = {other}, {name}"],
                 [f"{name} = {value}", f"assert len(tf.shape({other})) < 9"],
-                [f"{name} = {value}", f"{other} = tf.ensure_shape({other}, None) * 2"],
+                [f"{name} = {value}", f"{other} = tf.ensure_shape({other}, {[None] * len(shape)})"],
                 [f"{name} = {value}", "if SCALE > 1:", f"    {other} = {name} - {other}"],
                 [f"{name} = {value}", f"if 0 < tf.size({other}) < 9:", f"    {name} = -{name}"],
                 [f"{name} = [{value} for _ in range(1)][0]"],

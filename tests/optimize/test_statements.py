@@ -51,6 +51,7 @@ UNTOUCHED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*tensor-suspicious")
 @pytest.mark.parametrize("name", UNTOUCHED)
 def test_untouched(name, tmp_path):
     parameters, result = UNTOUCHED[name]
@@ -167,6 +168,11 @@ def test_random_values_are_neither_merged_nor_dropped(tmp_path):
 def test_algebra_after_an_effect(tmp_path):
     source = checked(tmp_path, 'return a @ v + tf.debugging.check_numerics(a, "a") @ b @ v')
     assert "tf.matmul(operand_2, tf.matmul(b, v))" in source
+
+
+def test_a_named_product_of_items(tmp_path):
+    source = checked(tmp_path, 'p = {"a": a, "b": b}\nt = p["a"] @ p["b"]\nreturn t @ v')
+    assert "reordered" in source
 
 
 def test_a_variable_that_is_bound_inside_an_expression(tmp_path):
@@ -373,3 +379,20 @@ def test_a_choice_beside_code_that_needs_autograph(tmp_path):
     assert model.graph.needs_autograph
     assert "_cheapest(" in model.source
     harness.assert_close([model(a, b, v)], [tf.reduce_mean(b @ a @ v)])
+
+
+def test_a_plan_in_a_loop_that_autograph_converts(tmp_path):
+    body = """
+        box = {"x": v}
+        for _ in tf.range(2):
+            if v[0, 0] > -9:
+                s = tf.exp(v)
+                t = a @ b
+                box["x"] = t @ s + t @ (t @ s) / tf.reduce_mean(t)
+        return box["x"]
+        """
+    function = written(tmp_path, body)
+    model = mf.model(function)
+    assert model.graph.needs_autograph
+    assert "def plan" in model.source
+    harness.assert_close([model(*arguments())], [function(*arguments())])

@@ -1,7 +1,9 @@
 """Splits statements where the algebra in them would otherwise be out of reach."""
 
 import ast
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from mathflow.graph import nodes, walk
 from mathflow.graph.nodes import Expr, Graph, Region, Statement
@@ -18,17 +20,24 @@ _MOST_NODES = 200
 
 def split(region: Region, graph: Graph, effects: Effects, shared: set[str]) -> Region:
     """`shared` holds the variables that an effect might rebind."""
-    splitter = _Splitter(graph, effects, shared)
+    splitter = _Splitter(region, graph, effects, shared)
     return [piece for statement in region for piece in splitter.pieces(statement)]
 
 
 class _Splitter:
-    def __init__(self, graph: Graph, effects: Effects, shared: set[str]) -> None:
+    def __init__(self, region: Region, graph: Graph, effects: Effects, shared: set[str]) -> None:
+        self._region = region
         self._graph = graph
         self._effects = effects
         self._shared = shared
         # The variables whose values may not need to be built.
         self._built: set[str] = set()
+
+    @cached_property
+    def _consumed(self) -> set[str]:
+        """The variables that some product in the region reads."""
+        parts = (part for statement in self._region for part in walk.expressions(statement))
+        return {x.name for x in _consumed(parts) if isinstance(x, nodes.Name)}
 
     def pieces(self, statement: Statement) -> Region:
         """Turn `s, t = a @ b, c` into two assignments, and move effects out of products."""
@@ -98,10 +107,17 @@ class _Splitter:
             return False
         after = parts[max(place for place, effect in enumerate(effects) if effect) + 1 :]
         reachable = set(map(id, after)) if Effect.OPAQUE in effects else None
-        consumers = (x for x in after if isinstance(x, nodes.Op) and x.name in _CONSUMERS)
-        return all(map(_can_be_named, walk.operands(statement.value))) and any(
-            self._is_built(operand, reachable) for node in consumers for operand in node.args
-        )
+        candidates = list(_consumed(after))
+        if after and isinstance(statement, nodes.Assign) and statement.name in self._consumed:
+            candidates.append(statement.value)
+        movable = all(map(_can_be_named, walk.operands(statement.value)))
+        return movable and any(self._is_built(candidate, reachable) for candidate in candidates)
+
+
+def _consumed(parts: Iterable[Expr]) -> Iterator[Expr]:
+    return (
+        x for op in parts if isinstance(op, nodes.Op) and op.name in _CONSUMERS for x in op.args
+    )
 
 
 def _rebinds(node: Expr) -> bool:

@@ -191,7 +191,12 @@ class _Writer:
             return replace(plan.node, operands=(result,))
         body = [*inner.region, nodes.Return(result, span=self.span)]
         name = self.graph.new_name(plan.name or "plan")
-        function = nodes.Function(name, dataflow.parameters([]), body, self.span, optimize=False)
+        # AutoGraph would make a variable that a closure reads a result of each branch around it.
+        bound = list(inputs) if self.graph.needs_autograph else []
+        parameters = dataflow.parameters(bound)
+        parameters.defaults = [nodes.Hole(index) for index in range(len(bound))]
+        defaults = tuple(map(nodes.Name, bound))
+        function = nodes.Function(name, parameters, body, self.span, defaults, optimize=False)
         self.region.append(nodes.Define(function, span=self.span))
         return nodes.Name(name)
 

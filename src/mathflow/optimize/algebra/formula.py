@@ -46,20 +46,6 @@ class Formula:
         }
 
 
-@dataclass(slots=True)
-class Group:
-    """Values that are planned together. Between its inputs and its roots, any value may go."""
-
-    roots: list[Value]
-    # Of the roots and of all that they may look into, operands first.
-    formulas: dict[Value, Formula]
-    inputs: dict[Value, None]
-
-
-class TooLarge(Exception):
-    """A group has more ways to be computed than can be tried quickly."""
-
-
 def shape_of(value: Value) -> Shape:
     return value.shape if value.type else ()
 

@@ -42,7 +42,7 @@ class GroupSizes:
             self.shown_by(value)
 
     def _equate(self, formula: Formula) -> None:
-        """GroupSizes that meet under one label are equal, even where their types do not say so."""
+        """Sizes that meet under one label are equal, even where their types do not say so."""
         axes = formula.axes
         for operand in formula.operands:
             for label, axis in zip(operand.labels, shape_of(operand.value), strict=True):

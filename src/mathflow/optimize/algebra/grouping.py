@@ -10,14 +10,13 @@ from collections.abc import Iterable, Iterator
 from mathflow.optimize import dataflow
 from mathflow.optimize.algebra.formula import (
     Formula,
-    Group,
-    Labels,
-    TooLarge,
+    Operand,
     is_one_pass,
     is_summed,
     is_triangular,
     is_view,
 )
+from mathflow.optimize.algebra.group import Group, TooLarge
 from mathflow.optimize.algebra.op_formulas import formula_of
 from mathflow.optimize.dataflow import Value
 
@@ -50,25 +49,30 @@ def _squared_products(formulas: dict[Value, Formula]) -> Iterator[Value]:
     squares negative.
     """
     contracted: set[Value] = set()
-    # For a view, the value that it shows and which of that value's axes each of its own is.
-    origins: dict[Value, tuple[Value, Labels]] = {}
+    # For each view, the tensor that it shows, and the view's axis for each axis of that tensor.
+    views: dict[Value, Operand] = {}
     for value, formula in formulas.items():
-        summed: Counter[tuple[Value, int, int]] = Counter()
-        for operand in formula.operands:
-            base, places = origins.get(operand.value, (operand.value, None))
-            labels = dict(enumerate(operand.labels))
-            labels_of_base = (
-                operand.labels if places is None else [labels.get(x, -1) for x in places]
-            )
-            summed.update((base, *x) for x in enumerate(labels_of_base) if x[1] >= len(value.shape))
+        operands = [_behind(operand, views) for operand in formula.operands]
         if is_view(value, formula):
-            origins[value] = base, tuple(labels_of_base)
-        yield from (
-            base for (base, *_), count in summed.items() if count > 1 and base in contracted
+            views[value] = operands[0]
+        summed = Counter(
+            (operand.value, axis, label)
+            for operand in operands
+            for axis, label in enumerate(operand.labels)
+            if label >= len(value.shape) and operand.value in contracted
         )
-        is_product = len(formula.operands) > 1 and is_summed(value, formula)
-        if is_product or any(operand.value in contracted for operand in formula.operands):
+        yield from (tensor for (tensor, _, _), count in summed.items() if count > 1)
+        is_product = len(operands) > 1 and is_summed(value, formula)
+        if is_product or any(operand.value in contracted for operand in operands):
             contracted.add(value)
+
+
+def _behind(operand: Operand, views: dict[Value, Operand]) -> Operand:
+    """Return the tensor that a view shows, under the view's labels. An axis it drops gets -1."""
+    if (shown := views.get(operand.value)) is None:
+        return operand
+    labels = dict(enumerate(operand.labels))
+    return Operand(shown.value, tuple(labels.get(axis, -1) for axis in shown.labels))
 
 
 class _Grouper:

@@ -30,7 +30,7 @@ class _Uncuttable(Exception):
 
 
 class Normaliser:
-    """Reads one group. `formulas` holds the values that may be looked into."""
+    """Normalises one group. `formulas` holds the values that may be looked into."""
 
     def __init__(
         self, formulas: Mapping[Value, Formula], ops: OpBuilder, sizes: GroupSizes

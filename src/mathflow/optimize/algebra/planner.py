@@ -6,7 +6,8 @@ from mathflow.graph import nodes
 from mathflow.optimize import dataflow
 from mathflow.optimize.algebra import plan_choice
 from mathflow.optimize.algebra.cost_model import Costs
-from mathflow.optimize.algebra.formula import Group, is_varying
+from mathflow.optimize.algebra.formula import is_varying
+from mathflow.optimize.algebra.group import Group
 from mathflow.optimize.algebra.group_sizes import GroupSizes
 from mathflow.optimize.algebra.normalising import Normaliser
 from mathflow.optimize.algebra.op_builder import OpBuilder

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathflow.optimize.algebra.cost_model import Costs
-from mathflow.optimize.algebra.formula import TooLarge
+from mathflow.optimize.algebra.group import TooLarge
 from mathflow.optimize.algebra.group_sizes import Samples
 from mathflow.optimize.algebra.normal_form import Form
 from mathflow.optimize.algebra.normalising import Normaliser
