@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 from unicodedata import combining, east_asian_width
 
-from mathflow.shapes.origin import Span
+from mathflow.shapes.origin import Span, seen_from
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 # Gives text the look of a named style.
@@ -43,6 +43,9 @@ class Diagnostic:
     end_text: str = field(default="", compare=False)
     # In a notebook, the cell from whose start the span counts its lines.
     cell: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "notes", tuple(seen_from(self.file, note) for note in self.notes))
 
     @property
     def place(self) -> str:

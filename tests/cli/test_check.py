@@ -41,6 +41,14 @@ def test_an_error_as_text(mathflow):
     assert out.endswith("\nChecked 1 model in 1 file: 1 error\n")
 
 
+def test_a_size_from_another_file_names_that_file(mathflow):
+    write("helper.py", "def narrow(x):\n    return x[:, :2]\n")
+    text = "from helper import narrow\nimport mathflow as mf\n@mf.model\n"
+    text += "def f(x: mf.Float32[2, 4]):\n    return narrow(x) + x\n"
+    out = mathflow("check", write("net.py", text))[1]
+    assert "helper.py:2), 4 from parameter `x` (line 4)" in out
+
+
 def test_json_has_the_keys_and_the_positions_that_mypy_gives(mathflow):
     write("net.py", BAD)
     write("other.py", "\n" * 9 + "nothing: None = ".ljust(25) + "'ten long'\n")

@@ -85,3 +85,4 @@ def test_in_a_jupyter_kernel(tmp_path):
     assert (last[3].text, last[6].text) == ("[[4.]]\n", "[[20.]]\n")
     assert "inner sizes 2 and 3" in last[8].data["text/plain"]
     assert last[9].ename == "ShapeError"
+    assert "--> Cell In[8]:4:" in last[9].evalue

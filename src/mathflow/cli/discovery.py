@@ -35,7 +35,7 @@ def _walk(top: Path, settings: Settings) -> Iterator[Path]:
     unreadable: list[OSError] = []
     for parent, folders, files in os.walk(top, onerror=unreadable.append):
         folders[:] = sorted(name for name in folders if _holds_source(Path(parent, name), settings))
-        sources = (name for name in files if name.endswith(_SUFFIXES) and name[0] != ".")
+        sources = (name for name in files if name.lower().endswith(_SUFFIXES) and name[0] != ".")
         yield from (Path(parent, name) for name in sorted(sources))
     # Reading these fails again, and is then reported as it is for a file.
     yield from (Path(error.filename) for error in unreadable)

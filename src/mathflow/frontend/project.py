@@ -240,7 +240,7 @@ class Project(Session):
     def load(self, path: Path) -> FileScope:
         key = self._real_path(path)
         if key not in self._files:
-            if path.suffix == ".ipynb":
+            if path.suffix.lower() == ".ipynb":
                 self._files[key] = NotebookScope(self, Notebook.read(path))
             else:
                 self._files[key] = FileScope(self, self.read(path))

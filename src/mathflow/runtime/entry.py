@@ -22,6 +22,7 @@ from mathflow.runtime import conversions, structures
 from mathflow.runtime.conversions import Conversion, Conversions
 from mathflow.runtime.live.reflection import Opaque, Reflector, Typed
 from mathflow.runtime.live.scopes import Route
+from mathflow.runtime.reporting import rendered
 from mathflow.runtime.structures import Leaf
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import Condition, any_of, at_least
@@ -34,7 +35,7 @@ def shape_error(function: Function, refusal: Refusal) -> ShapeError:
     span = function.source.span(function.node)
     text = function.source.line(span.line)
     found = Diagnostic(refusal.code, refusal.message, span, refusal.notes, refusal.fix, text)
-    return ShapeError(found.render(), [found])
+    return ShapeError(rendered(found), [found])
 
 
 def _overflow(function: Function, name: str, dtype: DType, number: object) -> ShapeError:

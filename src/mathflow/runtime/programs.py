@@ -12,7 +12,6 @@ from typing import Any
 from mathflow import diagnostics
 from mathflow.diagnostics import Diagnostic
 from mathflow.emit import generate
-from mathflow.errors import MathflowError, ShapeError, SourceError
 from mathflow.frontend import check
 from mathflow.frontend.expansion import Expansion, expand
 from mathflow.frontend.state.observations import Context
@@ -25,17 +24,12 @@ from mathflow.runtime.live import definitions, libraries, sources
 from mathflow.runtime.live.reflection import Reflector
 from mathflow.runtime.live.scopes import RECEIVER, Route
 from mathflow.runtime.model import Model, defining_class
+from mathflow.runtime.reporting import error_for, rendered
 from mathflow.shapes.origin import Span
 
 # Expansion changes the recursion limit and shares parsed files, so one runs at a time.
 EXPANDING = threading.RLock()
 _MOST_PROGRAMS = 8
-
-
-def error_for(found: list[Diagnostic]) -> MathflowError:
-    about_shapes = any(diagnostic.code != diagnostics.UNSUPPORTED for diagnostic in found)
-    message = "\n\n".join(diagnostic.render() for diagnostic in found)
-    return ShapeError(message, found) if about_shapes else SourceError(message, found)
 
 
 class Program:
@@ -102,7 +96,7 @@ class Programs:
             raise error_for(errors) from expansion.fault
         for found in () if self._programs else reported:
             if found.severity == "warning":
-                warnings.warn_explicit(found.render(), UserWarning, *found.span[:2])
+                warnings.warn_explicit(rendered(found), UserWarning, *found.span[:2])
 
     def _reflect(self, reflector: Reflector, receiver: object) -> Function:
         model, code = self.model, self.model._function.__code__

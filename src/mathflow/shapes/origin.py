@@ -26,4 +26,9 @@ class Origin:
     of_layer: bool = False
 
     def __str__(self) -> str:
-        return f"{self.text} (line {self.span.line})" if self.span else self.text
+        return f"{self.text} ({self.span.file}:{self.span.line})" if self.span else self.text
+
+
+def seen_from(file: str, text: str) -> str:
+    """Shorten the origins in a text that lie in this file, to "(line 8)"."""
+    return text.replace(f"({file}:", "(line ")

@@ -19,6 +19,7 @@ from mathflow.frontend.syntax.notebook import Notebook
 from mathflow.frontend.syntax.source import Source, deep_recursion
 from mathflow.limits import LimitError
 from mathflow.ops.values import Unknown
+from mathflow.shapes.origin import seen_from
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -167,9 +168,8 @@ def _spelled(value: Value) -> str:
 def _requirements(model: Expansion) -> Iterator[tuple[str, str]]:
     source = model.function.source
     for index, requirement in enumerate(model.requirements):
-        text = (
-            f"{requirement}, for {requirement.origin}" if requirement.origin else f"{requirement}"
-        )
+        cause = f", for {requirement.origin}" if requirement.origin else ""
+        text = seen_from(source.path, f"{requirement}{cause}")
         text = source.reworded(text) if isinstance(source, Notebook) else text
         yield "" if index else "requires", text
     if not model.requirements and not model.failed:

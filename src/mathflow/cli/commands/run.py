@@ -24,7 +24,7 @@ from mathflow.frontend.expansion import Expansion
 
 def execute(options: Namespace) -> int:
     path, name = targets.split(options.target)
-    if path.suffix == ".ipynb":
+    if path.suffix.lower() == ".ipynb":
         raise Failure("cannot run a notebook; `mathflow emit --main` makes a script of a model")
     target = targets.load(options.target, any_owner=True)
     key, model = target.only()
