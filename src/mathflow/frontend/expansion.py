@@ -213,7 +213,7 @@ def _general_arguments(ev: Evaluator, expansion: Expansion, receiver: Value) -> 
     ev.guessing = False
     for instance in first.values():
         if isinstance(instance, Instance):
-            subclasses.prepare(ev, instance, function, list(expansion.parameters.values()))
+            subclasses.prepare(ev, instance, function, expansion.parameters)
     return first | expansion.parameters
 
 

@@ -90,6 +90,8 @@ class Tensor:
     # The elements, in row-major order, of a small integer tensor such as `tf.shape(x)`.
     contents: Shape | None = field(default=None, compare=False)
     reduction: Reduction | None = field(default=None, compare=False)
+    # A variable of Keras's, which casts what it is assigned and broadcasts what is added to it.
+    of_keras: bool = field(default=False, compare=False)
 
     @staticmethod
     def of(dtype: DType, shape: Iterable[Axis | int] = ()) -> Tensor:
@@ -123,7 +125,8 @@ class Tensor:
             return tuple(change(axis) if isinstance(axis, Size) else axis for axis in axes)
 
         contents = None if self.contents is None else changed(self.contents)
-        return Tensor(self.dtype, changed(self.shape), self.form, contents, self.reduction)
+        shape = changed(self.shape)
+        return Tensor(self.dtype, shape, self.form, contents, self.reduction, self.of_keras)
 
     def __repr__(self) -> str:
         if len(self.shape) == 1 and isinstance(axis := self.shape[0], Batch) and not axis.declared:

@@ -1,7 +1,7 @@
 """What the evaluator knows of libraries: their names, and stand-ins for some of what they define.
 
-Stand-ins and the evaluator's semantics call each other. So a module here imports another's contents
-by name only from `registry`, `common` and `array_api`, and otherwise imports the module.
+Stand-ins and the evaluator's semantics call each other. So that their imports can form a cycle, a
+module that the semantics reach is imported as a whole, and not its contents by name.
 """
 
 from mathflow.frontend.library.names import exports, imported, is_library, member, module

@@ -127,7 +127,7 @@ def _axis(x: Tensor, axis: Value) -> int:
 
 
 @_function(
-    same="abs absolute square sign negative copy round around tril triu flip fliplr flipud roll"
+    same="abs absolute square sign negative copy round around flip fliplr flipud roll"
     " ascontiguousarray nan_to_num stop_gradient relu relu6 conj linalg.matrix_power",
     float="sqrt rsqrt cbrt exp exp2 log log2 log10 log1p expm1 sin cos tan tanh sinh cosh arcsin"
     " arccos arctan arcsinh arccosh arctanh floor ceil rint reciprocal deg2rad rad2deg radians"
@@ -169,7 +169,7 @@ def _where(o: Operands, condition: Value, x1: Value, x2: Value) -> Value:
     total="sum prod",
     float="mean std var median logsumexp",
     bool="all any",
-    index="argmax argmin",
+    index="argmax argmin count_nonzero",
 )
 def _reduce(
     o: Operands, x: Value, /, axis: Value = None, *, keepdims: Value = False, ddof: Value = 0
@@ -256,6 +256,12 @@ def _diag(o: Operands, x: Value, /, k: Value = 0) -> Value:
     return o.op("tf.linalg.diag" if _ranked(given) == 1 else "tf.linalg.diag_part", given, k=k)
 
 
+@_function(same="tril triu")
+def _triangle(o: Operands, x: Value, /, k: Value = 0) -> Value:
+    given = o.read(x)
+    return given.with_shape(given.shape * 2) if given.rank == 1 else given
+
+
 @_function(total="trace")
 def _trace(o: Operands, x: Value, /) -> Value:
     return (given := o.read(x)).with_shape(given.shape[2:])
@@ -275,8 +281,12 @@ def _spread(sizes: tuple[Value, ...]) -> Value:
 
 
 @_function(same="reshape")
-def _reshape(o: Operands, x: Value, /, *sizes: Value, newshape: Value = None) -> Value:
-    return o.op("tf.reshape", o.read(x), _spread(sizes) if sizes else newshape)
+def _reshape(
+    o: Operands, x: Value, /, *sizes: Value, newshape: Value = None, shape: Value = None
+) -> Value:
+    return o.op(
+        "tf.reshape", o.read(x), _spread(sizes or (shape if newshape is None else newshape,))
+    )
 
 
 @_function(same="transpose")
@@ -308,16 +318,38 @@ def _ravel(o: Operands, x: Value, /) -> Value:
     return o.along(x, None)[0]
 
 
+@_function(same="expand_dims")
+def _expand(o: Operands, x: Value, /, axis: Value) -> Value:
+    given = o.read(x)
+    if not isinstance(axis, tuple | List):
+        return o.op("tf.expand_dims", given, axis)
+    axes = containers.parts(axis)
+    widened = _with_rank(given, _ranked(given) + len(axes))
+    for at in sorted(_axis(widened, each) for each in axes):
+        given = o.op("tf.expand_dims", given, at)
+    return given
+
+
 def _as_in_tensorflow(name: str, o: Operands, x: Value, /, *args: Value, **kwargs: Value) -> Value:
     return o.op(f"tf.{name}", o.read(x), *args, **kwargs)
 
 
-for _name in ("expand_dims", "squeeze", "broadcast_to", "repeat"):
+for _name in ("squeeze", "broadcast_to", "repeat"):
     _function(same=_name)(partial(_as_in_tensorflow, _name))
 
 
 def _with_rank(x: Tensor, rank: int) -> Tensor:
     return x.with_shape([*[1] * (rank - _ranked(x)), *x.shape])
+
+
+@_function(same="atleast_1d")
+def _vector(o: Operands, x: Value, /) -> Value:
+    return _with_rank(o.read(x), 1)
+
+
+@_function(same="atleast_2d")
+def _matrix(o: Operands, x: Value, /) -> Value:
+    return _with_rank(o.read(x), 2)
 
 
 @_function(same="tile")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
 from mathflow.frontend.semantics import containers
-from mathflow.frontend.state.values import Invocation, Value
+from mathflow.frontend.state.values import Instance, Invocation, ListKind, Value
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes import dtypes
@@ -33,15 +33,15 @@ def as_size(value: Value) -> Size:
 def sequence(
     ev: Evaluator,
     held: containers.Items | None,
-    kind: Literal["list", "tuple", "iterator", "set"] = "iterator",
+    kind: ListKind = "iterator",
 ) -> Value:
     if kind == "tuple" and isinstance(held, tuple):
         return held
     return containers.new_list(ev, Unknown() if held is None else held, kind)
 
 
-def variable(tensor: Tensor) -> Tensor:
-    return Tensor(tensor.dtype, tensor.shape, "variable")
+def variable(tensor: Tensor, *, of_keras: bool = False) -> Tensor:
+    return Tensor(tensor.dtype, tensor.shape, "variable", of_keras=of_keras)
 
 
 def any_variables(ev: Evaluator) -> Value:
@@ -79,3 +79,21 @@ def check_index(ev: Evaluator, index: Value, node: ast.AST) -> None:
     if isinstance(index, Tensor) and (index.rank or index.dtype.kind not in ("int", "any")):
         code = diagnostics.SHAPE if index.rank else diagnostics.DTYPE
         ev.refuse(node, Refusal(f"the index must be an integer scalar, but it is {index}", code))
+
+
+def rebuilt(ev: Evaluator, value: Value, change: Callable[[Value], Value], node: ast.AST) -> Value:
+    """Like `containers.map_leaves`, but the records that were made outside are copied too."""
+
+    def visit(leaf: Value) -> Value:
+        if not isinstance(leaf, Instance) or not leaf.cls.record_kind:
+            return change(leaf)
+        fields = fields_of(ev, leaf, node).items()
+        copies = {name: rebuilt(ev, part, change, node) for name, part in fields}
+        return containers.new_instance(ev, leaf.cls, copies)
+
+    return containers.map_leaves(ev, value, visit)
+
+
+def fields_of(ev: Evaluator, record: Instance, node: ast.AST) -> dict[str, Value]:
+    """Read the fields of a record, of which only the annotations may be known so far."""
+    return {name: ev.attribute(record, name, node) for name in record.cls.all_fields()}

@@ -138,7 +138,7 @@ def _kind(owner: Value) -> str | None:
         case Tensor():
             return _FORMS.get(owner.form, "tensor")
         case List():
-            return "list"
+            return owner.kind if owner.kind in ("set", "deque") else "list"
         case Dict():
             return "dict"
         case ShapeOf():

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mathflow import limits
-from mathflow.frontend.library.python import strings
+from mathflow.frontend.library.python import sets, strings
 from mathflow.frontend.semantics import (
     arrays,
     branches,
@@ -95,6 +95,8 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
     if unknown := next((v for v in operands if isinstance(v, Unknown)), None):
         ev.pin(*operands)
         return unknown
+    if any(isinstance(v, List) and v.kind in ("set", "view", "deque") for v in operands):
+        return sets.arithmetic(ev, name, call)
     if any(isinstance(v, Tensor) and v.form == "numpy" for v in operands):
         return arrays.arithmetic(ev, name, call)
     if all(isinstance(operand, _NUMBER) for operand in operands):

@@ -55,6 +55,14 @@ def as_array(ev: Evaluator, value: Value, node: ast.AST) -> Tensor | None:
     return array(dtype, data.shape).with_contents(data.elements if dtype.kind == "int" else None)
 
 
+def forget_contents(ev: Evaluator, node: ast.AST) -> None:
+    """Learn that the array in a variable is changed in place."""
+    if isinstance(node, ast.Name) and (scope := ev.frame.scope.owner(node.id)):
+        held = scope.get(node.id)
+        if isinstance(held, Tensor) and held.contents:
+            ev.store.write(scope.cell(node.id), held.with_contents(None))
+
+
 def promote(kinds: list[DType]) -> DType:
     if len(set(kinds)) == 1:
         return kinds[0]

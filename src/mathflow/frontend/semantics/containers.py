@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mathflow import limits
 from mathflow.frontend.state import joins, observations
@@ -19,6 +19,7 @@ from mathflow.frontend.state.values import (
     Instance,
     Invocation,
     List,
+    ListKind,
     Range,
     ShapeOf,
     Special,
@@ -45,7 +46,7 @@ PLAIN_OBJECT = Class("object", (), Scope("class"))
 def new_list(
     ev: Evaluator,
     items: Iterable[Value] | Repeated | Unknown,
-    kind: Literal["list", "tuple", "iterator", "set"] = "list",
+    kind: ListKind = "list",
 ) -> List:
     return List(
         ev.store.new(items if isinstance(items, Repeated | Unknown) else tuple(items)), kind

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from mathflow.frontend.library.python import sets
 from mathflow.frontend.semantics import (
     arithmetic,
     branches,
@@ -167,7 +168,9 @@ def _extend(
 
 def _list(ev: Evaluator, node: ast.List | ast.Set) -> Value:
     held = _elements(ev, node.elts)
-    result = containers.new_list(ev, held, "list" if isinstance(node, ast.List) else "set")
+    if isinstance(node, ast.Set):
+        return sets.of(ev, held)
+    result = containers.new_list(ev, held)
     result.origin = ev.origin("the literal", node)
     return result
 
@@ -238,7 +241,7 @@ def _comprehension(ev: Evaluator, node: names.Comprehension) -> Value:
         generate(0, first)
     finally:
         frame.scope = outer
-    return result
+    return sets.of(ev, result.cell.value) if isinstance(node, ast.SetComp) else result
 
 
 def _formatted(ev: Evaluator, node: ast.JoinedStr) -> Value:

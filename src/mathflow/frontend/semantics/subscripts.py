@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.semantics import branches, containers, tensors
+from mathflow.frontend import library
+from mathflow.frontend.semantics import arrays, branches, containers, tensors
 from mathflow.frontend.state import joins
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import (
@@ -19,6 +20,7 @@ from mathflow.frontend.state.values import (
     Member,
     Range,
     ShapeOf,
+    Special,
     Subscripted,
     Value,
     known_int,
@@ -47,6 +49,8 @@ def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Valu
             return entry(ev, owner, index, node)
         case Instance() if owner.cls.member("__getitem__") is not UNBOUND:
             method = ev.attribute(owner, "__getitem__", node)
+            return ev.call(method, Invocation(node, (index,), indirect=True))
+        case Special() if (method := library.method(owner, "__getitem__")) is not UNBOUND:
             return ev.call(method, Invocation(node, (index,), indirect=True))
         case ShapeOf(axes):
             found = _of_axes(ev, axes, index, node)
@@ -168,6 +172,7 @@ def write(ev: Evaluator, owner: Value, index: Value, value: Value, node: ast.AST
         ev.store.write(owner.cell, Unknown() if has_batch else changed)
     else:
         ev.pin(value)
+        arrays.forget_contents(ev, node.value if isinstance(node, ast.Subscript) else node)
 
 
 def set_entry(ev: Evaluator, owner: Dict, index: Value, value: Value) -> None:

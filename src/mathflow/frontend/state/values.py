@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from mathflow.frontend.state.patterns import Bindings, Pattern
 
 Value: TypeAlias = object
+# A "view" is the keys, values or items of a dict.
+ListKind: TypeAlias = Literal["list", "tuple", "iterator", "view", "set", "deque"]
 # What a mistake leaves. It causes no further error and no note.
 REFUSED = Unknown()
 
@@ -85,17 +87,19 @@ class Undecided:
 
 @dataclass(eq=False, slots=True)
 class List:
-    """A list, an iterator, or a tuple of unknown length.
+    """A list or a like collection, or a tuple of unknown length.
 
     The cell holds a tuple of the items, a `Repeated`, or `Unknown`.
     """
 
     cell: Cell
-    kind: Literal["list", "tuple", "iterator", "set"] = "list"
+    kind: ListKind = "list"
     # Sizes read from it are flexible, as it belongs to an instance or a closure.
     loose: bool = False
     undecided: Undecided | None = None
     origin: Origin | None = None
+    # The `maxlen` of a deque.
+    capacity: Size | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -253,6 +257,10 @@ class Special:
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         return NotImplemented
+
+    def is_instance(self, name: str) -> bool | None:
+        """Tell whether it is of the library's class that has this name, if that is known."""
+        return None
 
     def as_member(self, instance: Instance) -> Value:
         """Return this member of a class as it reads through an instance."""

@@ -17,10 +17,11 @@ import tensorflow as tf
 
 from mathflow import decorator
 from mathflow.frontend.library.python import enums
+from mathflow.frontend.library.tf.gradients import CustomGradient
 from mathflow.frontend.semantics.objects import Field
 from mathflow.frontend.state.scopes import Scope
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Class, External, Function, Module, Value
+from mathflow.frontend.state.values import Bound, Class, External, Function, Module, Value
 from mathflow.frontend.syntax import names
 from mathflow.frontend.syntax.source import Source
 from mathflow.ops.values import Unknown
@@ -39,6 +40,10 @@ _DESCRIPTORS: dict[type, tuple[str, Literal["static", "class", "property"]]] = {
     property: ("fget", "property"),
     functools.cached_property: ("func", "property"),
 }
+# What these decorators make of a function.
+_CACHED: type = type(functools.cache(abs))
+_NAME_SCOPED = tf.Module.with_name_scope(lambda: None).__code__
+_WITH_GRADIENT: type = type(tf.custom_gradient(abs))
 
 
 def reflect(reflector: Reflector, thing: Any) -> Value:
@@ -52,6 +57,10 @@ def reflect(reflector: Reflector, thing: Any) -> Value:
         return _altered(reflector.fixed(getattr(thing, attribute)), binding=binding)
     if isinstance(thing, tf.types.experimental.PolymorphicFunction):
         return _altered(reflector.fixed(thing.python_function), wrapped=True)
+    if type(thing) is _CACHED or (inspect.isfunction(thing) and thing.__code__ is _NAME_SCOPED):
+        return _altered(reflector.fixed(vars(thing)["__wrapped__"]), wrapped=True)
+    if type(thing) is _WITH_GRADIENT:
+        return _with_gradient(reflector, thing)
     if (callable(thing) or inspect.ismodule(thing)) and (name := libraries.name_of(thing)):
         return External(name)
     if isinstance(thing, types.ModuleType):
@@ -70,6 +79,14 @@ def set_owner(reflector: Reflector, function: Function, owner: type | None) -> N
 
 def _altered(function: Value, **changes: Any) -> Value:
     return dataclasses.replace(function, **changes) if isinstance(function, Function) else Unknown()
+
+
+def _with_gradient(reflector: Reflector, live: Any) -> Value:
+    function = reflector.fixed(live.__wrapped__)
+    if live._f is not live.__wrapped__:
+        # TensorFlow wrote the gradient, as `tf.recompute_grad` does.
+        return _altered(function, wrapped=True)
+    return CustomGradient(function) if isinstance(function, Function | Bound) else Unknown()
 
 
 def _readable(reflector: Reflector, live: Model | types.FunctionType) -> Value:

@@ -59,7 +59,10 @@ def fingerprint(thing: Any, within: tuple[int, ...] = ()) -> object:
         return type(thing), repr(thing) if isinstance(thing, float | complex) else thing
     if form := libraries.form_of(thing):
         number = thing.item() if isinstance(thing, np.integer) else None
-        return form, str(thing.dtype), libraries.sizes_of(thing), number
+        of_keras = libraries.is_keras(thing, "Variable")
+        return form, str(thing.dtype), libraries.sizes_of(thing), number, of_keras
+    if type(thing) in (set, frozenset) and all(type(item) in PLAIN for item in thing):
+        return frozenset(map(fingerprint, thing))
     if libraries.is_container(thing):
         return isinstance(thing, tuple), isinstance(thing, dict), _contents(thing, within)
     if isinstance(thing, tf.DType | tf.TensorShape | np.dtype | Dim):
@@ -69,8 +72,13 @@ def fingerprint(thing: Any, within: tuple[int, ...] = ()) -> object:
     name = libraries.class_name(thing)
     if layers.has_rule(name):
         return layers.reflect(name, thing)
-    if name == "tf.keras.Sequential":
-        return name, fingerprint(thing.layers, within)
+    if libraries.is_keras(thing, "Layer"):
+        bases = (libraries.name_of(base) or "" for base in type(thing).__mro__)
+        if base := next(filter(layers.has_rule, bases), None):
+            return _identity(type(thing)), layers.reflect(base, thing)
+    if libraries.is_keras(thing, "Sequential"):
+        members = fingerprint(thing.layers, (*within, id(thing)))
+        return _identity(type(thing)), libraries.sequential_input(thing), members
     return _identity(type(thing) if _goes_by_class(thing, name) else thing)
 
 
@@ -85,9 +93,8 @@ def _contents(container: Any, within: tuple[int, ...]) -> object:
 
 def _goes_by_class(thing: object, class_name: str) -> bool:
     """Tell whether any other instance of its class will do, given the guards on its attributes."""
-    if isinstance(thing, (*DEFINITIONS, enum.Enum, functools.partial)) or libraries.is_functional(
-        thing
-    ):
+    is_unique = isinstance(thing, (*DEFINITIONS, enum.Enum, functools.partial))
+    if is_unique or libraries.is_functional(thing):
         return False
     is_users = not library.is_library(libraries.package_of(type(thing)))
     return is_users or class_name in libraries.NAMESPACES or bool(library.instance_of(class_name))

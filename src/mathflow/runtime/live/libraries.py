@@ -22,7 +22,7 @@ from mathflow.shapes.tensor import Batch, Form, Shape, Tensor
 
 _INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
 _CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict)
-NAMESPACES = ("types.SimpleNamespace", "argparse.Namespace")
+NAMESPACES = ("types.SimpleNamespace", "argparse.Namespace", "tf.train.Checkpoint")
 _PRIVATE_HOMES = {"_operator": "operator", "_functools": "functools"}
 
 
@@ -126,7 +126,19 @@ def is_keras(thing: object, name: str) -> bool:
 
 
 def is_functional(thing: object) -> bool:
-    return type(thing).__name__ == "Functional" and is_keras(thing, "Model")
+    return is_keras(thing, "Model") and is_keras(thing, "Function")
+
+
+def sequential_input(model: Any) -> tuple[str, tuple[int | None, ...]] | None:
+    """Return the dtype and the shape to which a sequential model converts its input, if it does.
+
+    Of the sizes, only a last one of 1 has a part in that.
+    """
+    if getattr(model, "_functional", None) is None:
+        return None
+    (declared,) = model.inputs
+    open_sizes = (None,) * len(declared.shape)
+    return declared.dtype, (*open_sizes[1:], 1) if declared.shape[-1:] == (1,) else open_sizes
 
 
 def is_container(thing: object) -> bool:
@@ -169,4 +181,5 @@ def axes_of(sizes: tuple[int | None, ...] | None) -> Shape:
 
 
 def type_of(thing: Any, form: Form) -> Tensor:
-    return Tensor(dtype_of(thing.dtype), axes_of(sizes_of(thing)), form)
+    of_keras = is_keras(thing, "Variable")
+    return Tensor(dtype_of(thing.dtype), axes_of(sizes_of(thing)), form, of_keras=of_keras)

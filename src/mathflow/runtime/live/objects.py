@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from mathflow import limits
 from mathflow.frontend import library
-from mathflow.frontend.library.keras import models, subclasses, wrappers
-from mathflow.frontend.library.keras.layers import KerasLayer
+from mathflow.frontend.library.python import sets
 from mathflow.frontend.library.python.functions import Partial
+from mathflow.frontend.library.tf import lookup
 from mathflow.frontend.semantics import containers
 from mathflow.frontend.state.store import Cell
 from mathflow.frontend.state.values import (
@@ -27,13 +27,11 @@ from mathflow.frontend.state.values import (
     ShapeOf,
     Value,
 )
-from mathflow.ops import layers
 from mathflow.ops.values import Unknown
-from mathflow.runtime.live import definitions, libraries
+from mathflow.runtime.live import definitions, keras, libraries
 from mathflow.runtime.live.guards import PLAIN
-from mathflow.runtime.live.scopes import Getter, Item, LiveScope, Route
+from mathflow.runtime.live.scopes import Item, LiveScope, Route
 from mathflow.runtime.model import BoundModel, defining_class
-from mathflow.shapes.size import Size
 
 if TYPE_CHECKING:
     from mathflow.runtime.live.reflection import Reflector
@@ -42,6 +40,8 @@ if TYPE_CHECKING:
 def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
     if libraries.is_container(thing):
         return _container(reflector, thing, route)
+    if type(thing) in (set, frozenset) and all(type(item) in PLAIN for item in thing):
+        return List(Cell(sets.in_order(thing)), "set")
     if isinstance(thing, enum.Enum):
         return _member(thing)
     if isinstance(thing, tf.TensorShape):
@@ -53,11 +53,9 @@ def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
         return Partial(reflector.fixed(thing.func), reflector.each(thing.args), keywords)
     if name := libraries.class_name(thing):
         return _library_object(reflector, name, thing, route)
-    if libraries.is_functional(thing):
-        batch = Size.fresh()
-        return models.Functional(_ends(thing.input, batch), _ends(thing.output, batch))
-    cls = reflector.fixed(type(thing))
-    return _instance(reflector, cls, thing, route) if isinstance(cls, Class) else Unknown()
+    if isinstance(cls := reflector.fixed(type(thing)), Class):
+        return _instance(reflector, cls, thing, route)
+    return keras.model(reflector, thing, route) or Unknown()
 
 
 def _member(member: enum.Enum) -> Value:
@@ -91,31 +89,14 @@ def _container(reflector: Reflector, thing: Any, route: Route) -> Value:
 
 
 def _instance(reflector: Reflector, cls: Class, thing: Any, route: Route) -> Instance:
-    instance = Instance(cls, LiveScope("instance", reflector, thing, route))
     if libraries.is_keras(thing, "Layer"):
-        reflector.guard(thing.compute_dtype, route.then(Getter("compute_dtype")))
-        instance.attributes.cell(subclasses.DTYPE).value = libraries.dtype_of(thing.compute_dtype)
-    return instance
+        return Instance(cls, keras.attributes(reflector, cls, thing, route))
+    return Instance(cls, LiveScope("instance", reflector, thing, route))
 
 
 def _library_object(reflector: Reflector, name: str, thing: Any, route: Route) -> Value:
     if name in libraries.NAMESPACES:
         return _instance(reflector, containers.PLAIN_OBJECT, thing, route)
-    if layers.has_rule(name):
-        return KerasLayer(Cell(layers.reflect(name, thing), None, "layer"))
-    if name == "tf.keras.Sequential":
-        members = _container(reflector, tuple(thing.layers), route.then(Getter("layers")))
-        return models.Sequential(List(Cell(members)))
-    if name == "tf.keras.layers.Lambda":
-        return wrappers.Lambda(reflector.fixed(thing.function))
-    return library.instance_of(name) or Unknown()
-
-
-def _ends(ends: Any, batch: Size) -> Value:
-    """Return the types of a functional model's inputs or outputs, which share one batch size."""
-    if isinstance(ends, dict):
-        return Dict(Cell({key: _ends(end, batch) for key, end in ends.items()}))
-    if isinstance(ends, list | tuple):
-        return tuple(_ends(end, batch) for end in ends)
-    tensor = libraries.type_of(ends, "tensor")
-    return tensor.with_shape([batch, *tensor.shape[1:]]) if ends.shape[:1] == (None,) else tensor
+    if name == "tf.lookup.StaticHashTable":
+        return lookup.Table(libraries.dtype_of(thing.value_dtype))
+    return keras.reflect(reflector, name, thing, route) or library.instance_of(name) or Unknown()

@@ -7,34 +7,40 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow import ops
+from mathflow.frontend import library
 from mathflow.frontend.library import array_api
 from mathflow.frontend.library.array_api import NotFollowed, Operands, Outcome
 from mathflow.frontend.library.common import as_size
 from mathflow.frontend.library.keras import training
 from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import calls, containers, tensors
-from mathflow.frontend.state.values import External, Invocation, ShapeOf, Value
+from mathflow.frontend.state.values import (
+    External,
+    Function,
+    Invocation,
+    ShapeOf,
+    Special,
+    Value,
+    plain_int,
+)
 from mathflow.ops import keras_dtypes
 from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.tensor import Tensor
+from mathflow.shapes.tensor import Tensor, length_of
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 # Those that take the arguments of a function of TensorFlow's.
 _AS_IN_TENSORFLOW = {
-    **{name: f"tf.{name}" for name in ("cast", "cond", "size", "convert_to_tensor")},
+    **{name: f"tf.{name}" for name in ("cast", "cond", "size")},
     **{name: f"tf.{name}" for name in ("zeros", "ones", "zeros_like", "ones_like")},
-    "array": "tf.convert_to_tensor",
     "arange": "tf.range",
     "top_k": "tf.math.top_k",
+    "vectorized_map": "tf.vectorized_map",
+    "slice": "tf.slice",
 }
-_ALSO_IN_BACKEND = """
-    sum mean max min std var square sqrt abs exp log clip maximum minimum flatten reshape cast
-    sigmoid tanh relu softmax zeros_like ones_like stop_gradient round
-"""
 _PROMOTED_PLAINLY = (dtypes.FLOAT32, dtypes.INT32, dtypes.BOOL)
 
 
@@ -44,7 +50,8 @@ def _op(ev: Evaluator, call: Invocation, path: str) -> Value:
     # Keras treats a size that is a tensor differently from one that is a number.
     calls.show(ev, call.values)
     if name in _AS_IN_TENSORFLOW and not call.kwargs.keys() - {"dtype", "k"}:
-        return ev.call(External(_AS_IN_TENSORFLOW[name]), call.passing(*call.args, **call.kwargs))
+        kwargs = {key: value for key, value in call.kwargs.items() if value is not None}
+        return ev.call(External(_AS_IN_TENSORFLOW[name]), call.passing(*call.args, **kwargs))
     if not array_api.has(name) or "dtype" in call.kwargs:
         return NotImplemented
 
@@ -76,12 +83,6 @@ def _dtype(operands: Operands, outcome: Outcome) -> DType:
     return dtypes.FLOAT32 if outcome == "float" or dtype.kind == "float" else dtypes.INT32
 
 
-@implements("tf.keras.backend.*")
-def _backend(ev: Evaluator, call: Invocation, path: str) -> Value:
-    shared = path.rpartition(".")[2] in _ALSO_IN_BACKEND.split()
-    return _op(ev, call, path) if shared else NotImplemented
-
-
 @implements("tf.experimental.numpy.*")
 def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
     """Its dtypes follow rules of their own, which agree with Keras's on floats alone."""
@@ -90,6 +91,14 @@ def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.rpartition(".")[2]
     known = array_api.has(name) and "arg" not in name
     return _op(ev, call, path) if floats and known else NotImplemented
+
+
+@implements("tf.keras.ops.array", "tf.keras.ops.convert_to_tensor")
+def _convert(ev: Evaluator, call: Invocation, x: Value, dtype: Value = None) -> Value:
+    calls.show(ev, x)
+    if dtype is None:
+        return tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(x))
+    return tensors.apply_named(ev, "tf.cast", call.passing(x, dtype))
 
 
 @implements("tf.keras.ops.shape")
@@ -119,6 +128,39 @@ def _one_hot(
 def _eye(ev: Evaluator, call: Invocation, size: Value, /, *, dtype: Value = "float32") -> Value:
     ev.pin(size)
     return tensors.apply_named(ev, "tf.eye", call.passing(size, dtype=dtype))
+
+
+@implements("tf.keras.ops.ndim")
+def _rank(ev: Evaluator, call: Invocation, x: Value) -> Value:
+    return plain_int(length_of(x.shape)) if isinstance(x, Tensor) else NotImplemented
+
+
+@implements("tf.keras.ops.linspace")
+def _linspace(ev: Evaluator, call: Invocation, start: Value, stop: Value, num: Value = 50) -> Value:
+    numbers = all(isinstance(end, int | float | Scalar) for end in (start, stop))
+    return _sample(ev, call, (num,)) if numbers else NotImplemented
+
+
+@implements("tf.keras.ops.moments")
+def _moments(
+    ev: Evaluator, call: Invocation, x: Value, axes: Value, keepdims: Value = False
+) -> Value:
+    return tensors.apply_named(ev, "tf.nn.moments", call.passing(x, axes, keepdims=keepdims))
+
+
+def _cross_entropy(
+    name: str,
+    ev: Evaluator,
+    call: Invocation,
+    target: Value,
+    output: Value,
+    from_logits: Value = False,
+) -> Value:
+    return tensors.apply_named(ev, f"tf.keras.losses.{name}", call.passing(target, output))
+
+
+for _name in ("categorical_crossentropy", "sparse_categorical_crossentropy"):
+    implements(f"tf.keras.ops.{_name}")(partial(_cross_entropy, _name))
 
 
 @implements("tf.keras.ops.full")
@@ -182,16 +224,6 @@ def _perturb(ev: Evaluator, call: Invocation, x: Value, /, *args: Value, **kwarg
     return tensors.apply_named(ev, "tf.identity", call.passing(x))
 
 
-@implements("tf.keras.backend.epsilon", "tf.keras.config.epsilon")
-def _epsilon(ev: Evaluator, call: Invocation) -> Value:
-    return Scalar("float")
-
-
-@implements("tf.keras.backend.floatx", "tf.keras.config.floatx")
-def _default_float(ev: Evaluator, call: Invocation) -> Value:
-    return dtypes.ANY
-
-
 @implements("tf.keras.utils.to_categorical")
 def _categories(ev: Evaluator, call: Invocation, x: Value, num_classes: Value) -> Value:
     # For NumPy's arrays it drops a last axis of size 1.
@@ -221,6 +253,16 @@ def _activation(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
         return NotImplemented if isinstance(identifier, Scalar) else identifier
     name = f"tf.keras.activations.{identifier or 'linear'}"
     return External(name) if ops.find(name) else NotImplemented
+
+
+@implements("tf.keras.losses.get")
+def _loss(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
+    if not isinstance(identifier, str):
+        return (
+            identifier if isinstance(identifier, External | Function | Special) else NotImplemented
+        )
+    found = library.module(f"tf.keras.losses.{identifier}")
+    return found if ops.find(found.name) else NotImplemented
 
 
 @implements("tf.keras.initializers.get")

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mathflow import ops
+from mathflow.frontend.library.common import variable
 from mathflow.frontend.library.keras import training, wrappers
 from mathflow.frontend.library.registry import StandIn, implements
 from mathflow.frontend.semantics import attributes, branches, containers, tensors
 from mathflow.frontend.state.store import UNBOUND, Cell
 from mathflow.frontend.state.values import Either, Invocation, Special, Truth, Value, options
 from mathflow.frontend.state.work import RanLayer
-from mathflow.ops import layers
+from mathflow.ops import catalogue, layers
 from mathflow.ops.layers import Layer
 from mathflow.ops.values import Lost, Refusal, Unknown
 from mathflow.shapes import dtypes
@@ -21,6 +22,10 @@ from mathflow.shapes.tensor import Tensor
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
     from mathflow.frontend.state.joins import Joiner
+
+# The layers with rules from which others with rules inherit.
+BASES = {"Attention", "Dropout", "RNN"}
+_SIZE_SETTINGS = "units filters input_dim output_dim num_heads key_dim kernel_size"
 
 
 @dataclass(eq=False)
@@ -40,6 +45,11 @@ class KerasLayer(Special):
     def share(self) -> None:
         self.shared = True
 
+    def is_instance(self, name: str) -> bool | None:
+        if catalogue.canonical(name) == self.layer.name:
+            return True
+        return False if layers.has_rule(name) and name.rpartition(".")[2] not in BASES else None
+
     def attribute(self, ev: Evaluator, name: str) -> Value:
         if name == "build":
             return StandIn(_build, (self,))
@@ -48,9 +58,8 @@ class KerasLayer(Special):
         if name in ("dtype", "compute_dtype", "variable_dtype"):
             return self.layer.config["variable_dtype" if name == "dtype" else name]
         if name in self.layer.weights:
-            return containers.loosen(
-                attributes.sourced(ev, self.layer.weights[name], f"the layer's `{name}`")
-            )
+            weight = variable(self.layer.weights[name], of_keras=True)
+            return containers.loosen(attributes.sourced(ev, weight, f"the layer's `{name}`"))
         if name == "compute_mask" and self.layer.title == "Embedding":
             return StandIn(_padding_mask)
         if self.layer.title.endswith("Cell") and name in ("get_initial_state", "state_size"):
@@ -59,7 +68,7 @@ class KerasLayer(Special):
             if name == "state_size":
                 return containers.new_list(ev, sizes) if len(sizes) > 1 else units
             return StandIn(_initial_state, (sizes, self.layer.config["compute_dtype"]))
-        if name in ("units", "filters", "input_dim", "output_dim", "num_heads", "key_dim"):
+        if name in _SIZE_SETTINGS.split():
             return containers.loosen(self.layer.config.get(name, UNBOUND))
         return training.common_attribute(ev, name)
 
@@ -148,10 +157,15 @@ def _build(ev: Evaluator, call: Invocation, owner: KerasLayer, input_shape: Valu
     return None
 
 
+def around(name: str, inner: Value, settings: dict[str, Value]) -> Special | None:
+    """Return a layer that wraps another, unless the wrapper's rule can see into that."""
+    has_rules = isinstance(inner, KerasLayer) and layers.has_rule(name)
+    return None if has_rules else wrappers.around(name, inner, settings)
+
+
 @implements("tf.keras.layers.*", "tf.keras.losses.*")
 def _construct(ev: Evaluator, call: Invocation, name: str) -> Value:
-    inner = call.args[0] if call.args else None
-    if not isinstance(inner, KerasLayer) and (wrapper := wrappers.around(name, call)):
+    if len(call.args) == 1 and (wrapper := around(name, call.args[0], call.kwargs)):
         return wrapper
     if not layers.has_rule(name) or ops.find(name):
         return NotImplemented

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow.frontend.library.common import shape_of
-from mathflow.frontend.library.keras import training
-from mathflow.frontend.library.registry import implements
+from mathflow.frontend.library.keras import subclasses, training
+from mathflow.frontend.library.keras.layers import KerasLayer
+from mathflow.frontend.library.registry import StandIn, implements
 from mathflow.frontend.semantics import branches, containers, loops
 from mathflow.frontend.state import joins
 from mathflow.frontend.state.values import Invocation, List, Special, Value
 from mathflow.ops.checks import Checks
 from mathflow.ops.values import Refusal, Unknown
 from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Tensor
 
@@ -31,8 +33,7 @@ def _input(
     dtype: Value = None,
     **options: Value,
 ) -> Value:
-    kind = dtypes.FLOAT32 if dtype is None else dtypes.from_name(str(dtype)) or dtypes.ANY
-    return Tensor(kind, (Size.fresh(), *shape_of(ev, shape, call.node)))
+    return Tensor(subclasses.read_dtype(dtype), (Size.fresh(), *shape_of(ev, shape, call.node)))
 
 
 @implements("tf.keras.layers.InputLayer")
@@ -46,7 +47,9 @@ def _input_layer(
     return _input(ev, call, input_shape if shape is None else shape, dtype=options.get("dtype"))
 
 
-def accept(ev: Evaluator, declared: Tensor, given: Value, call: Invocation) -> Value:
+def _accept(
+    ev: Evaluator, call: Invocation, declared: Tensor, given: Value, *, sizes_too: bool
+) -> Value:
     """Hold an input to a model's `Input`, and convert it as Keras does."""
     if not isinstance(given, Tensor) or declared.rank is None:
         return given
@@ -58,22 +61,16 @@ def accept(ev: Evaluator, declared: Tensor, given: Value, call: Invocation) -> V
         shape = shape[:-1]
     elif given.rank == declared.rank - 1 and declared.shape[-1] == 1:
         shape = (*shape, Size.of(1))
-    expected = tuple(
-        a.loosened() if isinstance(a, Size) and not _is_open(a) else Size.fresh()
-        for a in declared.shape
-    )
     try:
         sizes = checks.exactly(shape, declared.rank, "it")
-        checks.same_shape(
-            sizes,
-            tuple(
-                s if _is_open(d) else e
-                for s, d, e in zip(sizes, declared.shape, expected, strict=True)
-            ),
-        )
+        if sizes_too:
+            pairs = zip(sizes, checks.ranked(declared), strict=True)
+            checks.same_shape(sizes, tuple(s if _is_open(d) else d.loosened() for s, d in pairs))
     except Refusal as refusal:
         return ev.refuse(call.node, refusal)
-    return Tensor(declared.dtype, sizes)
+    return Tensor(
+        declared.dtype, sizes, given.form if given.form in ("ragged", "sparse") else "tensor"
+    )
 
 
 def _is_open(axis: Size | Batch) -> bool:
@@ -82,20 +79,23 @@ def _is_open(axis: Size | Batch) -> bool:
 
 @dataclass(eq=False)
 class Sequential(Special):
+    # The layers, after the type of an `Input` if there is one.
     members: List
+    # Layers were added since it was last built.
+    pending: bool = False
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
         if name in ("call", "__call__"):
             return self
-        if name == "layers":
-            held = containers.contents(self.members)
-            plain = (
-                tuple(m for m in held if not isinstance(m, Tensor))
-                if isinstance(held, tuple)
-                else None
-            )
-            return self.members if plain is None else containers.new_list(ev, plain)
-        return training.common_attribute(ev, name)
+        if name == "build":
+            return StandIn(_build, (self,))
+        if name != "layers":
+            return training.common_attribute(ev, name)
+        if not isinstance(held := containers.contents(self.members), tuple):
+            return self.members
+        return containers.new_list(
+            ev, [member for member in held if not isinstance(member, Tensor)]
+        )
 
     def share(self) -> None:
         joins.share(self.members)
@@ -103,28 +103,41 @@ class Sequential(Special):
     def join(self, other: Special, joiner: Joiner) -> Special | None:
         assert isinstance(other, Sequential)
         members = joiner.join(self.members, other.members)
-        return (
-            self
-            if members is self.members
-            else Sequential(members)
-            if isinstance(members, List)
-            else None
-        )
+        if members is self.members:
+            return self
+        return Sequential(members) if isinstance(members, List) else None
+
+    @property
+    def first(self) -> Value:
+        held = self.members.cell.value
+        return held[0] if isinstance(held, tuple) and held else None
+
+    def build(self, ev: Evaluator, call: Invocation, inputs: Value) -> None:
+        self.pending = False
+        if isinstance(inputs, Tensor):
+            with ev.quietly():
+                self.call(ev, call.passing(inputs))
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         if not call.args or isinstance(containers.contents(self.members), Unknown):
             return NotImplemented
-        flowing = ev.store.new(call.args[0])
+        if self.pending:
+            self.build(ev, call, self.first)
+        x = call.args[0]
+        if isinstance(self.first, KerasLayer) and isinstance(x, Tensor) and x.form == "tensor":
+            # Keras makes up an `Input`, with the dtype of the first layer.
+            dtype = self.first.layer.config["compute_dtype"]
+            x = x.with_dtype(dtype if isinstance(dtype, DType) else dtypes.ANY)
+        flowing = ev.store.new(x)
         flowing.name = "the input of each layer"
 
         def step(member: Value) -> bool:
             x = branches.resolve(ev, flowing.value)
-            ev.store.write(
-                flowing,
-                accept(ev, member, x, call)
-                if isinstance(member, Tensor)
-                else ev.call(member, call.passing(x)),
-            )
+            if isinstance(member, Tensor):
+                # Only the weights of its layers hold a sequential model to the sizes.
+                ev.store.write(flowing, _accept(ev, call, member, x, sizes_too=False))
+            else:
+                ev.store.write(flowing, ev.call(member, call.passing(x)))
             return True
 
         loops.each_item(ev, call.node, self.members, step)
@@ -135,10 +148,13 @@ class Sequential(Special):
 def _sequential(ev: Evaluator, call: Invocation, layers: Value = None, **options: Value) -> Value:
     held = () if layers is None else containers.items(ev, layers, call.node)
     model = Sequential(containers.new_list(ev, Unknown() if held is None else held))
-    if isinstance(held, tuple) and held and isinstance(held[0], Tensor):
-        with ev.quietly():
-            model.call(ev, call.passing(held[0]))
+    model.build(ev, call, model.first)
     return model
+
+
+def _build(ev: Evaluator, call: Invocation, model: Sequential, input_shape: Value = None) -> Value:
+    model.build(ev, call, Tensor(dtypes.FLOAT32, shape_of(ev, input_shape, call.node)))
+    return None
 
 
 @implements("Sequential.get_layer")
@@ -155,6 +171,7 @@ def _get_layer(
 @implements("Sequential.add")
 def _add(ev: Evaluator, call: Invocation, model: Sequential, layer: Value) -> Value:
     containers.extend(ev, model.members, (layer,))
+    model.pending = True
     return None
 
 
@@ -166,8 +183,13 @@ class Functional(Special):
     outputs: Value
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
+        if name in ("call", "__call__"):
+            return self
+        ends = self.inputs if name.startswith("input") else self.outputs
         if name in ("input", "output"):
-            return self.inputs if name == "input" else self.outputs
+            return ends
+        if name in ("inputs", "outputs"):
+            return containers.new_list(ev, containers.leaves(ends))
         return training.common_attribute(ev, name)
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
@@ -176,7 +198,9 @@ class Functional(Special):
             return NotImplemented
         values: dict[Symbol, Size] = {}
         for spec, value in zip(declared, given, strict=True):
-            accepted = accept(ev, spec, value, call) if isinstance(spec, Tensor) else None
+            accepted = (
+                _accept(ev, call, spec, value, sizes_too=True) if isinstance(spec, Tensor) else None
+            )
             if not isinstance(accepted, Tensor) or not isinstance(spec, Tensor):
                 ev.used_as_tensor(value, call.node)
                 return accepted if isinstance(accepted, Unknown) else NotImplemented

@@ -10,10 +10,18 @@ from mathflow.frontend.library.common import any_variables, for_each_source, var
 from mathflow.frontend.library.registry import StandIn, implements, returning, stands_for
 from mathflow.frontend.semantics import containers, tensors
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import External, Invocation, Special, Truth, Value
+from mathflow.frontend.state.values import (
+    External,
+    Instance,
+    Invocation,
+    List,
+    Special,
+    Truth,
+    Value,
+)
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Refusal, Scalar
+from mathflow.ops.values import Refusal, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
@@ -50,6 +58,10 @@ def common_attribute(ev: Evaluator, name: str) -> Value:
         return any_variables(ev)
     if name == "losses":
         return containers.new_list(ev, Repeated(Tensor.of(dtypes.ANY), Size.fresh()))
+    if name == "metrics":
+        return containers.new_list(ev, Repeated(Metric((Batch(),)), Size.fresh()))
+    if name == "compute_loss":
+        return returning(Tensor.of(dtypes.ANY))
     if name in ("built", "trainable"):
         return Truth(flag())
     if name in _WITHOUT_RESULT:
@@ -85,6 +97,18 @@ def _apply_gradients(
                 except Refusal as refusal:
                     return ev.refuse(call.node, refusal)
     return optimizer.attribute(ev, "iterations")
+
+
+@implements("Optimizer.scale_loss")
+def _scale_loss(ev: Evaluator, call: Invocation, _: Optimizer, loss: Value) -> Value:
+    return for_each_source(ev, loss)
+
+
+@implements("tf.keras.utils.unpack_x_y_sample_weight")
+def _unpack(ev: Evaluator, call: Invocation, data: Value) -> Value:
+    held = containers.items(ev, data, call.node) if isinstance(data, List | tuple) else (data,)
+    known = isinstance(held, tuple) and not isinstance(data, Unknown | Instance)
+    return (*containers.parts(held), None, None)[:3] if known else NotImplemented
 
 
 @implements("Optimizer.apply")
@@ -168,6 +192,7 @@ def _lower_case_initializer(ev: Evaluator, call: Invocation, name: str) -> Value
 
 
 stands_for(Optimizer(), "tf.keras.Optimizer", "tf.keras.optimizers.*")
+stands_for(Optimizer(), "tf.keras.mixed_precision.LossScaleOptimizer")
 stands_for(SCHEDULE, "tf.keras.optimizers.schedules.*")
 stands_for(MovingAverage(), "tf.train.ExponentialMovingAverage")
 stands_for(StandIn(_constrain), "tf.keras.constraints.*")

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from mathflow.frontend.library.keras import training
+from mathflow.frontend.library.keras import subclasses, training
 from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import containers, tensors
-from mathflow.frontend.state.values import Instance, Invocation, Special, Value
+from mathflow.frontend.state.store import UNBOUND
+from mathflow.frontend.state.values import Dict, Function, Instance, Invocation, Special, Value
+from mathflow.frontend.syntax import names
 from mathflow.ops.checks import Checks
 from mathflow.ops.values import Refusal, Unknown
+from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -21,15 +24,19 @@ if TYPE_CHECKING:
 _Stacker: TypeAlias = Callable[[Value], Value]
 
 
-def around(name: str, call: Invocation) -> Special | None:
-    """Return the layer that a constructor makes, if it is one of these."""
-    if len(call.args) != 1 or not isinstance(inner := call.args[0], Instance | Special):
-        return None
-    if name == "tf.keras.layers.TimeDistributed":
-        return TimeDistributed(inner)
-    sequences, state = (call.kwargs.get(f"return_{key}", False) for key in ("sequences", "state"))
-    if name == "tf.keras.layers.RNN" and isinstance(sequences, bool) and isinstance(state, bool):
-        return Recurrent(inner, sequences, state)
+def around(name: str, inner: Value, settings: dict[str, Value]) -> Special | None:
+    """Return the layer of a class that wraps `inner`, if it is one of these."""
+    sequences, state = (settings.get(f"return_{key}", False) for key in ("sequences", "state"))
+    match name.removeprefix("tf.keras.layers."), inner:
+        case "TimeDistributed", Instance() | Special():
+            return TimeDistributed(inner)
+        case "RNN", Instance() | Special() if isinstance(sequences, bool) and isinstance(
+            state, bool
+        ):
+            return Recurrent(inner, sequences, state)
+        case "Bidirectional", Recurrent(return_state=False) if "backward_layer" not in settings:
+            merge = settings.get("merge_mode", "concat")
+            return Bidirectional(inner, merge == "concat") if isinstance(merge, str) else None
     return None
 
 
@@ -63,15 +70,13 @@ class Recurrent(TimeDistributed):
     return_state: bool
 
     def run(self, ev: Evaluator, call: Invocation, step: Tensor, over_time: _Stacker) -> Value:
-        sizes = list(containers.leaves(ev.attribute(self.inner, "state_size", call.node)))
-        if not all(isinstance(size, int | Size) for size in sizes):
+        states = list(containers.leaves(self._initial_state(ev, call, step.shape[0])))
+        if not all(isinstance(state, Tensor) for state in states):
             return NotImplemented
-        zeros = (call.passing((step.shape[0], size)) for size in sizes)
-        states = [tensors.apply_named(ev, "tf.zeros", each) for each in zeros]
         result = ev.call(self.inner, call.passing(step, containers.new_list(ev, states)))
-        if not isinstance(result, tuple) or len(result) != 2:
+        if len(pair := containers.parts(result)) != 2:
             return result if isinstance(result, Unknown) else NotImplemented
-        output, finals = result[0], list(containers.leaves(result[1]))
+        output, finals = pair[0], list(containers.leaves(pair[1]))
         checks = Checks("RNN", ev.solver)
         checks.subject = "the state that the cell returns does not fit its `state_size`"
         try:
@@ -83,17 +88,69 @@ class Recurrent(TimeDistributed):
         output = containers.map_leaves(ev, output, over_time) if self.return_sequences else output
         return (output, *finals) if self.return_state else output
 
+    def _initial_state(self, ev: Evaluator, call: Invocation, batch: Value) -> Value:
+        cell = self.inner
+        if (given := call.kwargs.get("initial_state")) is not None:
+            return given
+        if isinstance(cell, Instance) and cell.cls.member("get_initial_state") is not UNBOUND:
+            method = ev.attribute(cell, "get_initial_state", call.node)
+            return ev.call(method, call.passing(batch_size=batch))
+        sizes = containers.leaves(ev.attribute(cell, "state_size", call.node))
+        return tuple(
+            tensors.apply_named(ev, "tf.zeros", call.passing((batch, size)))
+            if isinstance(size, int | Size)
+            else None
+            for size in sizes
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Bidirectional(Special):
+    inner: Recurrent
+    concatenates: bool
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return training.common_attribute(ev, name)
+
+    def call(self, ev: Evaluator, call: Invocation) -> Value:
+        one = NotImplemented if "initial_state" in call.kwargs else self.inner.call(ev, call)
+        if not isinstance(one, Tensor) or not self.concatenates:
+            return one
+        return tensors.apply_named(ev, "tf.concat", call.passing((one, one), -1))
+
 
 @dataclass(frozen=True, eq=False)
 class Lambda(Special):
     function: Value
+    arguments: dict[str, Value]
+    dtype: DType
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return training.common_attribute(ev, name)
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
-        return ev.call(self.function, call.passing(*call.args[:1]))
+        function, arguments = self.function, self.arguments
+        taken = names.parameters(function.node.args) if isinstance(function, Function) else []
+        if not call.args or any(parameter.arg in ("mask", "training") for parameter in taken):
+            return NotImplemented
+        inputs = subclasses.autocast(ev, call.args[0], self.dtype)
+        return ev.call(function, call.passing(inputs, **arguments))
+
+
+def lambda_layer(function: Value, arguments: Value, dtype: DType) -> Lambda | None:
+    held = containers.contents(arguments) if isinstance(arguments, Dict) else arguments or {}
+    return Lambda(function, held, dtype) if isinstance(held, dict) else None
 
 
 @implements("tf.keras.layers.Lambda")
 def _lambda(
-    ev: Evaluator, call: Invocation, function: Value, output_shape: Value = None, name: Value = None
+    ev: Evaluator,
+    call: Invocation,
+    function: Value,
+    output_shape: Value = None,
+    *,
+    arguments: Value = None,
+    dtype: Value = None,
+    name: Value = None,
 ) -> Value:
-    return Lambda(function)
+    return lambda_layer(function, arguments, subclasses.read_dtype(dtype)) or NotImplemented

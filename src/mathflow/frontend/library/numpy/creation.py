@@ -6,30 +6,35 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from mathflow.frontend.library.common import as_size, shape_of, through_floats
 from mathflow.frontend.library.registry import implements
-from mathflow.frontend.semantics import arrays, containers
+from mathflow.frontend.semantics import arrays
 from mathflow.frontend.state.values import Invocation, Value, known_int
 from mathflow.ops.literals import MOST_CONTENTS
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, ceil_divide, maximum
-from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape, length_of
+from mathflow.shapes.tensor import Batch, Shape, Tensor, length_of
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 
 def read_shape(ev: Evaluator, sizes: Value, call: Invocation) -> Shape:
-    held = (sizes,) if isinstance(sizes, int | Size) else containers.spread(ev, sizes, call.node)
-    if not isinstance(held, tuple):
-        return (Batch(),)
-    ev.pin(*held)
-    return as_shape(s if isinstance(s, int | Size | Batch) else Size.fresh() for s in held)
+    """Read a shape, which NumPy lets be one size."""
+    alone = isinstance(sizes, int | Size) or (isinstance(sizes, Tensor) and not sizes.shape)
+    return shape_of(ev, (sizes,) if alone else sizes, call.node)
 
 
 @implements("numpy.array", "numpy.asarray", "array.astype")
 def _array(
-    ev: Evaluator, call: Invocation, data: Value, dtype: Value = None, **options: Value
+    ev: Evaluator,
+    call: Invocation,
+    data: Value,
+    dtype: Value = None,
+    *,
+    copy: Value = None,
+    order: Value = None,
 ) -> Value:
     if isinstance(data, Tensor) and data.form != "numpy" and ev.traced:
         return ev.unsupported(
@@ -48,7 +53,9 @@ def _array(
 
 
 @implements("numpy.zeros", "numpy.ones", "numpy.empty")
-def _filled(ev: Evaluator, call: Invocation, shape: Value, dtype: Value = None) -> Value:
+def _filled(
+    ev: Evaluator, call: Invocation, shape: Value, dtype: Value = None, order: Value = None
+) -> Value:
     return arrays.array(arrays.dtype_of(dtype, dtypes.FLOAT64), read_shape(ev, shape, call))
 
 
@@ -77,7 +84,7 @@ def _like(ev: Evaluator, call: Invocation, a: Value, dtype: Value = None) -> Val
     )
 
 
-@implements("numpy.eye", "numpy.identity", "numpy.tri")
+@implements("numpy.eye", "numpy.tri")
 def _eye(
     ev: Evaluator,
     call: Invocation,
@@ -90,33 +97,40 @@ def _eye(
     return _filled(ev, call, (rows, rows if columns is None else columns), dtype)
 
 
+@implements("numpy.identity")
+def _identity(ev: Evaluator, call: Invocation, n: Value, dtype: Value = None) -> Value:
+    return _filled(ev, call, (n, n), dtype)
+
+
 @implements("numpy.arange")
 def arange(
-    ev: Evaluator, call: Invocation, first: Value, /, *rest: Value, dtype: Value = None
+    ev: Evaluator,
+    call: Invocation,
+    first: Value,
+    /,
+    stop: Value = None,
+    step: Value = 1,
+    dtype: Value = None,
 ) -> Value:
-    bounds = [0, first, 1] if not rest else [first, *rest, 1][:3]
-    ev.pin(*bounds)
-    start, stop, step = bounds
-    whole = not any(isinstance(bound, float | Scalar) for bound in bounds)
-    count = Size.fresh()
-    if (
-        isinstance(start, int | Size)
-        and isinstance(stop, int | Size)
-        and (known_int(step) or 0) > 0
-    ):
-        count = maximum(ceil_divide(Size.of(stop) - start, known_int(step) or 1), 0)
-    elif (
-        isinstance(start, int | float)
-        and isinstance(stop, int | float)
-        and isinstance(step, int | float)
-        and step
-    ):
-        count = Size.of(max(math.ceil((stop - start) / step), 0)).loosened()
-    made = arrays.array(arrays.dtype_of(dtype, dtypes.INT64 if whole else dtypes.FLOAT64), (count,))
-    few = count.value is not None and count.value <= MOST_CONTENTS and made.dtype.kind == "int"
-    if few and isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
-        return made.with_contents(as_shape(range(start, stop, step)))
-    return made
+    start, stop = (0, first) if stop is None else (first, stop)
+    ev.pin(start, stop, step)
+    natural, count, contents = dtypes.ANY, Size.fresh(), None
+    match start, stop, step:
+        case int(), int(), int() if step:
+            numbers = range(start, stop, step)
+            natural, count = dtypes.INT64, maximum(Size.of(-((start - stop) // step)), 0)
+            contents = None if numbers[MOST_CONTENTS:] else numbers
+        case int() | Size(), int() | Size(), int() | Size():
+            natural = dtypes.INT64
+            if (stride := known_int(step) or 0) > 0:
+                count = maximum(ceil_divide(Size.of(stop) - start, stride), 0)
+        case int() | float(), int() | float(), int() | float() if step:
+            natural = dtypes.FLOAT64
+            count = as_size(through_floats(max((stop - start) / step, 0.0), math.ceil))
+        case bounds if any(isinstance(bound, float | Scalar) for bound in bounds):
+            natural = dtypes.FLOAT64
+    made = arrays.array(arrays.dtype_of(dtype, natural), (count,))
+    return made.with_contents(contents if made.dtype.kind == "int" else None)
 
 
 @implements("numpy.linspace", "numpy.logspace", "numpy.geomspace")
@@ -126,8 +140,8 @@ def _linspace(
     start: Value,
     stop: Value,
     num: Value = 50,
-    *,
     endpoint: Value = True,
+    *,
     dtype: Value = None,
 ) -> Value:
     scalars = all(isinstance(end, int | float | Size | Scalar) for end in (start, stop))

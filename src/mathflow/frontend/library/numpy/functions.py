@@ -12,17 +12,28 @@ from mathflow.frontend.library.python import standard
 from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import arrays, calls, containers, tensors
 from mathflow.frontend.state import joins
-from mathflow.frontend.state.values import Instance, Invocation, ShapeOf, Value, known_int
+from mathflow.frontend.state.values import (
+    Instance,
+    Invocation,
+    List,
+    ShapeOf,
+    Truth,
+    Value,
+    known_int,
+    plain_int,
+)
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Tensor, as_shape
+from mathflow.shapes.tensor import Tensor, as_shape, length_of
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
+_REAL = ("abs", "absolute", "norm", "linalg.norm", "std", "var")
 _LINEAR_ALGEBRA = ("inv", "pinv", "cholesky", "det", "qr", "eigh", "eigvalsh")
 
 
@@ -67,6 +78,19 @@ def _covariance(ev: Evaluator, call: Invocation, m: Value, /, *, rowvar: Value =
     if found is None or found.rank != 2 or not isinstance(rowvar, bool):
         return NotImplemented
     return arrays.array(dtypes.FLOAT64, (found.shape[0 if rowvar else 1],) * 2)
+
+
+@implements("numpy.linalg.svd")
+def _svd(ev: Evaluator, call: Invocation, a: Value, full_matrices: Value = True) -> Value:
+    if (matrix := arrays.as_array(ev, a, call.node)) is None:
+        return NotImplemented
+    with ev.quietly():
+        operand = matrix.with_dtype(arrays.floating(matrix.dtype))
+        parts = tensors.apply_named(ev, "tf.linalg.svd", call.passing(operand, full_matrices))
+    match containers.parts(parts):
+        case [Tensor() as s, Tensor() as u, Tensor() as v] if v.rank:
+            return _as_arrays(ev, (u, s, v.with_shape([*v.shape[:-2], v.shape[-1], v.shape[-2]])))
+    return NotImplemented
 
 
 @implements("array.item")
@@ -130,12 +154,8 @@ def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
         return found
 
     def dtype_of(outcome: Outcome) -> DType:
-        dtype = arrays.result_dtype(operands.firm, operands.weak)
-        counted = dtypes.INT64 if dtype.kind in ("int", "bool") else dtype
-        natural = {"bool": dtypes.BOOL, "index": dtypes.INT64, "total": counted}
-        natural["float"] = arrays.floating(dtypes.real_of(dtype) if "norm" in name else dtype)
-        natural["same"] = dtypes.real_of(dtype) if name.startswith("abs") else dtype
-        return arrays.dtype_of(call.kwargs.get("dtype"), natural[outcome])
+        natural = _natural_dtype(name, outcome, arrays.result_dtype(operands.firm, operands.weak))
+        return arrays.dtype_of(call.kwargs.get("dtype"), natural)
 
     calls.show(ev, call.values)
     operands = Operands(ev, call, convert)
@@ -154,3 +174,39 @@ def _float_limits(ev: Evaluator, call: Invocation, dtype: Value) -> Value:
 def _int_limits(ev: Evaluator, call: Invocation, dtype: Value) -> Value:
     limits = {name: Size.fresh(signed=True) for name in ("min", "max")}
     return containers.new_instance(ev, containers.PLAIN_OBJECT, {**limits})
+
+
+def _natural_dtype(name: str, outcome: Outcome, dtype: DType) -> DType:
+    whole = dtype.kind in ("int", "bool")
+    if outcome in ("bool", "index"):
+        return dtypes.BOOL if outcome == "bool" else dtypes.INT64
+    if outcome == "total" and whole:
+        return dtypes.ANY if dtype.name.startswith("u") else dtypes.INT64
+    if outcome == "float" and whole:
+        # Versions of NumPy differ on these names. Narrow integers become narrow floats.
+        varies = name in ("floor", "ceil", "reciprocal")
+        narrow = (dtype.bits or 0) < 32 and name not in ("mean", "std", "var", "divide")
+        return dtypes.ANY if varies or narrow else dtypes.FLOAT64
+    return dtypes.real_of(dtype) if name in _REAL else dtype
+
+
+@implements("numpy.shape")
+def _shape(ev: Evaluator, call: Invocation, a: Value, /) -> Value:
+    if (found := arrays.as_array(ev, a, call.node)) is None:
+        return NotImplemented
+    calls.show(ev, ShapeOf(found.shape))
+    return containers.spread(ev, ShapeOf(found.shape), call.node)
+
+
+@implements("numpy.ndim")
+def _rank(ev: Evaluator, call: Invocation, a: Value, /) -> Value:
+    found = arrays.as_array(ev, a, call.node)
+    return NotImplemented if found is None else plain_int(length_of(found.shape))
+
+
+@implements("numpy.isscalar")
+def _is_scalar(ev: Evaluator, call: Invocation, element: Value) -> Value:
+    ev.pin(element)
+    if isinstance(element, List | tuple) or (isinstance(element, Tensor) and element.rank):
+        return False
+    return isinstance(element, int | float | Size | Scalar) or Truth(flag())

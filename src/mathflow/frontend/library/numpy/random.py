@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from mathflow.frontend.library.common import syntax_of
 from mathflow.frontend.library.numpy import creation
 from mathflow.frontend.library.registry import StandIn, implements, stands_for
-from mathflow.frontend.semantics import arrays
-from mathflow.frontend.state.values import Invocation, Special, Value
-from mathflow.ops.values import Scalar
+from mathflow.frontend.semantics import arrays, containers
+from mathflow.frontend.state.values import Invocation, List, Special, Value
+from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch
@@ -43,23 +44,30 @@ stands_for(
 def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
     name, args, kwargs = path.rpartition(".")[2], call.args, call.kwargs
     if name in ("rand", "randn"):
-        return arrays.array(dtypes.FLOAT64, creation.read_shape(ev, args, call))
+        shape = creation.read_shape(ev, args, call)
+        return arrays.array(dtypes.FLOAT64, shape) if args else Scalar("float")
+    if name == "shuffle" and args:
+        arrays.forget_contents(ev, syntax_of(call, 0))
+        if isinstance(args[0], List):
+            held = containers.items(ev, args[0], call.node)
+            ev.store.write(args[0].cell, containers.as_repeated(ev, held) if held else Unknown())
+        return None
     if name in _OF_OPERAND and args:
         return _draw_like(ev, call, name, args, kwargs.get("size"))
     if name not in _DISTRIBUTIONS:
         return ev.unknown(call.node, f"NumPy's `{name}` is not followed")
-    size = kwargs.get("size", next(iter(args[_DISTRIBUTIONS[name] :]), None))
+    options = dict(zip(("size", "dtype"), args[_DISTRIBUTIONS[name] :], strict=False)) | kwargs
     counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
-    dtype = arrays.dtype_of(kwargs.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
-    if size is not None:
+    dtype = arrays.dtype_of(options.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
+    if (size := options.get("size")) is not None:
         return arrays.array(dtype, creation.read_shape(ev, size, call))
     if all(isinstance(v, int | float | Size | Scalar) for v in (*args, *kwargs.values())):
-        return Size.fresh() if counts else Scalar("float")
+        return Size.fresh(signed=name in ("integers", "randint")) if counts else Scalar("float")
     parameters = [arrays.as_array(ev, value, call.node) for value in args]
     known = [parameter for parameter in parameters if parameter]
     whole = len(known) == len(args) and not kwargs
-    shape = arrays.result_shape(ev, name, known) if whole else None
-    return arrays.array(dtype, (Batch(),) if shape is None else shape)
+    common = arrays.result_shape(ev, name, known) if whole else None
+    return arrays.array(dtype, (Batch(),) if common is None else common)
 
 
 def _draw_like(

@@ -63,7 +63,10 @@ def _int(ev: Evaluator, call: Invocation, value: Value = 0, /) -> Value:
 
 @implements("builtins.round")
 def _round(ev: Evaluator, call: Invocation, value: Value, digits: Value = None) -> Value:
-    return through_floats(value, round) if digits is None else Scalar("float")
+    ev.pin(value, digits)
+    if digits is None:
+        return through_floats(value, round)
+    return Size.fresh(signed=True) if isinstance(value, int | Size) else Scalar("float")
 
 
 @implements("builtins.float")

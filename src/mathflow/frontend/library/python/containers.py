@@ -1,17 +1,18 @@
-"""Dicts, and the methods of lists and tuples."""
+"""Dicts and deques, and the methods of lists and tuples."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library.common import sequence, syntax_of
+from mathflow.frontend.library.common import as_size, sequence, syntax_of
+from mathflow.frontend.library.python import iteration
 from mathflow.frontend.library.registry import implements
-from mathflow.frontend.semantics import arithmetic, branches, containers, subscripts
+from mathflow.frontend.semantics import arithmetic, branches, calls, containers, subscripts
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import Dict, Invocation, List, Value, known_int
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
-from mathflow.shapes.size import Size
+from mathflow.shapes.size import Size, minimum
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -42,7 +43,7 @@ def _insert(ev: Evaluator, call: Invocation, target: List, index: Value, item: V
     return None
 
 
-@implements("list.pop")
+@implements("list.pop", "deque.pop")
 def _pop(ev: Evaluator, call: Invocation, target: List, index: Value = -1, /) -> Value:
     held, at = containers.items(ev, target, call.node), known_int(index)
     if isinstance(held, tuple) and at is not None and -len(held) <= at < len(held):
@@ -55,10 +56,24 @@ def _pop(ev: Evaluator, call: Invocation, target: List, index: Value = -1, /) ->
     return many.item
 
 
-@implements("list.reverse")
+@implements("list.reverse", "deque.reverse")
 def _reverse(ev: Evaluator, call: Invocation, target: List) -> Value:
     if isinstance(held := containers.spread(ev, target, call.node), tuple):
         ev.store.write(target.cell, held[::-1])
+    return None
+
+
+@implements("list.sort")
+def _sort(
+    ev: Evaluator, call: Invocation, target: List, *, key: Value = None, reverse: Value = False
+) -> Value:
+    ev.store.write(target.cell, iteration.in_order(ev, call, target, key, reverse))
+    return None
+
+
+@implements("list.clear", "deque.clear", "dict.clear")
+def _clear(ev: Evaluator, call: Invocation, target: List | Dict) -> Value:
+    ev.store.write(target.cell, {} if isinstance(target, Dict) else ())
     return None
 
 
@@ -86,13 +101,13 @@ def _occurrences(ev: Evaluator, call: Invocation, target: Value, item: Value, /)
     return Size.fresh()
 
 
-@implements("list.remove")
+@implements("list.remove", "deque.remove")
 def _remove(ev: Evaluator, call: Invocation, target: List, item: Value, /) -> Value:
     _pop(ev, call, target, _find(ev, call, target, item))
     return None
 
 
-@implements("list.*", "dict.*", unspread=True)
+@implements("list.*", "dict.*", "deque.*", unspread=True)
 def _any_other_change(ev: Evaluator, call: Invocation, name: str) -> Value:
     if isinstance(target := call.args[0], List | Dict):
         ev.store.write(target.cell, Unknown())
@@ -101,22 +116,22 @@ def _any_other_change(ev: Evaluator, call: Invocation, name: str) -> Value:
 
 @implements("dict.keys")
 def _keys(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
-    return sequence(ev, containers.items(ev, owner, call.node))
+    return sequence(ev, containers.items(ev, owner, call.node), "view")
 
 
 @implements("dict.values")
 def _values(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
     held = containers.contents(owner)
     known = tuple(held.values()) if isinstance(held, dict) else held
-    return sequence(ev, known if isinstance(known, tuple | Repeated) else None)
+    return sequence(ev, known if isinstance(known, tuple | Repeated) else None, "view")
 
 
 @implements("dict.items")
 def _items(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
     held = containers.contents(owner)
     if isinstance(held, Repeated):
-        return sequence(ev, Repeated((Scalar("string"), held.item), held.length))
-    return sequence(ev, tuple(held.items()) if isinstance(held, dict) else None)
+        return sequence(ev, Repeated((Scalar("string"), held.item), held.length), "view")
+    return sequence(ev, tuple(held.items()) if isinstance(held, dict) else None, "view")
 
 
 @implements("dict.get")
@@ -153,13 +168,13 @@ def _set_default(
     return found
 
 
-@implements("dict.update")
+@implements("dict.update", unspread=True)
 def _update(
     ev: Evaluator, call: Invocation, owner: Dict, source: Value = (), /, **entries: Value
 ) -> Value:
     pairs = _items(ev, call, source) if isinstance(source, Dict) else source
     held = containers.items(ev, pairs, call.node)
-    rows = [()] if held is None else containers.parts(held)
+    rows = [()] if held is None or call.unspread else containers.parts(held)
     for row in [*map(containers.parts, rows), *map(list, entries.items())]:
         key, value = row if len(row) == 2 else (Unknown(), None)
         subscripts.set_entry(ev, owner, key, value)
@@ -168,7 +183,7 @@ def _update(
 
 @implements("dict.copy")
 def _copy_entries(ev: Evaluator, call: Invocation, owner: Dict) -> Value:
-    return Dict(ev.store.new(containers.contents(owner)))
+    return Dict(ev.store.new(containers.contents(owner)), factory=owner.factory)
 
 
 @implements("builtins.dict.fromkeys")
@@ -189,3 +204,49 @@ def _dict(ev: Evaluator, call: Invocation, source: Value = (), /, **entries: Val
     result = containers.new_dict(ev, {})
     _update(ev, call, result, source, **entries)
     return result
+
+
+@implements("collections.deque")
+def _deque(ev: Evaluator, call: Invocation, iterable: Value = (), maxlen: Value = None) -> Value:
+    ev.pin(maxlen)
+    # One that is made outside a model is a history, which code that is not seen here fills.
+    queue = containers.new_list(ev, () if ev.traced else Unknown(), "deque")
+    queue.capacity = None if maxlen is None else as_size(maxlen)
+    _extend_queue(ev, call, queue, iterable)
+    return queue
+
+
+def _fill(ev: Evaluator, queue: List, held: containers.Items | Unknown, keep_last: bool) -> None:
+    if queue.capacity is not None and not isinstance(held, Unknown):
+        if isinstance(held, tuple) and (most := ev.solver.value(queue.capacity)) is not None:
+            held = held[max(len(held) - most, 0) :] if keep_last else held[:most]
+        else:
+            many = containers.as_repeated(ev, held)
+            held = Repeated(many.item, minimum(many.length, queue.capacity))
+    ev.store.write(queue.cell, held)
+
+
+@implements("deque.extend")
+def _extend_queue(ev: Evaluator, call: Invocation, queue: List, more: Value, /) -> Value:
+    sides = (containers.items(ev, side, call.node) for side in (queue, more))
+    _fill(ev, queue, containers.concatenate(ev, *sides), keep_last=True)
+    return None
+
+
+@implements("deque.append")
+def _push(ev: Evaluator, call: Invocation, queue: List, item: Value, /) -> Value:
+    calls.show(ev, item)
+    return _extend_queue(ev, call, queue, (item,))
+
+
+@implements("deque.appendleft")
+def _push_left(ev: Evaluator, call: Invocation, queue: List, item: Value, /) -> Value:
+    calls.show(ev, item)
+    held = containers.concatenate(ev, (item,), containers.items(ev, queue, call.node))
+    _fill(ev, queue, held, keep_last=False)
+    return None
+
+
+@implements("deque.popleft")
+def _pop_left(ev: Evaluator, call: Invocation, queue: List) -> Value:
+    return _pop(ev, call, queue, 0)

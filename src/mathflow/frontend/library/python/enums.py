@@ -41,6 +41,13 @@ class Enumeration(Special):
         return NotImplemented
 
 
+@implements("Enumeration.__getitem__")
+def _by_name(ev: Evaluator, call: Invocation, enumeration: Enumeration, name: Value) -> Value:
+    return (
+        enumeration.members.get(name, NotImplemented) if isinstance(name, str) else NotImplemented
+    )
+
+
 @implements("enum.auto")
 def _auto(ev: Evaluator, call: Invocation) -> Value:
     return External("enum.auto")

@@ -37,6 +37,7 @@ from mathflow.frontend.state.values import (
     Truth,
     Value,
 )
+from mathflow.ops import layers
 from mathflow.ops.literals import Repeated, describe
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes.conditions import Condition, flag
@@ -103,6 +104,12 @@ _TYPE_NAMES: dict[type, set[str]] = {
     Function: set(),
     type(None): set(),
 }
+_FORMS = {
+    "tf.RaggedTensor": "ragged",
+    "tf.SparseTensor": "sparse",
+    "tf.sparse.SparseTensor": "sparse",
+    "numpy.ndarray": "numpy",
+}
 _PLAIN_TYPES = {"bool", "int", "float", "str", "tuple", "list", "dict"}
 
 
@@ -121,8 +128,13 @@ def _is_instance(value: Value, types: Value) -> bool | Condition:
             _is_instance(value, one) for one in (types if isinstance(types, tuple) else types.args)
         ]
         return True in answers or (any(answer is not False for answer in answers) and flag())
+    if isinstance(types, External) and (known := _is_of_library(value, types.name)) is not None:
+        return known
     if isinstance(value, Instance) and (types in value.cls.lineage() or isinstance(types, Class)):
         return types in value.cls.lineage() or (not value.exact and flag())
+    if isinstance(value, Tensor) and value.form == "numpy" and not value.rank:
+        # NumPy's float64 is a Python float, and its other scalars are not.
+        return flag()
     kinds = {value.kind} if isinstance(value, List) else _TYPE_NAMES.get(type(value))
     name = types.name.removeprefix("builtins.") if isinstance(types, External) else None
     if kinds is not None and (name in _PLAIN_TYPES or isinstance(types, Class)):
@@ -134,6 +146,16 @@ def _is_instance(value: Value, types: Value) -> bool | Condition:
         )
         return flag() if either else name in kinds
     return flag()
+
+
+def _is_of_library(value: Value, name: str) -> bool | None:
+    if isinstance(value, Special):
+        return value.is_instance(name)
+    if isinstance(value, Tensor) and name in _FORMS and value.rank:
+        return value.form == _FORMS[name]
+    if isinstance(value, Instance) and value.exact and layers.has_rule(name):
+        return False if subclasses.is_own_layer(value) else None
+    return None
 
 
 @implements("builtins.type")

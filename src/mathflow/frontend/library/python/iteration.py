@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
@@ -11,14 +12,20 @@ from typing import TYPE_CHECKING, Any
 from mathflow.frontend import library
 from mathflow.frontend.library.common import as_size, sequence, syntax_of
 from mathflow.frontend.library.registry import implements
-from mathflow.frontend.semantics import arithmetic, branches, calls, containers, loops, tensors
+from mathflow.frontend.semantics import (
+    arithmetic,
+    branches,
+    calls,
+    containers,
+    loops,
+    subscripts,
+    tensors,
+)
 from mathflow.frontend.state import joins, observations
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import (
-    Bound,
     Dict,
     Either,
-    Function,
     Instance,
     Invocation,
     List,
@@ -38,7 +45,7 @@ if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
 
 
-def in_graph(ev: Evaluator, *values: Value) -> bool:
+def _in_graph(ev: Evaluator, *values: Value) -> bool:
     """Tell whether a builtin is given a graph's tensor, which only AutoGraph lets it take."""
     found = ev.traced and any(isinstance(v, Tensor) and v.form != "numpy" for v in values)
     ev.needs_autograph |= found
@@ -89,16 +96,18 @@ def _tuple(ev: Evaluator, call: Invocation, value: Value = (), /) -> Value:
 def _iter(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
     if isinstance(value, List) and value.kind == "iterator":
         return value
-    plain = isinstance(value, List | Dict | Range | tuple)
+    plain = isinstance(value, List | Dict | Range | Special | tuple)
     return sequence(ev, containers.items(ev, value, call.node)) if plain else NotImplemented
 
 
 @implements("builtins.next")
-def _next(ev: Evaluator, call: Invocation, iterator: Value, /) -> Value:
+def _next(ev: Evaluator, call: Invocation, iterator: Value, default: Value = UNBOUND, /) -> Value:
     # One from outside has been advanced by code that is not seen here.
     if not isinstance(iterator, List) or iterator.cell.store is not ev.store:
         return NotImplemented
-    return ev.call(library.method(iterator, "pop"), call.passing(0))
+    take = partial(ev.call, library.method(iterator, "pop"), call.passing(0))
+    more = default is UNBOUND or branches.test(ev, iterator, ast.Pass())
+    return branches.choose(ev, more, take, lambda: default, call.node)
 
 
 @implements("builtins.filter")
@@ -121,19 +130,34 @@ def _reversed(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
     return sequence(ev, held[::-1] if isinstance(held, tuple) else held)
 
 
+def in_order(
+    ev: Evaluator, call: Invocation, iterable: Value, key: Value, reverse: Value
+) -> containers.Items | Unknown:
+    """Return items sorted, or one that stands for each if their order is not known."""
+    held = containers.items(ev, iterable, syntax_of(call, 0))
+    if not isinstance(held, tuple):
+        if key is not None:
+            calls.opaque(ev, key, call.passing())
+        return Unknown() if held is None else held
+    keys = held if key is None else tuple(ev.call(key, call.passing(item)) for item in held)
+    calls.show(ev, keys)
+    known: Any = subscripts.key_of(keys)
+    if known is UNBOUND:
+        # Pairs go by their first parts alone, if those differ.
+        known = subscripts.key_of(tuple(k[:1] if isinstance(k, tuple) else k for k in keys))
+    if known is not UNBOUND and isinstance(reverse, bool):
+        with suppress(TypeError):
+            order = sorted(range(len(held)), key=known.__getitem__, reverse=reverse)
+            if len(set(known)) == len(known) or known == subscripts.key_of(keys):
+                return tuple(held[index] for index in order)
+    return containers.as_repeated(ev, held)
+
+
 @implements("builtins.sorted")
 def _sorted(
     ev: Evaluator, call: Invocation, value: Value, /, key: Value = None, reverse: Value = False
 ) -> Value:
-    held = containers.items(ev, value, syntax_of(call, 0))
-    if isinstance(held, tuple) and key is None and isinstance(reverse, bool):
-        keys: list[Any] = [item[0] if isinstance(item, tuple) and item else item for item in held]
-        if {type(first) for first in keys} in ({str}, {int}) and len(set(keys)) == len(keys):
-            order = sorted(range(len(held)), key=keys.__getitem__, reverse=reverse)
-            return sequence(ev, tuple(held[index] for index in order), "list")
-    if isinstance(key, Function | Bound):
-        calls.opaque(ev, key, call.passing())
-    return sequence(ev, None if held is None else containers.as_repeated(ev, held), "list")
+    return containers.new_list(ev, in_order(ev, call, value, key, reverse))
 
 
 @implements("builtins.enumerate")
@@ -149,8 +173,10 @@ def _unknown_item(iterable: Value) -> Value:
     return iterable if isinstance(iterable, Unknown) else Unknown()
 
 
-@implements("builtins.zip")
+@implements("builtins.zip", unspread=True)
 def _zip(ev: Evaluator, call: Invocation, *iterables: Value, strict: Value = False) -> Value:
+    if call.unspread or not iterables:
+        return _unzip(ev, call) if call.unspread else sequence(ev, ())
     columns = [containers.items(ev, v, syntax_of(call, i)) for i, v in enumerate(iterables)]
     lengths = [
         containers.length(ev, column) or Size.of(0) for column in columns if column is not None
@@ -173,6 +199,15 @@ def _zip(ev: Evaluator, call: Invocation, *iterables: Value, strict: Value = Fal
     )
     shortest = reduce(minimum, lengths) if len(lengths) == len(columns) else Size.fresh()
     return sequence(ev, Repeated(row, ev.solver.facts.simplify(shortest)))
+
+
+def _unzip(ev: Evaluator, call: Invocation) -> Value:
+    """Follow `zip(*rows)` for any number of rows."""
+    rows = None if call.args else call.unspread[0]
+    held = containers.contents(rows) if isinstance(rows, List) else None
+    if len(call.unspread) > 1 or not isinstance(held, Repeated) or not isinstance(held.item, tuple):
+        return NotImplemented
+    return sequence(ev, tuple(sequence(ev, Repeated(x, held.length), "tuple") for x in held.item))
 
 
 @implements("builtins.map")
@@ -209,46 +244,65 @@ def fold(
         return ev.unknown(call.node, "the items here are not known")
     if isinstance(held, tuple):
         return reduce(combine, held) if start is UNBOUND and held else reduce(combine, held, start)
-    # A list of unknown length is taken to have an item; then what it adds up to has settled.
-    total = combine(held.item if start is UNBOUND else start, held.item)
-    return Size.fresh() if isinstance(total, int | Size) else total
+    # A list of unknown length is taken to have an item.
+    total = ev.store.new(held.item if start is UNBOUND else combine(start, held.item))
+    total.name = "the total"
+
+    def step(item: Value) -> bool:
+        ev.store.write(total, combine(branches.resolve(ev, total.value), item))
+        return True
+
+    loops.each_item(ev, call.node, sequence(ev, Repeated(held.item, held.length - 1)), step)
+    return (
+        Size.fresh() if isinstance(total.value, int | Size) else branches.resolve(ev, total.value)
+    )
 
 
-def _extreme(ev: Evaluator, call: Invocation, values: tuple[Value, ...], largest: bool) -> Value:
+def _extreme(
+    name: str,
+    ev: Evaluator,
+    call: Invocation,
+    /,
+    *values: Value,
+    key: Value = None,
+    default: Value = UNBOUND,
+) -> Value:
+    op, on_sizes, on_numbers = (
+        ("tf.maximum", maximum, max) if name == "max" else ("tf.minimum", minimum, min)
+    )
+
     def combine(a: Value, b: Value) -> Value:
         ev.pin(a, b)
-        if in_graph(ev, a, b):
-            return tensors.apply_named(
-                ev, "tf.maximum" if largest else "tf.minimum", call.passing(a, b)
-            )
+        if _in_graph(ev, a, b):
+            return tensors.apply_named(ev, op, call.passing(a, b))
         if isinstance(a, int | float) and isinstance(b, int | float):
-            return max(a, b) if largest else min(a, b)
+            return on_numbers(a, b)
         if isinstance(a, int | Size) and isinstance(b, int | Size):
-            return plain_int(ev.solver.facts.simplify((maximum if largest else minimum)(a, b)))
+            return plain_int(ev.solver.facts.simplify(on_sizes(a, b)))
         numbers = all(isinstance(side, int | float | Size | Scalar) for side in (a, b))
         return Scalar("float") if numbers else ev.unknown(call.node, "this is not followed")
 
-    if len(values) == 2 and ev.traced and containers.holds_tensors(values):
-        return tensors.apply_named(ev, "tf.maximum" if largest else "tf.minimum", call)
-    result = fold(ev, call, values[0] if len(values) == 1 else values, UNBOUND, combine)
+    if len(values) == 2 and not call.kwargs and ev.traced and containers.holds_tensors(values):
+        return tensors.apply_named(ev, op, call)
+    iterable = values[0] if len(values) == 1 else values
+    if key is None:
+        result = fold(ev, call, iterable, UNBOUND, combine)
+    else:
+        held = in_order(ev, call, iterable, key, reverse=name == "max")
+        result = next(iter(containers.parts(held)), held if isinstance(held, Unknown) else UNBOUND)
+    result = default if result is UNBOUND else result
     return NotImplemented if result is UNBOUND else result
 
 
-@implements("builtins.max")
-def _max(ev: Evaluator, call: Invocation, first: Value, /, *rest: Value) -> Value:
-    return _extreme(ev, call, (first, *rest), largest=True)
-
-
-@implements("builtins.min")
-def _min(ev: Evaluator, call: Invocation, first: Value, /, *rest: Value) -> Value:
-    return _extreme(ev, call, (first, *rest), largest=False)
+for _name in ("max", "min"):
+    implements(f"builtins.{_name}")(partial(_extreme, _name))
 
 
 def _quantify(ev: Evaluator, call: Invocation, iterable: Value, every: bool) -> Value:
     held = containers.items(ev, iterable, syntax_of(call, 0))
     if not isinstance(held, tuple):
         return Truth(flag())
-    if in_graph(ev, *held):
+    if _in_graph(ev, *held):
         fix = "use `tf.reduce_all` or `tf.reduce_any`"
         return ev.unsupported(call.node, "Python cannot test tensors one by one in a graph", fix)
     truths = [branches.test(ev, item, ast.Pass()) for item in held]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mathflow import diagnostics
+from mathflow.frontend.library.common import fields_of
 from mathflow.frontend.library.registry import StandIn, implements
 from mathflow.frontend.semantics import containers, objects
 from mathflow.frontend.state.scopes import Scope
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Class, Dict, Instance, Invocation, Value
-from mathflow.ops.values import Refusal
+from mathflow.frontend.state.values import Class, Instance, Invocation, Value
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -38,31 +37,41 @@ def _field(
 
 @implements("dataclasses.replace", "record._replace")
 def _replace(ev: Evaluator, call: Invocation, record: Value, /, **changes: Value) -> Value:
-    if not isinstance(record, Instance):
+    if not isinstance(record, Instance) or not record.cls.record_kind:
         return NotImplemented
-    if stray := changes.keys() - record.cls.all_fields().keys():
-        return ev.refuse(
-            call.node,
-            Refusal(f"`{record.cls.name}` has no field `{min(stray)}`", diagnostics.SHAPE),
-        )
-    fields = {name: ev.attribute(record, name, call.node) for name in record.cls.all_fields()}
-    return containers.new_instance(ev, record.cls, fields | changes)
+    cls, fields = record.cls, fields_of(ev, record, call.node)
+    if stray := changes.keys() - fields.keys():
+        return ev.fail(call.node, f"`{cls.name}` has no field `{min(stray)}`")
+    if cls.record_kind == "tuple":
+        return containers.new_instance(ev, cls, fields | changes)
+    # A dataclass is made afresh, so `__post_init__` works out its derived fields again.
+    derived = {
+        name for name in fields if isinstance(f := cls.member(name), objects.Field) and not f.init
+    }
+    kept = {name: value for name, value in fields.items() if name not in derived}
+    return ev.call(cls, call.passing(**kept | changes))
 
 
 @implements("dataclasses.astuple")
 def _as_tuple(ev: Evaluator, call: Invocation, record: Value) -> Value:
-    fields = _as_dict(ev, call, record)
-    held = containers.contents(fields) if isinstance(fields, Dict) else None
-    return tuple(held.values()) if isinstance(held, dict) else NotImplemented
+    if not isinstance(record, Instance):
+        return NotImplemented
+    return tuple(fields_of(ev, record, call.node).values())
+
+
+@implements("dataclasses.fields")
+def _fields(ev: Evaluator, call: Invocation, record: Value) -> Value:
+    cls = record.cls if isinstance(record, Instance) else record
+    if not isinstance(cls, Class):
+        return NotImplemented
+    return tuple(_namespace(ev, call, name=name) for name in cls.all_fields())
 
 
 @implements("dataclasses.asdict", "record._asdict")
 def _as_dict(ev: Evaluator, call: Invocation, record: Value) -> Value:
     if not isinstance(record, Instance):
         return NotImplemented
-    return containers.new_dict(
-        ev, {k: ev.attribute(record, k, call.node) for k in record.cls.all_fields()}
-    )
+    return containers.new_dict(ev, fields_of(ev, record, call.node))
 
 
 @implements("collections.namedtuple")
@@ -97,6 +106,6 @@ def _make(ev: Evaluator, call: Invocation, cls: Class, iterable: Value) -> Value
     return ev.call(cls, call.passing(*held)) if isinstance(held, tuple) else NotImplemented
 
 
-@implements("types.SimpleNamespace", "argparse.Namespace")
+@implements("types.SimpleNamespace", "argparse.Namespace", "tf.train.Checkpoint")
 def _namespace(ev: Evaluator, call: Invocation, /, **attributes: Value) -> Value:
     return containers.new_instance(ev, containers.PLAIN_OBJECT, attributes)

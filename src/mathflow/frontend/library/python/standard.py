@@ -6,17 +6,30 @@ import itertools
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mathflow import limits
-from mathflow.frontend.library.common import sequence, through_floats
+from mathflow.frontend.library.common import as_size, fields_of, rebuilt, sequence, through_floats
 from mathflow.frontend.library.python import iteration
 from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import arithmetic, containers, subscripts
+from mathflow.frontend.state import joins
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import External, Invocation, Truth, Value, known_int, plain_int
+from mathflow.frontend.state.values import (
+    Dict,
+    External,
+    Instance,
+    Invocation,
+    List,
+    Special,
+    Truth,
+    Value,
+    known_int,
+    plain_int,
+)
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Scalar, Unknown
+from mathflow.ops.values import Scalar
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor, as_shape, count_of
@@ -43,16 +56,15 @@ def _math(ev: Evaluator, call: Invocation, path: str) -> Value:
     if name in _ROUNDINGS and call.args:
         return through_floats(call.args[0], _ROUNDINGS[name])
     numbers = [known_int(v) if isinstance(v, Size) else v for v in call.args]
-    if all(isinstance(n, int | float) and (name not in _WHOLE or abs(n) < 10_000) for n in numbers):
+    known = all(
+        isinstance(n, int | float) and (name not in _WHOLE or abs(n) < 10_000) for n in numbers
+    )
+    if known and not call.kwargs:
         with suppress(ArithmeticError, AttributeError, TypeError, ValueError):
             return containers.loosen(getattr(math, name)(*numbers))
-    return (
-        Size.fresh()
-        if name in _WHOLE
-        else Truth(flag())
-        if name.startswith("is")
-        else Scalar("float")
-    )
+    if name in _WHOLE:
+        return Size.fresh()
+    return Truth(flag()) if name.startswith("is") else Scalar("float")
 
 
 @implements("math.prod")
@@ -101,7 +113,7 @@ def _flatten(ev: Evaluator, call: Invocation, iterables: Value, /) -> Value:
 def _rearrange(ev: Evaluator, call: Invocation, path: str) -> Value:
     """Run a function that only picks among the items of its operands."""
     name = path.removeprefix("itertools.")
-    if name not in _REARRANGING:
+    if name not in _REARRANGING or not call.args:
         return NotImplemented
     count = _REARRANGING[name] or len(call.args)
     columns = [containers.items(ev, arg, call.node) for arg in call.args[:count]]
@@ -113,8 +125,11 @@ def _rearrange(ev: Evaluator, call: Invocation, path: str) -> Value:
     if all(n is None or (isinstance(n, int) and n <= most) for part in numbers for n in part):
         with suppress(TypeError, ValueError):
             options = dict(zip(call.kwargs, numbers[1], strict=True))
-            picked = getattr(itertools, name)(*columns, *numbers[0], **options)
+            sources = [iter(containers.parts(column)) for column in columns]
+            picked = getattr(itertools, name)(*sources, *numbers[0], **options)
             if len(rows := tuple(itertools.islice(picked, most + 1))) <= most:
+                if isinstance(first := call.args[0], List) and first.kind == "iterator":
+                    ev.store.write(first.cell, tuple(sources[0]))
                 return sequence(ev, rows)
     return NotImplemented
 
@@ -140,13 +155,40 @@ def _pairwise(ev: Evaluator, call: Invocation, iterable: Value, /) -> Value:
     return sequence(ev, None if held is None else tuple(itertools.pairwise(held)))
 
 
-@implements("copy.copy", "copy.deepcopy")
-def _copy(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
-    plain = all(
-        isinstance(leaf, Tensor | int | float | Size | str | Unknown)
-        for leaf in containers.leaves(value)
+@implements("itertools.repeat")
+def _repeat(ev: Evaluator, call: Invocation, item: Value, /, times: Value = None) -> Value:
+    count = Size.fresh() if times is None else as_size(times)
+    return sequence(ev, containers.repeat(ev, (item,), count))
+
+
+@implements("itertools.cycle")
+def _cycle(ev: Evaluator, call: Invocation, iterable: Value, /) -> Value:
+    held = containers.items(ev, iterable, call.node)
+    return _repeat(ev, call, containers.as_repeated(ev, held).item) if held else NotImplemented
+
+
+@implements("itertools.count")
+def _count(ev: Evaluator, call: Invocation, start: Value = 0) -> Value:
+    return (
+        _repeat(ev, call, joins.varying_size(signed=True))
+        if isinstance(start, int)
+        else NotImplemented
     )
-    return containers.map_leaves(ev, value, lambda leaf: leaf) if plain else NotImplemented
+
+
+@implements("copy.copy")
+def _copy(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
+    if isinstance(value, List | Dict):
+        return replace(value, cell=ev.store.new(value.cell.value))
+    if isinstance(value, Instance) and value.cls.record_kind:
+        return containers.new_instance(ev, value.cls, fields_of(ev, value, call.node))
+    return NotImplemented if isinstance(value, Instance | Special) else value
+
+
+@implements("copy.deepcopy")
+def _deep_copy(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
+    plain = not any(isinstance(leaf, Instance | Special) for leaf in containers.leaves(value))
+    return rebuilt(ev, value, lambda leaf: leaf, call.node) if plain else NotImplemented
 
 
 @implements("random.random", "random.uniform", "random.gauss", "time.time", "time.perf_counter")

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import ast
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow.frontend.library.common import check_index
 from mathflow.frontend.library.registry import implements
 from mathflow.frontend.library.tf import nest
-from mathflow.frontend.semantics import branches, containers, loops
+from mathflow.frontend.semantics import branches, calls, containers, loops
 from mathflow.frontend.state import observations
-from mathflow.frontend.state.values import Instance, Invocation, List, Special, Truth, Value
+from mathflow.frontend.state.values import (
+    External,
+    Instance,
+    Invocation,
+    List,
+    Special,
+    Truth,
+    Value,
+)
 from mathflow.ops.values import Unknown
 from mathflow.shapes.conditions import flag
+from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Tensor
+from mathflow.shapes.tensor import Batch, Tensor
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -99,6 +109,7 @@ def _while_loop(
     body: Value,
     loop_vars: Value,
     shape_invariants: Value = None,
+    parallel_iterations: Value = 10,
     *,
     maximum_iterations: Value = None,
     **options: Value,
@@ -167,3 +178,37 @@ def _no_result(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: Value
 @implements("tf.executing_eagerly", "tf.inside_function")
 def _mode(ev: Evaluator, call: Invocation) -> Value:
     return Truth(flag())
+
+
+@implements("tf.numpy_function", "tf.py_function")
+def _in_python(
+    ev: Evaluator,
+    call: Invocation,
+    func: Value = None,
+    inp: Value = None,
+    Tout: Value = None,
+    **options: Value,
+) -> Value:
+    """The graph runs the function on values, so nothing but `Tout` tells what it gives."""
+    kinds = containers.parts(Tout) if isinstance(Tout, List | tuple) else [Tout]
+    results = [Tensor(kind, (Batch(),)) for kind in kinds if isinstance(kind, DType)]
+    # Whether a list of one is unwrapped depends on the function and on the mode.
+    if inp is None or len(results) != len(kinds) or (len(kinds) < 2 and kinds != [Tout]):
+        return NotImplemented
+    with ev.quietly() if _is_given_shapes(ev, call.node) else nullcontext():
+        calls.opaque(ev, External("tf.py_function"), call, "Python computes this as the model runs")
+    return results[0] if isinstance(Tout, DType) else containers.new_list(ev, results)
+
+
+def _is_given_shapes(ev: Evaluator, call: ast.AST) -> bool:
+    """Tell whether the function that makes a call goes on to state the shape of each result."""
+    results, shaped = [call], set()
+    for node in ast.walk(ev.frame.function.node) if ev.frame.function else ():
+        match node:
+            case ast.Assign([target], value) if value is call:
+                results = [*target.elts] if isinstance(target, ast.Tuple) else [target]
+            case ast.Call(ast.Attribute(tensor, "set_shape")) | ast.Call(
+                ast.Attribute(attr="ensure_shape" | "reshape"), [tensor, *_]
+            ):
+                shaped.add(ast.unparse(tensor))
+    return all(ast.unparse(result) in shaped for result in results)

@@ -1,14 +1,17 @@
-"""Distribution strategies, as plain code and replicas see them."""
+"""Distribution strategies. A value that each replica has is typed as that of one replica."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library.common import for_each_source
-from mathflow.frontend.library.registry import implements, stands_for
+from mathflow.frontend.library.common import for_each_source, sequence
+from mathflow.frontend.library.registry import implements, returning, stands_for
+from mathflow.frontend.library.tf import data
+from mathflow.frontend.semantics import containers, tensors
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Invocation, Special, Value
+from mathflow.frontend.state.values import Dict, Invocation, Special, Value
+from mathflow.ops.literals import Repeated
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Strategy(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        return Size.fresh() if name == "num_replicas_in_sync" else UNBOUND
+        return {"num_replicas_in_sync": Size.fresh(), "scope": returning(None)}.get(name, UNBOUND)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,14 @@ class ReplicaContext(Special):
         return known.get(name, UNBOUND)
 
 
-_STRATEGIES = ("get_strategy", "Strategy", "MirroredStrategy", "OneDeviceStrategy")
+_STRATEGIES = (
+    "get_strategy",
+    "Strategy",
+    "MirroredStrategy",
+    "MultiWorkerMirroredStrategy",
+    "OneDeviceStrategy",
+    "TPUStrategy",
+)
 stands_for(Strategy(), *(f"tf.distribute.{name}" for name in _STRATEGIES))
 stands_for(ReplicaContext(), "tf.distribute.get_replica_context")
 
@@ -48,3 +58,50 @@ def _all_reduce(
     options: Value = None,
 ) -> Value:
     return for_each_source(ev, value)
+
+
+@implements("Strategy.run")
+def _run(
+    ev: Evaluator,
+    call: Invocation,
+    _: Strategy,
+    fn: Value,
+    args: Value = (),
+    kwargs: Value = None,
+    options: Value = None,
+) -> Value:
+    positional = containers.items(ev, args, call.node)
+    named = containers.contents(kwargs) if isinstance(kwargs, Dict) else kwargs or {}
+    if not isinstance(positional, tuple) or not isinstance(named, dict):
+        return NotImplemented
+    ev.needs_autograph = True
+    return ev.call(fn, call.passing(*positional, **named))
+
+
+@implements("Strategy.reduce")
+def _reduce(
+    ev: Evaluator, call: Invocation, _: Strategy, reduce_op: Value, value: Value, axis: Value
+) -> Value:
+    def reduced(leaf: Value) -> Value:
+        total = tensors.apply_named(
+            ev, "tf.reduce_sum", call.passing(leaf, () if axis is None else axis)
+        )
+        # The mean of integers is a float.
+        if isinstance(total, Tensor) and total.dtype.kind == "int" and reduce_op != "SUM":
+            return total.with_dtype(dtypes.ANY)
+        return total
+
+    return containers.map_leaves(ev, value, reduced)
+
+
+@implements("Strategy.experimental_local_results")
+def _local_results(ev: Evaluator, call: Invocation, _: Strategy, value: Value) -> Value:
+    return sequence(ev, Repeated(value, Size.fresh()), "tuple")
+
+
+@implements("Strategy.experimental_distribute_dataset")
+def _distribute(ev: Evaluator, call: Invocation, _: Strategy, dataset: Value) -> Value:
+    if not isinstance(dataset, data.Dataset):
+        return NotImplemented
+    share = Size.fresh()
+    return data.reshaped(ev, dataset.element, lambda shape: (share, *shape[1:]))

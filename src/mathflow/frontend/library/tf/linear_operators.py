@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mathflow.frontend.library.registry import StandIn, implements
+from mathflow.frontend.library.registry import StandIn, implements, returning
 from mathflow.frontend.semantics import tensors
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import Invocation, Special, Value
@@ -29,6 +29,8 @@ class LinearOperator(Special):
     matrix: Tensor
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
+        if name in ("inverse", "cholesky"):
+            return returning(self)
         return StandIn(_apply, (_METHODS[name], self.matrix)) if name in _METHODS else UNBOUND
 
 

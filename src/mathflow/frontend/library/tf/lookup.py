@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mathflow.frontend.library.common import as_size
 from mathflow.frontend.library.registry import implements, returning, stands_for
+from mathflow.frontend.semantics import tensors
 from mathflow.frontend.state.store import UNBOUND
 from mathflow.frontend.state.values import Invocation, Special, Value
 from mathflow.shapes import dtypes
@@ -43,9 +45,19 @@ class Table(Special):
         )
 
 
+@implements("Table.__getitem__")
+def _item(ev: Evaluator, call: Invocation, table: Table, keys: Value) -> Value:
+    return table.call(ev, call.passing(keys))
+
+
 @implements("tf.lookup.StaticHashTable")
-def _hash_table(ev: Evaluator, call: Invocation, initializer: Value, default_value: Value) -> Value:
+def _hash_table(
+    ev: Evaluator, call: Invocation, initializer: Value, default_value: Value, **options: Value
+) -> Value:
     return initializer if isinstance(initializer, Table) else Table(dtypes.ANY)
+
+
+stands_for(Table(dtypes.INT64), "tf.lookup.StaticVocabularyTable")
 
 
 @implements("tf.lookup.KeyValueTensorInitializer")
@@ -57,38 +69,39 @@ def _pairs(
     key_dtype: Value = None,
     value_dtype: Value = None,
 ) -> Value:
-    dtype = value_dtype or (values.dtype if isinstance(values, Tensor) else None)
+    with ev.quietly():
+        made = tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(values))
+    dtype = value_dtype or (made.dtype if isinstance(made, Tensor) else None)
     return Table(dtype if isinstance(dtype, DType) else dtypes.ANY)
 
 
-@implements(*(f"tf.keras.layers.{name}" for name in ("StringLookup", "IntegerLookup", "Hashing")))
-def _lookup(
-    ev: Evaluator,
-    call: Invocation,
-    size: Value = None,
-    /,
-    *,
-    output_mode: Value = "int",
-    **options: Value,
-) -> Value:
-    dtype = dtypes.ANY if {"invert", "dtype"} & options.keys() else dtypes.INT64
-    return Table(dtype) if output_mode == "int" else NotImplemented
+LAYERS = tuple(
+    f"tf.keras.layers.{title}"
+    for title in ("StringLookup", "IntegerLookup", "Hashing", "TextVectorization")
+)
 
 
-@implements("tf.keras.layers.TextVectorization")
-def _vectorizer(
-    ev: Evaluator,
-    call: Invocation,
-    max_tokens: Value = None,
-    *,
-    output_mode: Value = "int",
-    output_sequence_length: Value = None,
-    **options: Value,
-) -> Value:
-    if output_mode != "int" or {"ragged", "split"} & options.keys():
-        return NotImplemented
-    length = output_sequence_length
+def of_layer(name: str, settings: dict[str, Value]) -> Table | None:
+    """Return one of `LAYERS`, if these arguments make it give an index for each key."""
+    if settings.get("output_mode", "int") != "int":
+        return None
+    if not name.endswith(".TextVectorization"):
+        plain = not settings.get("invert") and settings.get("dtype") in (None, "int64")
+        return Table(dtypes.INT64 if plain else dtypes.ANY)
+    if settings.get("ragged") or settings.get("split", "whitespace") not in (
+        "whitespace",
+        "character",
+    ):
+        return None
+    length = settings.get("output_sequence_length")
     return Table(dtypes.INT64, Size.fresh() if length is None else as_size(length).loosened())
 
 
-stands_for(Table(dtypes.INT64), "tf.lookup.StaticVocabularyTable")
+def _layer(
+    name: str, ev: Evaluator, call: Invocation, size: Value = None, /, **settings: Value
+) -> Value:
+    return of_layer(name, settings) or NotImplemented
+
+
+for _name in LAYERS:
+    implements(_name)(partial(_layer, _name))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
 from mathflow.frontend.library.registry import StandIn, implements
-from mathflow.frontend.library.tf import nest
+from mathflow.frontend.library.tf import nest, ragged
 from mathflow.frontend.semantics import branches, containers
 from mathflow.frontend.state.values import Invocation, Value
 from mathflow.frontend.state.work import RanLoop
@@ -97,6 +97,12 @@ def _map_fn(
     result = _apply(ev, call, count, fn, rows)
     promised = next(v for v in (fn_output_signature, dtype, rows) if v is not None)
     expected, actual = (list(containers.leaves(v)) for v in (promised, result))
+    if isinstance(promised, Tensor) and promised.form == "ragged":
+        return ragged.of_rows(result, count)
+    if any(
+        isinstance(v, Unknown) or (isinstance(v, Tensor) and v.form == "ragged") for v in expected
+    ):
+        raise Lost
     fix = "say what `fn` returns with `fn_output_signature`"
     if len(expected) != len(actual) and not any(
         isinstance(v, Unknown) for v in (*expected, *actual)
@@ -134,7 +140,7 @@ def _accumulate(
     count, rows = _rows(ev, elems, checks)
     if initializer is None:
         checks.require(at_least(count, 1), "`elems` is empty and there is no initializer")
-    start = rows if initializer is None else _without_contents(ev, initializer, call)
+    start = rows if initializer is None else nest.without_contents(ev, initializer, call.node)
     result = _apply(ev, call, count, fn, start, rows)
     before, after = (list(containers.leaves(v)) for v in (start, result))
     checks.subject = f"the value that {checks.name} carries changes type"
@@ -175,11 +181,3 @@ def _fold(
     **options: Value,
 ) -> Value:
     return _accumulate(ev, call, checks, fn, elems, initializer)[1]
-
-
-def _without_contents(ev: Evaluator, initializer: Value, call: Invocation) -> Value:
-    """Forget the first value of a counter, as the function sees all the later ones too."""
-    converted = nest.as_tensors(ev, initializer, call.node)
-    return containers.map_leaves(
-        ev, converted, lambda v: v.with_contents(None) if isinstance(v, Tensor) else v
-    )

@@ -6,6 +6,7 @@ import ast
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from mathflow.frontend.library.common import rebuilt
 from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import containers, tensors
 from mathflow.frontend.state.values import Dict, Invocation, List, Value
@@ -32,6 +33,15 @@ def as_tensors(ev: Evaluator, value: Value, node: ast.AST) -> Value:
         return leaf
 
     return containers.map_leaves(ev, value, convert)
+
+
+def without_contents(ev: Evaluator, start: Value, node: ast.AST) -> Value:
+    """Convert a loop's first state, less the value of a counter, which the body sees change."""
+
+    def forget(leaf: Value) -> Value:
+        return leaf.with_contents(None) if isinstance(leaf, Tensor) else leaf
+
+    return containers.map_leaves(ev, as_tensors(ev, start, node), forget)
 
 
 @implements("tf.nest.flatten")
@@ -61,7 +71,7 @@ def _map_structure(
     ):
         return NotImplemented
     results = iter([ev.call(func, call.passing(*row)) for row in zip(*columns, strict=True)])
-    return containers.map_leaves(ev, first, lambda leaf: next(results))
+    return rebuilt(ev, first, lambda leaf: next(results), call.node)
 
 
 @implements("tf.nest.pack_sequence_as")
@@ -71,4 +81,4 @@ def _pack(ev: Evaluator, call: Invocation, structure: Value, flat_sequence: Valu
     if not isinstance(held, tuple) or len(held) != places:
         return NotImplemented
     items = iter(held)
-    return containers.map_leaves(ev, structure, lambda leaf: next(items))
+    return rebuilt(ev, structure, lambda leaf: next(items), call.node)

@@ -42,7 +42,7 @@ class TensorArray(Special):
         if element is self.element and size is self.size:
             return self
         return replace(
-            self, size=size, element=element if isinstance(element, Tensor) else Unknown()
+            self, size=size, element=element if isinstance(element, Tensor | None) else Unknown()
         )
 
     @property
@@ -57,6 +57,7 @@ def _new(
     dtype: Value,
     size: Value = None,
     dynamic_size: Value = None,
+    clear_after_read: Value = None,
     *,
     infer_shape: Value = True,
     element_shape: Value = None,
@@ -109,6 +110,18 @@ def _write(
 @implements("TensorArray.unstack")
 def _unstack(ev: Evaluator, call: Invocation, array: TensorArray, value: Value) -> Value:
     return _store(ev, call, array, value, rows=True)
+
+
+@implements("TensorArray.scatter")
+def _scatter(
+    ev: Evaluator, call: Invocation, array: TensorArray, indices: Value, value: Value
+) -> Value:
+    return _store(ev, call, array, value, rows=True)
+
+
+@implements("TensorArray.identity")
+def _identity(ev: Evaluator, call: Invocation, array: TensorArray) -> Value:
+    return array
 
 
 @implements("TensorArray.read")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from mathflow.frontend.library.common import sequence, shape_of
 from mathflow.frontend.library.registry import implements, stands_for
-from mathflow.frontend.semantics import arithmetic, containers
+from mathflow.frontend.semantics import arithmetic, calls, containers
 from mathflow.frontend.state.values import Invocation, ShapeOf, Truth, Value, plain_int
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.tensor import Tensor, count_of
+from mathflow.shapes.tensor import Tensor, count_of, length_of
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -34,6 +34,18 @@ def _count(ev: Evaluator, call: Invocation, shape: ShapeOf) -> Value:
     containers.note_sizes_read(ev, shape.axes)
     ev.pin(count_of(shape.axes))
     return plain_int(count_of(shape.axes))
+
+
+@implements("shape.with_rank")
+def _with_rank(ev: Evaluator, call: Invocation, shape: ShapeOf, rank: Value) -> Value:
+    calls.show(ev, shape)
+    return shape if len(shape.axes) == rank == length_of(shape.axes).value else NotImplemented
+
+
+@implements("tf.compat.dimension_value")
+def _dimension(ev: Evaluator, call: Invocation, dimension: Value) -> Value:
+    ev.pin(dimension)
+    return dimension
 
 
 @implements("shape.concatenate")

@@ -7,14 +7,23 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mathflow.frontend.library.common import shape_of, variable
+from mathflow.frontend.library.keras import training
 from mathflow.frontend.library.registry import implements
 from mathflow.frontend.semantics import containers, tensors
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Bound, Function, Invocation, ShapeOf, Special, Value
+from mathflow.frontend.state.values import (
+    Bound,
+    External,
+    Function,
+    Invocation,
+    ShapeOf,
+    Special,
+    Value,
+)
 from mathflow.ops.call import Call
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes import dtypes
-from mathflow.shapes.tensor import Tensor
+from mathflow.shapes.tensor import Batch, Tensor
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -31,7 +40,7 @@ def _variable(
     shape: Value = None,
     **options: Value,
 ) -> Value:
-    if isinstance(initial_value, Function | Bound):
+    if isinstance(initial_value, Function | Bound | Special):
         initial_value = ev.call(initial_value, call.passing())
     tensor = tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(initial_value, dtype))
     if not isinstance(tensor, Tensor):
@@ -39,35 +48,67 @@ def _variable(
     return variable(tensor if shape is None else tensor.with_shape(shape_of(ev, shape, call.node)))
 
 
-@implements("tensor.assign", "tensor.assign_add", "tensor.assign_sub")
-def _assign(
+@implements("tf.keras.Variable")
+def _keras_variable(
     ev: Evaluator,
     call: Invocation,
-    target: Tensor,
-    value: Value = None,
-    *,
-    delta: Value = None,
+    initializer: Value,
+    shape: Value = None,
+    dtype: Value = None,
     **options: Value,
 ) -> Value:
-    given = delta if value is None else value
-    c = Call("assign", {"value": tensors.as_data(ev, given, call.node)}, ev.solver)
-    c.subject, ev.solver.origin = (
-        f"cannot update a variable of {target}",
-        ev.origin("the update", call.node),
-    )
-    ev.ballot.vote(given, "tensor")
+    if shape is None:
+        made = ev.call(External("tf.keras.ops.array"), call.passing(initializer, dtype))
+    else:
+        made = training.INITIALIZER.call(ev, call.passing(shape, dtype))
+    return variable(made, of_keras=True) if isinstance(made, Tensor) else made
+
+
+def _update(
+    ev: Evaluator, call: Invocation, target: Tensor, value: Value, broadcasts: bool
+) -> Value:
+    c = Call("assign", {"value": tensors.as_data(ev, value, call.node)}, ev.solver)
+    c.subject = f"cannot update a variable of {target}"
+    ev.solver.origin = ev.origin("the update", call.node)
+    ev.ballot.vote(value, "tensor")
+    casts = target.dtype == dtypes.ANY or (target.of_keras and isinstance(value, Tensor))
     try:
-        new = c.tensor("value", dtype=None if target.dtype == dtypes.ANY else target.dtype)
-        c.same_shape(target.shape, new.shape)
+        shape = c.tensor("value", dtype=None if casts else target.dtype).shape
+        c.same_shape(target.shape, c.broadcast(target.shape, shape) if broadcasts else shape)
     except Refusal as refusal:
         return ev.refuse(call.node, refusal)
     except Lost:
-        ev.used_as_tensor(given, call.node)
-    if 1 in call.syntax and (
-        tensors.may_be_tensor(given) or getattr(given, "form", "") == "literal"
-    ):
-        tensors.lift(ev, given, call.syntax[1], target.dtype)
+        ev.used_as_tensor(value, call.node)
+    literal = isinstance(value, Tensor) and value.form == "literal"
+    if 1 in call.syntax and (literal or tensors.may_be_tensor(value)):
+        tensors.lift(ev, value, call.syntax[1], target.dtype)
     return target
+
+
+@implements("tensor.assign")
+def _assign(
+    ev: Evaluator, call: Invocation, target: Tensor, value: Value, **options: Value
+) -> Value:
+    match call.node:
+        case ast.Call(ast.Attribute(ast.Subscript(whole))) if target.form != "variable":
+            # `v[0].assign(x)` broadcasts `x` over the slice, and gives all of `v`.
+            _update(ev, call, target, value, broadcasts=True)
+            found = ev.last_value(whole)
+            return found if isinstance(found, Tensor) else Tensor(target.dtype, (Batch(),))
+    return _update(ev, call, target, value, broadcasts=False)
+
+
+@implements("tensor.assign_add", "tensor.assign_sub")
+def _add(
+    ev: Evaluator,
+    call: Invocation,
+    target: Tensor,
+    delta: Value = None,
+    *,
+    value: Value = None,
+    **options: Value,
+) -> Value:
+    return _update(ev, call, target, value if delta is None else delta, target.of_keras)
 
 
 @implements(*(f"tensor.scatter_nd_{name}" for name in ("update", "add", "sub", "max", "min")))
