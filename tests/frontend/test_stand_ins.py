@@ -122,6 +122,8 @@ _CASES = {
             ops.moments(x, [1], keepdims=True)[0],
             ops.sparse_categorical_crossentropy(i, x, from_logits=True),
             ops.linspace(0, 1, 5),
+            ops.conv(x[..., None], tf.ones([2, 1, 3]), 2, "same"),
+            ops.average_pool(x[..., None], 3),
             ops.count_nonzero(x, 1),
             keras.initializers.Ones()((2, ops.ndim(x)), dtype=None),
         )
@@ -346,6 +348,14 @@ def test_types_and_values_are_tensorflows(tmp_path, name):
         np.testing.assert_allclose(ours, real, rtol=1e-5)
 
 
+def test_an_unrolled_cell_keeps_its_steps_static(tmp_path):
+    model = "@mf.model\ndef f(x: Float32[B, T, 1]): return rnn(x)\n"
+    setup = f"{_IMPORTS}{textwrap.dedent(_CELL)}rnn = L.RNN(Cell(), unroll=True)\n"
+    program = load(tmp_path, setup + model)
+    for steps in range(2, 7):
+        np.testing.assert_array_equal(program.f(tf.ones([1, steps, 1])), [[steps] * 5])
+
+
 def test_the_layers_that_others_inherit_from_are_listed():
     names = [name.rpartition(".")[2] for name in layers.all_rules() if ".layers." in name]
     classes = {getattr(keras.layers, name) for name in names}
@@ -362,6 +372,7 @@ def test_what_is_not_known_is_not_guessed(tmp_path):
             both = near  # type Float32[B, 4] | Float32[4]
             rounded = tf.zeros([round(14, -1)])  # type Float32[None]
             (1, 2).append(3)
+            mean = tf.keras.backend.mean(tf.range(3))  # note[tensor-unchecked]
             y = tf.numpy_function(np.sort, [x], tf.float32)  # note[tensor-unchecked] Python
             y + tf.range(4)  # error[tensor-dtype]
             return tf.constant(np.array([1.0], ndmin=2))  # note[tensor-unchecked]

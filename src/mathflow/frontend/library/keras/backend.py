@@ -10,6 +10,7 @@ from mathflow.frontend.semantics import calls, tensors
 from mathflow.frontend.state.values import External, Invocation, Value
 from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes
+from mathflow.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
     from mathflow.frontend.evaluator import Evaluator
@@ -39,6 +40,11 @@ _ALONG_AN_AXIS = {
 def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.rpartition(".")[2]
     calls.show(ev, call.values)
+    if name in ("mean", "std", "var") and any(
+        isinstance(x, Tensor) and x.dtype.kind == "int" for x in call.args[:1]
+    ):
+        # These keep an integer dtype, where `keras.ops` gives a float.
+        return NotImplemented
     if name in _AS_IN_OPS.split():
         return ev.call(External(f"tf.keras.ops.{name}"), call.passing(*call.args, **call.kwargs))
     if name in _AS_IN_TENSORFLOW and not call.kwargs.keys() - {"shape", "mean", "stddev", "seed"}:

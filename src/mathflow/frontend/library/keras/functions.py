@@ -148,6 +148,42 @@ def _moments(
     return tensors.apply_named(ev, "tf.nn.moments", call.passing(x, axes, keepdims=keepdims))
 
 
+@implements("tf.keras.ops.conv")
+def _convolve(
+    ev: Evaluator,
+    call: Invocation,
+    inputs: Value,
+    kernel: Value,
+    strides: Value = 1,
+    padding: Value = "valid",
+    *,
+    dilation_rate: Value = 1,
+) -> Value:
+    if not isinstance(padding, str):
+        return NotImplemented
+    calls.show(ev, call.values)
+    sliding = call.passing(inputs, kernel, strides, padding.upper(), dilations=dilation_rate)
+    return tensors.apply_named(ev, "tf.nn.convolution", sliding)
+
+
+@implements("tf.keras.ops.max_pool", "tf.keras.ops.average_pool")
+def _pool(
+    ev: Evaluator,
+    call: Invocation,
+    inputs: Value,
+    pool_size: Value,
+    strides: Value = None,
+    padding: Value = "valid",
+) -> Value:
+    if not isinstance(padding, str):
+        return NotImplemented
+    calls.show(ev, call.values)
+    sliding = call.passing(
+        inputs, pool_size, pool_size if strides is None else strides, padding.upper()
+    )
+    return tensors.apply_named(ev, "tf.nn.max_pool", sliding)
+
+
 def _cross_entropy(
     name: str,
     ev: Evaluator,

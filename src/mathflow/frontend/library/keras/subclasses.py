@@ -67,9 +67,8 @@ def inherited(ev: Evaluator, instance: Instance, name: str) -> Value:
     is_layer = bool(bases & _LAYERS) or isinstance(model, Special)
     if name == "__init__":
         return StandIn(_initialize, (instance,), unspread=True)
-    if isinstance(model, Special) and (
-        name != "__call__" or instance.cls.member("call") is UNBOUND
-    ):
+    runs_own_call = name == "__call__" and instance.cls.member("call") is not UNBOUND
+    if isinstance(model, Special) and not runs_own_call:
         for found in (library.method(model, name), model.attribute(ev, name)):
             if found is not UNBOUND:
                 return found
@@ -137,31 +136,30 @@ def _add_weight(
     return variable(made, of_keras=True) if isinstance(made, Tensor) else made
 
 
+def _shapes(ev: Evaluator, inputs: Value) -> Value:
+    return containers.map_leaves(
+        ev, inputs, lambda x: ShapeOf(x.shape) if isinstance(x, Tensor) else Unknown()
+    )
+
+
 def _build(ev: Evaluator, instance: Instance, given: dict[str, Value], node: ast.AST) -> None:
     """Run `build` once, on the shapes of the arguments of `call`."""
-    build = instance.cls.member("build")
+    build, first = instance.cls.member("build"), next(iter(given.values()), None)
+    extends = instance.attributes.get(MODEL) is not UNBOUND and extended_layer(instance.cls)
+    if extends and len(given) == 1:
+        ev.call(
+            inherited(ev, instance, "build"), Invocation(node, (_shapes(ev, first),), indirect=True)
+        )
     built = instance.attributes.get("built") is True and not instance.shared
-
-    def shape(leaf: Value) -> Value:
-        return ShapeOf(leaf.shape) if isinstance(leaf, Tensor) else Unknown()
-
-    if (
-        len(given) == 1
-        and instance.attributes.get(MODEL) is not UNBOUND
-        and extended_layer(instance.cls)
-    ):
-        only = tuple(containers.map_leaves(ev, value, shape) for value in given.values())
-        ev.call(inherited(ev, instance, "build"), Invocation(node, only, indirect=True))
     if built or not isinstance(build, Function):
         return
-
     # A lone parameter gets the first argument's shape. Among several, `x_shape` is that of `x`.
     wanted = [parameter.arg.removesuffix("_shape") for parameter in build.node.args.args[1:]]
-    inputs = [next(iter(given.values()), None)] if len(wanted) == 1 else map(given.get, wanted)
-    shapes = [containers.map_leaves(ev, value, shape) for value in inputs]
+    inputs = [first] if len(wanted) == 1 else map(given.get, wanted)
+    shapes = tuple(_shapes(ev, value) for value in inputs)
     ev.store.write(instance.attributes.cell("built"), True)
     with ev.leniently():
-        ev.call(Bound(build, instance), Invocation(node, tuple(shapes), indirect=True))
+        ev.call(Bound(build, instance), Invocation(node, shapes, indirect=True))
 
 
 def prepare(ev: Evaluator, instance: Instance, method: Function, given: dict[str, Value]) -> None:

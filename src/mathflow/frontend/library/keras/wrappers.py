@@ -52,6 +52,8 @@ class TimeDistributed(Special):
         if not isinstance(x, Tensor) or (x.rank or 0) < 3:
             return NotImplemented
         batch, steps, *rest = x.shape
+        # Keras may unroll the steps.
+        ev.pin(steps)
 
         def over_time(leaf: Value) -> Value:
             if not isinstance(leaf, Tensor):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from mathflow.frontend import library
 from mathflow.frontend.library.common import syntax_of
 from mathflow.frontend.library.numpy import creation
-from mathflow.frontend.library.registry import StandIn, implements, stands_for
+from mathflow.frontend.library.registry import implements, stands_for
 from mathflow.frontend.semantics import arrays, containers
 from mathflow.frontend.state.values import Invocation, List, Special, Value
 from mathflow.ops.values import Scalar, Unknown
@@ -32,7 +33,7 @@ _DISTRIBUTIONS = {
 @dataclass(frozen=True)
 class Generator(Special):
     def attribute(self, ev: Evaluator, name: str) -> Value:
-        return StandIn(_draw, member=name)
+        return library.find(f"numpy.random.{name}")
 
 
 stands_for(
@@ -46,12 +47,6 @@ def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
     if name in ("rand", "randn"):
         shape = creation.read_shape(ev, args, call)
         return arrays.array(dtypes.FLOAT64, shape) if args else Scalar("float")
-    if name == "shuffle" and args:
-        arrays.forget_contents(ev, syntax_of(call, 0))
-        if isinstance(args[0], List):
-            held = containers.items(ev, args[0], call.node)
-            ev.store.write(args[0].cell, containers.as_repeated(ev, held) if held else Unknown())
-        return None
     if name in _OF_OPERAND and args:
         return _draw_like(ev, call, name, args, kwargs.get("size"))
     if name not in _DISTRIBUTIONS:
@@ -86,3 +81,12 @@ def _draw_like(
     if name == "choice":
         return arrays.array(source.dtype, (*draws, *source.shape[1:]))
     return arrays.array(dtypes.FLOAT64, (*draws, *source.shape))
+
+
+@implements("numpy.random.shuffle")
+def _shuffle(ev: Evaluator, call: Invocation, x: Value) -> Value:
+    arrays.forget_contents(ev, syntax_of(call, 0))
+    if isinstance(x, List):
+        held = containers.items(ev, x, call.node)
+        ev.store.write(x.cell, containers.as_repeated(ev, held) if held else Unknown())
+    return None
