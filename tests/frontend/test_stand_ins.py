@@ -50,7 +50,8 @@ _CASES = {
         return tf.concat(list(queue), 1), queue.popleft(), queue[0]
     """,
     "iterators are used up": """
-        parts = iter([x, x[0], x[0, 0], i])
+        parts = iter([x[None], x, x[0], x[0, 0], i])
+        list(zip(range(1), parts))
         next(parts, None)
         list(itertools.islice(parts, 1))
         return next(parts), tf.zeros([len(list(zip(*[]))), next(iter([]), 2)])

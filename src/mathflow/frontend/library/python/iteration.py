@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -192,13 +192,24 @@ def _zip(ev: Evaluator, call: Invocation, *iterables: Value, strict: Value = Fal
     if known and None not in columns and (len(known) == len(columns) or strict is True or layers):
         count = min(map(len, known))
         rows = (c if isinstance(c, tuple) else (c.item,) * count for c in columns if c is not None)
-        return sequence(ev, tuple(zip(*rows, strict=False)))
+        sources = list(map(iter, rows))
+        zipped = tuple(zip(*sources, strict=False))
+        for iterable, source in zip(iterables, sources, strict=True):
+            use_up(ev, iterable, source)
+        return sequence(ev, zipped)
     row = tuple(
         _unknown_item(iterable) if column is None else containers.as_repeated(ev, column).item
         for iterable, column in zip(iterables, columns, strict=True)
     )
     shortest = reduce(minimum, lengths) if len(lengths) == len(columns) else Size.fresh()
     return sequence(ev, Repeated(row, ev.solver.facts.simplify(shortest)))
+
+
+def use_up(ev: Evaluator, iterable: Value, rest: Iterable[Value]) -> None:
+    """Leave an iterator with the items that were not taken from it."""
+    if isinstance(iterable, List) and iterable.kind == "iterator":
+        known = isinstance(iterable.cell.value, tuple)
+        ev.store.write(iterable.cell, tuple(rest) if known else Unknown())
 
 
 def _unzip(ev: Evaluator, call: Invocation) -> Value:

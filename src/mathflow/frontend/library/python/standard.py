@@ -128,8 +128,7 @@ def _rearrange(ev: Evaluator, call: Invocation, path: str) -> Value:
             sources = [iter(containers.parts(column)) for column in columns]
             picked = getattr(itertools, name)(*sources, *numbers[0], **options)
             if len(rows := tuple(itertools.islice(picked, most + 1))) <= most:
-                if isinstance(first := call.args[0], List) and first.kind == "iterator":
-                    ev.store.write(first.cell, tuple(sources[0]))
+                iteration.use_up(ev, call.args[0], sources[0])
                 return sequence(ev, rows)
     return NotImplemented
 
