@@ -36,6 +36,17 @@ _CASES = {
         seen.update([1, 2])
         return tf.zeros([len({x.shape[1], 4}), len(seen)])
     """,
+    "a captured tensor has its numbers": """
+        FOUR = tf.constant(4.0)
+        ===
+        return x / math.sqrt(FOUR) + np.sum(FOUR) + FOUR.numpy() + np.array(FOUR)
+    """,
+    "an array changes under each of its names": """
+        sizes = np.array([2, 3])
+        alias = sizes
+        alias[0] = 5
+        return tf.zeros(sizes) + tf.zeros([5, 3])
+    """,
     "sets combine and compare": """
         KEPT = frozenset([0])
         ===

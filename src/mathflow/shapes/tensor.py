@@ -92,10 +92,17 @@ class Tensor:
     reduction: Reduction | None = field(default=None, compare=False)
     # A variable of Keras's, which casts what it is assigned and broadcasts what is added to it.
     of_keras: bool = field(default=False, compare=False)
+    # It was made before the model runs, so Python can read its numbers even during a trace.
+    eager: bool = field(default=False, compare=False)
 
     @staticmethod
     def of(dtype: DType, shape: Iterable[Axis | int] = ()) -> Tensor:
         return Tensor(dtype, as_shape(shape))
+
+    @property
+    def in_graph(self) -> bool:
+        """Tell whether it has no numbers that Python could read during a trace."""
+        return self.form != "numpy" and not self.eager
 
     @property
     def rank(self) -> int | None:
@@ -125,8 +132,8 @@ class Tensor:
             return tuple(change(axis) if isinstance(axis, Size) else axis for axis in axes)
 
         contents = None if self.contents is None else changed(self.contents)
-        shape = changed(self.shape)
-        return Tensor(self.dtype, shape, self.form, contents, self.reduction, self.of_keras)
+        shape, flags = changed(self.shape), (self.of_keras, self.eager)
+        return Tensor(self.dtype, shape, self.form, contents, self.reduction, *flags)
 
     def __repr__(self) -> str:
         if len(self.shape) == 1 and isinstance(axis := self.shape[0], Batch) and not axis.declared:

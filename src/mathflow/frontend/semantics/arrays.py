@@ -55,12 +55,14 @@ def as_array(ev: Evaluator, value: Value, node: ast.AST) -> Tensor | None:
     return array(dtype, data.shape).with_contents(data.elements if dtype.kind == "int" else None)
 
 
-def forget_contents(ev: Evaluator, node: ast.AST) -> None:
-    """Learn that the array in a variable is changed in place."""
-    if isinstance(node, ast.Name) and (scope := ev.frame.scope.owner(node.id)):
-        held = scope.get(node.id)
-        if isinstance(held, Tensor) and held.contents:
-            ev.store.write(scope.cell(node.id), held.with_contents(None))
+def forget_contents(ev: Evaluator, changed: Value) -> None:
+    """Learn that an array is changed in place, in each variable and attribute that holds it."""
+    if not isinstance(changed, Tensor) or not changed.contents:
+        return
+    for cell in [*ev.store.changes(0), *ev.frame.scope.module.cells.values()]:
+        held = cell.value
+        if isinstance(held, Tensor) and held.form == "numpy" and held.contents == changed.contents:
+            ev.store.write(cell, held.with_contents(None))
 
 
 def promote(kinds: list[DType]) -> DType:

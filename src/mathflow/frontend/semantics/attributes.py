@@ -123,9 +123,8 @@ def sourced(ev: Evaluator, tensor: Tensor, text: str) -> Tensor:
             Origin(text, old.span if old else None, bool(old and old.deliberate))
         )
 
-    return replace(
-        tensor.map_sizes(stamp), contents=tensor.contents if tensor.form != "variable" else None
-    )
+    contents = None if tensor.form == "variable" else tensor.contents
+    return replace(tensor.map_sizes(stamp), contents=contents, eager=tensor.form == "tensor")
 
 
 def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value:
@@ -154,7 +153,7 @@ def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value
         return _of_ragged(tensor, name)
     if name == "value" and tensor.form == "variable":
         return UNBOUND
-    if name in _NOT_ON_TENSORS and ev.traced:
+    if name in _NOT_ON_TENSORS and ev.traced and (tensor.in_graph or name != "numpy"):
         message = f"a tensor in a model has no `.{name}`"
         return ev.unsupported(node, message, f"write {_NOT_ON_TENSORS[name]}")
     return UNBOUND

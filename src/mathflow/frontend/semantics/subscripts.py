@@ -172,7 +172,7 @@ def write(ev: Evaluator, owner: Value, index: Value, value: Value, node: ast.AST
         ev.store.write(owner.cell, Unknown() if has_batch else changed)
     else:
         ev.pin(value)
-        arrays.forget_contents(ev, node.value if isinstance(node, ast.Subscript) else node)
+        arrays.forget_contents(ev, owner)
 
 
 def set_entry(ev: Evaluator, owner: Dict, index: Value, value: Value) -> None:

@@ -36,7 +36,7 @@ def _array(
     copy: Value = None,
     order: Value = None,
 ) -> Value:
-    if isinstance(data, Tensor) and data.form != "numpy" and ev.traced:
+    if isinstance(data, Tensor) and data.in_graph and ev.traced:
         return ev.unsupported(
             call.node, "NumPy cannot read a tensor in a model", "use TensorFlow's ops"
         )

@@ -141,7 +141,8 @@ def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.partition(".")[2]
     if not call.args or "out" in call.kwargs or path == "array.sort":
         return NotImplemented
-    if ev.traced and containers.holds_tensors(call.args[0]):
+    leaves = containers.leaves(call.args[0])
+    if ev.traced and any(isinstance(leaf, Tensor) and leaf.in_graph for leaf in leaves):
         return ev.unsupported(
             call.node, f"`np.{name}` cannot read a tensor in a model", "use TensorFlow's ops"
         )

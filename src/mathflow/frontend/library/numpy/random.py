@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mathflow.frontend import library
-from mathflow.frontend.library.common import syntax_of
 from mathflow.frontend.library.numpy import creation
 from mathflow.frontend.library.registry import implements, stands_for
 from mathflow.frontend.semantics import arrays, containers
@@ -85,7 +84,7 @@ def _draw_like(
 
 @implements("numpy.random.shuffle")
 def _shuffle(ev: Evaluator, call: Invocation, x: Value) -> Value:
-    arrays.forget_contents(ev, syntax_of(call, 0))
+    arrays.forget_contents(ev, x)
     if isinstance(x, List):
         held = containers.items(ev, x, call.node)
         ev.store.write(x.cell, containers.as_repeated(ev, held) if held else Unknown())

@@ -50,7 +50,7 @@ _ROUNDINGS: dict[str, Callable[[float], int]] = {
 @implements("math.*")
 def _math(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.removeprefix("math.")
-    if ev.traced and any(isinstance(v, Tensor) and v.form != "numpy" for v in call.args):
+    if ev.traced and any(isinstance(v, Tensor) and v.in_graph for v in call.args):
         return ev.unsupported(call.node, f"`{path}` cannot take a tensor", f"use `tf.math.{name}`")
     ev.pin(*call.args)
     if name in _ROUNDINGS and call.args:
