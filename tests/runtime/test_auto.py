@@ -8,6 +8,7 @@ import mathflow as mf
 from mathflow import Float32, Int32
 from mathflow.runtime import traces
 from mathflow.runtime.auto import compiling
+from mathflow.runtime.auto.racing import Race
 
 B = mf.Dim("B")
 
@@ -91,6 +92,38 @@ def test_what_xla_would_change_stays_between_the_stages(op, function):
 def test_nothing_is_compiled_beside_a_random_op_or_where_nothing_would_gain(function):
     inputs = [tf.eye(2)]
     assert compiling.compiled(traced(function, inputs), inputs) is None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.maximum(x, tf.transpose(x)),
+        lambda x: tf.minimum(0.5, x),
+        lambda x: tf.clip_by_value(x, -1, 1) + tf.nn.relu(x) + tf.nn.relu6(x),
+        lambda x: tf.reduce_max(x, 0),
+        lambda x: tf.nn.max_pool2d(x[:, :, None, None], [2, 1], 1, "SAME"),
+        lambda x: tf.nn.softmax_cross_entropy_with_logits([[0.0, 1.0, 0.0]] * 3, x),
+        lambda x: tf.reduce_mean(tf.cast(x > 0, tf.int32)[:0], 0),
+        lambda x: (tf.cast(x > 0, tf.int32) * 7) ** 70,
+        lambda x: tf.reduce_mean(tf.tile(tf.cast(x[2] * 100, tf.float16), [2000])),
+        lambda x: tf.cast(tf.cast(x[2], tf.complex64) * 1j, tf.bool),
+    ],
+)
+def test_odd_values_come_out_as_in_the_graph(function):
+    inputs = [tf.constant([[-np.inf, 1, -np.inf], [np.nan, 2, 3], [1, 2, 3]])]
+    graph = traced(lambda x: function(x * 2), inputs)
+    copy = compiling.compiled(graph, inputs)
+    np.testing.assert_array_equal(copy(inputs, fast=True), graph(inputs))
+
+
+def test_a_call_that_fails_keeps_failing():
+    def pick(x):
+        return tf.gather(tf.sin(x), [0, 9])
+
+    race = Race(traced(pick, [tf.ones([10])], ((None,),)))
+    for _ in range(8):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="not in"):
+            race([tf.ones([4])], fast=True)
 
 
 def test_effects_keep_their_order_across_stages(capfd):

@@ -40,13 +40,15 @@ class Race:
             self._turn.release()
 
     def _warm_up(self, inputs: list[Any]) -> Any:
+        # Only calls that succeed count: XLA would clamp a constant index that these shapes refuse.
+        result = self.graph(inputs, fast=True)
         if self._warm_calls < _WARM_UP:
             self._warm_calls += 1
         elif rival := compiling.compiled(self.graph, inputs):
             self._seconds = {rival: [], self.graph: []}
         else:
             self.winner = self.graph
-        return self.graph(inputs, fast=True)
+        return result
 
     def _lap(self, inputs: list[Any]) -> Any:
         seconds = self._seconds

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 # The ops that do the same under XLA, up to rounding, by the slice of inputs that may hold data.
 # The others (axes, sizes, indices) must follow from shapes and constants: XLA compiles again for
-# each new size, and clamps an index that TensorFlow would refuse.
+# each new size, and clamps an index that TensorFlow would refuse. Max pooling and the dense
+# cross-entropy are left out, as they differ on inputs that are masked with minus infinity.
 _DATA_INPUTS = {
     (0, None): """
         Abs Acos Acosh Add AddN AddV2 Asin Asinh AssignAddVariableOp AssignSubVariableOp
         AssignVariableOp Atan Atan2 Atanh AvgPool AvgPool3D BatchMatMulV2 BatchMatMulV3 BiasAdd
-        BiasAddGrad Ceil Conv2D Conv3D Cos Cosh DepthwiseConv2dNative DivNoNan Einsum Elu EluGrad
-        EnsureShape Equal Erf Erfc Exp Expm1 Floor FusedBatchNormGradV3 FusedBatchNormV3 Greater
-        GreaterEqual Identity IdentityN L2Loss LRN LRNGrad LeakyRelu LeakyReluGrad Less LessEqual
-        Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul MatrixDiag MaxPool MaxPool3D
-        MaxPoolGrad Maximum Minimum Mul MulNoNan Neg NoOp NotEqual OnesLike Pack ReadVariableOp
-        Relu Relu6 Relu6Grad ReluGrad Round Rsqrt RsqrtGrad Select SelectV2 Selu SeluGrad Sigmoid
-        SigmoidGrad Sign Sin Sinh Softmax SoftmaxCrossEntropyWithLogits Softplus SoftplusGrad
-        Softsign Sqrt SqrtGrad Square SquaredDifference Squeeze StopGradient Sub Tan Tanh TanhGrad
-        Unpack ZerosLike
+        BiasAddGrad Ceil Conv2D Conv3D Cos Cosh DepthwiseConv2dNative Div DivNoNan Einsum Elu
+        EluGrad EnsureShape Equal Erf Erfc Exp Expm1 Floor FloorDiv FloorMod FusedBatchNormGradV3
+        FusedBatchNormV3 Greater GreaterEqual Identity IdentityN L2Loss LRN LRNGrad LeakyRelu
+        LeakyReluGrad Less LessEqual Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul
+        MatrixDiag Maximum Minimum Mul MulNoNan Neg NoOp NotEqual OnesLike Pack Pow ReadVariableOp
+        RealDiv Reciprocal Relu Relu6 Relu6Grad ReluGrad Round Rsqrt RsqrtGrad Select SelectV2 Selu
+        SeluGrad Sigmoid SigmoidGrad Sign Sin Sinh Softmax Softplus SoftplusGrad Softsign Sqrt
+        SqrtGrad Square SquaredDifference Squeeze StopGradient Sub Tan Tanh TanhGrad Unpack
+        ZerosLike
     """,
     (0, 1): """
         All Any BroadcastTo Cumsum ExpandDims GatherV2 MatrixBandPart MatrixDiagPartV3 MatrixDiagV3
@@ -39,8 +41,20 @@ _DATA_INPUTS = {
     """,
 }
 _MAY_HOLD_DATA = {op: slice(*part) for part, names in _DATA_INPUTS.items() for op in names.split()}
-# On integers, TensorFlow refuses a zero divisor or a negative power, and XLA does not.
-_FLOAT_ONLY = frozenset(["Div", "FloorDiv", "FloorMod", "Pow", "RealDiv", "Reciprocal"])
+# For some dtypes of the first input, an op may take data in only this many of its first inputs.
+_FEWER_INPUTS: list[tuple[str, Callable[[Any], bool], int]] = [
+    # TensorFlow refuses a zero divisor, and XLA does not.
+    ("Div FloorDiv FloorMod RealDiv", lambda dtype: dtype.is_integer, 1),
+    # They differ on negative and large powers, and on the mean of nothing.
+    ("Mean Pow Reciprocal", lambda dtype: dtype.is_integer, 0),
+    # XLA passes over a NaN, unless it is in the first of two operands.
+    ("Maximum Minimum", lambda dtype: dtype.is_floating, 1),
+    ("Max Min", lambda dtype: dtype.is_floating, 0),
+    # They accumulate in different widths, so one overflows or stalls where the other does not.
+    ("Cumsum Mean Prod Sum", lambda dtype: dtype.is_floating and dtype.size < 4, 0),
+]
+# They differ on the branch cuts and poles of complex functions.
+_UNSUITED = (tf.string, tf.variant, tf.complex64, tf.complex128)
 # These do no work, and go wherever their users are.
 _IDLE = frozenset(["Identity", "IdentityN", "NoOp"])
 
@@ -90,8 +104,9 @@ def _keeps_behaviour(op: Any, fixed: set[Any]) -> bool:
 
 
 def _data_inputs(op: Any) -> slice | None:
-    if op.type in _FLOAT_ONLY:
-        return slice(0, 1) if op.inputs[0].dtype.is_integer else slice(None)
+    for names, applies, count in _FEWER_INPUTS:
+        if op.type in names.split() and applies(op.inputs[0].dtype):
+            return slice(count)
     if op.type == "Cast":
         # The two differ on floats that no integer can hold.
         rounds = op.inputs[0].dtype.is_floating and op.outputs[0].dtype.is_integer
@@ -102,7 +117,7 @@ def _data_inputs(op: Any) -> slice | None:
 def _suits(tensor: Any, captured: set[Any]) -> bool:
     if tensor.dtype == tf.resource:
         return tensor.op in captured
-    return bool(tensor.dtype not in (tf.string, tf.variant) and tensor.shape.is_fully_defined())
+    return bool(tensor.dtype not in _UNSUITED and tensor.shape.is_fully_defined())
 
 
 def _with_constants(members: list[Any], ops: list[Any], fixed: set[Any]) -> list[Any]:
