@@ -46,6 +46,16 @@ EXPLICIT = {
             x = x * 3
         return -x
     """,
+    "a lambda that is not kept": """
+        x = tf.cond(s > 1, lambda: x * 2, lambda: x)
+        if s > 0:
+            x = -x
+        return x
+    """,
+    "a guarded power": """
+        n = tf.cast(s, tf.int32)
+        return x if n >= 0 and 2**n > 1 else -x
+    """,
     "expressions": "return (x if s > 0 or not s > -1 else -x) + clipped(x)",
     "while with jumps": """
         n = 0
@@ -126,6 +136,22 @@ FOR_AUTOGRAPH = {
             return x * 2
         for _ in tf.range(2):
             x = current()
+        return x
+    """,
+    "closure in a list": """
+        steps = [lambda: x * 2]
+        for _ in tf.range(2):
+            x = steps[0]()
+        return x
+    """,
+    "closure from an earlier iteration": """
+        current = None
+        for _ in range(2):
+            if s > -9:
+                x = x * 2
+                x = current() if current else x
+            def current():
+                return x + 1
         return x
     """,
 }
@@ -232,6 +258,94 @@ def test_a_size_that_python_uses_stays_a_number(tmp_path):
         assert [result.dtype.name for result in results] == ["float32", "float32", "int32"]
     assert program.f.signature.endswith("Int32[()]]")
     assert [program.g([value]).numpy().tolist() for value in (1, -1)] == [[2], [-1]]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "n * n",
+        "x[0] / (n * 2**20)",
+        "x[0] / (n + 2**31)",
+        "x[0] / (n * k)",
+        "tf.cast(n * k, float)",
+    ],
+)
+def test_arithmetic_on_a_size_does_not_wrap(tmp_path, result):
+    program = load(
+        tmp_path,
+        f"""
+        def plain(x: Float32[B], k: int = 100_000):
+            n = len(x)
+            return {result}
+        """,
+    )
+    model = program.mf.model(program.plain)
+    for x in (tf.ones([2]), tf.ones([3]), tf.ones([70_000])):
+        np.testing.assert_allclose(model(x), program.plain(x), rtol=1e-6)
+
+
+def test_a_product_that_a_tensor_bounds_stays_dynamic(tmp_path):
+    program = load(tmp_path, "def f(x: Float32[B, T]):\n    return x / (len(x) * x.shape[1])")
+    assert program.mf.model(program.f).graph.pinned == set()
+
+
+PROPERTIES = """
+import collections, functools
+
+class Counter:
+    def __init__(self):
+        self.count = tf.Variable(0.0)
+
+    @property
+    def next(self):
+        return self.count.assign_add(1.0)
+
+    @functools.cached_property
+    def first(self):
+        return self.count.assign_add(1.0)
+
+    @property
+    def both(self):
+        yield self.next
+        yield self.next
+
+class Forwarding:
+    @property
+    def next(self):
+        return self.missing
+
+    def __getattr__(self, name):
+        return getattr(one, name)
+
+class Counting:
+    def __get__(self, owner, cls):
+        return self if owner is None else one.next
+
+class Holder:
+    next = Counting()
+
+one, other, holder, forwarding = Counter(), Counter(), Holder(), Forwarding()
+hidden = collections.deque([one])
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "reads"),
+    [
+        ("return tf.exp(one.next) - tf.exp(one.next)", 2),
+        ("return tf.exp(one.first) - tf.exp(one.first)", 1),
+        ("c = one if len(x) else other; return tf.exp(c.next) - tf.exp(c.next)", 2),
+        ("c = hidden[0]; unused = c.next; return x", 1),
+        ("return sum(one.both)", 2),
+        ("return forwarding.next", 1),
+        ("unused = holder.next; return x", 1),
+        ("return x[0] > 9 and one.next > 0", 0),
+    ],
+)
+def test_a_property_runs_as_often_as_it_is_read(tmp_path, body, reads):
+    program = load(tmp_path, f"{PROPERTIES}\n@mf.model\ndef f(x: Float32[B]):\n    {body}")
+    program.f([1.0])
+    assert program.one.count.numpy() == reads
 
 
 def test_the_function_that_runs_is_the_one_that_is_held(tmp_path):

@@ -319,10 +319,11 @@ def test_across_a_call(callee, tmp_path):
     assert "(b, a))" in source
 
 
-def test_attributes_and_python_numbers(tmp_path):
+@pytest.mark.parametrize(("decorator", "call"), [("", "()"), ("@property", "")])
+def test_attributes_and_python_numbers(decorator, call, tmp_path):
     module = harness.load(
         tmp_path,
-        """
+        f"""
         class Adapter(tf.Module):
             def __init__(self, size, rank):
                 self.rank = rank
@@ -330,11 +331,12 @@ def test_attributes_and_python_numbers(tmp_path):
                 self.a = tf.Variable(tf.random.stateless_normal([size, rank], [3, 4]))
                 self.b = tf.Variable(tf.random.stateless_normal([rank, size], [5, 6]))
 
+            {decorator}
             def weight(self):
                 return self.w + 8 / math.sqrt(self.rank) * self.a @ self.b
 
             def plain(self, x: Float32[B, N]):
-                return x / float(len(x)) @ self.weight()
+                return x / float(len(x)) @ self.weight{call}
 
             fast = mf.model(plain)
         """,

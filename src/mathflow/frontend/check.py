@@ -155,7 +155,7 @@ def _unread(source: Source, code: ast.stmt, cause: Exception) -> Finding:
 def _run_on_any_arguments(ev: Evaluator, function: Function) -> None:
     maker = making.Maker(ev, Bindings(), "parameter `{}`")
     cls, parameters = function.scope.cls, names.parameters(function.node.args)
-    is_method = bool(cls and parameters and function.binding in ("instance", "property"))
+    is_method = bool(cls and parameters and function.binding not in ("static", "class"))
     with suppress(Refusal):
         arguments = instances.general_parameters(ev, function, maker, skip_first=is_method)
         if cls and is_method:

@@ -11,7 +11,14 @@ import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mathflow.frontend.lowering import conversions, expressions, liveness, returns, statements
+from mathflow.frontend.lowering import (
+    conversions,
+    expressions,
+    liveness,
+    references,
+    returns,
+    statements,
+)
 from mathflow.frontend.lowering.liveness import Jump, Tangled
 from mathflow.frontend.lowering.state import Lowering, python, statement
 from mathflow.frontend.state.observations import Carried
@@ -21,6 +28,8 @@ from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr, Region
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Span
+
+_CALLING_AT_ONCE = ("tf.cond", "tf.while_loop", "tf.map_fn", "tf.scan", "tf.nest.map_structure")
 
 
 def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: statements.Flow) -> Region:
@@ -41,7 +50,7 @@ def _assigned(lw: Lowering, node: ast.stmt, blocks: Sequence[ast.AST]) -> set[st
     assigned = names.bound(blocks)
     if any(_needs_its_frame(lw, part) for part in names.in_scope(blocks)):
         raise Tangled
-    if assigned & _shared_before(lw.enclosing[-1], node):
+    if assigned & _shared_before(lw, node):
         raise Tangled
     return assigned
 
@@ -52,14 +61,27 @@ def _needs_its_frame(lw: Lowering, node: ast.AST) -> bool:
     return isinstance(node, ast.Delete | ast.NamedExpr) or lw.is_idiom(node, "loop_options")
 
 
-def _shared_before(function: names.FunctionNode, statement: ast.stmt) -> frozenset[str]:
+def _called_at_once(lw: Lowering, node: ast.AST) -> list[ast.expr]:
+    """Return the arguments of a call such as `tf.cond`, which keeps no function for later."""
+    if isinstance(node, ast.Call) and references.spelling(lw, node.func) in _CALLING_AT_ONCE:
+        return [*node.args, *(keyword.value for keyword in node.keywords)]
+    return []
+
+
+def _shared_before(lw: Lowering, statement: ast.stmt) -> frozenset[str]:
     """Return the variables that other code sees: outside ones, and those of earlier closures."""
-    defined = (
-        node.value if isinstance(node, ast.Assign) else node
-        for node in names.in_scope(names.body_of(function))
-        if isinstance(node, ast.Assign | ast.FunctionDef) and node.lineno < statement.lineno
+    function = lw.enclosing[-1]
+    own, inside = list(names.in_scope(names.body_of(function))), set(ast.walk(statement))
+    # In a loop, what stands below the statement has run before it too.
+    loops = (n for n in own if isinstance(n, ast.For | ast.While) and n.lineno < statement.lineno)
+    end = max([statement.lineno, *(loop.end_lineno or 0 for loop in loops)])
+    spent = {argument for node in own for argument in _called_at_once(lw, node)}
+    closures = (
+        node
+        for node in own
+        if isinstance(node, ast.FunctionDef | ast.Lambda) and node.lineno <= end
+        if node not in inside and node not in spent
     )
-    closures = (node for node in defined if isinstance(node, ast.FunctionDef | ast.Lambda))
     declared = names.declared(function)
     return declared.globals.union(declared.nonlocals, *map(names.free, closures))
 
@@ -166,7 +188,7 @@ def _loop(lw: Lowering, node: ast.For | ast.While, flow: statements.Flow) -> Reg
     before: Region = []
     bound: list[Expr] = []
     if isinstance(node, ast.While):
-        test, harmless = expressions.lower(lw, node.test), expressions.is_harmless(node.test)
+        test, harmless = expressions.lower(lw, node.test), expressions.is_harmless(lw, node.test)
     else:
         counter = nodes.Name(lw.graph.new_name("index"))
         first, limit, item = _items(lw, node, counter, before)

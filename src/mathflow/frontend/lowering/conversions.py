@@ -38,6 +38,9 @@ def lifted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
     same_shape = all(other.type == lift.type for other in lw.context.all(node, Lifted))
     seen = lw.context.values(node)
     known = lift.type if same_shape and len(seen) <= len(lw.context.all(node, Lifted)) else None
+    if lift.type.dtype == dtypes.INT32 and not lift.cast and all(isinstance(v, Size) for v in seen):
+        # Told the dtype, TensorFlow would wrap a number that is too large for it.
+        return nodes.Op("tf.convert_to_tensor", (value,), (), known)
     # Casting a list would first give it TensorFlow's default dtype, and round it.
     cast = lift.cast and not any(isinstance(v, List | tuple) for v in seen)
     return converted(lw, value, lift.type.dtype, known, cast)

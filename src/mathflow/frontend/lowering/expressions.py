@@ -12,11 +12,11 @@ from mathflow.frontend.lowering.module import Capture
 from mathflow.frontend.lowering.state import Lowering, Template, python
 from mathflow.frontend.state.observations import Applied, Carried, Followed, Idiom
 from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Function, Instance, ShapeOf
+from mathflow.frontend.state.values import Function, Instance, ShapeOf, Value, options
 from mathflow.frontend.syntax import names
 from mathflow.graph import nodes
 from mathflow.graph.nodes import Expr
-from mathflow.ops.values import Scalar
+from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -104,7 +104,10 @@ def cond(
 
 def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
     if followed := lw.context.always(node, Followed):
-        return nodes.Reference(lw.module.function(followed.context))
+        function = lw.module.function(followed.context)
+        if followed.receiver is None:
+            return nodes.Reference(function)
+        return nodes.Invoke(function, (lower(lw, followed.receiver),), (), lw.type_of(node))
     values = lw.context.values(node)
     numbers = (int, float, Size)
     scalar = bool(values) and all(isinstance(v, numbers) or v == Scalar("float") for v in values)
@@ -118,14 +121,29 @@ def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
         lw.graph.pinned = None
     static = node.attr in ("rank", "ndims")
     owner = static_shape(lw, node.value) if static else lower(lw, node.value)
-    name = names.mangled(node.attr, lw.function.owner.name if lw.function.owner else None)
-    owners = lw.context.values(node.value)
-    computed = any(
-        isinstance(o, Instance) and isinstance(o.cls.member(name), Function) for o in owners
+    if _may_run_code(lw, node):
+        return python(f"_0.{_mangled(lw, node)}", owner, type=lw.type_of(node))
+    return nodes.Attribute(owner, _mangled(lw, node), lw.type_of(node), scalar)
+
+
+def _mangled(lw: Lowering, node: ast.Attribute) -> str:
+    return names.mangled(node.attr, lw.function.owner.name if lw.function.owner else None)
+
+
+def _may_run_code(lw: Lowering, node: ast.Attribute) -> bool:
+    """Tell whether an attribute may be a property or the like, and not plain data."""
+    values = [one for value in lw.context.values(node) for one in options(value)]
+    owners = [one for value in lw.context.values(node.value) for one in options(value)]
+    members = [o.cls.member(_mangled(lw, node)) for o in owners if isinstance(o, Instance)]
+    return (
+        not values
+        or any(isinstance(value, Unknown) for value in values)
+        or any(isinstance(member, Function) or _is_descriptor(member) for member in members)
     )
-    if computed or not values:
-        return python(f"_0.{name}", owner, type=lw.type_of(node))
-    return nodes.Attribute(owner, name, lw.type_of(node), scalar)
+
+
+def _is_descriptor(member: Value) -> bool:
+    return isinstance(member, Instance) and member.cls.member("__get__") is not UNBOUND
 
 
 def static_shape(lw: Lowering, node: ast.expr) -> Expr:
@@ -228,7 +246,7 @@ def _boolean(lw: Lowering, node: ast.BoolOp, values: list[ast.expr]) -> Expr:
     is_and, rest = isinstance(node.op, ast.And), _boolean(lw, node, values[1:])
     if lw.tested(values[0]) == "python":
         return python(f"_0 {'and' if is_and else 'or'} _1", first, rest)
-    return both(lw, first, rest, is_and, harmless=all(map(is_harmless, values[1:])))
+    return both(lw, first, rest, is_and, all(is_harmless(lw, value) for value in values[1:]))
 
 
 def both(lw: Lowering, first: Expr, rest: Expr, is_and: bool, harmless: bool) -> Expr:
@@ -242,9 +260,13 @@ def both(lw: Lowering, first: Expr, rest: Expr, is_and: bool, harmless: bool) ->
     return cond(lw, first, *(arms if is_and else arms[::-1]))
 
 
-def is_harmless(node: ast.expr) -> bool:
-    risky = (ast.Call, ast.Subscript, ast.NamedExpr, ast.FloorDiv, ast.Mod)
-    return not any(isinstance(part, risky) for part in ast.walk(node))
+def is_harmless(lw: Lowering, node: ast.expr) -> bool:
+    """Tell whether an expression can neither fail on data nor have an effect."""
+    risky = (ast.Call, ast.Subscript, ast.NamedExpr, ast.FloorDiv, ast.Mod, ast.Pow)
+    return not any(
+        isinstance(part, risky) or (isinstance(part, ast.Attribute) and _may_run_code(lw, part))
+        for part in ast.walk(node)
+    )
 
 
 def _scoped(lw: Lowering, node: ast.Lambda | names.Comprehension) -> Expr:

@@ -14,6 +14,7 @@ from mathflow.frontend.semantics import (
     branches,
     containers,
     literal_arithmetic,
+    overflow,
     subscripts,
     tensors,
 )
@@ -180,7 +181,8 @@ def _sizes(ev: Evaluator, name: str, sizes: list[Size], node: ast.AST) -> Value:
     if name in ("floordiv", "mod") and b == 0:
         return ev.fail(node, f"the size {a} is divided by zero")
     if name in _ON_SIZES:
-        return plain_int(getattr(python, name)(*sizes))
+        overflow.pin_large(ev, result := getattr(python, name)(*sizes))
+        return plain_int(result)
     ev.pin(*sizes)
     if name == "pos":
         return a

@@ -174,8 +174,9 @@ def copyable_at(ev: Evaluator, function: Function, call: Invocation, bound: bool
     """
     if not ev.strict:
         return call.node
-    site = call.callbacks.get(function) if call.indirect else call.node
-    if site is None or (call.indirect and bound):
+    indirect = call.indirect and not _is_plain_property(function, call)
+    site = call.callbacks.get(function) if indirect else call.node
+    if site is None or (indirect and bound):
         return None
     if bound:
         receiver = _receiver(function, site)
@@ -191,8 +192,17 @@ def copyable_at(ev: Evaluator, function: Function, call: Invocation, bound: bool
     return None
 
 
+def _is_plain_property(function: Function, call: Invocation) -> bool:
+    """Tell whether reading a property is just a call, with no `__getattr__` to fall back on."""
+    owner = call.args[0] if call.args else None
+    is_read = function.binding == "property" and function.role == "helper"
+    return is_read and isinstance(owner, Instance) and owner.cls.member("__getattr__") is UNBOUND
+
+
 def _receiver(function: Function, site: ast.AST) -> ast.expr | None:
     callee = site.func if isinstance(site, ast.Call) else None
+    if function.binding == "property":
+        callee = site if isinstance(site, ast.Attribute) and type(site.ctx) is ast.Load else None
     if isinstance(callee, ast.Attribute) and callee.attr == function.name:
         return callee.value
     return callee if function.name == "__call__" else None

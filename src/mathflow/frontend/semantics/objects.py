@@ -49,7 +49,7 @@ def bind(ev: Evaluator, member: Value, owner: Instance | Class, node: ast.AST) -
         return Bound(member, owner.cls if isinstance(owner, Instance) else owner)
     if isinstance(owner, Class):
         return member
-    if member.binding == "property":
+    if member.binding in ("property", "cached"):
         return ev.call(Bound(member, owner), Invocation(node, indirect=True))
     return Bound(member, owner)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mathflow import limits, ops
 from mathflow.frontend.library.tf import ragged
-from mathflow.frontend.semantics import arrays, branches, containers
+from mathflow.frontend.semantics import arrays, branches, containers, overflow
 from mathflow.frontend.state.observations import Applied, Lifted
 from mathflow.frontend.state.values import (
     REFUSED,
@@ -116,7 +116,7 @@ def from_result(ev: Evaluator, result: object, origin: Origin) -> Value:
                 axis.with_origin(origin) if isinstance(axis, Size) and not axis.origin else axis
                 for axis in result.shape
             )
-            return replace(result, shape=shape)
+            return replace(result, shape=shape, eager=False)
         case Named(fields):
             values = {name: from_result(ev, part, origin) for name, part in fields.items()}
             return containers.new_instance(ev, containers.result_class(tuple(fields)), values)
@@ -231,6 +231,8 @@ def _vote(ev: Evaluator, rule: Rule, call: Invocation, bound: Call) -> None:
 
 
 def _lift_arguments(ev: Evaluator, rule: Rule, call: Invocation, bound: Call) -> None:
+    if rule.name == "tf.cast":
+        overflow.pin_products(ev, bound.arguments["x"])
     arguments = _arguments(rule, call) if bound.lifts else {}
     for slot, dtype in bound.lifts.items():
         value, syntax = _at(arguments, slot)
@@ -269,6 +271,8 @@ def lift(ev: Evaluator, value: Value, syntax: ast.expr, dtype: DType) -> None:
     except (Lost, Refusal):
         return
     cast = dtype != dtypes.INT32 and any(map(may_be_tensor, containers.leaves(value)))
+    if cast:
+        overflow.pin_products(ev, value)
     ev.observe(syntax, Lifted(Tensor(dtype, shape), cast))
 
 

@@ -47,7 +47,7 @@ class Lifted:
 
 @dataclass(frozen=True, slots=True)
 class Followed:
-    """A call went into a function. `receiver` is the syntax of its `self`, if it has one."""
+    """A call or a property went into a function. `receiver` is the syntax of its `self`, if any."""
 
     context: Context
     receiver: ast.expr | None = None

@@ -144,7 +144,7 @@ class Function:
     # By parameter, and "return". Each is a value, or syntax that is still to be evaluated.
     annotations: dict[str, Value] = field(default_factory=dict)
     role: Literal["helper", "model", "extern"] = "helper"
-    binding: Literal["instance", "static", "class", "property"] = "instance"
+    binding: Literal["instance", "static", "class", "property", "cached"] = "instance"
     # A decorator wraps it, so its own code must run and not a generated copy.
     wrapped: bool = False
     jit: bool = False

@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from mathflow.runtime.live.reflection import Reflector
 
 # For each kind of descriptor, the attribute that holds its function, and how it binds that.
-_DESCRIPTORS: dict[type, tuple[str, Literal["static", "class", "property"]]] = {
+_DESCRIPTORS: dict[type, tuple[str, Literal["static", "class", "property", "cached"]]] = {
     staticmethod: ("__func__", "static"),
     classmethod: ("__func__", "class"),
     property: ("fget", "property"),
-    functools.cached_property: ("func", "property"),
+    functools.cached_property: ("func", "cached"),
 }
 # What these decorators make of a function.
 _CACHED: type = type(functools.cache(abs))

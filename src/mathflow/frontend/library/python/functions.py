@@ -55,11 +55,16 @@ def _class_method(ev: Evaluator, call: Invocation, function: Value) -> Value:
     return function
 
 
-@implements("builtins.property", "functools.cached_property")
+@implements("builtins.property")
 def _property(ev: Evaluator, call: Invocation, function: Value) -> Value:
     return (
         replace(function, binding="property") if isinstance(function, Function) else NotImplemented
     )
+
+
+@implements("functools.cached_property")
+def _cached_property(ev: Evaluator, call: Invocation, function: Value) -> Value:
+    return replace(function, binding="cached") if isinstance(function, Function) else NotImplemented
 
 
 @implements(
