@@ -39,6 +39,21 @@ def test_every_form_of_annotation(tmp_path):
         def malformed(x: Float32["B", 3]):  # error[tensor-unsupported] mf.Dim
             return x
 
+        class Malformed(NamedTuple):
+            y: Float32[2.5]
+
+        @mf.model
+        def malformed_field(x: Float32[3]) -> Malformed:
+            return x  # error[tensor-unsupported] 2.5 cannot be a size
+
+        def takes_malformed(pair: Malformed):
+            return pair.y
+
+        @mf.model
+        def passes_malformed(x: Float32[3], pair):
+            takes_malformed(pair)
+            return x
+
         @mf.model
         def name_as_value(x: Float32[B, 4]):
             return tf.reshape(x, [B, 2, 2])  # error[tensor-unsupported] x.shape[0]

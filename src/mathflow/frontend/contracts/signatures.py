@@ -48,12 +48,15 @@ def arguments(
         ):
             path = (Step("name", "self"), Step("attribute", name))
             given[name] = making.Maker(ev, bindings, "`{}`").make(pattern, path)
-    if not any(hints.has_tensors(ev, pattern) for pattern in expected.values()):
-        return bindings, True
+    try:
+        if not any(hints.has_tensors(ev, pattern) for pattern in expected.values()):
+            return bindings, True
+        shared = making.shared_classes(ev, expected.values())
+    except Refusal:
+        # A field of a class is malformed, which is reported where a model declares that class.
+        return bindings, False
     what = f"argument `{{}}` of `{function.name}`"
-    matcher = matching.Matcher(
-        ev, bindings, what, making.shared_classes(ev, expected.values()), complete=complete
-    )
+    matcher = matching.Matcher(ev, bindings, what, shared, complete=complete)
     places = {
         n: matching.Place((Step("name", n),), given.syntax.get(n), given.syntax.get(n))
         for n in expected
