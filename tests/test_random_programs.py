@@ -43,13 +43,21 @@ def results_and_gradients(function, x, y, *options):
 
 
 def reference(run, plain, call):
-    """AutoGraph refuses some patterns of early returns, and those programs are run eagerly."""
+    """Run under `tf.function`, or eagerly where that lets a program down.
+
+    AutoGraph refuses some patterns of early returns. With some nested loops that `break`, the graph
+    gives empty results, or its gradient fails.
+    """
     try:
-        return run(plain, *call)
+        traced = run(plain, *call)
+        if all(array.size for array in traced):
+            return traced
+    except tf.errors.InvalidArgumentError:
+        pass
     except ValueError as error:
         if "must also have a return statement" not in str(error):
             raise
-        return run(plain.python_function, *call)
+    return run(plain.python_function, *call)
 
 
 def evaluated(tensor_type, x):
