@@ -129,24 +129,33 @@ def test_a_call_that_fails_keeps_failing():
 def test_effects_keep_their_order_across_stages(capfd):
     def run(compile_it):
         table, total = tf.Variable(tf.eye(3)), tf.Variable(tf.ones([3]))
+        seen = tf.Variable(tf.zeros([3]))
 
-        def step(at, passed):
+        def step(at):
             total.assign(total * 2)
             row = tf.gather(table, at) + total
             tf.print(row)
             table.assign_add(tf.ones([3, 3]) * row)
-            passed.assign_add(tf.gather(table, at))
-            table.scatter_nd_update([[at]], [passed * 3])
-            return {"row": row, "sum": tf.reduce_sum(table) + total.assign_sub(passed)}
+            seen.assign_add(tf.gather(table, at))
+            table.scatter_nd_update([[at]], [seen * 3])
+            return {"row": row, "sum": tf.reduce_sum(table) + total.assign_sub(seen)}
 
-        inputs = [tf.constant(1), tf.Variable(tf.zeros([3]))]
+        inputs = [tf.constant(1)]
         graph = traced(step, inputs)
         call = compiling.compiled(graph, inputs) if compile_it else graph
         results = [call(inputs, fast=True) for _ in range(3)]
-        values = tf.nest.flatten([results, table, total, inputs[1]])
+        values = tf.nest.flatten([results, table, total, seen])
         return [value.numpy().tolist() for value in values], capfd.readouterr().err.count("]\n")
 
     assert run(compile_it=True) == run(compile_it=False)
+
+
+def test_a_variable_that_may_be_passed_and_captured_is_compiled_only_while_it_is_read():
+    captured, inputs = tf.Variable(1.0), [tf.Variable(2.0)]
+    reads = traced(lambda passed: tf.exp(passed * captured), inputs)
+    writes = traced(lambda passed: tf.exp(passed.assign_add(1.0) * captured), inputs)
+    assert "Exp" in compiled_ops(compiling.compiled(reads, inputs))
+    assert compiling.compiled(writes, inputs) is None
 
 
 def test_a_failed_assertion_stops_what_waits_for_it():

@@ -26,11 +26,12 @@ _SHAPE_READERS: dict[str, Callable[[Any], object]] = {
 }
 # An op with one of these keeps state in its kernel, as a random op does. A copy would start anew.
 _STATE = ("seed", "shared_name")
+_WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparse", "ResourceStridedSlice")
 
 
 def compiled(trace: Trace, inputs: list[Any]) -> Trace | None:
     """Return the copy for the shapes of these inputs, if there can be one. Nothing is run."""
-    if not _can_copy(trace):
+    if not _can_copy(trace) or _may_alias(trace, inputs):
         return None
     try:
         exact = _traced(trace, inputs, [Stage(trace.concrete.graph.get_operations(), False)])
@@ -53,6 +54,13 @@ def _can_copy(trace: Trace) -> bool:
         and all(variable.shape.is_fully_defined() for variable in trace.concrete.variables)
         and not any(key in node.attr for node in trace.nodes() for key in _STATE)
     )
+
+
+def _may_alias(trace: Trace, inputs: list[Any]) -> bool:
+    """A variable that is passed may be one that is captured, and stages reorder the two's uses."""
+    passes = any(isinstance(value, tf.Variable) for value in inputs)
+    captures = any(value.dtype == tf.resource for value in trace.concrete.captured_inputs)
+    return passes and captures and any(node.op.startswith(_WRITES) for node in trace.nodes())
 
 
 def _traced(trace: Trace, inputs: list[Any], parts: list[Stage]) -> Trace:
