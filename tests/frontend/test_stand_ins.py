@@ -41,6 +41,12 @@ _CASES = {
         ===
         return x / math.sqrt(FOUR) + np.sum(FOUR) + FOUR.numpy() + np.array(FOUR)
     """,
+    "a variable of open size grows": """
+        HISTORY = tf.Variable([0.0], shape=[None])
+        ===
+        HISTORY.assign(tf.concat([HISTORY, [1.0]], 0))
+        return x * tf.reduce_max(HISTORY)
+    """,
     "an array changes under each of its names": """
         sizes = np.array([2, 3])
         alias = sizes

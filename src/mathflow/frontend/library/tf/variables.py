@@ -23,6 +23,7 @@ from mathflow.frontend.state.values import (
 from mathflow.ops.call import Call
 from mathflow.ops.values import Lost, Refusal
 from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
 
 if TYPE_CHECKING:
@@ -95,7 +96,9 @@ def _assign(
             _update(ev, call, target, value, broadcasts=True)
             found = ev.last_value(whole)
             return found if isinstance(found, Tensor) else Tensor(target.dtype, (Batch(),))
-    return _update(ev, call, target, value, broadcasts=False)
+    # A variable that was made with a size of None takes a new one at each assignment.
+    resized = target.map_sizes(lambda size: Size.fresh() if str(size) == "None" else size)
+    return _update(ev, call, resized, value, broadcasts=False)
 
 
 @implements("tensor.assign_add", "tensor.assign_sub")
