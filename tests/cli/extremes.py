@@ -56,6 +56,11 @@ def branches(count):
     return model(f"{arms}return x", parameters="x: Float32[N, 3], n: int")
 
 
+def toggles(count):
+    flips = "".join(f"if (n > {k}) or on:\n    on = not on\n" for k in range(count))
+    return model(f"{flips}return x if on else -x", parameters="x: Float32[N, 3], n: int, on: bool")
+
+
 def elifs(count):
     arms = "el".join(f"if n == {k}:\n    x = x * {k}\n" for k in range(count))
     return model(f"{arms}return x", parameters="x: Float32[N, 3], n: int")

@@ -32,6 +32,7 @@ PAST = {
 WITHIN = {
     "long sum": extremes.long_sum(2_000),
     "literal": extremes.literal(400, 300),
+    "toggles": extremes.toggles(60),
     "elifs": extremes.elifs(100),
     "models": extremes.model_chain(300),
 }

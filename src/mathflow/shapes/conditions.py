@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from mathflow import limits
 from mathflow.shapes.size import Clamp, Quotient, Size, Symbol
 from mathflow.shapes.spelling import divisions, spell_remainder
 
@@ -140,6 +141,15 @@ def any_of(*parts: Condition) -> Condition:
 
 def all_of(*parts: Condition) -> Condition:
     return parts[0] if len(parts) == 1 else Junction("and", parts)
+
+
+def bounded(condition: Condition) -> Condition:
+    """Return an unknown truth in the place of one that has grown too long to reason about."""
+    pending, seen = [condition], 0
+    while pending and seen <= limits.CONDITION_PARTS:
+        part, seen = pending.pop(), seen + 1
+        pending += part.parts if isinstance(part, Junction) else ()
+    return condition if seen <= limits.CONDITION_PARTS else flag()
 
 
 class Remainder(NamedTuple):

@@ -38,7 +38,7 @@ from mathflow.frontend.state.values import (
 )
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import conditions
-from mathflow.shapes.conditions import Condition, all_of, any_of, at_least, flag
+from mathflow.shapes.conditions import Condition, all_of, any_of, at_least, bounded, flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, product
 from mathflow.shapes.tensor import Batch, Tensor, as_shape
@@ -152,7 +152,7 @@ def _numbers(ev: Evaluator, name: str, call: Invocation) -> Value:
         truths = [v.condition for v in operands if isinstance(v, Truth)]
         if (name == "or_") in operands:
             return name == "or_"
-        return Truth(all_of(*truths) if name == "and_" else any_of(*truths))
+        return Truth(bounded(all_of(*truths) if name == "and_" else any_of(*truths)))
     if name in COMPARISONS:
         return Truth(flag())
     kinds = {v.kind if isinstance(v, Scalar) else type(v).__name__ for v in operands}

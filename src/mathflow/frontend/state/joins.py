@@ -28,7 +28,7 @@ from mathflow.frontend.state.values import (
 from mathflow.ops.literals import Repeated, describe
 from mathflow.ops.values import Lost, Refusal, Scalar, Unknown
 from mathflow.shapes import dtypes
-from mathflow.shapes.conditions import Condition, all_of, any_of, flag
+from mathflow.shapes.conditions import Condition, all_of, any_of, bounded, flag
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Solver
@@ -64,13 +64,13 @@ def either_truth(
     if then == otherwise:
         return then
     if then is True and not isinstance(otherwise, bool):
-        return any_of(condition, otherwise)
+        return bounded(any_of(condition, otherwise))
     cases = [
         when if isinstance(truth, bool) else all_of(when, truth)
         for when, truth in [(condition, then), (condition.negated(), otherwise)]
         if truth is not False
     ]
-    return any_of(*cases)
+    return bounded(any_of(*cases))
 
 
 class Joiner:
