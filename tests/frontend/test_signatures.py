@@ -43,8 +43,8 @@ def test_every_form_of_annotation(tmp_path):
             y: Float32[2.5]
 
         @mf.model
-        def malformed_field(x: Float32[3]) -> Malformed:
-            return x  # error[tensor-unsupported] 2.5 cannot be a size
+        def malformed_field(x: Float32[3]) -> Malformed:  # error[tensor-unsupported] 2.5 cannot
+            return x
 
         def takes_malformed(pair: Malformed):
             return pair.y

@@ -47,6 +47,11 @@ _CASES = {
         HISTORY.assign(tf.concat([HISTORY, [1.0]], 0))
         return x * tf.reduce_max(HISTORY)
     """,
+    "an activation given as a function": """
+        GATED = L.Dense(6, activation=keras.activations.glu, kernel_initializer="ones")
+        ===
+        return GATED(x)
+    """,
     "an array changes under each of its names": """
         sizes = np.array([2, 3])
         alias = sizes

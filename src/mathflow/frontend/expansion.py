@@ -14,7 +14,7 @@ from mathflow.frontend.semantics.literal_arithmetic import Ballot
 from mathflow.frontend.state import patterns
 from mathflow.frontend.state.frames import Frame
 from mathflow.frontend.state.observations import Context, Observation
-from mathflow.frontend.state.patterns import Bindings, Path, Step
+from mathflow.frontend.state.patterns import Bindings, Object, Path, Step
 from mathflow.frontend.state.store import UNBOUND, Store
 from mathflow.frontend.state.values import Class, Either, Function, Instance, Truth, Value
 from mathflow.frontend.syntax import names
@@ -196,6 +196,8 @@ def _essential(requirements: list[Requirement]) -> list[Requirement]:
 def _general_arguments(ev: Evaluator, expansion: Expansion, receiver: Value) -> dict[str, Value]:
     function, bindings = expansion.function, expansion.bindings
     declared = hints.of_function(ev, function)
+    own_class = [Object(function.owner)] if function.owner else []
+    hints.check_fields(ev, making.class_counts(ev, [*own_class, *declared.values()]))
     parameters = names.parameters(function.node.args)
     in_class = function.scope.cls is not None or receiver is not UNBOUND
     is_method = in_class and function.binding != "static" and bool(parameters)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
@@ -51,7 +53,18 @@ def of_function(ev: Evaluator, function: Function) -> dict[str, Pattern]:
 
 
 def of_fields(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
-    return {name: read(ev, hint, owner.members) for name, (hint, owner) in cls.all_fields().items()}
+    """A malformed annotation says nothing here. `check_fields` refuses it."""
+    fields: dict[str, Pattern] = dict.fromkeys(cls.all_fields(), Anything())
+    for name, (hint, owner) in cls.all_fields().items():
+        with suppress(Refusal):
+            fields[name] = read(ev, hint, owner.members)
+    return fields
+
+
+def check_fields(ev: Evaluator, classes: Iterable[Class]) -> None:
+    for cls in classes:
+        for hint, owner in cls.all_fields().values():
+            read(ev, hint, owner.members)
 
 
 def read(ev: Evaluator, hint: Value, scope: Scope, depth: int = 0) -> Pattern:

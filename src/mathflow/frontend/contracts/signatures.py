@@ -48,13 +48,9 @@ def arguments(
         ):
             path = (Step("name", "self"), Step("attribute", name))
             given[name] = making.Maker(ev, bindings, "`{}`").make(pattern, path)
-    try:
-        if not any(hints.has_tensors(ev, pattern) for pattern in expected.values()):
-            return bindings, True
-        shared = making.shared_classes(ev, expected.values())
-    except Refusal:
-        # A field of a class is malformed, which is reported where a model declares that class.
-        return bindings, False
+    if not any(hints.has_tensors(ev, pattern) for pattern in expected.values()):
+        return bindings, True
+    shared = making.shared_classes(ev, expected.values())
     what = f"argument `{{}}` of `{function.name}`"
     matcher = matching.Matcher(ev, bindings, what, shared, complete=complete)
     places = {

@@ -120,7 +120,8 @@ def choose(
     start, exits, jumps = fork(ev), [], _jumps(ev)
     if not ev.strict:
         # Each question costs more as facts pile up, and plain code may have no end of branches.
-        ev.steps += len(ev.solver.facts.others) + len(ev.solver.facts.nonnegative)
+        facts = ev.solver.facts
+        ev.steps += len(facts.solved) + len(facts.others) + len(facts.nonnegative)
     for condition, arm, written in zip(
         (truth, truth.negated()), (then, otherwise), syntax, strict=True
     ):

@@ -250,10 +250,6 @@ def give_back(ev: Evaluator, value: Value, syntax: ast.expr | None, node: ast.AS
     if frame.entry is None:
         return
     if frame.scope.get(YIELDED) is UNBOUND:
-        try:
-            value = signatures.result(ev, frame, value, syntax, node)
-        except Refusal as refusal:
-            # The fields of a class in the annotation are first read here, and may be malformed.
-            value = ev.refuse(node, refusal)
+        value = signatures.result(ev, frame, value, syntax, node)
     ev.observe(node, Seen(value))
     frame.returns.append(branches.leave(ev, frame.entry, value, syntax))

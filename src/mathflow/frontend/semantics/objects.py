@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,7 @@ from mathflow.frontend.state.values import (
     Special,
     Value,
 )
-from mathflow.ops.values import Refusal, Unknown
+from mathflow.ops.values import Unknown
 from mathflow.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -75,14 +74,13 @@ def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Va
 def _declared_value(
     ev: Evaluator, instance: Instance, name: str, value: Value, node: ast.AST
 ) -> Value:
-    with suppress(Refusal):
-        if name in instance.cls.all_fields() and instance.outside:
-            pattern = hints.of_fields(ev, instance.cls)[name]
-            maker = making.Maker(ev, instances.sizes_of(ev, instance), "`{}`")
-            made = maker.make(pattern, (Step("name", "self"), Step("attribute", name)))
-            instance.attributes.cell(name).value = made
-            return made
-    return UNBOUND if isinstance(value, Field) else value
+    if name not in instance.cls.all_fields() or not instance.outside:
+        return UNBOUND if isinstance(value, Field) else value
+    pattern = hints.of_fields(ev, instance.cls)[name]
+    maker = making.Maker(ev, instances.sizes_of(ev, instance), "`{}`")
+    made = maker.make(pattern, (Step("name", "self"), Step("attribute", name)))
+    instance.attributes.cell(name).value = made
+    return made
 
 
 def construct(ev: Evaluator, cls: Class, call: Invocation) -> Value:

@@ -11,10 +11,19 @@ from mathflow.frontend.library.keras import training, wrappers
 from mathflow.frontend.library.registry import StandIn, implements
 from mathflow.frontend.semantics import attributes, branches, containers, tensors
 from mathflow.frontend.state.store import UNBOUND, Cell
-from mathflow.frontend.state.values import Either, Invocation, Special, Truth, Value, options
+from mathflow.frontend.state.values import (
+    Either,
+    External,
+    Invocation,
+    Special,
+    Truth,
+    Value,
+    options,
+)
 from mathflow.frontend.state.work import RanLayer
 from mathflow.ops import catalogue, layers
 from mathflow.ops.layers import Layer
+from mathflow.ops.layers.settings import ACTIVATIONS
 from mathflow.ops.values import Lost, Refusal, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor
@@ -145,6 +154,8 @@ def _join_layers(a: Layer, b: Layer, joiner: Joiner) -> Layer | None:
 def _argument(ev: Evaluator, value: Value, call: Invocation) -> object:
     if isinstance(value, KerasLayer):
         return value.layer
+    if isinstance(value, External) and value.name.startswith(f"{ACTIVATIONS}."):
+        return value.name.rpartition(".")[2]
     # An optional mask or state has the type of the value, when there is one.
     present = [option for option in options(value) if option is not None]
     return tensors.as_data(ev, present[0] if len(present) == 1 else value, call.node)
