@@ -128,7 +128,7 @@ def run() -> Iterator[Figure]:
         for contender, result in results.items():
             np.testing.assert_allclose(result, results["tf.function"], 1e-3, 1e-4, True, contender)
         # The first twenty rounds also let "auto" choose.
-        best = {key: 1000 * value for key, value in best_seconds(contenders, rounds=40).items()}
+        best = {key: 1000 * value for key, value in best_seconds(contenders, rounds=100).items()}
         yield Figure(name, "ms", best["mathflow"], "tf.function", best["tf.function"], 1)
         better = min("tf.function", "XLA", key=best.get)
         yield Figure(f'{name}, jit="auto"', "ms", best["auto"], better, best[better], 1.05)

@@ -61,7 +61,7 @@ def run(files: int = 2000, rounds: int = 3) -> dict[str, float]:
         for _ in range(rounds):
             for name in SETTINGS:
                 shutil.rmtree(folder / f".{name}", ignore_errors=True)
-                for cache in ("cold", "warm", "warm"):
+                for cache in ("cold", *["warm"] * 8):
                     key, took = f"{cache}_{name}_seconds", seconds(folder, name)
                     figures[key] = min(took, figures.get(key, took))
     for cache in ("cold", "warm"):

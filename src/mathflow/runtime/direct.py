@@ -14,31 +14,39 @@ import numpy as np
 import tensorflow as tf
 
 try:
-    from tensorflow.python.eager import execute
+    from tensorflow.python.eager import core, execute
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.polymorphic_function.atomic_function import InterpolateRuntimeError
-    from tensorflow.python.eager.record import could_possibly_record
     from tensorflow.python.framework.ops import EagerTensor, get_default_graph
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+    from tensorflow.python.pywrap_tfe import TFE_Py_Execute, TFE_Py_TapeSetIsEmpty
 except ImportError:
     AVAILABLE = False
 else:
-    AVAILABLE = hasattr(tf.Graph, "_distribution_strategy_stack") and all(
-        hasattr(EagerTensor, name) for name in ("_datatype_enum", "_shape_tuple", "_id")
+    AVAILABLE = all(
+        hasattr(owner, name)
+        for owner, names in [
+            (EagerTensor, "_datatype_enum _shape_tuple _id"),
+            (tf.Graph, "_distribution_strategy_stack"),
+            (context(), "_thread_local_data"),
+            (core, "_NotOkStatusException _status_to_exception"),
+            (execute, "quick_execute"),
+        ]
+        for name in names.split()
     )
 
 _CONSTANTS = frozenset([type(None), bool, int, str])
-# Looking these up in `tf` takes longer than calling them.
-_is_eager = tf.executing_eagerly
+# Looking it up in `tf` takes longer than calling it.
 _is_debugging = tf.config.functions_run_eagerly
 
 
 def is_open() -> bool:
-    """Tell whether nothing watches this thread's ops: no trace, tape, accumulator or strategy."""
+    """Tell whether nothing watches this thread's ops: no trace, tape, callback or strategy."""
     return (
         AVAILABLE
-        and _is_eager()
-        and not could_possibly_record()
+        and context()._thread_local_data.is_eager
+        and TFE_Py_TapeSetIsEmpty()
+        and execute.execute is execute.quick_execute
         and not _is_debugging()
         # `tf.distribute.has_strategy` raises and catches an exception to learn this.
         and not get_default_graph()._distribution_strategy_stack
@@ -103,7 +111,7 @@ class Executor:
         self._function = self._original = concrete._inference_function
         self._context, self._name = context(), self._function.name.decode()
         options = self._context.function_call_options.as_attrs()
-        self._attributes = tuple(itertools.chain(*(item for item in options.items() if item[1])))
+        self._attrs = tuple(itertools.chain(*(item for item in options.items() if item[1])))
         self._captured = list(concrete._captured_inputs)
         self._outputs = len(concrete.outputs)
         # A graph takes a variable's handle, and only once if the variable is passed twice.
@@ -148,14 +156,14 @@ class Executor:
         return inputs + self._captured
 
     def run(self, inputs: list[Any]) -> Any:
-        inputs = self.graph_inputs(inputs)
+        inputs = self.graph_inputs(inputs) if self._has_variables else inputs + self._captured
+        handle, device = self._context._handle, self._context._thread_local_data.device_name
         try:
             return (
-                execute.execute(self._name, self._outputs, inputs, self._attributes, self._context)
-                or ()
+                TFE_Py_Execute(handle, device, self._name, inputs, self._attrs, self._outputs) or ()
             )
-        except tf.errors.OpError as error:
-            error._message = error.message.replace(self._name, self._original.name.decode())
+        except core._NotOkStatusException as status:
+            status.message = status.message.replace(self._name, self._original.name.decode())
             # Adds the lines at which the failing op was written.
             with InterpolateRuntimeError(self._original):
-                raise
+                raise core._status_to_exception(status) from None
