@@ -25,7 +25,7 @@ def checking(module) -> Iterator[Figure]:
 
 
 def plugin_overhead(module) -> Iterator[Figure]:
-    found = module.run(rounds=2)
+    found = module.run()
     for cache in ("cold", "warm"):
         own, plain = (found[f"{cache}_{kind}_seconds"] for kind in ("plugin", "plain"))
         yield Figure(f"2,000 unrelated files, {cache}", "s", own, "mypy alone", plain, 1.05)

@@ -52,7 +52,7 @@ def seconds(folder: Path, name: str) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def run(files: int = 2000, rounds: int = 3) -> dict[str, float]:
+def run(files: int = 2000, rounds: int = 6) -> dict[str, float]:
     """Return the best seconds with and without the plugin, cold and warm, and the share added."""
     figures: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as place:
@@ -61,7 +61,7 @@ def run(files: int = 2000, rounds: int = 3) -> dict[str, float]:
         for _ in range(rounds):
             for name in SETTINGS:
                 shutil.rmtree(folder / f".{name}", ignore_errors=True)
-                for cache in ("cold", *["warm"] * 8):
+                for cache in ("cold", *["warm"] * 4):
                     key, took = f"{cache}_{name}_seconds", seconds(folder, name)
                     figures[key] = min(took, figures.get(key, took))
     for cache in ("cold", "warm"):

@@ -14,12 +14,13 @@ import numpy as np
 import tensorflow as tf
 
 try:
-    from tensorflow.python.eager import core, execute
+    from tensorflow.python.eager import execute
     from tensorflow.python.eager.context import context
+    from tensorflow.python.eager.execute import quick_execute
     from tensorflow.python.eager.polymorphic_function.atomic_function import InterpolateRuntimeError
     from tensorflow.python.framework.ops import EagerTensor, get_default_graph
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable
-    from tensorflow.python.pywrap_tfe import TFE_Py_Execute, TFE_Py_TapeSetIsEmpty
+    from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty
 except ImportError:
     AVAILABLE = False
 else:
@@ -29,8 +30,6 @@ else:
             (EagerTensor, "_datatype_enum _shape_tuple _id"),
             (tf.Graph, "_distribution_strategy_stack"),
             (context(), "_thread_local_data"),
-            (core, "_NotOkStatusException _status_to_exception"),
-            (execute, "quick_execute"),
         ]
         for name in names.split()
     )
@@ -46,7 +45,7 @@ def is_open() -> bool:
         AVAILABLE
         and context()._thread_local_data.is_eager
         and TFE_Py_TapeSetIsEmpty()
-        and execute.execute is execute.quick_execute
+        and execute.execute is quick_execute
         and not _is_debugging()
         # `tf.distribute.has_strategy` raises and catches an exception to learn this.
         and not get_default_graph()._distribution_strategy_stack
@@ -110,7 +109,9 @@ class Executor:
     def __init__(self, concrete: Any, inputs: list[Any]) -> None:
         self._function = self._original = concrete._inference_function
         self._context, self._name = context(), self._function.name.decode()
-        options = self._context.function_call_options.as_attrs()
+        # The options are for the graph optimizer, which never sees a function that XLA compiles.
+        compiled = self._function.cached_definition.attr.get("_XlaMustCompile")
+        options = {} if compiled and compiled.b else self._context.function_call_options.as_attrs()
         self._attrs = tuple(itertools.chain(*(item for item in options.items() if item[1])))
         self._captured = list(concrete._captured_inputs)
         self._outputs = len(concrete.outputs)
@@ -157,13 +158,11 @@ class Executor:
 
     def run(self, inputs: list[Any]) -> Any:
         inputs = self.graph_inputs(inputs) if self._has_variables else inputs + self._captured
-        handle, device = self._context._handle, self._context._thread_local_data.device_name
         try:
-            return (
-                TFE_Py_Execute(handle, device, self._name, inputs, self._attrs, self._outputs) or ()
-            )
-        except core._NotOkStatusException as status:
-            status.message = status.message.replace(self._name, self._original.name.decode())
+            outputs = quick_execute(self._name, self._outputs, inputs, self._attrs, self._context)
+        except tf.errors.OpError as error:
+            error._message = error.message.replace(self._name, self._original.name.decode())
             # Adds the lines at which the failing op was written.
             with InterpolateRuntimeError(self._original):
-                raise core._status_to_exception(status) from None
+                raise
+        return outputs or ()
