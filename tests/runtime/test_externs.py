@@ -1,6 +1,6 @@
 """`@mf.extern`: a signature that is trusted while checking and verified while running."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pytest
@@ -85,3 +85,15 @@ def test_the_body_gets_the_callers_own_objects():
     log, seen, notes, total = Log(), [], {}, tf.Variable([1.0])
     assert log.note([2], seen, notes, total) is notes
     assert (len(seen), notes, total.numpy()) == (1, {"last": log}, [3])
+
+
+def test_a_malformed_field_of_a_parameter_is_refused():
+    class Malformed(NamedTuple):
+        y: "Float32[2.5]"
+
+    @mf.extern
+    def first(pair: Malformed):
+        return pair.y
+
+    with pytest.raises(mf.ShapeError, match=r"2\.5 cannot be a size"):
+        first(Malformed(tf.ones([2])))

@@ -26,8 +26,10 @@ class _Contract:
         ev = self.reflector.outside(self.function)
         maker = making.Maker(ev, Bindings(), "`{}`")
         try:
+            declared = hints.of_function(ev, self.function)
+            hints.check_fields(ev, making.class_counts(ev, declared.values()))
             parameters = instances.general_parameters(ev, self.function, maker, skip_first=False)
-            self.result = hints.of_function(ev, self.function).get("return", Anything())
+            self.result = declared.get("return", Anything())
         except Refusal as refusal:
             raise entry.shape_error(self.function, refusal) from None
         self.expected = {name: structures.expected_of(value) for name, value in parameters.items()}
