@@ -49,7 +49,8 @@ class Finding:
     def at(source: Source, node: ast.AST, refusal: Refusal) -> Finding:
         """Return one that no chain of calls leads to."""
         span, code = source.span(node), refusal.code
-        found = Diagnostic(code, refusal.message, span, (), refusal.fix, source.line(span.line))
+        text = source.line(span.line)
+        found = Diagnostic(code, refusal.message, span, refusal.notes, refusal.fix, text)
         return Finding(found, (span,), source.silences(span, code), refusal)
 
 

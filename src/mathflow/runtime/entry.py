@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any
 
 from mathflow import diagnostics
-from mathflow.diagnostics import Diagnostic
 from mathflow.errors import ShapeError
 from mathflow.frontend.contracts import instances, models, signatures
 from mathflow.frontend.contracts.matching import Mismatch
-from mathflow.frontend.evaluator import Evaluator
+from mathflow.frontend.evaluator import Evaluator, Finding
 from mathflow.frontend.expansion import Expansion
 from mathflow.frontend.semantics import containers, functions
 from mathflow.frontend.state.patterns import Bindings, Step, spell_path
@@ -32,9 +31,7 @@ from mathflow.shapes.tensor import Batch, Tensor
 
 
 def shape_error(function: Function, refusal: Refusal) -> ShapeError:
-    span = function.source.span(function.node)
-    text = function.source.line(span.line)
-    found = Diagnostic(refusal.code, refusal.message, span, refusal.notes, refusal.fix, text)
+    found = Finding.at(function.source, function.node, refusal).diagnostic
     return ShapeError(rendered(found), [found])
 
 
