@@ -11,9 +11,9 @@ import re
 import sys
 import textwrap
 
-from mathflow.frontend.check import check_file
-from mathflow.frontend.project import Project
-from mathflow.frontend.semantics import containers
+from mathflow.check.analysis import check_file
+from mathflow.check.project import Project
+from mathflow.check.semantics import containers
 
 HEADER = """\
 import math
@@ -63,7 +63,7 @@ def _type_at(report, line):
         for node in context.observed:
             statement = type(node).__name__ in ("Assign", "AnnAssign", "AugAssign", "Return")
             if statement and node.end_lineno == line and context.values(node):
-                return containers.spell(context.values(node)[-1])
+                return containers.format_type(context.values(node)[-1])
     return None
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from mathflow import limits
+from mathflow.check.analysis import check_file
+from mathflow.check.project import Project
 from mathflow.cli import main
 from mathflow.cli.settings import settings_for
-from mathflow.emit import generate
-from mathflow.frontend.check import check_file
-from mathflow.frontend.project import Project
+from mathflow.rewrite import generate
 from tests.checking import check, load
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import mathflow as mf
-from mathflow.frontend.semantics import containers
+from mathflow.check.semantics import containers
 from tests.random_programs.programs import generate
 from tests.runtime import saved
 
@@ -62,7 +62,7 @@ def reference(run, plain, call):
 
 def evaluated(tensor_type, x):
     """Return the dtype and the shape that a type stands for in a call."""
-    dtype, _, axes = containers.spell(tensor_type).partition("[")
+    dtype, _, axes = containers.format_type(tensor_type).partition("[")
     shape = eval(f"[{axes}", dict(zip("BN", x.shape, strict=True)))
     return dtype.lower(), () if shape == [()] else tuple(shape)
 

@@ -34,7 +34,7 @@ def resolve(path: str) -> Any:
     return found
 
 
-def spell_default(default: object) -> str:
+def format_default(default: object) -> str:
     if isinstance(default, tf.DType):
         return f"tf.{default.name}"
     try:
@@ -44,7 +44,7 @@ def spell_default(default: object) -> str:
     return repr(default)
 
 
-def spell_parameters(function: Any) -> list[str] | None:
+def format_parameters(function: Any) -> list[str] | None:
     try:
         signature = inspect.signature(function.__init__ if isinstance(function, type) else function)
     except (TypeError, ValueError):
@@ -55,7 +55,7 @@ def spell_parameters(function: Any) -> list[str] | None:
         if parameter.kind is parameter.KEYWORD_ONLY and not any(p[0] == "*" for p in spelled):
             spelled.append("*")
         given = parameter.default is not parameter.empty
-        spelled.append(stars + parameter.name + f"={spell_default(parameter.default)}" * given)
+        spelled.append(stars + parameter.name + f"={format_default(parameter.default)}" * given)
     return spelled
 
 
@@ -86,7 +86,7 @@ def build() -> dict[str, dict[str, Any]]:
         for name in sorted(n for n in dir(resolve(module)) if not n.startswith("_")):
             path, member = f"{module}.{name}", getattr(resolve(module), name)
             plain = callable(member) and not isinstance(member, ModuleType)
-            if not plain or (parameters := spell_parameters(member)) is None:
+            if not plain or (parameters := format_parameters(member)) is None:
                 others[module].append(name)
             elif id(member) in seen:
                 aliases[path] = seen[id(member)]

@@ -12,15 +12,15 @@ from functools import lru_cache
 from pathlib import Path
 
 from mathflow import diagnostics
+from mathflow.check import stubs
+from mathflow.check.analysis import Analysis, check_file
+from mathflow.check.contracts import hints
+from mathflow.check.expansion import Expansion, expand
+from mathflow.check.project import FileScope, Project
+from mathflow.check.state.values import Function
+from mathflow.check.syntax.source import Source, deep_recursion
 from mathflow.diagnostics import Diagnostic
-from mathflow.frontend import library
-from mathflow.frontend.check import Report, check_file
-from mathflow.frontend.contracts import hints
-from mathflow.frontend.expansion import Expansion, expand
-from mathflow.frontend.project import FileScope, Project
-from mathflow.frontend.state.values import Function
-from mathflow.frontend.syntax.source import Source, deep_recursion
-from mathflow.ops.values import Refusal
+from mathflow.ops.values import Problem
 from mathflow.shapes import dtypes
 from mathflow_mypy import rewriting
 from mathflow_mypy.freshness import Inputs
@@ -49,7 +49,7 @@ class MypyProject(Project):
 
     def _locate(self, name: str, level: int, importer: str) -> Path | None:
         tree = None if level else self._loaded.get(name)
-        if tree and not tree.is_stub and not library.is_library(name.partition(".")[0]):
+        if tree and not tree.is_stub and not stubs.is_library(name.partition(".")[0]):
             path = Path(tree.path)
             if {"site-packages", "dist-packages"}.isdisjoint(path.parts):
                 return path / "__init__.py" if path.is_dir() else path
@@ -95,7 +95,7 @@ def _tells_a_shape(reveal: Diagnostic) -> bool:
 
 
 def _helpers_of_other_modules(
-    project: Project, scope: FileScope, report: Report
+    project: Project, scope: FileScope, report: Analysis
 ) -> Iterator[Expansion]:
     """Expand the plain functions that take or give tensors, as a model elsewhere may call them."""
     reached: set[ast.AST] = {
@@ -110,14 +110,14 @@ def _helpers_of_other_modules(
 
 def _is_annotated_with_tensors(project: Project, function: Function) -> bool:
     ev = project.outside(function)
-    with suppress(Refusal):
+    with suppress(Problem):
         declared = hints.of_function(ev, function).values()
         return any(hints.has_tensors(ev, pattern) for pattern in declared)
     return False
 
 
 def _use_ignores(
-    module: Module, scope: FileScope, report: Report, expansions: list[Expansion]
+    module: Module, scope: FileScope, report: Analysis, expansions: list[Expansion]
 ) -> None:
     for diagnostic in report.silenced:
         module.use_ignores(diagnostic.line, diagnostic.span.end_line, diagnostic.code)

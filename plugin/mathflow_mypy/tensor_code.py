@@ -6,13 +6,13 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.library.registry import StandIn
-from mathflow.frontend.project import FileScope
-from mathflow.frontend.semantics import containers
-from mathflow.frontend.state.frames import Frame
-from mathflow.frontend.state.observations import Applied, Context
-from mathflow.frontend.state.values import External, List, ShapeOf, Special, Truth, Value
+from mathflow.check.expansion import Expansion
+from mathflow.check.project import FileScope
+from mathflow.check.semantics import containers
+from mathflow.check.state.frames import Frame
+from mathflow.check.state.observations import Applied, Context
+from mathflow.check.state.values import External, LibraryObject, List, ShapeOf, Truth, Value
+from mathflow.check.stubs.registry import Stub
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Span
@@ -145,7 +145,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
 def _is_of_tensorflow(value: Value) -> bool:
     if isinstance(value, External):
         return value.name.partition(".")[0] == "tf"
-    is_object = isinstance(value, Special) and not isinstance(value, StandIn)
+    is_object = isinstance(value, LibraryObject) and not isinstance(value, Stub)
     return is_object or isinstance(value, Tensor | ShapeOf)
 
 

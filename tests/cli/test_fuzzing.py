@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from mathflow.frontend.check import check_file
-from mathflow.frontend.project import Project
+from mathflow.check.analysis import check_file
+from mathflow.check.project import Project
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
 MUTANTS = int(os.environ.get("MATHFLOW_MUTANTS", "4"))

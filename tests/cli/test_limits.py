@@ -8,8 +8,8 @@ import tracemalloc
 import pytest
 
 from mathflow import limits
-from mathflow.frontend.check import check_file
-from mathflow.frontend.project import Project
+from mathflow.check.analysis import check_file
+from mathflow.check.project import Project
 from tests.cli import extremes
 from tests.cli.samples import write
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from mathflow import ops
 from mathflow.ops import catalogue
-from mathflow.ops.values import Lost, Named, Refusal
+from mathflow.ops.values import Named, Problem, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
@@ -127,7 +127,7 @@ def with_literals_lifted(name, arguments, args, kwargs):
     try:
         checked = rule.bind(*abstracted(arguments, lambda sizes: sizes), Solver())
         rule.infer(checked)
-    except (Refusal, Lost):
+    except (Problem, UnknownResult):
         return args, kwargs
     if not checked.lifts:
         return args, kwargs
@@ -157,7 +157,7 @@ def run_rule(name, arguments, shape_of):
     rule, solver = ops.find(name), Solver()
     try:
         return rule.infer(rule.bind(*abstracted(arguments, shape_of), solver)), solver
-    except Refusal as refusal:
+    except Problem as refusal:
         return refusal, solver
 
 
@@ -194,7 +194,7 @@ def agree(name, arguments):
     real = run_tensorflow(name, arguments)
     accepted = not isinstance(real, Exception)
     inferred, _ = run_rule(name, arguments, lambda sizes: sizes)
-    assert isinstance(inferred, Refusal) != accepted, f"TensorFlow: {real!r}\nrule: {inferred!r}"
+    assert isinstance(inferred, Problem) != accepted, f"TensorFlow: {real!r}\nrule: {inferred!r}"
     if accepted:
         assert_same_type(inferred, real, {}, {})
     agree_on_names(name, arguments, real)
@@ -219,7 +219,7 @@ def agree_on_names(name, arguments, real):
 
     try:
         inferred, solver = run_rule(name, arguments, shape_of)
-    except Lost:
+    except UnknownResult:
         return
     if both_accept(inferred, solver, values, real):
         assert_same_type(inferred, real, values, {})
@@ -228,7 +228,7 @@ def agree_on_names(name, arguments, real):
 def both_accept(inferred, solver, values, real):
     """Assert that the rule, with its requirements, refuses these values just if TensorFlow does."""
     testable = [r for r in solver.requirements if r.symbols <= values.keys()]
-    refused = isinstance(inferred, Refusal) or not all(r.condition.holds(values) for r in testable)
+    refused = isinstance(inferred, Problem) or not all(r.condition.holds(values) for r in testable)
     report = f"TensorFlow: {real!r}\nrule: {inferred!r} if {list(map(str, solver.requirements))}"
     assert refused == isinstance(real, Exception), report
     return not refused
@@ -244,7 +244,7 @@ def agree_under_ellipsis(name, arguments, real):
 
     try:
         inferred, _ = run_rule(name, arguments, shape_of)
-    except Lost:
+    except UnknownResult:
         return
-    assert not isinstance(inferred, Refusal), inferred
+    assert not isinstance(inferred, Problem), inferred
     assert_same_type(inferred, real, {}, {batch: hidden})

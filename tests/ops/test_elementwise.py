@@ -6,7 +6,7 @@ import pytest
 
 from mathflow import diagnostics
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Lost, Refusal, Scalar, Unknown
+from mathflow.ops.values import Problem, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Batch, Tensor
@@ -88,7 +88,7 @@ def test_literals_meet_each_other():
     ],
 )
 def test_messages(name, arguments, message, code):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(Problem) as refusal:
         apply(name, *arguments)
     assert message in refusal.value.message
     assert refusal.value.code == getattr(diagnostics, code.upper())
@@ -104,7 +104,7 @@ def test_dtype_variables():
     floats, integers = Tensor.of(dtypes.FLOAT, [B]), Tensor.of(dtypes.INT, [B])
     assert apply("operator.truediv", floats, 2) == floats
     assert apply("operator.truediv", integers, 2).dtype == dtypes.ANY
-    with pytest.raises(Refusal):
+    with pytest.raises(Problem):
         apply("tf.sqrt", integers)
 
 
@@ -115,7 +115,7 @@ def test_unknown_settings_do_not_lose_the_type():
     assert apply("tf.clip_by_norm", x, Unknown()) == x
     assert apply("tf.cumsum", x, Unknown()) == x
     assert apply("tf.random.normal", [B, 3], stddev=Scalar("float"), seed=Unknown()) == x
-    with pytest.raises(Lost):
+    with pytest.raises(UnknownResult):
         apply("operator.add", x, Unknown())
 
 

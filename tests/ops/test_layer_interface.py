@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from mathflow.ops import catalogue, layers
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Lost, Refusal, Scalar, Unknown
+from mathflow.ops.values import Problem, Scalar, Unknown, UnknownResult
 from mathflow.shapes.dtypes import ANY, BOOL, FLOAT, FLOAT32, INT32, STRING
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
@@ -106,7 +106,7 @@ def test_layers_that_act_alike_reflect_alike():
 
 def test_a_wrapper_keeps_the_weights_of_a_built_layer():
     dense = apply(new("Dense", 8), floats(B, 4)).layer
-    with pytest.raises(Refusal, match="built for 4 features, not 5"):
+    with pytest.raises(Problem, match="built for 4 features, not 5"):
         apply(new("TimeDistributed", dense), floats(B, T, 5))
 
 
@@ -135,7 +135,7 @@ def test_a_wrapper_keeps_the_weights_of_a_built_layer():
     ],
 )
 def test_a_mistake_comes_with_its_fix(use, message, fix):
-    with pytest.raises(Refusal, match=message) as refusal:
+    with pytest.raises(Problem, match=message) as refusal:
         use()
     assert fix in refusal.value.fix
 
@@ -180,12 +180,12 @@ def test_odd_arguments_are_refused_or_lost_but_never_crash(name):
     inputs = [*ODD_TENSORS, *([a, b] for a in ODD_TENSORS[::2] for b in ODD_TENSORS[::3])]
     answered = 0
     for _ in range(60):
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(Problem):
             given = arguments(catalogue.signature(name), [2, Unknown()], ODD_VALUES)
             layer = layers.construct(name, [], given)
             layer = layers.build(layer, rng.choice(ODD_VALUES), Solver())
             for _ in range(4):
-                with contextlib.suppress(Refusal, Lost):
+                with contextlib.suppress(Problem, UnknownResult):
                     answered += 1
                     kwargs = arguments(rule.signature, inputs, ODD_TENSORS + ODD_VALUES)
                     layer = layers.apply(layer, [], kwargs, Solver()).layer

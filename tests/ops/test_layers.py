@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from mathflow.ops import layers
-from mathflow.ops.values import Lost, Refusal
+from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
@@ -72,8 +72,8 @@ def assert_same_result(applied, real, values, batches):
 
 def agree_on_numbers(layer, arguments, real):
     """Return the layer as the call has built it, if the call is valid."""
-    applied = attempt(call_typed, layer, arguments, Solver(), errors=Refusal)
-    refused = isinstance(applied, Refusal)
+    applied = attempt(call_typed, layer, arguments, Solver(), errors=Problem)
+    refused = isinstance(applied, Problem)
     assert refused == isinstance(real, Exception), f"Keras: {real!r}\nrule: {applied!r}"
     if refused:
         return None
@@ -92,11 +92,11 @@ def agree_on_names(layer, arguments, real):
         arguments,
         solver,
         lambda sizes: [named.get(size, size) for size in sizes],
-        errors=(Refusal, Lost),
+        errors=(Problem, UnknownResult),
     )
     # A flexible last axis may be 1, and then a loss lines its operands up in another way.
     undecided = isinstance(real, Exception) and ".losses." in layer.name
-    if isinstance(applied, Lost) or undecided:
+    if isinstance(applied, UnknownResult) or undecided:
         return
     if both_accept(applied, solver, values, real):
         assert_same_result(applied, real, values, {})
@@ -109,8 +109,8 @@ def agree_under_ellipsis(layer, arguments, real):
     def shape_of(sizes):
         return [batch, *sizes[1:]] if sizes[:1] == (2,) else sizes
 
-    applied = attempt(call_typed, layer, arguments, Solver(), shape_of, errors=Lost)
-    if not isinstance(applied, Lost):
+    applied = attempt(call_typed, layer, arguments, Solver(), shape_of, errors=UnknownResult)
+    if not isinstance(applied, UnknownResult):
         assert_same_result(applied, real, {}, {batch: [2]})
 
 
@@ -132,13 +132,13 @@ def assert_same_layer(layer, live):
 def agree(name, construction, first, change):
     """Compare the constructor and two calls. Return whether Keras accepted the first call."""
     live = attempt(make_real, name, construction)
-    layer = attempt(make_typed, name, construction, errors=Refusal)
+    layer = attempt(make_typed, name, construction, errors=Problem)
     if isinstance(live, Exception):
         # Some settings are only found wrong together with an input.
-        assert isinstance(layer, Refusal) or not agree_on_numbers(layer, first, live)
+        assert isinstance(layer, Problem) or not agree_on_numbers(layer, first, live)
         return False
     real = attempt(call_real, live, first)
-    if isinstance(layer, Refusal):
+    if isinstance(layer, Problem):
         assert isinstance(real, Exception), layer
         return False
     agree_on_names(layer, first, real)

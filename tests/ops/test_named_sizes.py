@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Refusal, Unknown
+from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Reduction, Tensor
@@ -54,7 +54,7 @@ def test_reshape_flattens_a_batch_and_restores_it(tf):
 
 
 def test_reshape_shows_the_clash_without_the_shared_sizes(tf):
-    with pytest.raises(Refusal, match="784 and 700 differ, leaving out the shared B"):
+    with pytest.raises(Problem, match="784 and 700 differ, leaving out the shared B"):
         tf.reshape(floats(B, 28, 28), [B, 700])
 
 
@@ -101,9 +101,9 @@ def test_lists_of_symbolic_length_join_and_come_apart(tf):
 
 
 def test_a_named_size_is_never_taken_for_one(tf):
-    with pytest.raises(Refusal, match="B is neither 1 nor T"):
+    with pytest.raises(Problem, match="B is neither 1 nor T"):
         tf.broadcast_to(floats(B, D), [T, D])
-    with pytest.raises(Refusal, match="axis 0 has size B, not 1"):
+    with pytest.raises(Problem, match="axis 0 has size B, not 1"):
         tf.squeeze(floats(B, D), 0)
 
 

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from mathflow import ops
-from mathflow.ops.values import Refusal, Scalar, Unknown
+from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch, Tensor
@@ -111,7 +111,7 @@ def test_groups_that_the_signature_shows(channels, depth, outputs):
     ],
 )
 def test_mistakes_are_explained(name, args, words):
-    with pytest.raises(Refusal) as caught:
+    with pytest.raises(Problem) as caught:
         apply(name, *args)
     assert words in f"{caught.value.message} {caught.value.fix}"
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from mathflow import diagnostics
 from mathflow.ops import suspicious
-from mathflow.ops.values import Refusal
+from mathflow.ops.values import Problem
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
@@ -159,7 +159,7 @@ def test_numbers_times_a_mask():
 @pytest.mark.parametrize("op", ["operator.eq", "operator.ne"])
 def test_comparing_shapes_that_cannot_broadcast_is_an_error(op):
     assert (tf.zeros([2, 3]) == tf.zeros([4])).shape == ()
-    with pytest.raises(Refusal, match=r"cannot compare \[2, 3\] with \[4\]") as refusal:
+    with pytest.raises(Problem, match=r"cannot compare \[2, 3\] with \[4\]") as refusal:
         apply(op, tensor(2, 3), tensor(4))
     assert refusal.value.code == diagnostics.SHAPE
 

@@ -89,7 +89,7 @@ def test_neither_tensorflow_nor_the_users_code_is_imported(tmp_path, mypy):
         return set(mypy.execute(tmp_path, *mypy.flags, "--no-fast-exit", file).stdout.split())
 
     with_a_model = imported("net.py")
-    assert "mathflow.frontend.check" in with_a_model
+    assert "mathflow.check.analysis" in with_a_model
     assert with_a_model.isdisjoint({"tensorflow", "libcst", "net", "sizes"})
     without = imported("other.py")
     assert "mathflow_mypy" in without and "mathflow" not in without

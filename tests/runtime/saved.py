@@ -6,8 +6,8 @@ import textwrap
 
 import pytest
 
-from mathflow.frontend.check import check_file
-from mathflow.frontend.project import Project
+from mathflow.check.analysis import check_file
+from mathflow.check.project import Project
 
 HEADER = """\
 import dataclasses, functools

@@ -78,7 +78,7 @@ def test_decorating_imports_neither_tensorflow_nor_libcst(folder):
             @mf.extern
             def op(self): ...
         repr(Net().run)
-        print({"tensorflow", "libcst", "numpy", "mathflow.frontend"} & sys.modules.keys())
+        print({"tensorflow", "libcst", "numpy", "mathflow.check"} & sys.modules.keys())
     """
     folder.save(text, header="")
     ran = subprocess.run([sys.executable, folder.path()], capture_output=True, text=True)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from mathflow import ops
-from mathflow.frontend import library
+from mathflow.check import stubs
 from mathflow.ops import layers
 
 _LAYERS, _RULES = "mathflow.ops.layers", "mathflow.ops.rules"
@@ -33,7 +33,7 @@ def layer_families() -> list[Family]:
 def followed() -> list[str]:
     """Return the functions and classes that the evaluator follows itself, such as `tf.cond`."""
     by_rule = ("tf.keras.layers.*", "tf.keras.losses.*")
-    return sorted({n for n in library.all_names() if n.startswith("tf.") and n not in by_rule})
+    return sorted({n for n in stubs.all_names() if n.startswith("tf.") and n not in by_rule})
 
 
 def totals() -> str:

@@ -7,10 +7,10 @@ import textwrap
 from pathlib import Path
 
 import mathflow
+from mathflow.check.expansion import Expansion
 from mathflow.cli.inputs import ScriptInputs, is_named, text_inputs
-from mathflow.emit import Generated
-from mathflow.emit.layout import INDENT, lay_out
-from mathflow.frontend.expansion import Expansion
+from mathflow.rewrite import Generated
+from mathflow.rewrite.layout import INDENT, lay_out
 from mathflow.shapes import conditions
 
 _LAUNCHER = Path(mathflow.__file__).with_name("runtime") / "launcher.py"

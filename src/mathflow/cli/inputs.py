@@ -4,12 +4,12 @@ import ast
 from collections.abc import Mapping
 from typing import NoReturn, TypeAlias
 
+from mathflow.check.expansion import Expansion
+from mathflow.check.semantics import containers
+from mathflow.check.state.values import Class, Dict, Function, Instance, List, Value, options
+from mathflow.check.syntax import names
 from mathflow.cli.status import Failure
-from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.lowering import Capture
-from mathflow.frontend.semantics import containers
-from mathflow.frontend.state.values import Class, Dict, Function, Instance, List, Value, options
-from mathflow.frontend.syntax import names
+from mathflow.compile.lowering import Capture
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mathflow.cli.sample_calls import SAMPLE_CALLS
 from mathflow.ops.registry import Rule
-from mathflow.ops.values import Lost, Refusal
+from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
@@ -132,6 +132,6 @@ def _apply(rule: Rule, arguments: dict[str, object]) -> Example | None:
     solver, bound = Solver(), BoundArguments(rule.signature, OrderedDict(arguments))
     try:
         result = rule.infer(rule.bind(bound.args, bound.kwargs, solver))
-    except (Refusal, Lost):
+    except (Problem, UnknownResult):
         return None
     return Example(arguments, result, list(dict.fromkeys(solver.requirements)))

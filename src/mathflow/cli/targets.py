@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mathflow.check.analysis import check_file, distinct
+from mathflow.check.expansion import Expansion
+from mathflow.check.project import Project
+from mathflow.check.syntax.notebook import Notebook
 from mathflow.cli import status, terminal
 from mathflow.cli.status import Failure
 from mathflow.diagnostics import Diagnostic
-from mathflow.frontend.check import check_file, distinct
-from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.project import Project
-from mathflow.frontend.syntax.notebook import Notebook
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from mathflow import diagnostics
 from mathflow.ops import catalogue, literals
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import Data, Repeated
-from mathflow.ops.values import Lost, Scalar, Unknown
+from mathflow.ops.values import Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
@@ -103,7 +103,9 @@ class Call(Checks):
         """Return a slot for each item of a list argument."""
         value = self[name]
         if isinstance(value, Unknown | Repeated):
-            raise Lost("" if isinstance(value, Unknown) else f"the length of `{name}` is not known")
+            raise UnknownResult(
+                "" if isinstance(value, Unknown) else f"the length of `{name}` is not known"
+            )
         if not isinstance(value, list | tuple):
             self.fail(f"`{name}` must be a list, not {value}")
         return [(name, index) for index in range(len(value))]
@@ -118,7 +120,7 @@ class Call(Checks):
         self.tensor_slots.add(slot)
         if isinstance(value, Tensor):
             if value.form in ("sparse", "ragged"):
-                raise Lost(f"{self.name} has no rule for a {value.form} tensor")
+                raise UnknownResult(f"{self.name} has no rule for a {value.form} tensor")
             return value
         if value is None:
             self.fail(f"`{_label(slot)}` is None", code=diagnostics.DTYPE)
@@ -236,8 +238,8 @@ class Call(Checks):
             raise self._not_known(name)
         return value
 
-    def _not_known(self, name: str) -> Lost:
-        return Lost(f"`{name}` of {self.name} is not known until the model runs")
+    def _not_known(self, name: str) -> UnknownResult:
+        return UnknownResult(f"`{name}` of {self.name} is not known until the model runs")
 
     def constant(self, name: str) -> Any:
         """Read a Python value that the result depends on."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from mathflow import diagnostics
-from mathflow.ops.values import Lost, Refusal
+from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes.conditions import Condition, at_least
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver, firmer
@@ -14,9 +14,9 @@ from mathflow.shapes.tensor import (
     Batch,
     Shape,
     Tensor,
+    format_shape,
     rank_of,
     rejoined,
-    spell_shape,
     split_at,
     take_first,
     take_last,
@@ -41,7 +41,7 @@ class Checks:
         self.operands: list[Tensor] = []
         # Opens each message in place of "cannot apply NAME to OPERANDS".
         self.subject: str | None = None
-        self.warnings: list[Refusal] = []
+        self.warnings: list[Problem] = []
 
     def fail(
         self,
@@ -56,11 +56,11 @@ class Checks:
         if self.subject and types and types not in self.subject:
             notes += (f"the operands are {types}",)
         subject = self.subject or f"cannot apply {self.name}" + (f" to {types}" if types else "")
-        raise Refusal(f"{subject}: {problem}", code, notes, fix)
+        raise Problem(f"{subject}: {problem}", code, notes, fix)
 
     def warn(self, message: str, *sizes: Size, fix: str) -> None:
         """Report code that runs but is almost surely a mistake."""
-        self.warnings.append(Refusal(message, diagnostics.SUSPICIOUS, provenance(sizes), fix))
+        self.warnings.append(Problem(message, diagnostics.SUSPICIOUS, provenance(sizes), fix))
 
     def equal(self, a: Size | int, b: Size | int, what: str, fix: str | None = None) -> Size:
         """Demand `a == b` and return the size. `what` is plural: "inner sizes"."""
@@ -97,7 +97,7 @@ class Checks:
         """Demand equal shapes, without broadcasting, and return the better known."""
         if a == b:
             return a
-        clash = f"{what} {spell_shape(a)} and {spell_shape(b)} differ"
+        clash = f"{what} {format_shape(a)} and {format_shape(b)} differ"
         if rank_of(a + b) is not None and len(a) != len(b):
             self.fail(f"{clash} in rank", fix=fix)
 
@@ -149,7 +149,7 @@ class Checks:
         """Return all the sizes, for a rule that cannot do without the rank."""
         shape = _shape(tensor)
         if rank_of(shape) is None:
-            raise Lost(f"{self.name} needs to know the rank of {spell_shape(shape)}")
+            raise UnknownResult(f"{self.name} needs to know the rank of {format_shape(shape)}")
         return tuple(axis for axis in shape if isinstance(axis, Size))
 
     def exactly(
@@ -160,9 +160,9 @@ class Checks:
         sizes = [axis for axis in shape if isinstance(axis, Size)]
         if len(sizes) > rank or (len(sizes) < rank and len(sizes) == len(shape)):
             needed = f"have rank {rank}" if rank else "be a scalar"
-            self.fail(f"{what} must {needed}, but its shape is {spell_shape(shape)}", fix=fix)
+            self.fail(f"{what} must {needed}, but its shape is {format_shape(shape)}", fix=fix)
         if rank - len(sizes) > MOST_AXES:
-            raise Lost(f"{self.name} is not followed past {MOST_AXES} unknown sizes")
+            raise UnknownResult(f"{self.name} is not followed past {MOST_AXES} unknown sizes")
         at = next((i for i, axis in enumerate(shape) if isinstance(axis, Batch)), 0)
         return (*sizes[:at], *(Size.fresh() for _ in range(rank - len(sizes))), *sizes[at:])
 
@@ -179,7 +179,7 @@ class Checks:
         return take_first(_shape(tensor), count) or self._too_few(tensor, count, what, fix)
 
     def _too_few(self, tensor: Tensor | Shape, count: int, what: str, fix: str | None) -> NoReturn:
-        shape = spell_shape(_shape(tensor))
+        shape = format_shape(_shape(tensor))
         self.fail(f"{what} must have rank {count} or more, but its shape is {shape}", fix=fix)
 
     def around(self, tensor: Tensor | Shape, axis: int) -> tuple[Shape, Size, Shape]:
@@ -187,7 +187,7 @@ class Checks:
         shape = _shape(tensor)
         if split := split_at(shape, axis):
             return split
-        extent = spell_shape(shape) if rank_of(shape) is None else f"rank {len(shape)}"
+        extent = format_shape(shape) if rank_of(shape) is None else f"rank {len(shape)}"
         return self.fail(f"axis {axis} is out of range for {extent}")
 
 
@@ -219,11 +219,11 @@ def _broadcast_fix(a: Shape, b: Shape) -> str | None:
         if all(s in (1, t) for s, t in zip(short, long[start:], strict=False)):
             missing = ", None" * (len(long) - len(short) - start)
             return (
-                f"broadcasting lines up the last axes; index the {spell_shape(short)} operand"
+                f"broadcasting lines up the last axes; index the {format_shape(short)} operand"
                 f" with `[{', '.join(':' * len(short))}{missing}]`"
             )
     remaining = iter(long)
     if len(short) < len(long) and all(size in remaining for size in short):
         index = ", ".join(":" if size in short else "None" for size in long)
-        return f"add the missing axis: index the {spell_shape(short)} operand with `[{index}]`"
+        return f"add the missing axis: index the {format_shape(short)} operand with `[{index}]`"
     return None

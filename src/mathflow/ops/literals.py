@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mathflow import diagnostics
-from mathflow.ops.values import Lost, Refusal, Scalar
+from mathflow.ops.values import Problem, Scalar, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType, Kind
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
-from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape, rank_of, spell_shape
+from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape, format_shape, rank_of
 
 MOST_CONTENTS = 64
 _KINDS: dict[type, Kind] = {
@@ -89,7 +89,7 @@ class Data:
     def tensor(self, dtype: DType | None = None) -> Tensor:
         dtype = dtype or self.natural
         if misfit := self.misfit(dtype):
-            raise Refusal(f"{misfit} does not fit {dtype}", diagnostics.DTYPE)
+            raise Problem(f"{misfit} does not fit {dtype}", diagnostics.DTYPE)
         return Tensor(dtype, self.shape).with_contents(
             self.elements if dtype.kind == "int" else None
         )
@@ -123,9 +123,9 @@ def _measure(value: object, data: Data, solver: Solver, where: str) -> Shape:
         return value.shape
     kind = value.kind if isinstance(value, Scalar) else _KINDS.get(type(value))
     if value is None:
-        raise Refusal("None cannot be a tensor", diagnostics.DTYPE)
+        raise Problem("None cannot be a tensor", diagnostics.DTYPE)
     if kind is None:
-        raise Lost
+        raise UnknownResult
     data.kinds.add(kind)
     if type(value) is int:
         data.low, data.high = min(data.low, value), max(data.high, value)
@@ -149,7 +149,7 @@ def _hold(tensor: Tensor, data: Data) -> None:
         data.held = tensor.dtype
     elif tensor.dtype not in (data.held, dtypes.ANY):
         message = f"a list of {data.held} and {tensor.dtype} tensors cannot be stacked"
-        raise Refusal(message, diagnostics.DTYPE, fix="`tf.cast` them to one dtype")
+        raise Problem(message, diagnostics.DTYPE, fix="`tf.cast` them to one dtype")
 
 
 def _measure_rows(
@@ -171,10 +171,10 @@ def _measure_rows(
         elif shape != first and not _agree(first, shape, solver):
             if data.held:
                 message = (
-                    f"a list of {spell_shape(first)} and {spell_shape(shape)} cannot be stacked"
+                    f"a list of {format_shape(first)} and {format_shape(shape)} cannot be stacked"
                 )
-                raise Refusal(message)
-            raise Refusal(
+                raise Problem(message)
+            raise Problem(
                 f"ragged literal: row {where}[{index}] has {_extent(shape)},"
                 f" but row {where}[0] has {_extent(first)}",
                 diagnostics.LITERAL,
@@ -195,4 +195,4 @@ def _agree(a: Shape, b: Shape, solver: Solver) -> bool:
 def _extent(shape: Shape) -> str:
     if len(shape) == 1:
         return "1 element" if shape[0] == 1 else f"{shape[0]} elements"
-    return f"shape {spell_shape(shape)}" if shape else "a single number"
+    return f"shape {format_shape(shape)}" if shape else "a single number"

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 from mathflow import diagnostics
 from mathflow.ops import catalogue
 from mathflow.ops.call import Call
-from mathflow.ops.values import Refusal, Result
+from mathflow.ops.values import Problem, Result
 from mathflow.shapes.solver import Solver
 
 Infer: TypeAlias = Callable[[Call], Result]
@@ -70,7 +70,7 @@ def bind(
         takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         stray = next((k for k in kwargs if k not in signature.parameters and not takes_any), None)
         close = difflib.get_close_matches(stray or "", signature.parameters, n=1)
-        raise Refusal(
+        raise Problem(
             f"cannot call {name}: " + (f"it has no parameter `{stray}`" if stray else str(error)),
             diagnostics.SHAPE,
             notes=(f"its parameters are {', '.join(signature.parameters)}",),

@@ -2,16 +2,16 @@
 
 from mathflow import diagnostics
 from mathflow.ops.checks import Checks
-from mathflow.ops.values import Refusal
+from mathflow.ops.values import Problem
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size, Symbol
-from mathflow.shapes.tensor import Axis, Batch, Reduction, Shape, Tensor, count_of, spell_shape
+from mathflow.shapes.tensor import Axis, Batch, Reduction, Shape, Tensor, count_of, format_shape
 
 
-class _Displacement(Refusal):
+class _Displacement(Problem):
     def __init__(self, reduction: Reduction, reduced: Shape) -> None:
         super().__init__(
-            f"{spell_shape(reduced)} was reduced from {spell_shape(reduction.source)} without"
+            f"{format_shape(reduced)} was reduced from {format_shape(reduction.source)} without"
             " `keepdims`, and is broadcast back along other axes than those it came from",
             diagnostics.SUSPICIOUS,
             fix="pass `keepdims=True` to the reduction; if the other axes are meant,"
@@ -20,7 +20,7 @@ class _Displacement(Refusal):
         self.reduction = reduction
 
 
-def withdrawn(warning: Refusal) -> bool:
+def withdrawn(warning: Problem) -> bool:
     """Tell whether later code has shown a warning to be wrong, as in `a * d * d[:, None]`."""
     return isinstance(warning, _Displacement) and warning.reduction.realigned
 
@@ -65,7 +65,7 @@ def reshaped(c: Checks, source: Shape, result: Shape) -> Shape:
         skewed = moved.with_origin(Origin("the skewing reshape", deliberate=True))
         return tuple(skewed if axis == moved else axis for axis in result)
     c.warn(
-        f"reshaping {spell_shape(source)} to {spell_shape(result)} moves the axis {moved},"
+        f"reshaping {format_shape(source)} to {format_shape(result)} moves the axis {moved},"
         " but not its elements with it",
         fix="a reshape keeps the order of the elements; move axes with `tf.transpose`,"
         " or if this is meant, add `# type: ignore[tensor-suspicious]`",
@@ -123,14 +123,14 @@ def _is_deliberate(axis: Axis) -> bool:
 
 
 def _warn_of_crossing(c: Checks, column: Shape, row: Shape, at: int, result: Shape) -> None:
-    stretched = "" if any(isinstance(a, Batch) for a in row) else f" to {spell_shape(result)}"
+    stretched = "" if any(isinstance(a, Batch) for a in row) else f" to {format_shape(result)}"
     rest = ", :" * (-1 - at)
     c.warn(
-        f"{spell_shape(column)} against {spell_shape(row)} stretches{stretched},"
+        f"{format_shape(column)} against {format_shape(row)} stretches{stretched},"
         " so each element meets all the others",
         *(size for size in (column[at], row[at]) if isinstance(size, Size)),
-        fix=f"to match them one to one, index the {spell_shape(column)} operand with"
-        f" `[..., 0{rest}]`; if all pairs are meant, index the {spell_shape(row)} one with"
+        fix=f"to match them one to one, index the {format_shape(column)} operand with"
+        f" `[..., 0{rest}]`; if all pairs are meant, index the {format_shape(row)} one with"
         f" `[..., None, :{rest}]`",
     )
 

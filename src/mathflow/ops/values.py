@@ -43,7 +43,7 @@ class Named:
 Result: TypeAlias = "Tensor | Named | Unknown | Repeated | list[Result] | tuple[Result, ...] | None"
 
 
-class Refusal(Exception):
+class Problem(Exception):
     """The call is wrong."""
 
     def __init__(
@@ -57,5 +57,5 @@ class Refusal(Exception):
         self.message, self.code, self.notes, self.fix = message, code, notes, fix
 
 
-class Lost(Exception):
+class UnknownResult(Exception):
     """The call may be right, but its result cannot be worked out. The message says why."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from mathflow.frontend.syntax import names
+from mathflow.check.syntax import names
 
 
 class Converted(NamedTuple):

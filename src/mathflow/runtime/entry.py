@@ -7,16 +7,16 @@ from functools import partial
 from typing import Any
 
 from mathflow import diagnostics
+from mathflow.check.contracts import instances, models, signatures
+from mathflow.check.contracts.matching import Mismatch
+from mathflow.check.evaluator import Evaluator, Finding
+from mathflow.check.expansion import Expansion
+from mathflow.check.semantics import containers, functions
+from mathflow.check.state.patterns import Bindings, Step, format_path
+from mathflow.check.state.values import Function, Instance, Value
+from mathflow.check.syntax import names
 from mathflow.errors import ShapeError
-from mathflow.frontend.contracts import instances, models, signatures
-from mathflow.frontend.contracts.matching import Mismatch
-from mathflow.frontend.evaluator import Evaluator, Finding
-from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.semantics import containers, functions
-from mathflow.frontend.state.patterns import Bindings, Step, spell_path
-from mathflow.frontend.state.values import Function, Instance, Value
-from mathflow.frontend.syntax import names
-from mathflow.ops.values import Refusal
+from mathflow.ops.values import Problem
 from mathflow.runtime import conversions, structures
 from mathflow.runtime.conversions import Conversion, Conversions
 from mathflow.runtime.live.reflection import Opaque, Reflector, Typed
@@ -30,14 +30,14 @@ from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Tensor
 
 
-def shape_error(function: Function, refusal: Refusal) -> ShapeError:
-    found = Finding.at(function.source, function.node, refusal).diagnostic
+def shape_error(function: Function, problem: Problem) -> ShapeError:
+    found = Finding.at(function.source, function.node, problem).diagnostic
     return ShapeError(rendered(found), [found])
 
 
 def _overflow(function: Function, name: str, dtype: DType, number: object) -> ShapeError:
     message = f"in the call of `{function.name}`, `{name}` holds {number}, which overflows {dtype}"
-    return shape_error(function, Refusal(message, diagnostics.DTYPE))
+    return shape_error(function, Problem(message, diagnostics.DTYPE))
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Checked:
     def names(self) -> list[str]:
         """Return how to write each leaf: `state.cache[0]`."""
         return [
-            spell_path(path)
+            format_path(path)
             for name, skeleton in self.skeletons
             for path in structures.slots(skeleton, (Step("name", name),))
         ]
@@ -122,7 +122,7 @@ def check(
         if expansion:
             models.meet_requirements(ev, expansion, given, checked.bindings)
     except Mismatch as mismatch:
-        raise shape_error(function, mismatch.refusal) from None
+        raise shape_error(function, mismatch.problem) from None
     return checked
 
 
@@ -130,8 +130,8 @@ def _check_solved_sizes(checked: Checked) -> None:
     """An axis written `T + 1` cannot be empty, as `T` is a size too."""
     for name, size in checked.bindings.sizes.items():
         if not checked.ev.solver.require(at_least(size, 0)):
-            problem = f"the arguments of `{checked.function.name}` are too small"
-            raise Mismatch(Refusal(f"{problem}: the size {name.name} would be {size}"), None)
+            reason = f"the arguments of `{checked.function.name}` are too small"
+            raise Mismatch(Problem(f"{reason}: the size {name.name} would be {size}"), None)
 
 
 class Entry:

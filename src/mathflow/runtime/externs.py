@@ -6,10 +6,10 @@ import inspect
 import weakref
 from typing import Any
 
-from mathflow.frontend.contracts import hints, instances, making
-from mathflow.frontend.contracts.matching import Matcher, Mismatch, Place
-from mathflow.frontend.state.patterns import Anything, Bindings, Step
-from mathflow.ops.values import Refusal
+from mathflow.check.contracts import hints, instances, making
+from mathflow.check.contracts.matching import Matcher, Mismatch, Place
+from mathflow.check.state.patterns import Anything, Bindings, Step
+from mathflow.ops.values import Problem
 from mathflow.runtime import assertions, entry, loading, structures
 from mathflow.runtime.live.reflection import Opaque, Reflector
 from mathflow.runtime.model import Extern
@@ -24,14 +24,14 @@ class _Contract:
         self.function = self.reflector.extern(extern)
         self.signature = inspect.signature(extern._function)
         ev = self.reflector.outside(self.function)
-        maker = making.Maker(ev, Bindings(), "`{}`")
+        maker = making.ValueFactory(ev, Bindings(), "`{}`")
         try:
             declared = hints.of_function(ev, self.function)
             hints.check_fields(ev, making.class_counts(ev, declared.values()))
             parameters = instances.general_parameters(ev, self.function, maker, skip_first=False)
             self.result = declared.get("return", Anything())
-        except Refusal as refusal:
-            raise entry.shape_error(self.function, refusal) from None
+        except Problem as problem:
+            raise entry.shape_error(self.function, problem) from None
         self.expected = {name: structures.expected_of(value) for name, value in parameters.items()}
         self.expected_result = structures.expected_of(
             maker.make(self.result, (Step("name", "result"),))
@@ -100,4 +100,4 @@ def _check_result(
     try:
         matcher.match([(contract.result, value, Place((Step("name", "result"),)))])
     except Mismatch as mismatch:
-        raise entry.shape_error(contract.function, mismatch.refusal) from None
+        raise entry.shape_error(contract.function, mismatch.problem) from None

@@ -15,11 +15,11 @@ from typing import Any
 import tensorflow as tf
 
 from mathflow import diagnostics
-from mathflow.emit import Generated
-from mathflow.emit.module import Printed
+from mathflow.check.syntax.source import deep_recursion
+from mathflow.compile.lowering import Capture
 from mathflow.errors import ShapeError
-from mathflow.frontend.lowering import Capture
-from mathflow.frontend.syntax.source import deep_recursion
+from mathflow.rewrite import Generated
+from mathflow.rewrite.module import Printed
 from mathflow.runtime import autograph
 from mathflow.runtime.live import sources
 from mathflow.runtime.live.scopes import ClosureScope, LiveScope, ModuleScope

@@ -17,7 +17,7 @@ from mathflow.runtime.tracebacks import hide_our_frames
 from mathflow.runtime.unwrapping import unwrap
 
 if TYPE_CHECKING:
-    from mathflow.graph.nodes import Graph
+    from mathflow.compile.graph.nodes import Graph
     from mathflow.runtime.programs import Program, Programs
     from mathflow.runtime.runner import Runner
 

@@ -10,14 +10,14 @@ from functools import cached_property
 from typing import Any
 
 from mathflow import diagnostics
+from mathflow.check import analysis
+from mathflow.check.expansion import Expansion, expand
+from mathflow.check.state.observations import Context
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Function, Value
+from mathflow.check.syntax import names
 from mathflow.diagnostics import Diagnostic
-from mathflow.emit import generate
-from mathflow.frontend import check
-from mathflow.frontend.expansion import Expansion, expand
-from mathflow.frontend.state.observations import Context
-from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Function, Value
-from mathflow.frontend.syntax import names
+from mathflow.rewrite import generate
 from mathflow.runtime import loading
 from mathflow.runtime.entry import Entry
 from mathflow.runtime.live import definitions, libraries, sources
@@ -90,7 +90,7 @@ class Programs:
 
     def _report(self, expansion: Expansion, callees: list[Expansion]) -> None:
         """Raise the errors. Give the warnings, but not again for each new expansion."""
-        findings = check.distinct(f for one in (expansion, *callees) for f in one.findings)
+        findings = analysis.distinct(f for one in (expansion, *callees) for f in one.findings)
         reported = [finding.diagnostic for finding in findings if not finding.silenced]
         if errors := [diagnostic for diagnostic in reported if diagnostic.severity == "error"]:
             raise error_for(errors) from expansion.fault

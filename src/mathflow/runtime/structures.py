@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from mathflow.frontend.semantics import containers
-from mathflow.frontend.state.patterns import Path, Step
-from mathflow.frontend.state.values import Dict, Instance, List, Value, options
+from mathflow.check.semantics import containers
+from mathflow.check.state.patterns import Path, Step
+from mathflow.check.state.values import Dict, Instance, List, Value, options
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar
 from mathflow.runtime.live import libraries

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from mathflow import limits
+from mathflow.shapes.formatting import divisions, format_remainder
 from mathflow.shapes.size import Clamp, Quotient, Size, Symbol
-from mathflow.shapes.spelling import divisions, spell_remainder
 
 Relation: TypeAlias = Literal["==", "!=", ">="]
 _TESTS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
@@ -51,7 +51,7 @@ class Compare:
             if isinstance(size.atom, Flag):
                 return size.atom.name if relation == "!=" else size.atom.opposite
             if found := as_remainder(size):
-                return f"{spell_remainder(found.dividend, found.divisor)} {relation} {found.rest}"
+                return f"{format_remainder(found.dividend, found.divisor)} {relation} {found.rest}"
         return min((_balanced(*sides, relation) for sides in _sides(size)), key=len)
 
 

@@ -285,7 +285,7 @@ class Size:
         return self._hash
 
     def __repr__(self) -> str:
-        from mathflow.shapes.spelling import spell
+        from mathflow.shapes.formatting import spell
 
         return spell(self)
 

@@ -138,7 +138,7 @@ class Tensor:
     def __repr__(self) -> str:
         if len(self.shape) == 1 and isinstance(axis := self.shape[0], Batch) and not axis.declared:
             return self.dtype.title
-        return self.dtype.title + spell_shape(self.shape)
+        return self.dtype.title + format_shape(self.shape)
 
 
 def as_shape(axes: Iterable[Axis | int]) -> Shape:
@@ -207,6 +207,6 @@ def count_of(shape: Iterable[Axis]) -> Size:
     return product(axis.count if isinstance(axis, Batch) else axis for axis in shape)
 
 
-def spell_shape(shape: Iterable[Axis]) -> str:
+def format_shape(shape: Iterable[Axis]) -> str:
     axes = ["None" if "None" in (text := str(axis)) else text for axis in shape]
     return f"[{', '.join(axes) or '()'}]"

@@ -7,13 +7,13 @@ from collections import Counter
 from dataclasses import replace
 
 from mathflow import diagnostics
+from mathflow.check.analysis import check_file
+from mathflow.check.project import Project
 from mathflow.cli import status, terminal
 from mathflow.cli.discovery import discover
 from mathflow.cli.formats import FORMATS
 from mathflow.cli.terminal import Progress, counted
 from mathflow.diagnostics import Diagnostic, Severity
-from mathflow.frontend.check import check_file
-from mathflow.frontend.project import Project
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from mathflow.cli import output, status, targets
 from mathflow.cli.entry_point import entry_point
 from mathflow.cli.status import Failure
-from mathflow.emit import generate
+from mathflow.rewrite import generate
 
 
 def execute(options: Namespace) -> int:

@@ -7,16 +7,16 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 
+from mathflow.check.expansion import Expansion
+from mathflow.check.semantics import containers
+from mathflow.check.state.observations import Context, Lifted
+from mathflow.check.state.values import Function, List, Value
+from mathflow.check.syntax.notebook import Notebook
+from mathflow.check.syntax.source import Source, deep_recursion
 from mathflow.cli import status, targets, terminal
 from mathflow.cli.abbreviation import abbreviated
 from mathflow.cli.costs import Accountant, numbers_in
 from mathflow.diagnostics import Painter, printable, width
-from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.semantics import containers
-from mathflow.frontend.state.observations import Context, Lifted
-from mathflow.frontend.state.values import Function, List, Value
-from mathflow.frontend.syntax.notebook import Notebook
-from mathflow.frontend.syntax.source import Source, deep_recursion
 from mathflow.limits import LimitError
 from mathflow.ops.values import Unknown
 from mathflow.shapes.origin import seen_from
@@ -162,7 +162,7 @@ def _note(name: str, values: list[Value]) -> list[str]:
 def _spelled(value: Value) -> str:
     if isinstance(value, Unknown):
         return "unknown"
-    return str(value) if isinstance(value, Size | Tensor) else containers.spell(value)
+    return str(value) if isinstance(value, Size | Tensor) else containers.format_type(value)
 
 
 def _requirements(model: Expansion) -> Iterator[tuple[str, str]]:

@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 
+from mathflow.check.semantics import containers
+from mathflow.check.syntax.source import deep_recursion
 from mathflow.cli import output, status, targets
 from mathflow.cli.picture import languages, svg
 from mathflow.cli.picture.tracing import trace
 from mathflow.cli.status import Failure
-from mathflow.frontend.lowering import lower
-from mathflow.frontend.semantics import containers
-from mathflow.frontend.syntax.source import deep_recursion
+from mathflow.compile.lowering import lower
 from mathflow.limits import LimitError
 
 _RENDERERS = {
@@ -26,7 +26,9 @@ def execute(options: Namespace) -> int:
     name, model = target.only()
     target.refuse_errors()
     parameters = model.parameters.items()
-    inputs = {key: containers.spell(v) for key, v in parameters if containers.holds_tensors(v)}
+    inputs = {
+        key: containers.format_type(v) for key, v in parameters if containers.holds_tensors(v)
+    }
     with deep_recursion():
         picture = trace(lower(model).graph, name, inputs)
     try:

@@ -9,9 +9,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from mathflow import ops
+from mathflow.check import stubs
 from mathflow.cli import coverage, probing, status, terminal
 from mathflow.cli.status import Failure
-from mathflow.frontend import library
 from mathflow.ops import catalogue, layers, retired
 from mathflow.ops.registry import Rule
 from mathflow.shapes import dtypes
@@ -40,7 +40,7 @@ def _overview() -> Iterator[str]:
 
 
 def _details(asked: str) -> list[str]:
-    written = library.module(asked).name
+    written = stubs.module(asked).name
     candidates = [home + written for home in _HOMES]
     # `log` means `tf.math.log`, although there once was a `tf.log`.
     name = next(filter(_exists, candidates), None)
@@ -85,7 +85,7 @@ def _rule(name: str) -> Iterator[tuple[str, str]]:
         yield "settings", ", ".join(layer.settings)
         yield "weights", ", ".join(layer.weights)
         yield "called with", str(layer.signature)[1:-1]
-    elif name in coverage.followed() or (library.find(name) and ".layers." not in name):
+    elif name in coverage.followed() or (stubs.find(name) and ".layers." not in name):
         yield "rule", "The checker follows it itself."
     elif catalogue.is_module(name):
         members = [f"{name}.{member}" for member in sorted(catalogue.members(name))]

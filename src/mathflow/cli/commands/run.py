@@ -16,10 +16,10 @@ from types import ModuleType
 from typing import Any
 
 import mathflow
+from mathflow.check.expansion import Expansion
 from mathflow.cli import status, targets, terminal
 from mathflow.cli.inputs import record_parameters, text_inputs
 from mathflow.cli.status import Failure
-from mathflow.frontend.expansion import Expansion
 
 
 def execute(options: Namespace) -> int:

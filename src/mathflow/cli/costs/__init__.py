@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from mathflow import diagnostics
+from mathflow.check.expansion import Expansion
+from mathflow.check.semantics import containers
+from mathflow.check.state.observations import Context, Seen
+from mathflow.check.state.values import Dict, Instance, List, Module, Value
+from mathflow.check.state.work import RanLayer, RanLoop, RanModel, RanOp
+from mathflow.check.syntax import names
 from mathflow.cli.costs import operations
-from mathflow.frontend.expansion import Expansion
-from mathflow.frontend.semantics import containers
-from mathflow.frontend.state.observations import Context, Seen
-from mathflow.frontend.state.values import Dict, Instance, List, Module, Value
-from mathflow.frontend.state.work import RanLayer, RanLoop, RanModel, RanOp
-from mathflow.frontend.syntax import names
 from mathflow.ops.literals import Repeated
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Tensor, count_of

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mathflow import ops
-from mathflow.frontend.state.work import RanLayer, RanOp
+from mathflow.check.state.work import RanLayer, RanOp
 from mathflow.ops import layers, literals
-from mathflow.ops.values import Lost, Refusal
+from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes import einsum
 from mathflow.shapes.size import Size, product
 from mathflow.shapes.solver import Solver
@@ -97,7 +97,7 @@ def _first(value: object) -> Tensor:
 def _shape(value: object) -> Shape:
     try:
         return (value if isinstance(value, Tensor) else literals.describe(value, Solver())).shape
-    except (Lost, Refusal):
+    except (UnknownResult, Problem):
         raise _Uncounted from None
 
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TypeAlias
 
+from mathflow.check.syntax import names
+from mathflow.check.syntax.source import excerpt
 from mathflow.cli.abbreviation import abbreviated
 from mathflow.cli.picture import Box, Kind, Picture, Wire
-from mathflow.emit.syntax import Writer
-from mathflow.frontend.syntax import names
-from mathflow.frontend.syntax.source import excerpt
-from mathflow.graph import nodes, walk
-from mathflow.graph.nodes import Expr, Graph, Region
+from mathflow.compile.graph import nodes, walk
+from mathflow.compile.graph.nodes import Expr, Graph, Region
+from mathflow.rewrite.syntax import Writer
 from mathflow.shapes.tensor import Tensor
 
 # Helpers are opened, a level at a time, while the picture has few steps and would not get many.

@@ -6,7 +6,7 @@ from mathflow.ops.call import Allowed, Call
 from mathflow.shapes.conditions import any_of, equal
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, format_shape
 
 _LAYOUT = "lay it out as [height, width, channels]; a grey image gains channels with `[..., None]`"
 
@@ -39,7 +39,7 @@ def image_or_batch(c: Call, name: str, allow: Allowed | None = None) -> Image:
     """Read an image that is not empty, or one axis of them."""
     image = images(c, name, allow)
     if sum(isinstance(axis, Size) for axis in image.batch) > 1:
-        shape = spell_shape(image.tensor().shape)
+        shape = format_shape(image.tensor().shape)
         fix = "merge the leading axes with `tf.reshape`"
         c.fail(f"`{name}` must have rank 3 or 4, but its shape is {shape}", fix=fix)
     return nonempty(c, image)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from mathflow.ops.call import Call
 from mathflow.ops.common.indices import ids_below
 from mathflow.ops.suspicious import unit_axis
-from mathflow.ops.values import Lost
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Batch, Shape, Tensor, length_of, spell_shape
+from mathflow.shapes.tensor import Batch, Shape, Tensor, format_shape, length_of
 
 
 def holds_class_ids(labels: Shape, rows: Shape) -> bool:
@@ -32,7 +32,7 @@ def match_elements(c: Call, labels: Tensor, predictions: Tensor) -> Shape:
 def match_class_ids(c: Call, labels: Tensor, logits: Tensor, dense_loss: str) -> Shape:
     """Demand a class id for each row of logits, and return the shape of the rows."""
     rows, (classes,) = c.last(logits, 1, "the logits")
-    fix = f"give one class id for each row, in shape {spell_shape(rows)}"
+    fix = f"give one class id for each row, in shape {format_shape(rows)}"
     if labels.shape == (*rows, 1):
         fix = "drop the labels' last axis with `[..., 0]`"
     elif labels.shape == logits.shape:
@@ -62,7 +62,9 @@ def _has_spare_axis(c: Call, long: Tensor, short: Tensor) -> bool:
     if unit is False or one_more is False:
         return False
     if not (unit and one_more and short.rank is not None):
-        raise Lost(f"how {c.name} lines up {long} with {short} is not known until the model runs")
+        raise UnknownResult(
+            f"how {c.name} lines up {long} with {short} is not known until the model runs"
+        )
     return True
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mathflow.ops.call import Call
-from mathflow.ops.values import Lost
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Reduction, Shape, Tensor, as_shape
 
@@ -37,5 +37,5 @@ def _exposing(c: Call, x: Tensor, axes: Sequence[int]) -> Shape:
         before, size, after = c.around(shape, axis)
         shape = (*before, size, *after)
     if shape != x.shape and min(axes) < 0 <= max(axes):
-        raise Lost(f"{c.name} needs to know the rank to count axes from both ends")
+        raise UnknownResult(f"{c.name} needs to know the rank to count axes from both ends")
     return shape

@@ -10,7 +10,7 @@ from mathflow.ops import catalogue
 from mathflow.ops.layers import construction, reflection
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import LAYER_RULES, Applied, Layer, LayerRule
-from mathflow.ops.values import Lost, Refusal, Unknown
+from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
@@ -36,7 +36,7 @@ def has_rule(name: str) -> bool:
 
 
 def construct(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Layer:
-    """Call a class that has a rule. Raise `Refusal` where its constructor would raise."""
+    """Call a class that has a rule. Raise `Problem` where its constructor would raise."""
     name = catalogue.canonical(name)
     return construction.construct(name, all_rules()[name], args, kwargs)
 
@@ -48,7 +48,7 @@ def reflect(name: str, live: object) -> Layer:
 
 
 def apply(layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any], solver: Solver) -> Applied:
-    """Call a layer. Raise `Refusal` for a wrong call, and `Lost` for one of unknown result."""
+    """Call a layer. Raise `Problem` for a wrong call, or `UnknownResult`."""
     call = LayerCall(layer, args, kwargs, solver)
     result = all_rules()[layer.name].infer(call)
     return Applied(result, call.layer, call.warnings)
@@ -64,9 +64,9 @@ def build(layer: Layer, input_shape: object, solver: Solver) -> Layer:
     scratch.position = solver.position
     try:
         call = LayerCall(layer, [_stand_in(input_shape)], {}, scratch)
-    except Refusal:
+    except Problem:
         return layer
-    with contextlib.suppress(Refusal, Lost):
+    with contextlib.suppress(Problem, UnknownResult):
         all_rules()[layer.name].infer(call)
     return call.layer
 

@@ -9,7 +9,7 @@ from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import count, flag, integers, one_of, optional
-from mathflow.ops.values import Lost, Result
+from mathflow.ops.values import Result, UnknownResult
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
 
@@ -84,7 +84,7 @@ def multi_head_attention(c: LayerCall) -> Result:
     output = Tensor.of(c.promoted(query, key, value), [*queries, *features])
     if "rank" not in c.config:
         if c.flag("return_attention_scores"):
-            raise Lost(f"{c.name} needs to know the rank of the query to give its scores")
+            raise UnknownResult(f"{c.name} needs to know the rank of the query to give its scores")
         return output
     rank = c.config["rank"] - 1
     sources = _paired(c, keys, values)
@@ -147,7 +147,7 @@ def _attended_axes(c: LayerCall, rank: int) -> tuple[int, ...]:
     given = c.setting("attention_axes")
     axes = tuple(range(1, rank) if given is None else (a + (rank + 1) * (a < 0) for a in given))
     if not set(axes) <= set(range(rank)):
-        raise Lost(f"{c.name} has no rule for attending over its features")
+        raise UnknownResult(f"{c.name} has no rule for attending over its features")
     c.config["attention_axes"] = axes
     return axes
 

@@ -11,13 +11,13 @@ from mathflow.ops.layers.layer import LAYER_RULES, Layer
 from mathflow.ops.layers.settings import ACTIVATIONS, spatial_rank
 from mathflow.ops.registry import bind
 from mathflow.ops.suspicious import unit_axis
-from mathflow.ops.values import Lost, Refusal, Result, Scalar, Unknown
+from mathflow.ops.values import Problem, Result, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
-from mathflow.shapes.tensor import Axis, Shape, Tensor, as_shape, rank_of, spell_shape
+from mathflow.shapes.tensor import Axis, Shape, Tensor, as_shape, format_shape, rank_of
 
 
 class LayerCall(Call):
@@ -43,7 +43,7 @@ class LayerCall(Call):
         self._refuse_plain_positionals()
         x = self.tensor(slot)
         if x.dtype.kind == "complex" and allow is not None:
-            raise Lost(f"{self.name} has no rule for complex inputs")
+            raise UnknownResult(f"{self.name} has no rule for complex inputs")
         self.allow(x.dtype, allow, "the input")
         if x.dtype.kind != "float" or self.config["autocast"] is False:
             return x.with_dtype(x.dtype)
@@ -57,8 +57,8 @@ class LayerCall(Call):
         for index, (name, value) in enumerate(self._positional.items()):
             if _holds_plain_data(value):
                 fix = f"pass it as `{name}=...`" if index else "convert it with `tf.constant`"
-                problem = f"Keras takes only tensors by position, and `{name}` is Python data"
-                self.fail(problem, fix=fix, code=diagnostics.DTYPE)
+                reason = f"Keras takes only tensors by position, and `{name}` is Python data"
+                self.fail(reason, fix=fix, code=diagnostics.DTYPE)
 
     def inputs(self, allow: Allowed | None = REAL_OR_BOOL) -> list[Tensor]:
         """Read the list of tensors that some layers take as their one argument."""
@@ -76,7 +76,7 @@ class LayerCall(Call):
     def stretch(self, given: Shape, shape: Shape, what: str, fix: str | None = None) -> None:
         if rank_of(given + shape) is None:
             return
-        clash = f"{what} of shape {spell_shape(given)} does not stretch to {spell_shape(shape)}"
+        clash = f"{what} of shape {format_shape(given)} does not stretch to {format_shape(shape)}"
         if len(given) > len(shape):
             self.fail(clash, fix=fix)
         for size, target in zip(self.ranked(given)[::-1], self.ranked(shape)[::-1], strict=False):
@@ -106,7 +106,7 @@ class LayerCall(Call):
     def setting(self, key: str) -> Any:
         """Return a setting that the result depends on. The sizes in it are flexible."""
         if isinstance(value := self.config[key], Unknown):
-            raise Lost(f"`{key}` of {self.name} is not known until the model runs")
+            raise UnknownResult(f"`{key}` of {self.name} is not known until the model runs")
         written = isinstance(value, Size) and not value.flexible
         return _loosened(value, Origin(f"`{key}` of {self.name}", of_layer=written))
 
@@ -148,9 +148,9 @@ class LayerCall(Call):
         call.warnings = self.warnings
         try:
             result = rule.infer(call)
-        except Refusal as refusal:
-            message = refusal.message.replace(rule.name, self.name, 1)
-            raise Refusal(message, refusal.code, refusal.notes, refusal.fix) from None
+        except Problem as problem:
+            message = problem.message.replace(rule.name, self.name, 1)
+            raise Problem(message, problem.code, problem.notes, problem.fix) from None
         assert isinstance(result, Tensor)
         return result
 
@@ -166,7 +166,7 @@ class LayerCall(Call):
 
     def wrapped(self, key: str) -> Layer:
         if not isinstance(inner := self.config[key], Layer):
-            raise Lost(f"the layer inside {self.name} has no rule")
+            raise UnknownResult(f"the layer inside {self.name} has no rule")
         return inner
 
     def nested(self, key: str, *args: object, **kwargs: object) -> Result:

@@ -6,7 +6,7 @@ from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import activation, count, flag, never, optional, text
-from mathflow.ops.values import Lost
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -83,7 +83,9 @@ def _build_einsum(c: LayerCall, x: Tensor, equation: str) -> None:
     if len(wanted) < len(labels):
         c.fail(f"`output_shape` must give a size for each of the labels {labels!r}")
     if len(wanted) > len(labels):
-        raise Lost(f"`output_shape` of {c.name} has more sizes than {equation!r} has labels")
+        raise UnknownResult(
+            f"`output_shape` of {c.name} has more sizes than {equation!r} has labels"
+        )
     for label, size in zip(labels, wanted, strict=True):
         if size is not None and label in sizes:
             c.equal(

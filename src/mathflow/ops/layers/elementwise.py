@@ -11,7 +11,7 @@ from mathflow.ops.layers.settings import (
     optional,
 )
 from mathflow.ops.suspicious import unit_axis
-from mathflow.ops.values import Lost, Unknown
+from mathflow.ops.values import Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -20,7 +20,7 @@ from mathflow.shapes.tensor import Tensor
 @layer_rule("Identity ActivityRegularization Dropout AlphaDropout GaussianDropout GaussianNoise")
 def identity(c: LayerCall) -> Tensor:
     if isinstance(c["inputs"], list | tuple):
-        raise Lost(f"{c.name} has no rule for a list of tensors")
+        raise UnknownResult(f"{c.name} has no rule for a list of tensors")
     return c.input(allow=None)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 from mathflow.ops import catalogue
 from mathflow.ops.call import Call
-from mathflow.ops.values import Refusal, Result
+from mathflow.ops.values import Problem, Result
 from mathflow.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Applied(NamedTuple):
     result: Result
     # The layer as this call has built it.
     layer: Layer
-    warnings: list[Refusal]
+    warnings: list[Problem]
 
 
 Infer: TypeAlias = Callable[["LayerCall"], Result]

@@ -9,7 +9,7 @@ from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import integer, integers, one_of, optional
 from mathflow.ops.suspicious import broadcast_operands
-from mathflow.ops.values import Lost
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes.tensor import Tensor
 
 _MODULE = "tf.keras.losses"
@@ -47,7 +47,7 @@ def loss(c: LayerCall) -> Tensor:
     if c.setting("reduction") in _UNREDUCED:
         return _weighted(c)
     # The result is a scalar even where the operands cannot be followed.
-    with contextlib.suppress(Lost):
+    with contextlib.suppress(UnknownResult):
         _weighted(c)
     return Tensor.of(c.compute_dtype)
 

@@ -7,7 +7,7 @@ from mathflow.ops.common.images import channels_among
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import count, data_format, flag, one_of
-from mathflow.ops.values import Lost
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
@@ -83,12 +83,12 @@ def category_encoding(c: LayerCall) -> Tensor:
     """The last axis of the ids gives way to the tokens. For `one_hot`, only one of size 1 does."""
     ids = c.ranked(c.tensor("inputs", REAL)) or (Size.of(1),)
     if c.given("count_weights") or c.setting("sparse"):
-        raise Lost(f"{c.name} has no rule for weighted counts or a sparse result")
+        raise UnknownResult(f"{c.name} has no rule for weighted counts or a sparse result")
     rows: Shape = ids[:-1]
     if c.setting("output_mode") == "one_hot":
         if (unit := len(ids) > 1 and c.solver.same(ids[-1], 1)) is None:
-            raise Lost(f"{c.name} drops the last axis of the ids whenever {ids[-1]} is 1")
+            raise UnknownResult(f"{c.name} drops the last axis of the ids whenever {ids[-1]} is 1")
         rows = rows if unit else ids
     elif len(ids) > 2:
-        raise Lost(f"{c.name} has no rule for pooling ids of rank {len(ids)}")
+        raise UnknownResult(f"{c.name} has no rule for pooling ids of rank {len(ids)}")
     return Tensor.of(c.config["variable_dtype"], [*rows, c.setting("num_tokens")])

@@ -10,7 +10,7 @@ from mathflow.ops.layers.layer import Layer, layer_rule
 from mathflow.ops.layers.settings import count, flag, one_of, wrapped
 from mathflow.ops.layers.sliding import WINDOW, convolved
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Lost, Result, Unknown
+from mathflow.ops.values import Result, Unknown, UnknownResult
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
 
@@ -184,5 +184,5 @@ def time_distributed(c: LayerCall) -> Tensor:
     (batch, steps), rest = c.first(x, 2)
     step = c.nested("layer", x.with_shape([batch, *rest]))
     if not isinstance(step, Tensor):
-        raise Lost(f"{c.name} has no rule for a layer with several results")
+        raise UnknownResult(f"{c.name} has no rule for a layer with several results")
     return step.with_shape([batch, steps, *c.first(step, 1)[1]])

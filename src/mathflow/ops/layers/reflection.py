@@ -5,7 +5,7 @@ from typing import Any
 from mathflow.ops import catalogue
 from mathflow.ops.layers.construction import configured
 from mathflow.ops.layers.layer import LAYER_RULES, Layer, LayerRule
-from mathflow.ops.values import Refusal, Unknown
+from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -20,7 +20,7 @@ def reflect(name: str, rule: LayerRule, live: object) -> Layer:
     arguments["autocast"] = getattr(live, "autocast", True)
     try:
         layer = configured(name, rule, arguments)
-    except Refusal:
+    except Problem:
         # The object exists, so its attributes hold something that the readers do not know.
         layer = configured(name, rule, dict.fromkeys(arguments, Unknown()))
     # A quantized layer packs its weights, so their shapes say nothing about its inputs.

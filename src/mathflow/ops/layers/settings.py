@@ -12,7 +12,7 @@ from mathflow.ops.call import Call
 from mathflow.ops.checks import Checks
 from mathflow.ops.layers.layer import Layer, Reader
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Lost, Scalar, Unknown
+from mathflow.ops.values import Scalar, Unknown, UnknownResult
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor
 
@@ -34,7 +34,7 @@ def _known_or_not(read: Reader) -> Reader:
     def reader(c: Call, name: str) -> object:
         try:
             return read(c, name)
-        except Lost:
+        except UnknownResult:
             return Unknown()
 
     return reader
@@ -116,7 +116,7 @@ def extent(c: Call, name: str) -> Shape:
     """Read the shape of a number or an array. One that is not known is taken for a number."""
     try:
         return c.tensor(name).shape
-    except Lost:
+    except UnknownResult:
         return ()
 
 

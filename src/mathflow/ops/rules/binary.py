@@ -12,11 +12,11 @@ from mathflow.ops.common.arithmetic import Arithmetic, computed, power
 from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, NUMBERS_OR_BOOL, REAL, WIDE_FLOATS
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.unary import truth
-from mathflow.ops.values import Lost
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType, quotient_of
 from mathflow.shapes.size import Size, maximum, minimum
-from mathflow.shapes.tensor import Reduction, Tensor, spell_shape
+from mathflow.shapes.tensor import Reduction, Tensor, format_shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +43,9 @@ class Binary:
 def _spell(c: Call, slot: str) -> str:
     value = c[slot]
     if isinstance(value, list | tuple):
-        return spell_shape(literals.describe(value, c.solver).shape)
+        return format_shape(literals.describe(value, c.solver).shape)
     if isinstance(value, Tensor):
-        return spell_shape(value.shape)
+        return format_shape(value.shape)
     return repr(value) if isinstance(value, int | float | complex | Size) else "a Python value"
 
 
@@ -141,7 +141,7 @@ def complex_from_parts(c: Call) -> Tensor:
 def equality(c: Call) -> Tensor:
     """Shapes must broadcast, although TensorFlow answers with one scalar when they do not."""
     if c["x"] is None or c["y"] is None:
-        raise Lost("comparing with None gives a Python bool")
+        raise UnknownResult("comparing with None gives a Python bool")
     return _EQUALITY(c)
 
 

@@ -13,7 +13,7 @@ from mathflow.ops.registry import rule
 from mathflow.ops.rules.passing import asserting_shape
 from mathflow.ops.values import Result, Unknown
 from mathflow.shapes import dtypes
-from mathflow.shapes.tensor import Tensor, spell_shape
+from mathflow.shapes.tensor import Tensor, format_shape
 
 
 @rule("tf.add_n")
@@ -66,7 +66,7 @@ def _stretch_to(c: Call, t: Tensor, bound: Tensor, name: str) -> None:
     """Demand that `bound` broadcasts to the shape of `t`, without making it any larger."""
     shape = suspicious.broadcast_operands(c, t, bound)
     if t.rank is not None and bound.rank is not None:
-        fix = f"`{name}` may not stretch the clipped tensor beyond {spell_shape(t.shape)}"
+        fix = f"`{name}` may not stretch the clipped tensor beyond {format_shape(t.shape)}"
         c.same_shape(t.shape, shape, fix=fix)
 
 

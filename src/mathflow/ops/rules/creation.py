@@ -16,7 +16,7 @@ from mathflow.ops.values import Result, Unknown
 from mathflow.shapes import conditions, dtypes
 from mathflow.shapes.dtypes import DType, quotient_of
 from mathflow.shapes.size import Size, ceil_divide
-from mathflow.shapes.tensor import Tensor, spell_shape
+from mathflow.shapes.tensor import Tensor, format_shape
 
 _FROM_BOOL = ("int32", "int64", "uint64", "float16", "float32", "float64", "complex128")
 # The dtypes that a range can have. It takes the last of these that any of its arguments has.
@@ -36,7 +36,7 @@ def constant(c: Call) -> Tensor:
     if value.count == 1:
         return contents.filled(result, value.contents[0]) if value.contents else result
     if not c.solver.equate(value.count, result.count):
-        c.fail(f"{value.count} values do not fill the shape {spell_shape(result.shape)}")
+        c.fail(f"{value.count} values do not fill the shape {format_shape(result.shape)}")
     return contents.holding(result, value.contents)
 
 

@@ -14,7 +14,7 @@ from mathflow.ops.registry import rule
 from mathflow.ops.suspicious import broadcast_operands, unit_axis
 from mathflow.shapes.conditions import any_of, equal
 from mathflow.shapes.dtypes import quotient_of
-from mathflow.shapes.tensor import Shape, Tensor, as_shape, count_of, rank_of, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, as_shape, count_of, format_shape, rank_of
 
 _SPARSE = "tf.nn.sparse_softmax_cross_entropy_with_logits"
 
@@ -50,8 +50,8 @@ def _stretch_labels(c: Call, labels: Tensor, logits: Tensor, axis: int) -> None:
     stretches |= _match_rows(c, (*front, *back), (*before, *after))
     if stretches and (ids or given == 1):
         c.warn(
-            f"labels {spell_shape(labels.shape)} look like class ids, but are broadcast"
-            f" against logits {spell_shape(logits.shape)} as if they were probabilities",
+            f"labels {format_shape(labels.shape)} look like class ids, but are broadcast"
+            f" against logits {format_shape(logits.shape)} as if they were probabilities",
             fix=class_id_fix(classes, _SPARSE),
         )
 
@@ -64,8 +64,8 @@ def _match_rows(c: Call, given: Shape, wanted: Shape) -> bool:
     if rank_of(given + wanted) is not None and c.solver.same(count, rows):
         if [size for size in given if size != 1] != [size for size in wanted if size != 1]:
             c.warn(
-                f"the labels' rows {spell_shape(given)} are flattened and paired off"
-                f" with the logits' rows {spell_shape(wanted)}, which are laid out otherwise",
+                f"the labels' rows {format_shape(given)} are flattened and paired off"
+                f" with the logits' rows {format_shape(wanted)}, which are laid out otherwise",
                 fix="transpose or reshape the labels to the shape of the logits",
             )
     elif rank_of(given + wanted) is not None and any(s.flexible for s in count.symbols):

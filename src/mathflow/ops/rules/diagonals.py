@@ -7,7 +7,7 @@ from mathflow.ops.common.matrices import matrix
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size, maximum, minimum, traced
-from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, format_shape
 
 _TENSOR_DIAG = ("float16", "float32", "float64", "int32", "int64", "complex")
 
@@ -91,7 +91,7 @@ def set_diag(c: Call) -> Tensor:
     x, diagonal = c.tensors("input", "diagonal", allow=NUMBERS_OR_BOOL)
     batch, rows, columns = matrix(c, x)
     wanted = (*batch, *_band_shape(c, rows, columns))
-    fix = f"`diagonal` must have the shape {spell_shape(wanted)}"
+    fix = f"`diagonal` must have the shape {format_shape(wanted)}"
     c.same_shape(diagonal.shape, wanted, "the given and the needed shapes", fix)
     return x.with_shape(x.shape)
 

@@ -10,10 +10,10 @@ from mathflow.ops.common.dtype_sets import NUMBERS, REAL, WIDE_INTS
 from mathflow.ops.common.indices import check_index, check_index_dtype
 from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
-from mathflow.ops.values import Lost, Result
+from mathflow.ops.values import Result, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, Symbol
-from mathflow.shapes.tensor import Shape, Tensor, count_of, rank_of, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, count_of, format_shape, rank_of
 
 _LOOKUP_DTYPES = ("int16", "int32", "int64")
 _SCATTERS = {
@@ -69,9 +69,9 @@ def _addressed(c: Call, target: Shape, indices: Tensor, picks: Shape) -> tuple[S
         if len(rows) == 1 and rows[0] in range(2, len(target) + 1) and not width.flexible:
             fix = "stack the coordinates along the last axis, with `axis=-1`"
             c.fail(f"each index has {width} coordinates, not {rows[0]}", width, fix=fix)
-        raise Lost(f"{c.name} needs to know the last size of `indices`")
+        raise UnknownResult(f"{c.name} needs to know the last size of `indices`")
     if rank_of(target) is not None and depth > len(target):
-        problem = f"each index has {depth} coordinates, too many for {spell_shape(target)}"
+        problem = f"each index has {depth} coordinates, too many for {format_shape(target)}"
         c.fail(problem, width, fix="for one coordinate each, index `indices` with `[..., None]`")
     sizes, rest = c.first(target, depth)
     if c.arguments.get("bad_indices_policy", "") in ("", "DEFAULT", "ERROR"):
@@ -97,7 +97,7 @@ def _check_updates(c: Call, target: Shape, indices: Tensor, updates: Tensor) -> 
     c.first(target, 1, "the result")
     c.last(indices, 2, "`indices`", "give each index a row of its own, with `[:, None]`")
     rows, rest = _addressed(c, target, indices, indices.shape)
-    fix = f"for these indices, `updates` must have the shape {spell_shape(rows + rest)}"
+    fix = f"for these indices, `updates` must have the shape {format_shape(rows + rest)}"
     c.same_shape(updates.shape, rows + rest, "the given and the needed shapes", fix)
 
 
@@ -154,7 +154,7 @@ def unravel_index(c: Call) -> Tensor:
     c.tensor_slots.discard("dims")
     (rank,) = c.exactly(dims, 1, "`dims`")
     if len(c.ranked(indices)) > 1:
-        c.fail(f"`indices` must be a scalar or a vector, not {spell_shape(indices.shape)}")
+        c.fail(f"`indices` must be a scalar or a vector, not {format_shape(indices.shape)}")
     c.at_least(indices.count, 1, "the number of indices")
     for size in contents.known_sizes(dims):
         c.at_least(size, 1, "a size in `dims`")

@@ -14,7 +14,7 @@ from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.slicing import slice_axes, slice_length
 from mathflow.ops.suspicious import broadcast_operands
-from mathflow.ops.values import Lost, Scalar, Unknown
+from mathflow.ops.values import Scalar, Unknown, UnknownResult
 from mathflow.shapes import conditions, dtypes
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, length_of, rank_of
@@ -30,15 +30,17 @@ def getitem(c: Call) -> Tensor:
     x, index = c.tensor("x"), c["index"]
     c.subject = f"cannot index {x}"
     if isinstance(index, Unknown | Repeated):
-        raise Lost("" if isinstance(index, Unknown) else "the length of the index is not known")
+        raise UnknownResult(
+            "" if isinstance(index, Unknown) else "the length of the index is not known"
+        )
     items = list(index) if isinstance(index, list | tuple) else [index]
     from_numpy = isinstance(c["x"], Tensor) and c["x"].form == "numpy"
     if from_numpy and (isinstance(index, list) or any(map(_is_array, items))):
-        raise Lost("NumPy's indexing by arrays has no rule")
+        raise UnknownResult("NumPy's indexing by arrays has no rule")
     if isinstance(index, Tensor) and index.dtype == dtypes.BOOL:
         return _masked(c, x, c.tensor("index"), 0)
     if isinstance(index, Tensor) and index.dtype == dtypes.ANY:
-        raise Lost("the index may be a mask or a position")
+        raise UnknownResult("the index may be a mask or a position")
     if items and all(isinstance(item, bool) for item in items):
         c.fail("a mask must be a tensor with at least one axis", fix="wrap it in `tf.constant`")
     if len({i.dtype for i in items if isinstance(i, Tensor) and i.dtype.range}) > 1:
@@ -58,7 +60,7 @@ def _part(c: Call, item: object) -> Part:
         bounds = (item.start, item.stop, item.step)
         return slice(*(None if bound is None else _position(c, bound) for bound in bounds))
     if isinstance(item, Unknown):
-        raise Lost
+        raise UnknownResult
     return _position(c, item)
 
 
@@ -222,7 +224,9 @@ def _masked(c: Call, x: Tensor, mask: Tensor, axis: int) -> Tensor:
         if axis + rank >= 0:
             c.fail("a negative `axis` cannot reach the last axis", fix="count from the front")
         if rank > 1:
-            raise Lost("TensorFlow misplaces a mask of several axes when `axis` is negative")
+            raise UnknownResult(
+                "TensorFlow misplaces a mask of several axes when `axis` is negative"
+            )
         before, size, after = c.around(x, axis)
         c.equal(mask.count, size, "the mask must have the size of its axis, but")
         return x.with_shape([*before, Size.fresh(), *after])

@@ -9,10 +9,10 @@ from mathflow.ops.common.arguments import python_data
 from mathflow.ops.common.axes import inserted, may_be_gap
 from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
-from mathflow.ops.values import Lost, Result, Unknown
+from mathflow.ops.values import Result, Unknown, UnknownResult
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor, rank_of, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, format_shape, rank_of
 
 
 @rule("tf.concat")
@@ -65,7 +65,7 @@ def concatenated(c: Call, shapes: list[Shape], axis: int) -> tuple[Shape, Size, 
 def _other_axis_fix(a: Shape, b: Shape) -> str | None:
     differing = [axis for axis, (x, y) in enumerate(zip(a, b, strict=False)) if x != y]
     if len(differing) == 1 and rank_of(a) == len(b):
-        return f"{spell_shape(a)} and {spell_shape(b)} can be joined with `axis={differing[0]}`"
+        return f"{format_shape(a)} and {format_shape(b)} can be joined with `axis={differing[0]}`"
     return None
 
 
@@ -93,7 +93,7 @@ def stack(c: Call) -> Tensor:
         outer = stacked[: axis % len(stacked)]
         return contents.holding(tensors[0].with_shape(stacked), contents.joined(tensors, outer))
     if isinstance(values, Unknown):
-        raise Lost
+        raise UnknownResult
     if axis and isinstance(values, Tensor) and values.form != "numpy":
         c.fail(f"`values` must be a list of tensors, not one {values}")
     if axis == 0 and not isinstance(values, Repeated):
@@ -123,7 +123,7 @@ def split(c: Call) -> Result:
     x, axis, how = c.tensor("value"), c.integer("axis"), c["num_or_size_splits"]
     before, size, after = c.around(x, axis)
     if isinstance(how, Unknown):
-        raise Lost
+        raise UnknownResult
     if isinstance(how, int | Size):
         count = Size.of(how)
         c.at_least(count, 1, "the number of parts")
@@ -155,7 +155,7 @@ def _listed_parts(c: Call, size: Size) -> list[Size]:
     if c.given("num"):
         listed = c.exactly(listed, c.integer("num"), "the list of sizes")
     if rank_of(listed) is None:
-        raise Lost("the number of parts of tf.split is not known until the model runs")
+        raise UnknownResult("the number of parts of tf.split is not known until the model runs")
     parts = list(c.ranked(listed))
     if not parts:
         c.fail("the list of sizes is empty")

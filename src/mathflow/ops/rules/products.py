@@ -9,7 +9,7 @@ from mathflow.ops.common.axes import distinct_axes, taken_out
 from mathflow.ops.registry import rule
 from mathflow.shapes import dtypes, einsum
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_of, spell_shape
+from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_of, format_shape
 
 # The registry lists more, but only these have a CPU kernel.
 _DTYPES = ("float", "complex", "int32", "int64")
@@ -53,7 +53,7 @@ def product_shape(
     c: Call, a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False
 ) -> Shape:
     """Batch axes broadcast, inner sizes are equal, and the result is `[*batch, m, n]`."""
-    left, right = (spell_shape(t.shape) + " transposed" * f for t, f in [(a, flip_a), (b, flip_b)])
+    left, right = (format_shape(t.shape) + " transposed" * f for t, f in [(a, flip_a), (b, flip_b)])
     c.subject = f"cannot multiply {left} by {right}"
     vector_fix = "use `tf.linalg.matvec` for a vector, or give it an axis with `[:, None]`"
     batch_a, (m, k) = c.last(a, 2, "the left operand", "give it an axis with `[None]`")
@@ -76,8 +76,8 @@ def _by_product(columns: Size) -> Size:
 def matvec(c: Call) -> Tensor:
     (a, b), flip = c.tensors("a", "b"), _flipped(c, "a")
     c.allow(a.dtype, _DTYPES if (a.rank, b.rank) == (2, 1) else (*_DTYPES, "int16"))
-    matrix = spell_shape(a.shape) + " transposed" * flip
-    c.subject = f"cannot multiply {matrix} by the vector {spell_shape(b.shape)}"
+    matrix = format_shape(a.shape) + " transposed" * flip
+    c.subject = f"cannot multiply {matrix} by the vector {format_shape(b.shape)}"
     batch_a, (m, k) = c.last(a, 2, "the matrix")
     batch_b, (j,) = c.last(b, 1, "the vector")
     m, k = (k, m) if flip else (m, k)
@@ -111,7 +111,7 @@ def tensordot(c: Call) -> Tensor:
         if not c.solver.equate(*counts):
             c.fail(f"contracted sizes {clash[0]} and {clash[1]} differ", *clash)
         c.warn(
-            f"tf.tensordot pairs the sizes {spell_shape(inner_a)} with {spell_shape(inner_b)},"
+            f"tf.tensordot pairs the sizes {format_shape(inner_a)} with {format_shape(inner_b)},"
             " which runs only because their products are equal",
             *clash,
             fix="list the axes so that equal sizes meet; if this is meant, reshape first",
@@ -158,7 +158,7 @@ def einsum_(c: Call) -> Tensor:
             sizes[label] = c.equal(sizes.get(label, size), size, f"for `{label}`, sizes")
     batch = c.broadcast(*batches)
     if einsum.ELLIPSIS not in equation.output and any(isinstance(a, Size) for a in batch):
-        problem = f"`...` stands for {spell_shape(batch)}, which the output leaves out"
+        problem = f"`...` stands for {format_shape(batch)}, which the output leaves out"
         c.fail(problem, fix="write `...` in the output, and sum over those axes afterwards")
     shape: list[Axis] = []
     for label in equation.output:

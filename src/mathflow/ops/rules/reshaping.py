@@ -14,10 +14,10 @@ from mathflow.ops.common.axes import (
     taken_out,
 )
 from mathflow.ops.registry import rule
-from mathflow.ops.values import Lost
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size, traced
-from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, rank_of, spell_shape
+from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, format_shape, rank_of
 
 
 @rule("tf.reshape")
@@ -32,7 +32,7 @@ def reshape(c: Call) -> Tensor:
 
 def reshaped(c: Call, source: Shape, target: Shape) -> Shape:
     """The counts of elements are equal, and a -1 stands for the size that makes them so."""
-    c.subject = f"cannot reshape {spell_shape(source)} to {spell_shape(target)}"
+    c.subject = f"cannot reshape {format_shape(source)} to {format_shape(target)}"
     shape = list(marking_units(target))
     gaps = [i for i, axis in enumerate(target) if isinstance(axis, Size) and axis == -1]
     if len(gaps) > 1:
@@ -115,7 +115,7 @@ def permuted(c: Call, shape: Shape) -> Shape:
     entries = c.vector("perm")
     rank = rank_of(entries)
     if rank is None:
-        raise Lost(f"`perm` of {c.name} is not known until the model runs")
+        raise UnknownResult(f"`perm` of {c.name} is not known until the model runs")
     if rank_of(shape) not in (None, rank):
         c.fail(f"`perm` must have {len(shape)} entries, one for each axis, not {rank}")
     sizes = c.exactly(shape, rank, "it")
@@ -149,7 +149,7 @@ def _without_units(c: Call, x: Tensor) -> Shape:
         offset = len(x.shape) if x.rank is None else 0
         axes = [unit - offset for unit in units]
         c.warn(
-            f"`tf.squeeze` with no axis also drops {named[0]} from {spell_shape(x.shape)}"
+            f"`tf.squeeze` with no axis also drops {named[0]} from {format_shape(x.shape)}"
             " whenever that is 1",
             fix=f"name the axes to drop: `axis={axes[0] if len(axes) == 1 else axes or '...'}`",
         )
@@ -165,7 +165,7 @@ def _may_vanish(c: Call, axis: Axis) -> bool:
 def broadcast_to(c: Call) -> Tensor:
     """Only the input stretches: each of its sizes is 1 or the target's."""
     x, target = c.tensor("input", lenient=True), c.shape("shape")
-    c.subject = f"cannot broadcast {spell_shape(x.shape)} to {spell_shape(target)}"
+    c.subject = f"cannot broadcast {format_shape(x.shape)} to {format_shape(target)}"
     if rank_of(target) is not None and sum(isinstance(a, Size) for a in x.shape) > len(target):
         c.fail("the target has fewer axes")
     for size, wanted in zip(reversed(x.shape), reversed(target), strict=False):

@@ -10,7 +10,7 @@ from mathflow.ops.values import Named, Result
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import equal
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.tensor import Shape, Tensor, count_of, rank_of, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, count_of, format_shape, rank_of
 
 
 def _parameters(c: Call, dtype: DType, *names: str) -> list[Shape]:
@@ -75,7 +75,7 @@ def _ending_in(c: Call, batch: Shape) -> Shape:
     """The stateless ops take the whole shape, which must end in that of the parameters."""
     shape = _sample_shape(c)
     if (rank := rank_of(batch)) is not None:
-        fix = f"`shape` must end in the shape of the parameters, {spell_shape(batch)}"
+        fix = f"`shape` must end in the shape of the parameters, {format_shape(batch)}"
         c.same_shape(c.last(shape, rank, "the result", fix)[1], batch, "trailing axes", fix)
     return shape
 

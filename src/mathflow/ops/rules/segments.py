@@ -12,7 +12,7 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.dtypes import quotient_of
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor, spell_shape
+from mathflow.shapes.tensor import Shape, Tensor, format_shape
 
 
 def _check_below(c: Call, indices: Tensor, bound: Size, name: str, what: str) -> None:
@@ -117,7 +117,7 @@ def bincount(c: Call) -> Tensor:
         elif values.rank is not None and weights.rank is not None:
             c.equal(values.count, weights.count, "the element counts of `arr` and `weights`,")
     if by_row and len(c.ranked(values)) > 2:
-        c.fail(f"with `axis=-1`, `arr` must have rank 1 or 2, not {spell_shape(values.shape)}")
+        c.fail(f"with `axis=-1`, `arr` must have rank 1 or 2, not {format_shape(values.shape)}")
     return Tensor.of(dtype, [*(values.shape[:-1] if by_row else ()), _bins(c)])
 
 

@@ -13,7 +13,7 @@ from mathflow.ops.registry import rule
 from mathflow.ops.rules.joining import concatenated
 from mathflow.ops.rules.products import product_shape
 from mathflow.ops.rules.reshaping import permuted, reshaped
-from mathflow.ops.values import Lost, Result, Unknown
+from mathflow.ops.values import Result, Unknown, UnknownResult
 from mathflow.shapes import conditions, dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, maximum, minimum
@@ -35,9 +35,9 @@ def _is_sparse(value: object) -> bool:
 def _read(c: Call, slot: Slot = "sp_input", allow: Allowed | None = None) -> Tensor:
     value = c[slot]
     if isinstance(value, Unknown):
-        raise Lost
+        raise UnknownResult
     if isinstance(value, Tensor) and value.form == "ragged":
-        raise Lost(f"{c.name} has no rule for a ragged tensor")
+        raise UnknownResult(f"{c.name} has no rule for a ragged tensor")
     if not isinstance(value, Tensor) or value.form != "sparse":
         name = slot if isinstance(slot, str) else slot[0]
         fix = "convert it with `tf.sparse.from_dense`"
@@ -56,7 +56,7 @@ def _read_alike(c: Call, *slots: Slot, allow: Allowed | None = None) -> list[Ten
 def _mixed(c: Call, first: str, second: str, allow: Allowed) -> tuple[Tensor, Tensor]:
     """Read two operands of one dtype, of which one is sparse and the other dense."""
     if isinstance(c[second], Unknown):
-        raise Lost
+        raise UnknownResult
     if _is_sparse(c[second]) and not _is_sparse(c[first]):
         b = _read(c, second, allow)
         return c.tensor(first, dtype=b.dtype), b
@@ -206,7 +206,7 @@ def split(c: Call) -> Result:
     c.at_least(count, 1, "`num_split`")
     c.require(conditions.at_least(size, count), f"size {size} cannot make {count} parts", size)
     if count > limits.UNROLLED_ITERATIONS:
-        raise Lost(f"{c.name} makes more than {limits.UNROLLED_ITERATIONS} parts")
+        raise UnknownResult(f"{c.name} makes more than {limits.UNROLLED_ITERATIONS} parts")
     parts = [(size + count - 1 - index) // count for index in range(count)]
     return [_sparse(x.dtype, [*before, part, *after]) for part in parts]
 

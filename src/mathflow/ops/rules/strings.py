@@ -8,7 +8,7 @@ from mathflow.ops.common.axes import same_or_scalar
 from mathflow.ops.common.reducing import reduced
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.segments import unsorted_shape
-from mathflow.ops.values import Lost, Result, Scalar
+from mathflow.ops.values import Result, Scalar, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.dtypes import STRING, DType
@@ -73,7 +73,7 @@ def formatted(_: Call) -> Tensor:
 @rule("tf.strings.join")
 def join(c: Call) -> Tensor:
     if isinstance(c["inputs"], Tensor):
-        raise Lost("`inputs` is a tensor, which can be iterated only in eager mode")
+        raise UnknownResult("`inputs` is a tensor, which can be iterated only in eager mode")
     return Tensor.of(STRING, same_or_scalar(c, c.tensor_list("inputs", ["string"])))
 
 

@@ -16,14 +16,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import tensorflow as tf
 
 from mathflow import decorator
-from mathflow.frontend.library.python import enums
-from mathflow.frontend.library.tf.gradients import CustomGradient
-from mathflow.frontend.semantics.objects import Field
-from mathflow.frontend.state.scopes import Scope
-from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.state.values import Bound, Class, External, Function, Module, Value
-from mathflow.frontend.syntax import names
-from mathflow.frontend.syntax.source import Source
+from mathflow.check.semantics.objects import Field
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Bound, Class, External, Function, Module, Value
+from mathflow.check.stubs.python import enums
+from mathflow.check.stubs.tf.gradients import CustomGradient
+from mathflow.check.syntax import names
+from mathflow.check.syntax.source import Source
 from mathflow.ops.values import Unknown
 from mathflow.runtime.live import libraries, sources
 from mathflow.runtime.live.scopes import ClosureScope, Getter, LiveScope, Route

@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from mathflow import limits
 from mathflow.annotations import Dim
-from mathflow.frontend import library
-from mathflow.frontend.state.store import UNBOUND
+from mathflow.check import stubs
+from mathflow.check.state.store import UNBOUND
 from mathflow.ops import layers
 from mathflow.runtime.live import libraries
 from mathflow.runtime.live.scopes import Route
@@ -96,8 +96,8 @@ def _goes_by_class(thing: object, class_name: str) -> bool:
     is_unique = isinstance(thing, (*DEFINITIONS, enum.Enum, functools.partial))
     if is_unique or libraries.is_functional(thing):
         return False
-    is_users = not library.is_library(libraries.package_of(type(thing)))
-    return is_users or class_name in libraries.NAMESPACES or bool(library.instance_of(class_name))
+    is_users = not stubs.is_library(libraries.package_of(type(thing)))
+    return is_users or class_name in libraries.NAMESPACES or bool(stubs.instance_of(class_name))
 
 
 def _identity(thing: object) -> object:

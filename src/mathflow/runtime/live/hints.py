@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from mathflow.annotations import Dim, TensorAnnotation
-from mathflow.frontend.state import patterns
-from mathflow.frontend.state.values import External, Subscripted, Value
+from mathflow.check.state import patterns
+from mathflow.check.state.values import External, Subscripted, Value
 from mathflow.runtime.live import libraries
 from mathflow.shapes.size import Size
 

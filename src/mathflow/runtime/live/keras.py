@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mathflow.frontend.library.keras import layers as known_layers
-from mathflow.frontend.library.keras import models, subclasses, wrappers
-from mathflow.frontend.library.tf import lookup
-from mathflow.frontend.state.store import UNBOUND, Cell
-from mathflow.frontend.state.values import Class, Dict, List, Special, Value
+from mathflow.check.state.store import UNBOUND, Cell
+from mathflow.check.state.values import Class, Dict, LibraryObject, List, Value
+from mathflow.check.stubs.keras import layers as known_layers
+from mathflow.check.stubs.keras import models, subclasses, wrappers
+from mathflow.check.stubs.tf import lookup
 from mathflow.ops import layers
 from mathflow.runtime.live import libraries
 from mathflow.runtime.live.scopes import Getter, Item, LiveScope, Route, read
@@ -51,7 +51,7 @@ def attributes(reflector: Reflector, cls: Class, thing: Any, route: Route) -> Li
     return scope
 
 
-def reflect(reflector: Reflector, name: str, thing: Any, route: Route) -> Special | None:
+def reflect(reflector: Reflector, name: str, thing: Any, route: Route) -> LibraryObject | None:
     """Reflect an instance of the class of Keras's that has this name."""
     if name in _WRAPPERS and (wrapper := _wrapper(reflector, name, thing, route)):
         return wrapper
@@ -69,7 +69,7 @@ def reflect(reflector: Reflector, name: str, thing: Any, route: Route) -> Specia
     return model(reflector, thing, route)
 
 
-def model(reflector: Reflector, thing: Any, route: Route) -> Special | None:
+def model(reflector: Reflector, thing: Any, route: Route) -> LibraryObject | None:
     """Reflect a sequential or a functional model, of Keras's class or of a subclass."""
     if libraries.is_functional(thing):
         batch = Size.fresh()
@@ -87,7 +87,7 @@ def model(reflector: Reflector, thing: Any, route: Route) -> Special | None:
     return models.Sequential(List(Cell(tuple(members))))
 
 
-def _wrapper(reflector: Reflector, name: str, thing: Any, route: Route) -> Special | None:
+def _wrapper(reflector: Reflector, name: str, thing: Any, route: Route) -> LibraryObject | None:
     holder, keys = _WRAPPERS[name]
     inner, settings = _parts(reflector, thing, route, holder), _parts(reflector, thing, route, keys)
     if holder == "forward_layer" and not _is_mirrored(thing):

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from mathflow import ops
-from mathflow.frontend import library
+from mathflow.check import stubs
 from mathflow.ops import catalogue
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
@@ -36,7 +36,7 @@ def name_of(thing: Any) -> str | None:
     own = getattr(thing, "__dict__", {})
     if exported := own.get("_api_export_path"):
         paths = [exported] if isinstance(exported, str) else exported
-        return _best([library.module(path).name for path in paths])
+        return _best([stubs.module(path).name for path in paths])
     if names := own.get("_tf_api_names"):
         return _best([f"tf.{name}" for name in names])
     name = getattr(thing, "__name__", None) or getattr(thing, "_name", None)
@@ -50,7 +50,7 @@ def name_of(thing: Any) -> str | None:
         return None
     for module in (_PRIVATE_HOMES.get(top, top), home):
         if getattr(sys.modules.get(module), name, None) is thing:
-            return library.module(f"{module}.{name}").name
+            return stubs.module(f"{module}.{name}").name
     return None
 
 
@@ -75,7 +75,7 @@ def _best(aliases: list[str]) -> str:
 
 def _is_known(module: str) -> bool:
     top = module.partition(".")[0]
-    return library.is_library(_PRIVATE_HOMES.get(top, top)) and module != "mathflow.nn"
+    return stubs.is_library(_PRIVATE_HOMES.get(top, top)) and module != "mathflow.nn"
 
 
 @cache
@@ -92,7 +92,7 @@ def _module_name(module: types.ModuleType) -> str | None:
     for private in ("._api.v2", "._tf_keras.keras", ".api"):
         name = name.replace(private, "") if name.startswith(("tensorflow", "keras")) else name
     is_public = ".src" not in name and ".python" not in name
-    return library.module(name).name if is_public and _is_known(name) else None
+    return stubs.module(name).name if is_public and _is_known(name) else None
 
 
 def is_readable(module: str | None, path: str | None, package: str) -> bool:

@@ -10,13 +10,10 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from mathflow import limits
-from mathflow.frontend import library
-from mathflow.frontend.library.python import sets
-from mathflow.frontend.library.python.functions import Partial
-from mathflow.frontend.library.tf import lookup
-from mathflow.frontend.semantics import containers
-from mathflow.frontend.state.store import Cell
-from mathflow.frontend.state.values import (
+from mathflow.check import stubs
+from mathflow.check.semantics import containers
+from mathflow.check.state.store import Cell
+from mathflow.check.state.values import (
     Bound,
     Class,
     Dict,
@@ -27,6 +24,9 @@ from mathflow.frontend.state.values import (
     ShapeOf,
     Value,
 )
+from mathflow.check.stubs.python import sets
+from mathflow.check.stubs.python.functions import Partial
+from mathflow.check.stubs.tf import lookup
 from mathflow.ops.values import Unknown
 from mathflow.runtime.live import definitions, keras, libraries
 from mathflow.runtime.live.guards import PLAIN
@@ -99,4 +99,4 @@ def _library_object(reflector: Reflector, name: str, thing: Any, route: Route) -
         return _instance(reflector, containers.PLAIN_OBJECT, thing, route)
     if name == "tf.lookup.StaticHashTable":
         return lookup.Table(libraries.dtype_of(thing.value_dtype))
-    return keras.reflect(reflector, name, thing, route) or library.instance_of(name) or Unknown()
+    return keras.reflect(reflector, name, thing, route) or stubs.instance_of(name) or Unknown()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mathflow.frontend.evaluator import Evaluator
-from mathflow.frontend.expansion import Session
-from mathflow.frontend.semantics.literal_arithmetic import Ballot
-from mathflow.frontend.state.scopes import Scope
-from mathflow.frontend.state.values import Dict, Function, Instance, List, Special, Value
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.expansion import Session
+from mathflow.check.semantics.literal_arithmetic import LiteralUses
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.values import Dict, Function, Instance, LibraryObject, List, Value
 from mathflow.ops.values import Unknown
 from mathflow.runtime.live import definitions, hints, libraries, objects
 from mathflow.runtime.live.guards import (
@@ -70,8 +70,8 @@ class Reflector(Session):
         self._objects.clear()
         return guards
 
-    def outside(self, function: Function, ballot: Ballot | None = None) -> Evaluator:
-        self._evaluators.add(ev := super().outside(function, ballot))
+    def outside(self, function: Function, literal_uses: LiteralUses | None = None) -> Evaluator:
+        self._evaluators.add(ev := super().outside(function, literal_uses))
         return ev
 
     def in_annotation(self) -> bool:
@@ -135,7 +135,7 @@ class Reflector(Session):
         if self._guards is None:
             return self._once({}, thing, route).value
         _, first, value = self._once(self._objects, thing, route)
-        if first is not route and isinstance(value, Instance | List | Dict | Special):
+        if first is not route and isinstance(value, Instance | List | Dict | LibraryObject):
             self._guards.append(Aliased(first, route))
         return value
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mathflow.frontend import library
-from mathflow.frontend.project import Project
-from mathflow.frontend.state.scopes import Scope, ScopeKind
-from mathflow.frontend.state.store import UNBOUND
-from mathflow.frontend.syntax.source import Unreadable
+from mathflow.check import stubs
+from mathflow.check.project import Project
+from mathflow.check.state.scopes import Scope, ScopeKind
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
 
 if TYPE_CHECKING:
@@ -129,8 +129,8 @@ class ModuleScope(LiveScope):
             return UNBOUND
 
     def import_module(self, name: str, level: int = 0) -> object:
-        if not level and library.is_library(name.partition(".")[0]) and name != "mathflow.nn":
-            return library.module(name)
+        if not level and stubs.is_library(name.partition(".")[0]) and name != "mathflow.nn":
+            return stubs.module(name)
         try:
             module = importlib.import_module("." * level + name, self.holder.get("__package__"))
         except (ImportError, TypeError):

@@ -13,9 +13,9 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from mathflow.frontend.syntax import names
-from mathflow.frontend.syntax.names import FunctionNode
-from mathflow.frontend.syntax.source import Source, Unreadable, deep_recursion
+from mathflow.check.syntax import names
+from mathflow.check.syntax.names import FunctionNode
+from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
 from mathflow.runtime import snapshots
 
 # With the constants, all of a code object that decides what it does.

@@ -1,0 +1,166 @@
+"""Reading annotations as patterns."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mathflow import diagnostics
+from mathflow.check.state.patterns import (
+    ANY_SHAPE,
+    ELLIPSIS,
+    UNNAMED,
+    Anything,
+    Fixed,
+    Many,
+    Maybe,
+    Number,
+    Object,
+    Pattern,
+)
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.values import Class, Either, External, Function, Subscripted, Value
+from mathflow.ops.values import Problem, Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Axis, Shape, Tensor
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+
+_NUMBERS: dict[str, dtypes.Kind] = {
+    "builtins.int": "int",
+    "builtins.float": "float",
+    "builtins.bool": "bool",
+    "builtins.complex": "complex",
+    "builtins.str": "string",
+}
+_ANY_TENSOR = {"tf.Tensor", "tf.Variable"}
+_SEQUENCES = {"list", "sequence", "mutablesequence", "iterable", "collection"}
+_MAPPINGS = {"dict", "mapping", "mutablemapping"}
+
+
+def of_function(ev: Evaluator, function: Function) -> dict[str, Pattern]:
+    """Return the pattern of each annotated parameter, and of "return"."""
+    if function.patterns is None:
+        scope = function.scope
+        function.patterns = {k: read(ev, hint, scope) for k, hint in function.annotations.items()}
+    return function.patterns
+
+
+def of_fields(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
+    """A malformed annotation says nothing here. `check_fields` refuses it."""
+    fields: dict[str, Pattern] = dict.fromkeys(cls.all_fields(), Anything())
+    for name, (hint, owner) in cls.all_fields().items():
+        with suppress(Problem):
+            fields[name] = read(ev, hint, owner.members)
+    return fields
+
+
+def check_fields(ev: Evaluator, classes: Iterable[Class]) -> None:
+    for cls in classes:
+        for hint, owner in cls.all_fields().values():
+            read(ev, hint, owner.members)
+
+
+def read(ev: Evaluator, hint: Value, scope: Scope, depth: int = 0) -> Pattern:
+    """Return the pattern that an annotation stands for. A malformed tensor type is refused."""
+    if depth > 8:
+        return Anything()
+    if isinstance(hint, str):
+        try:
+            hint = ast.parse(hint.strip(), mode="eval").body
+        except (SyntaxError, ValueError):
+            return Anything()
+    match hint:
+        case ast.expr():
+            return read(ev, ev.annotation(hint, scope), scope, depth + 1)
+        case Either(then=then):
+            return read(ev, then, scope, depth)
+        case Class():
+            return Object(hint)
+        case External(name):
+            return _bare(name)
+        case Subscripted(External(name), args) if dtype := _dtype_named(name):
+            return Tensor(dtype, _axes(args))
+        case Subscripted(External(name), args) if args:
+            return _generic(name, args, [read(ev, arg, scope, depth + 1) for arg in args])
+        case Subscripted(Class() as cls, _):
+            return Object(cls)
+    return Anything()
+
+
+def _dtype_named(name: str) -> DType | None:
+    return dtypes.BY_TITLE.get(name.removeprefix("mathflow.")) if "." in name else None
+
+
+def _bare(name: str) -> Pattern:
+    if name in _NUMBERS:
+        return Number(_NUMBERS[name])
+    dtype = dtypes.ANY if name in _ANY_TENSOR else _dtype_named(name)
+    return Tensor(dtype, (ANY_SHAPE,)) if dtype else Anything(name)
+
+
+def _generic(name: str, args: tuple[Value, ...], parts: list[Pattern]) -> Pattern:
+    match name.rpartition(".")[2].lower():
+        case "annotated" if parts[0] == Number("int") and isinstance(args[-1], Size | int):
+            return Number("int", Size.of(args[-1]))
+        case "annotated" | "final" | "classvar" | "required" | "notrequired":
+            return parts[0]
+        case "optional":
+            return Maybe(parts[0])
+        case "union":
+            present = [part for part, arg in zip(parts, args, strict=True) if arg is not None]
+            inner = present[0] if len(present) == 1 else Anything()
+            return Maybe(inner) if None in args else inner
+        case "literal" if all(isinstance(arg, str) for arg in args):
+            return Number("string")
+        case "tuple":
+            return Many("tuple", parts[0]) if args[-1] is ... else Fixed(tuple(parts))
+        case kind if kind in _SEQUENCES:
+            return Many("list", parts[0])
+        case kind if kind in _MAPPINGS:
+            return Many("dict", parts[-1])
+    return Anything(name)
+
+
+def _axes(args: tuple[Value, ...]) -> Shape:
+    if args.count(...) > 1:
+        raise Problem("a shape can hold `...` only once", diagnostics.UNSUPPORTED)
+    return tuple(map(_axis, args))
+
+
+def _axis(arg: Value) -> Axis:
+    if arg is ...:
+        return ELLIPSIS
+    if arg is None or isinstance(arg, Unknown | Either):
+        return UNNAMED
+    if isinstance(arg, Size | int) and not isinstance(arg, bool):
+        if (Size.of(arg).value or 0) >= 0:
+            return Size.of(arg)
+        fix = "write `None` for a size that has no name"
+    elif isinstance(arg, str):
+        fix = f"declare it, as in `B = mf.Dim({arg!r})`, and write the name without quotes"
+    else:
+        fix = "a size is a whole number, a `mf.Dim`, `None`, or `+ - * // %` on these"
+    shown = f"a {arg.kind}" if isinstance(arg, Scalar) else repr(arg)
+    shown = shown if isinstance(arg, Scalar | Size | str | float | int | tuple) else "this value"
+    raise Problem(f"{shown} cannot be a size in an annotation", diagnostics.UNSUPPORTED, fix=fix)
+
+
+def has_tensors(ev: Evaluator, pattern: Pattern, depth: int = 0) -> bool:
+    """Tell whether the pattern says anything of a tensor or a size."""
+    match pattern:
+        case Fixed(items):
+            return any(has_tensors(ev, item, depth) for item in items)
+        case Many(item=item) | Maybe(item=item):
+            return has_tensors(ev, item, depth)
+        case Object(cls) if depth < 4:
+            return any(has_tensors(ev, p, depth + 1) for p in of_fields(ev, cls).values())
+        case Number(size=size):
+            return size is not None
+    return isinstance(pattern, Tensor)

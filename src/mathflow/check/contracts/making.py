@@ -1,0 +1,199 @@
+"""Making the most general value that a pattern admits: a parameter, or a trusted result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from mathflow.check import stubs
+from mathflow.check.contracts import hints, instances
+from mathflow.check.semantics import containers
+from mathflow.check.state import joins, patterns
+from mathflow.check.state.patterns import (
+    ANY_SHAPE,
+    ELLIPSIS,
+    UNNAMED,
+    Anything,
+    Bindings,
+    Fixed,
+    Many,
+    Maybe,
+    Number,
+    Object,
+    Path,
+    Pattern,
+    Step,
+    format_path,
+)
+from mathflow.check.state.values import Class, Either, Truth, Value
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import at_least, flag
+from mathflow.shapes.origin import Origin, Span
+from mathflow.shapes.size import Size, Symbol, plainly_nonnegative
+from mathflow.shapes.tensor import Axis, Batch, Tensor
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+_DEEPEST = 6
+
+
+def shared_classes(ev: Evaluator, signature: Iterable[Pattern]) -> set[Class]:
+    """Return the classes whose size names are the signature's own: those that it holds once.
+
+    Two instances may have different sizes, so each of several gets names of its own.
+    """
+    return {cls for cls, count in class_counts(ev, signature).items() if count == 1}
+
+
+def class_counts(ev: Evaluator, signature: Iterable[Pattern]) -> Counter[Class]:
+    counts: Counter[Class] = Counter()
+
+    def visit(pattern: Pattern, weight: int, depth: int) -> None:
+        match pattern:
+            case Fixed(items):
+                for item in items:
+                    visit(item, weight, depth)
+            case Many(item=item) | Maybe(item=item):
+                visit(item, weight + isinstance(pattern, Many), depth)
+            case Object(cls) if depth < _DEEPEST:
+                counts[cls] += weight
+                for field in hints.of_fields(ev, cls).values():
+                    visit(field, weight, depth + 1)
+
+    for pattern in signature:
+        visit(pattern, 1, 0)
+    return counts
+
+
+class ValueFactory:
+    """Makes values. Names without a binding get one: declared sizes if `declare`, else flexible.
+
+    With `inputs`, the symbols made are ones that each call's arguments will determine.
+    """
+
+    def __init__(
+        self,
+        ev: Evaluator,
+        bindings: Bindings,
+        what: str,
+        span: Span | None = None,
+        *,
+        declare: bool = False,
+        inputs: bool = False,
+        shared: set[Class] | None = None,
+    ) -> None:
+        self.ev, self.bindings, self.what, self.span = ev, bindings, what, span
+        self.declare, self.inputs, self.shared = declare, inputs, shared
+
+    def make(self, pattern: Pattern, path: Path) -> Value:
+        if len(path) > _DEEPEST:
+            return Unknown(Origin(f"`{format_path(path)}` is nested too deeply"))
+        match pattern:
+            case Tensor():
+                return self.tensor(pattern, path)
+            case Number():
+                return self._number(pattern, path)
+            case Fixed(items):
+                return tuple(self.make(p, (*path, Step("item", i))) for i, p in enumerate(items))
+            case Many(container, item):
+                length = self._symbol((*path, Step("length")))
+                many = Repeated(self.make(item, (*path, Step("each"))), length)
+                joins.share(many.item)
+                if container == "dict":
+                    return containers.new_dict(self.ev, many)
+                return containers.new_list(self.ev, many, container)
+            case Maybe(item):
+                present = self._flag((*path, Step("present")), f"{format_path(path)} is None")
+                return Either(present.condition, self.make(item, path), None)
+            case Object(cls):
+                return self._object(cls, path)
+            case Anything(name):
+                unknown = Unknown(
+                    Origin(f"`{format_path(path)}` has no shape annotation", self.span)
+                )
+                return (name and stubs.instance_of(name)) or unknown
+
+    def tensor(self, pattern: Tensor, path: Path) -> Tensor:
+        origin = Origin(self.what.format(format_path(path)), self.span)
+        shape: list[Axis] = []
+        for index, axis in enumerate(pattern.shape):
+            from_end = ELLIPSIS in pattern.shape[:index]
+            at = (*path, Step("axis", index - len(pattern.shape) * from_end))
+            if axis is ELLIPSIS:
+                if self.bindings.batch is None:
+                    self.bindings.batch = (Batch(declared=self.declare),)
+                shape += self.bindings.batch
+            elif isinstance(axis, Size):
+                size = self._symbol(at) if axis is UNNAMED else self.size(axis, at)
+                made_at = self.span or (axis.origin.span if axis.origin else None)
+                shape.append(size.with_origin(Origin(origin.text, made_at)))
+            else:
+                shape.append(Batch() if axis is ANY_SHAPE else axis)
+        dtype = pattern.dtype
+        if dtype in (dtypes.FLOAT, dtypes.INT):
+            dtype = self.bindings.dtypes.setdefault(dtype, dtype)
+        counts = not shape and dtype.kind == "int"
+        return Tensor.of(dtype, shape).with_contents([Size.fresh(signed=True)] if counts else None)
+
+    def size(self, written: Size, path: Path) -> Size:
+        sizes = self.bindings.sizes
+        for name in patterns.dims_in(written):
+            if name not in sizes:
+                sizes[name] = self._name(name.name, path if written.atom is name else ())
+        size = written.substitute(sizes)
+        if not plainly_nonnegative(size):
+            self.ev.solver.assume(at_least(size, 0))
+        return size
+
+    def _name(self, name: str, path: Path) -> Size:
+        if not self.declare:
+            return self._symbol(path) if self.inputs and path else Size.fresh(name)
+        symbol = Symbol(name, flexible=False)
+        if self.inputs:
+            self.ev.inputs[symbol] = path
+        return Size.of(symbol)
+
+    def _symbol(self, path: Path, signed: bool = False, number: bool = False) -> Size:
+        if _in_list(path):
+            return joins.varying_size(signed=signed)
+        symbol = Symbol(format_path(path) if self.inputs or number else "None", signed=signed)
+        if self.inputs:
+            self.ev.inputs[symbol] = path
+        return Size.of(symbol)
+
+    def _flag(self, path: Path, opposite: str | None = None) -> Truth:
+        if _in_list(path):
+            return Truth(joins.varying_flag())
+        condition = flag(format_path(path), opposite)
+        if self.inputs:
+            self.ev.inputs |= dict.fromkeys(condition.symbols, path)
+        return Truth(condition)
+
+    def _number(self, pattern: Number, path: Path) -> Value:
+        origin = Origin(self.what.format(format_path(path)), self.span)
+        if pattern.size is not None:
+            return self.size(pattern.size, path).with_origin(origin)
+        if pattern.kind == "int":
+            # An object's ints are its sizes; a parameter's may as well be an axis or an offset.
+            signed = len(path) == 1 or "axis" in str(path[-1].key)
+            return self._symbol(path, signed, number=True).with_origin(origin)
+        return self._flag(path) if pattern.kind == "bool" else Scalar(pattern.kind)
+
+    def _object(self, cls: Class, path: Path) -> Value:
+        own = self.shared is None or cls in self.shared
+        factory = (
+            self
+            if own
+            else ValueFactory(
+                self.ev, Bindings(), self.what, self.span, inputs=self.inputs, shared=set()
+            )
+        )
+        return instances.general_instance(self.ev, cls, factory, path)
+
+
+def _in_list(path: Path) -> bool:
+    return any(step.kind == "each" for step in path)

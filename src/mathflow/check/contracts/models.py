@@ -1,0 +1,205 @@
+"""Calls of models and of externs, which are held to their signatures."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mathflow import limits
+from mathflow.check.contracts import hints, making, matching, signatures
+from mathflow.check.semantics import branches, containers, functions
+from mathflow.check.state.observations import Followed
+from mathflow.check.state.patterns import Anything, Bindings, Path, Step, format_path
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import (
+    Dict,
+    Either,
+    Function,
+    Instance,
+    Invocation,
+    List,
+    Truth,
+    Value,
+)
+from mathflow.check.state.work import RanModel
+from mathflow.ops.checks import provenance
+from mathflow.ops.values import Problem, Unknown
+from mathflow.shapes.conditions import Compare, Flag
+from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.solver import Requirement
+from mathflow.shapes.tensor import Tensor, split_at
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+    from mathflow.check.expansion import Expansion
+    from mathflow.check.semantics.functions import Arguments
+
+
+def call(
+    ev: Evaluator, function: Function, call: Invocation, given: Arguments, bound: bool
+) -> Value:
+    start = ev.checkpoint()
+    ev.model_calls += 1
+    ev.solver.origin = ev.origin(f"the call of `{function.name}`", call.node)
+    # A method's types depend on its instance, so it is followed each time and never summarised.
+    callee = ev.session.expand(function) if function.role == "model" and not bound else None
+    values: dict[Symbol, Size] = {}
+    try:
+        bindings, proved = signatures.arguments(ev, function, given, verify=False)
+        if callee and not callee.failed:
+            values = meet_requirements(ev, callee, given, bindings)
+    except matching.Mismatch as mismatch:
+        ev.forget_demands(start)
+        return ev.refuse(mismatch.syntax or call.node, mismatch.problem, of_a_call=True)
+    # What is not proved here is left to the model's own entry, and XLA needs that entry too.
+    inline = proved and ev.settled_since(start) and not function.jit and not function.wrapped
+    if callee:
+        ev.callees.append(callee)
+    if callee and callee.closed and not callee.failed and _python_stays_python(callee, given):
+        if inline and (site := functions.copyable_at(ev, function, call, bound)):
+            ev.observe(site, Followed(callee.context))
+        ev.observe(call.node, RanModel(callee, values, bindings.batch))
+        return _instantiate(ev, callee, bindings, values)
+    readable = bound or (callee is not None and not callee.failed)
+    if function.role == "extern" or not readable or functions.cannot_follow(ev, function):
+        return _declared_result(
+            ev, function, call, bindings, quiet=callee is not None and callee.failed
+        )
+    found = len(ev.findings)
+    result = functions.follow(ev, function, call, given, bindings, bound, inline)
+    # Its warnings and notes belong to its own check.
+    ev.findings[found:] = [f for f in ev.findings[found:] if f.diagnostic.severity == "error"]
+    if isinstance(result, Unknown) and len(ev.findings) == found:
+        return ev.unknown(call.node, f"the result of `{function.name}` is not known")
+    return result
+
+
+def _python_stays_python(callee: Expansion, given: Arguments) -> bool:
+    """Tell whether no tensor is passed where the callee's expansion counts on a Python value."""
+    plain = (
+        name for name, value in callee.parameters.items() if not containers.holds_tensors(value)
+    )
+    leaves = (leaf for name in plain for leaf in containers.leaves(given[name]))
+    return not any(isinstance(leaf, Tensor | Unknown) for leaf in leaves)
+
+
+def _declared_result(
+    ev: Evaluator, function: Function, call: Invocation, bindings: Bindings, quiet: bool
+) -> Value:
+    ev.pin_everything()
+    with suppress(Problem):
+        pattern = hints.of_function(ev, function).get("return", Anything())
+        if hints.has_tensors(ev, pattern):
+            span = ev.frame.source.span(call.node)
+            factory = making.ValueFactory(ev, bindings, f"the result of `{function.name}`", span)
+            return factory.make(pattern, (Step("name", "result"),))
+    if ev.session.too_deep:
+        return ev.lose(call.node, f"models nest past the limit of {limits.MODEL_DEPTH}")
+    return Unknown() if quiet else ev.lose(call.node, f"`{function.name}` has no result annotation")
+
+
+def _instantiate(
+    ev: Evaluator, callee: Expansion, bindings: Bindings, values: dict[Symbol, Size]
+) -> Value:
+    ev.needs_autograph |= callee.needs_autograph
+    if callee.pinned is None:
+        ev.pin_everything()
+    for symbol in callee.pinned or ():
+        ev.pin(*([values[symbol]] if symbol in values else bindings.batch or ()))
+    own_batch = callee.bindings.batch
+
+    def retyped(leaf: Value) -> Value:
+        if not isinstance(leaf, Tensor):
+            return leaf
+        spliced = [bindings.batch or () if (axis,) == own_batch else (axis,) for axis in leaf.shape]
+        dtype = bindings.dtypes.get(leaf.dtype, leaf.dtype)
+        return Tensor.of(dtype, [axis for axes in spliced for axis in axes])
+
+    simplify = ev.solver.facts.simplify
+    sized = containers.map_sizes(ev, callee.result, lambda size: simplify(size.substitute(values)))
+    return containers.map_leaves(ev, sized, retyped)
+
+
+def meet_requirements(
+    ev: Evaluator, callee: Expansion, given: Arguments, bindings: Bindings
+) -> dict[Symbol, Size]:
+    """Demand what a model requires. Return the value in this call of each of its input symbols."""
+    values = {
+        size.atom: bindings.sizes[name]
+        for name, size in callee.bindings.sizes.items()
+        if name in bindings.sizes and isinstance(size.atom, Symbol)
+    }
+    for symbol, path in callee.inputs.items():
+        if symbol not in values:
+            found = _size_at(ev, given, path)
+            values[symbol] = Size.fresh(signed=symbol.signed) if found is None else found
+    for requirement in callee.requirements:
+        if not _meets(ev, requirement, values):
+            symbols = sorted(requirement.condition.symbols, key=lambda symbol: symbol.name)
+            raise matching.Mismatch(
+                _unmet(callee, requirement, {s: values[s] for s in symbols}), None
+            )
+    return values
+
+
+def _meets(ev: Evaluator, requirement: Requirement, values: dict[Symbol, Size]) -> bool:
+    solver, before = ev.solver, ev.solver.position
+    guarded = False
+    try:
+        for guard in (guard.substitute(values) for guard in requirement.when):
+            taken = solver.decide(guard)
+            if taken is False:
+                return True
+            if taken is None:
+                solver.position, guarded = solver.position.under(guard), True
+        return solver.require(requirement.condition.substitute(values)) or guarded
+    except ZeroDivisionError:
+        return guarded
+    finally:
+        if guarded:
+            solver.position = before
+
+
+def _unmet(callee: Expansion, requirement: Requirement, values: dict[Symbol, Size]) -> Problem:
+    def told(symbol: Symbol, value: Size) -> str:
+        place = format_path(callee.inputs.get(symbol, ()))
+        return f"{symbol.name} is {value}" + (
+            f" (`{place}`)" if place not in ("", symbol.name) else ""
+        )
+
+    facts = " and ".join(told(symbol, value) for symbol, value in values.items())
+    source = (f"the requirement comes from {requirement.origin}",) if requirement.origin else ()
+    message = f"`{callee.function.name}` requires {requirement}, but {facts}"
+    return Problem(message, notes=(*source, *provenance(values.values())))
+
+
+def _size_at(ev: Evaluator, given: dict[str, Value], path: Path) -> Size | None:
+    value: Value = UNBOUND
+    for step in path:
+        value = branches.resolve(
+            ev, given.get(str(step.key)) if step.kind == "name" else _step(ev, value, step)
+        )
+    match value:
+        case Truth(condition) if (decided := ev.solver.decide(condition)) is not None:
+            return Size.of(decided)
+        case Truth(Compare(size, "!=")) if isinstance(size.atom, Flag):
+            return size
+    return Size.of(value) if isinstance(value, int | Size) else None
+
+
+def _step(ev: Evaluator, value: Value, step: Step) -> Value:
+    kind, key = step
+    if kind == "present":
+        return UNBOUND if isinstance(value, Either | Unknown) else value is not None
+    if kind == "length":
+        return containers.length(ev, value)
+    if kind == "axis" and isinstance(value, Tensor) and isinstance(key, int):
+        split = split_at(value.shape, key)
+        return split[1] if split else UNBOUND
+    if kind == "attribute" and isinstance(value, Instance):
+        return value.attributes.get(str(key))
+    held = containers.contents(value) if isinstance(value, List | Dict) else value
+    if kind == "item" and isinstance(held, dict):
+        return held.get(key, UNBOUND)
+    parts = containers.parts(held)
+    return parts[key] if kind == "item" and isinstance(key, int) and key < len(parts) else UNBOUND

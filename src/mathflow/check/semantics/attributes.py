@@ -1,0 +1,209 @@
+"""`owner.name`, read and assigned, for each kind of value."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mathflow.check import stubs
+from mathflow.check.semantics import branches, containers, objects
+from mathflow.check.state import observations
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import (
+    Bound,
+    Class,
+    Either,
+    External,
+    Function,
+    Instance,
+    LibraryObject,
+    Module,
+    ShapeOf,
+    Truth,
+    Value,
+    plain_int,
+)
+from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import flag
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.origin import Origin
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+# What other array libraries offer as attributes, and TensorFlow as functions.
+_NOT_ON_TENSORS = {
+    **{
+        name: f"`tf.reduce_{name}(x)`"
+        for name in ("sum", "mean", "max", "min", "prod", "any", "all")
+    },
+    **{
+        name: f"`tf.{name}(x, ...)`"
+        for name in ("reshape", "transpose", "squeeze", "argmax", "argmin")
+    },
+    "T": "`tf.transpose(x)`",
+    "mT": "`tf.linalg.matrix_transpose(x)`",
+    "astype": "`tf.cast(x, dtype)`",
+    "size": "`tf.size(x)`",
+    "dot": "`x @ y`",
+    "flatten": "`tf.reshape(x, [-1])`",
+    "view": "`tf.reshape(x, ...)`",
+    "unsqueeze": "`tf.expand_dims(x, axis)`",
+    "permute": "`tf.transpose(x, perm)`",
+    "numpy": "the tensor itself, and call `.numpy()` on the model's result",
+    "item": "the tensor itself, and call `.numpy()` on the model's result",
+}
+_DTYPE_TESTS = {
+    "is_floating": "float",
+    "is_integer": "int",
+    "is_complex": "complex",
+    "is_bool": "bool",
+}
+
+
+def read(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
+    found = _find(ev, owner, name, node)
+    if found is UNBOUND:
+        found = stubs.method(owner, name)
+    fixed = isinstance(owner, Instance) and containers.is_named_tuple(owner)
+    if found is UNBOUND and fixed and not hasattr(tuple, name) and not name.startswith("_"):
+        return ev.fail(node, f"{containers.format_type(owner)} has no field `{name}`")
+    if found is UNBOUND:
+        return ev.unknown(node, f"the attribute `{name}` is not known")
+    return branches.resolve(ev, found)
+
+
+def _find(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
+    match owner:
+        case External():
+            return stubs.member(ev, owner.name, name, node)
+        case Tensor():
+            return _of_tensor(ev, owner, name, node)
+        case Instance():
+            return objects.attribute(ev, owner, name, node)
+        case Class():
+            return (
+                owner.name
+                if name == "__name__"
+                else objects.bind(ev, owner.member(name), owner, node)
+            )
+        case Module(scope):
+            found = scope.get(name)
+            return sourced(ev, found, f"`{name}`") if isinstance(found, Tensor) else found
+        case LibraryObject():
+            return owner.attribute(ev, name)
+        case Either():
+            return branches.each_option(ev, owner, lambda one: read(ev, one, name, node), node)
+        case ShapeOf(axes) if name in ("rank", "ndims"):
+            return plain_int(containers.length(ev, axes) or Size.of(0))
+        case DType():
+            return _of_dtype(owner, name)
+        case Function() | Bound() if name == "__name__":
+            return Scalar("string")
+        case int() | Size() | str() if name == "value":
+            # Only the member of an enumeration that stands for its value has this.
+            return owner
+        case Unknown():
+            if name in ("shape", "get_shape"):
+                ev.pin_everything()
+            return owner
+    return UNBOUND
+
+
+def sourced(ev: Evaluator, tensor: Tensor, text: str) -> Tensor:
+    """Say in messages that the sizes of a captured tensor come from `text`."""
+
+    def stamp(size: Size) -> Size:
+        old = size.origin
+        return size.with_origin(
+            Origin(text, old.span if old else None, bool(old and old.deliberate))
+        )
+
+    contents = None if tensor.form == "variable" else tensor.contents
+    return replace(tensor.map_sizes(stamp), contents=contents, eager=tensor.form == "tensor")
+
+
+def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value:
+    if name == "shape":
+        if tensor.form not in ("numpy", "sparse", "ragged"):
+            ev.observe(node, observations.Idiom("shape"))
+        elif tensor.form != "numpy":
+            ev.pin_everything()
+        return ShapeOf(tensor.shape)
+    if name == "dtype":
+        return tensor.dtype
+    if name == "ndim":
+        return read(ev, ShapeOf(tensor.shape), "rank", node)
+    if name in ("name", "device", "path"):
+        return Scalar("string")
+    if tensor.form == "numpy":
+        return {
+            "T": replace(tensor, shape=tensor.shape[::-1]),
+            "real": replace(tensor, dtype=dtypes.real_of(tensor.dtype)),
+            "imag": replace(tensor, dtype=dtypes.real_of(tensor.dtype)),
+            "size": plain_int(tensor.count),
+        }.get(name, UNBOUND)
+    if tensor.form == "sparse":
+        return _of_sparse(ev, tensor, name)
+    if tensor.form == "ragged":
+        return _of_ragged(tensor, name)
+    if name == "value" and tensor.form == "variable":
+        return UNBOUND
+    if name in _NOT_ON_TENSORS and ev.traced and (tensor.in_graph or name != "numpy"):
+        message = f"a tensor in a model has no `.{name}`"
+        return ev.unsupported(node, message, f"write {_NOT_ON_TENSORS[name]}")
+    return UNBOUND
+
+
+def _of_sparse(ev: Evaluator, tensor: Tensor, name: str) -> Value:
+    rank, count = containers.length(ev, tensor.shape) or Size.of(0), Size.fresh()
+    return {
+        "values": tensor.with_shape([count]),
+        "indices": Tensor.of(dtypes.INT64, [count, rank]),
+        "dense_shape": Tensor.of(dtypes.INT64, [rank]).with_contents(tensor.shape),
+    }.get(name, UNBOUND)
+
+
+def _of_ragged(tensor: Tensor, name: str) -> Value:
+    rows = tensor.shape[0]
+    if name == "row_splits" and isinstance(rows, Size):
+        return Tensor.of(dtypes.ANY, [rows + 1])
+    inner = tensor.shape[2:]
+    flat = all(isinstance(axis, Size) and not axis.flexible for axis in inner)
+    known = flat and name in ("values", "flat_values")
+    return tensor.with_shape([Size.fresh(), *inner]) if known else UNBOUND
+
+
+def _of_dtype(dtype: DType, name: str) -> Value:
+    if name in _DTYPE_TESTS:
+        return Truth(flag()) if dtype == dtypes.ANY else dtype.kind == _DTYPE_TESTS[name]
+    if name in ("min", "max") and dtype.kind in ("float", "int"):
+        values = dtype.range
+        if values:
+            return values[0] if name == "min" else values[-1]
+        return Scalar("float") if dtype.kind == "float" else Size.fresh(signed=True)
+    return {
+        "base_dtype": dtype,
+        "as_numpy_dtype": dtype,
+        "real_dtype": dtypes.real_of(dtype),
+        "name": Scalar("string") if dtype.generic else dtype.name,
+    }.get(name, UNBOUND)
+
+
+def write(ev: Evaluator, owner: Value, name: str, value: Value) -> None:
+    if not isinstance(owner, Instance) or owner.outside:
+        ev.pin(*containers.leaves(value))
+    match owner:
+        case Instance():
+            ev.store.write(owner.attributes.cell(name), value)
+        case Class():
+            ev.store.write(owner.members.cell(name), value)
+        case Module(scope):
+            ev.store.write(scope.cell(name), value)
+        case Either(_, then, otherwise):
+            for option in (then, otherwise):
+                write(ev, option, name, Unknown())

@@ -1,0 +1,296 @@
+"""Taking both arms of a branch, and merging the paths where they meet again."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from mathflow import diagnostics
+from mathflow.check.semantics import containers
+from mathflow.check.state.frames import Exit, Fork
+from mathflow.check.state.joins import Disagreement, Joiner, clash, either_truth
+from mathflow.check.state.observations import Carried, Lifted, Tested
+from mathflow.check.state.store import UNBOUND, Cell
+from mathflow.check.state.values import (
+    Clash,
+    Dict,
+    Either,
+    Instance,
+    List,
+    Range,
+    ShapeOf,
+    Truth,
+    Value,
+    options,
+)
+from mathflow.ops.values import Problem, Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import Compare, Condition, Flag, all_of, flag
+from mathflow.shapes.size import Size, Symbol, plainly_nonnegative
+from mathflow.shapes.solver import Position
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+# What an arm gives when control does not reach its end.
+NO_EXIT = object()
+
+
+class TensorFlag(Flag):
+    """The truth of a tensor, which only a run of the graph can tell."""
+
+
+def tensor_flag() -> Condition:
+    return Compare(Size.of(TensorFlag("a tensor", opposite="not a tensor")), "!=")
+
+
+def on_tensor(*conditions: Condition) -> bool:
+    return any(isinstance(s, TensorFlag) for condition in conditions for s in condition.symbols)
+
+
+def test(ev: Evaluator, value: Value, node: ast.AST, *, pin: bool = True) -> bool | Condition:
+    """Return the truth of a value: known, or the condition under which it is true."""
+    kinds = options(value)
+    tensors = [v for v in kinds if isinstance(v, Tensor) and v.form != "numpy" and ev.traced]
+    unknown = any(isinstance(v, Unknown) for v in kinds) or 0 < len(tensors) < len(kinds)
+    ev.observe(node, Tested("unknown" if unknown else "tensor" if tensors else "python"))
+    ev.frame.context.branches_on_tensors |= unknown or bool(tensors)
+    if tensors and not unknown:
+        check_condition(ev, tensors[0], node)
+        return tensor_flag()
+    truth = _python_truth(ev, value)
+    if isinstance(truth, bool):
+        return truth
+    if pin:
+        ev.pin(Truth(truth))
+    decided = ev.solver.decide(truth)
+    return truth if decided is None else decided
+
+
+def check_condition(ev: Evaluator, tensor: Tensor, node: ast.AST) -> None:
+    if any(isinstance(axis, Size) for axis in tensor.shape):
+        fix = "reduce it with `tf.reduce_any` or `tf.reduce_all`, or select with `tf.where`"
+        ev.fail(node, f"a condition must be a scalar, but this is {tensor}", fix)
+    elif not tensor.dtype.admits(dtypes.BOOL):
+        message = f"a condition must be a bool tensor, but this is {tensor}"
+        ev.refuse(node, Problem(message, diagnostics.DTYPE, fix="compare it, as in `n != 0`"))
+
+
+def _python_truth(ev: Evaluator, value: Value) -> bool | Condition:
+    match value:
+        case Truth(condition):
+            return condition
+        case Size():
+            return Compare(value, "!=")
+        case Either(condition, then, otherwise):
+            return either_truth(condition, _python_truth(ev, then), _python_truth(ev, otherwise))
+        case List() | Dict() | Range() | ShapeOf() | tuple():
+            length = containers.length(ev, value)
+            return flag() if length is None else Compare(length, "!=")
+        case Instance(cls=cls) if cls.member("__len__") is cls.member("__bool__") is UNBOUND:
+            return True
+        case Unknown() | Scalar() | Tensor() | Instance():
+            return flag()
+    return bool(value)
+
+
+def fork(ev: Evaluator) -> Fork:
+    return Fork(ev.store.mark(), ev.store.tick(), ev.solver.position)
+
+
+def leave(ev: Evaluator, start: Fork, value: Value = None, syntax: ast.expr | None = None) -> Exit:
+    return Exit(ev.store.changes(start.mark), ev.solver.position, value, syntax)
+
+
+def choose(
+    ev: Evaluator,
+    truth: bool | Condition,
+    then: Callable[[], Value],
+    otherwise: Callable[[], Value],
+    node: ast.AST,
+    syntax: tuple[ast.expr | None, ast.expr | None] = (None, None),
+) -> Value:
+    """Run the arm that is taken, or both if that is not known, and return what they give."""
+    decided = truth if isinstance(truth, bool) else ev.solver.decide(truth)
+    if isinstance(truth, bool) or decided is not None:
+        return then() if decided else otherwise()
+    start, exits, jumps = fork(ev), [], _jumps(ev)
+    if not ev.strict:
+        # Each question costs more as facts pile up, and plain code may have no end of branches.
+        facts = ev.solver.facts
+        ev.steps += len(facts.solved) + len(facts.others) + len(facts.nonnegative)
+    for condition, arm, written in zip(
+        (truth, truth.negated()), (then, otherwise), syntax, strict=True
+    ):
+        ev.store.rewind(start.mark)
+        ev.solver.position = start.position.under(condition)
+        if (value := arm()) is not NO_EXIT:
+            exits.append(leave(ev, start, value, written))
+    result = merge(ev, start, exits, node)
+    if len(exits) == 1 and _jumps(ev) == jumps:
+        # The other arm raises, so what follows holds for every call that succeeds.
+        ev.solver.position = Position(ev.solver.facts, start.position.path)
+    return result
+
+
+def _jumps(ev: Evaluator) -> int:
+    frame = ev.frame
+    return len(frame.returns) + sum(len(loop.breaks) + len(loop.continues) for loop in frame.loops)
+
+
+def merge(ev: Evaluator, start: Fork, exits: list[Exit], node: ast.AST) -> Value:
+    """Continue from the state that stands for all the exits, and return their joined value."""
+    if not exits:
+        return NO_EXIT
+    ev.store.rewind(start.mark)
+    columns = {
+        cell: [exit.changes.get(cell, cell.value) for exit in exits]
+        for cell in {cell: None for exit in exits for cell in exit.changes}
+    }
+    # Joining two lists reads their contents, so each cell first gets some value of its own.
+    for cell, values in columns.items():
+        ev.store.write(cell, next((v for v in values if v is not UNBOUND), UNBOUND))
+    if len(exits) == 1:
+        ev.solver.position = exits[0].position
+        return exits[0].value
+    ev.solver.position = start.position
+    joiners = [_joiner(ev, start, exit) for exit in exits[:-1]]
+    for cell, values in columns.items():
+        if any(value is not values[0] for value in values):
+            ev.store.write(cell, _merge_cell(ev, start, cell, values, joiners, node))
+    return _merge_results(ev, exits, joiners, node)
+
+
+def _joiner(ev: Evaluator, start: Fork, exit: Exit) -> Joiner:
+    taken = exit.position.path[len(start.position.path) :]
+    condition = all_of(*taken) if taken else flag()
+    tensor = on_tensor(condition)
+
+    def sizes(a: Size, b: Size) -> Size:
+        if a == b or start.position.facts.reduce(a - b) == 0:
+            return a
+        if tensor and exit.position.facts.reduce(a - b) == 0:
+            return b
+        signed = not (plainly_nonnegative(a) and plainly_nonnegative(b))
+        return Size.of(Symbol("None", signed=signed, cases=None if tensor else (condition, a, b)))
+
+    return Joiner(ev.store, ev.solver, sizes, condition, tensor)
+
+
+def _fold(values: list[Value], joins: list[Callable[[Value, Value], Value]]) -> Value:
+    result = values[-1]
+    for value, join in reversed(list(zip(values, joins, strict=False))):
+        result = join(value, result)
+    return result
+
+
+def _merge_cell(
+    ev: Evaluator,
+    start: Fork,
+    cell: Cell,
+    values: list[Value],
+    joiners: list[Joiner],
+    node: ast.AST,
+) -> Value:
+    tensor = any(joiner.on_tensor for joiner in joiners) and ev.store.is_older(cell, start.time)
+    if not cell.name:
+        return _merge_contents(ev, values, joiners, node, tensor)
+    is_variable = ev.frame.scope.cells.get(cell.name) is cell
+    if tensor and is_variable and any(value is UNBOUND for value in values):
+        message = f"`{cell.name}` is set in only one branch on a tensor, and used after it"
+        fix = f"give `{cell.name}` a value before the branch"
+        return Clash(Problem(message, diagnostics.UNSUPPORTED, fix=fix), node)
+    try:
+        joined = _fold(values, [joiner.join for joiner in joiners])
+    except Disagreement as disagreement:
+        return clash(disagreement, f"`{cell.name}`", node, in_loop=False)
+    if tensor and isinstance(joined, Tensor) and not all(isinstance(v, Tensor) for v in values):
+        ev.observe(node, Carried(cell.name, joined.dtype))
+    return joined
+
+
+def _merge_contents(
+    ev: Evaluator, values: list[Value], joiners: list[Joiner], node: ast.AST, tensor: bool
+) -> Value:
+    def join(joiner: Joiner, a: Value, b: Value) -> Value:
+        if a is b or a is UNBOUND or b is UNBOUND:
+            return b if a is UNBOUND else a
+        return joiner.contents(a, b)
+
+    try:
+        return _fold(values, [partial(join, joiner) for joiner in joiners])
+    except Disagreement:
+        return grows_under_tensor(ev, values, node) if tensor else Unknown()
+
+
+def grows_under_tensor(ev: Evaluator, contents: list[Value], node: ast.AST) -> Unknown:
+    """Refuse a list or dict that gains tensors where only the graph knows if that happens."""
+    if not any(containers.holds_tensors(held) for held in contents):
+        return Unknown()
+    return ev.unsupported(
+        node,
+        "a Python list or dict cannot grow in a branch or a loop on a tensor",
+        "collect the values in a `tf.TensorArray`, or join them with `tf.concat`",
+    )
+
+
+def _merge_results(ev: Evaluator, exits: list[Exit], joiners: list[Joiner], node: ast.AST) -> Value:
+    try:
+        joined = _fold([exit.value for exit in exits], [joiner.join for joiner in joiners])
+    except Disagreement as disagreement:
+        last = next((exit.syntax for exit in reversed(exits) if exit.syntax), node)
+        where = node if isinstance(node, ast.expr) else last
+        return ev.refuse(where, clash(disagreement, "the result", where, in_loop=False).problem)
+    if any(joiner.on_tensor for joiner in joiners):
+        for exit in exits:
+            _lift_result(ev, exit.value, joined, exit.syntax)
+    return joined
+
+
+def _lift_result(ev: Evaluator, value: Value, joined: Value, syntax: ast.expr | None) -> None:
+    if isinstance(joined, Tensor) and syntax and not isinstance(value, Tensor):
+        ev.observe(syntax, Lifted(joined, cast=isinstance(value, Size)))
+    elif isinstance(syntax, ast.Tuple) and isinstance(value, tuple) and isinstance(joined, tuple):
+        for parts in zip(value, joined, syntax.elts, strict=False):
+            _lift_result(ev, *parts)
+
+
+def resolve(ev: Evaluator, value: Value) -> Value:
+    """Narrow a value by the branches that were taken to get here."""
+    while isinstance(value, Either) and (taken := ev.solver.decide(value.condition)) is not None:
+        value = value.then if taken else value.otherwise
+    if isinstance(value, Clash):
+        return ev.refuse(value.node, value.problem)
+    if isinstance(value, Tensor | Size) and any(symbol.cases for symbol in value.symbols):
+        simplify = ev.solver.facts.simplify
+        return simplify(value) if isinstance(value, Size) else value.map_sizes(simplify)
+    return value
+
+
+def each_option(ev: Evaluator, value: Value, act: Callable[[Value], Value], node: ast.AST) -> Value:
+    """Act on each value that an `Either` may be. If None fails, a test is trusted to guard it."""
+    value = resolve(ev, value)
+    if not isinstance(value, Either):
+        return act(value)
+    arms = [value.then, value.otherwise]
+    if any(arm is None for arm in arms) and not _accepts_none(ev, act):
+        return each_option(ev, arms[arms[0] is None], act, node)
+    start = ev.checkpoint()
+    then, otherwise = (partial(each_option, ev, arm, act, node) for arm in arms)
+    result = choose(ev, value.condition, then, otherwise, node)
+    if ev.failed_since(start) and not value.condition.symbols <= ev.inputs.keys():
+        # Nothing says that the failing option can reach this point.
+        del ev.findings[start.findings :]
+        return ev.lose(node, "the type here depends on a branch that the checker cannot follow")
+    return result
+
+
+def _accepts_none(ev: Evaluator, act: Callable[[Value], Value]) -> bool:
+    mark = ev.store.mark()
+    with ev.quietly():
+        result = act(None)
+    ev.store.rewind(mark)
+    return not isinstance(result, Unknown)

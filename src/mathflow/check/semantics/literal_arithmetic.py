@@ -1,0 +1,176 @@
+"""Arithmetic on literal arrays, where Python and mathematics disagree about `+` and `*`.
+
+The uses of such a result decide what it means, and they come later. So a first pass takes Python's
+meaning and lets each use vote; if the votes ask for another, the model is evaluated again.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from mathflow import diagnostics
+from mathflow.check.semantics import containers, tensors
+from mathflow.check.state.values import Invocation, List, Undecided, Value
+from mathflow.check.syntax.source import excerpt
+from mathflow.ops.literals import Data, describe
+from mathflow.ops.values import Problem, Unknown, UnknownResult
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.tensor import Shape, Tensor
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+Meaning: TypeAlias = Literal["python", "elementwise", "tensor"]
+# A use as Python data outranks one that only arithmetic explains, and that a bare use as a tensor.
+_PRECEDENCE: tuple[Meaning, ...] = ("python", "elementwise", "tensor")
+_KINDS = ("bool", "int", "float", "complex")
+
+
+class LiteralUses:
+    def __init__(self) -> None:
+        self.meanings: dict[ast.AST, Meaning] = {}
+        self.dtypes: dict[ast.AST, DType] = {}
+        # There is an undecided list, so that uses are worth reporting.
+        self.open = False
+        self._votes: defaultdict[ast.AST, set[Meaning]] = defaultdict(set)
+        self._results: dict[int, tuple[Tensor, frozenset[ast.AST]]] = {}
+        self._changed = False
+
+    def record(self, value: Value, meaning: Meaning) -> None:
+        if isinstance(value, List) and value.undecided:
+            for site in value.undecided.sites:
+                self._votes[site].add(meaning)
+
+    def remember(self, result: Tensor, sites: frozenset[ast.AST]) -> None:
+        self._results[id(result)] = result, sites
+
+    def sites(self, value: Value) -> frozenset[ast.AST]:
+        if isinstance(value, List) and value.undecided:
+            return value.undecided.sites
+        return self._results.get(id(value), (None, frozenset()))[1]
+
+    def want(self, result: Tensor, dtype: DType) -> None:
+        """Have the arithmetic behind a result done in this dtype, unless a wider one is wanted."""
+        for site in self.sites(result):
+            if not dtype.generic and _width(dtype) > _width(self.dtypes.get(site)):
+                self.dtypes[site], self._changed = dtype, True
+
+    def decide(self) -> bool:
+        """Decide each site that has votes. Return whether the model must be evaluated again."""
+        again = self._changed or any(votes != {"python"} for votes in self._votes.values())
+        for site, votes in self._votes.items():
+            self.meanings[site] = next(meaning for meaning in _PRECEDENCE if meaning in votes)
+        self._votes.clear()
+        self._changed = False
+        return again
+
+
+def _width(dtype: DType | None) -> tuple[int, int]:
+    known = dtype is not None and dtype.kind in _KINDS
+    return (_KINDS.index(dtype.kind), dtype.bits or 0) if dtype and known else (-1, 0)
+
+
+def _read(ev: Evaluator, value: Value, node: ast.AST) -> Data | None:
+    """Return a value as literal data; None if it holds tensors or anything but numbers."""
+    try:
+        data = describe(tensors.as_data(ev, value, node), ev.solver)
+    except (UnknownResult, Problem):
+        return None
+    if isinstance(value, List) and value.undecided:
+        data.shape = value.undecided.shape
+    return None if data.held or not data.kinds or "string" in data.kinds else data
+
+
+def ambiguous(ev: Evaluator, operator: str, call: Invocation, python: List) -> Value:
+    """Return `list + list` or `list * int`, given Python's reading of it."""
+    node = call.node
+    meaning = ev.literal_uses.meanings.get(node)
+    shape = None if meaning == "python" else _elementwise_shape(ev, operator, call)
+    if shape is None or not ev.traced or call.indirect:
+        for operand in call.args:
+            ev.literal_uses.record(operand, "python")
+        return python
+    if meaning == "elementwise":
+        return elementwise(ev, operator, call)
+    if meaning == "tensor":
+        return ev.refuse(node, _both_readings(operator, call))
+    ev.literal_uses.open = True
+    python.undecided = Undecided(
+        frozenset([node]).union(*map(ev.literal_uses.sites, call.args)), shape
+    )
+    return python
+
+
+def _elementwise_shape(ev: Evaluator, operator: str, call: Invocation) -> Shape | None:
+    first, second = (_read(ev, operand, call.node) for operand in call.args)
+    if first is None or second is None:
+        return None
+    if operator == "add":
+        return first.shape if first.shape == second.shape else None
+    fills = any(isinstance(s, ast.List) and len(s.elts) == 1 for s in call.syntax.values())
+    return None if fills else first.shape or second.shape
+
+
+def _both_readings(operator: str, call: Invocation) -> Problem:
+    left, right = (excerpt(call.syntax[side]) for side in (0, 1))
+    sign, python = ("+", "joins the lists") if operator == "add" else ("*", "repeats the list")
+    elementwise = "tf.add" if operator == "add" else "tf.multiply"
+    return Problem(
+        f"`{left} {sign} {right}` is used as a tensor and has two readings:"
+        f" in Python it {python}, in mathematics it works element by element",
+        diagnostics.LITERAL,
+        fix=f"write `tf.constant({left} {sign} {right})` for Python's,"
+        f" or `{elementwise}({left}, {right})` for the elementwise one",
+    )
+
+
+def elementwise(ev: Evaluator, operator: str, call: Invocation) -> Value:
+    """Apply an operator to operands of which none is a tensor with a dtype of its own."""
+    if call.indirect:
+        return ev.unknown(call.node, "this arithmetic on lists is not followed")
+    if ev.frame.context.native:
+        fix = f"decorate `{ev.frame.name}` with `@mf.model`, or wrap the lists in `tf.constant`"
+        return ev.unsupported(call.node, "arithmetic on literal arrays needs generated code", fix)
+    operands: list[Data] = []
+    for operand in call.args:
+        ev.literal_uses.record(operand, "elementwise")
+        try:
+            data = describe(tensors.as_data(ev, operand, call.node), ev.solver)
+        except (UnknownResult, Problem) as failure:
+            return tensors.give_up(ev, failure, call, list(call.args))
+        if isinstance(operand, List) and operand.undecided:
+            data.shape = operand.undecided.shape
+        operands.append(data)
+    held = next((data.held for data in operands if data.held), None)
+    wanted = [ev.literal_uses.dtypes.get(call.node), *map(_natural, call.args, operands)]
+    dtype = held or max(filter(None, wanted), key=_width)
+    typed = tuple(Tensor(data.held or dtype, data.shape) for data in operands)
+    result = tensors.apply_named(ev, f"operator.{operator}", replace(call, args=typed))
+    if not isinstance(result, Tensor):
+        return Unknown()
+    for side, operand in enumerate(call.args):
+        converted = isinstance(operand, Tensor) and operand.dtype == dtype
+        if not converted and (operands[side].shape or isinstance(operand, Tensor)):
+            tensors.lift(ev, operand, call.syntax[side], dtype)
+    if held or result.dtype == dtypes.BOOL:
+        return result
+    result = replace(result, form="literal")
+    ev.literal_uses.remember(
+        result, frozenset([call.node]).union(*map(ev.literal_uses.sites, call.args))
+    )
+    return result
+
+
+def _natural(operand: Value, data: Data) -> DType:
+    return operand.dtype if isinstance(operand, Tensor) else data.natural
+
+
+def is_array(value: Value) -> bool:
+    """Tell whether a value is a list that reads as a tensor, or arithmetic on such lists."""
+    if isinstance(value, Tensor):
+        return value.form == "literal"
+    return isinstance(value, List) and value.kind == "list" and bool(containers.parts(value))

@@ -1,0 +1,142 @@
+"""The user's classes: making instances, reading their attributes and calling them."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from mathflow.check.contracts import hints, instances, making
+from mathflow.check.semantics import attributes, containers
+from mathflow.check.state.patterns import (
+    Step,
+)
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import (
+    Bound,
+    Class,
+    Function,
+    Instance,
+    Invocation,
+    LibraryObject,
+    Value,
+)
+from mathflow.check.stubs.keras import subclasses
+from mathflow.ops.values import Unknown
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+
+@dataclass(frozen=True)
+class Field(LibraryObject):
+    """What `dataclasses.field` returns."""
+
+    default: Value = UNBOUND
+    factory: Value = UNBOUND
+    init: bool = True
+
+
+def bind(ev: Evaluator, member: Value, owner: Instance | Class, node: ast.AST) -> Value:
+    """Return a class's member as it reads through the class or an instance."""
+    if isinstance(member, LibraryObject) and isinstance(owner, Instance):
+        return member.as_member(owner)
+    if not isinstance(member, Function) or member.binding == "static":
+        return member
+    if member.binding == "class":
+        return Bound(member, owner.cls if isinstance(owner, Instance) else owner)
+    if isinstance(owner, Class):
+        return member
+    if member.binding in ("property", "cached"):
+        return ev.call(Bound(member, owner), Invocation(node, indirect=True))
+    return Bound(member, owner)
+
+
+def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Value:
+    value = instance.attributes.get(name)
+    if value is UNBOUND:
+        value = bind(ev, instance.cls.member(name), instance, node)
+    if isinstance(value, Unknown | Field) or value is UNBOUND:
+        value = _declared_value(ev, instance, name, value, node)
+    if value is UNBOUND:
+        return instance.cls if name == "__class__" else subclasses.inherited(ev, instance, name)
+    if not instance.outside:
+        return value
+    path = f"`{ast.unparse(node)}`" if isinstance(node, ast.Attribute) else f"`{name}`"
+    if isinstance(value, Unknown):
+        return ev.unknown(node, f"the type of {path} is not known")
+    return containers.loosen(
+        attributes.sourced(ev, value, path) if isinstance(value, Tensor) else value
+    )
+
+
+def _declared_value(
+    ev: Evaluator, instance: Instance, name: str, value: Value, node: ast.AST
+) -> Value:
+    if name not in instance.cls.all_fields() or not instance.outside:
+        return UNBOUND if isinstance(value, Field) else value
+    pattern = hints.of_fields(ev, instance.cls)[name]
+    factory = making.ValueFactory(ev, instances.sizes_of(ev, instance), "`{}`")
+    made = factory.make(pattern, (Step("name", "self"), Step("attribute", name)))
+    instance.attributes.cell(name).value = made
+    return made
+
+
+def construct(ev: Evaluator, cls: Class, call: Invocation) -> Value:
+    if cls.member("__new__") is not UNBOUND and not cls.record_kind:
+        return NotImplemented
+    if cls.record_kind == "dict":
+        return containers.new_dict(ev, Unknown() if call.args or call.unspread else {**call.kwargs})
+    instance = containers.new_instance(ev, cls, {})
+    if instance.outside:
+        loosened = {name: containers.loosen(value) for name, value in call.kwargs.items()}
+        call = replace(call, args=tuple(map(containers.loosen, call.args)), kwargs=loosened)
+    initializer = cls.member("__init__")
+    if isinstance(initializer, Function):
+        ev.call(Bound(initializer, instance), replace(call, indirect=True))
+    elif cls.record_kind and (refused := _fill_record(ev, instance, call)):
+        return refused
+    else:
+        ev.call(subclasses.inherited(ev, instance, "__init__"), call)
+    if not ev.in_setup:
+        ev.session.constructed(instance, ev)
+    return instance
+
+
+def _fill_record(ev: Evaluator, record: Instance, call: Invocation) -> Unknown | None:
+    cls = record.cls
+    defaults = {name: cls.member(name) for name in cls.all_fields()}
+    order = [name for name, d in defaults.items() if not isinstance(d, Field) or d.init]
+    given = dict(zip(order, call.args, strict=False)) | call.kwargs
+    if len(call.args) > len(order) or not given.keys() <= set(order):
+        return ev.fail(call.node, f"cannot make a `{cls.name}`: its fields are {', '.join(order)}")
+    for name, default in defaults.items():
+        value = given.get(name, Unknown() if call.unspread else default)
+        if isinstance(value, Field):
+            value = (
+                value.default
+                if value.factory is UNBOUND
+                else ev.call(value.factory, call.passing())
+            )
+        elif value is UNBOUND:
+            return ev.fail(call.node, f"cannot make a `{cls.name}`: `{name}` is missing")
+        ev.store.write(record.attributes.cell(name), value)
+    finish_record(ev, record, call.node)
+    return None
+
+
+def finish_record(ev: Evaluator, record: Instance, node: ast.AST) -> None:
+    if isinstance(finish := record.cls.member("__post_init__"), Function):
+        ev.call(Bound(finish, record), Invocation(node, indirect=True))
+
+
+def call(ev: Evaluator, instance: Instance, call: Invocation) -> Value:
+    method = instance.cls.member("__call__")
+    if method is UNBOUND:
+        method = subclasses.inherited(ev, instance, "__call__")
+    return (
+        NotImplemented
+        if method is UNBOUND
+        else ev.call(bind(ev, method, instance, call.node), call)
+    )

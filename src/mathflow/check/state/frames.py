@@ -1,0 +1,71 @@
+"""A running function, and the ways in which control leaves a part of it."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mathflow.check.state.observations import Context
+from mathflow.check.state.patterns import Anything, Bindings, Pattern
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.store import Changes
+from mathflow.check.state.values import Function, Value
+from mathflow.check.syntax.source import Source
+from mathflow.shapes.origin import Span
+from mathflow.shapes.solver import Position
+
+
+class Fork(NamedTuple):
+    """A point from which several paths set out, to be merged later."""
+
+    mark: int
+    time: int
+    position: Position
+
+
+class Exit(NamedTuple):
+    """The end of one path from a fork: what it wrote, what it knew, and the value it gave."""
+
+    changes: Changes
+    position: Position
+    value: Value = None
+    syntax: ast.expr | None = None
+
+
+@dataclass(eq=False)
+class Loop:
+    start: Fork
+    # The start of the iteration that is running.
+    round: Fork
+    on_tensor: bool
+    # It could run in the graph instead, should a tensor turn out to decide when it ends.
+    convertible: bool
+    # Its iterations are not run one by one, so a `break` only ends one and hides their number.
+    summarised: bool
+    broken: bool = False
+    breaks: list[Exit] = field(default_factory=list)
+    continues: list[Exit] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Frame:
+    source: Source
+    scope: Scope
+    context: Context
+    function: Function | None = None
+    # Where the frame below called this one.
+    site: Span | None = None
+    bindings: Bindings = field(default_factory=Bindings)
+    result: Pattern = field(default_factory=Anything)
+    entry: Fork | None = None
+    returns: list[Exit] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.function.name if self.function else "the module"
+
+    @property
+    def is_model(self) -> bool:
+        return self.function is not None and self.function.role == "model"

@@ -1,0 +1,131 @@
+"""What annotations say, as patterns that values are matched against or made from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+from mathflow.check.state.values import Class
+from mathflow.shapes import dtypes
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.tensor import Batch, Shape, Tensor
+
+if TYPE_CHECKING:
+    pass
+
+
+class Dim(Symbol):
+    """A size's name in an annotation. Each call binds it to a size."""
+
+
+@cache
+def dim(name: str) -> Size:
+    return Size.of(Dim(name, flexible=False))
+
+
+def dims_in(size: Size) -> list[Symbol]:
+    return sorted((s for s in size.symbols if isinstance(s, Dim)), key=lambda s: s.name)
+
+
+# `None`, `...`, and the shape of a bare `Float32`.
+UNNAMED = Size.fresh()
+ELLIPSIS = Batch(declared=True)
+ANY_SHAPE = Batch()
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A Python scalar. An int may have a size as its value."""
+
+    kind: dtypes.Kind
+    size: Size | None = None
+
+    def __repr__(self) -> str:
+        name = "str" if self.kind == "string" else self.kind
+        return name if self.size is None else f"Annotated[int, {self.size}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Fixed:
+    items: tuple[Pattern, ...]
+
+    def __repr__(self) -> str:
+        return f"tuple[{', '.join(map(repr, self.items)) or '()'}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Many:
+    container: Literal["list", "tuple", "dict"]
+    item: Pattern
+
+    def __repr__(self) -> str:
+        forms = {"list": "list[{}]", "tuple": "tuple[{}, ...]", "dict": "dict[str, {}]"}
+        return forms[self.container].format(self.item)
+
+
+@dataclass(frozen=True, slots=True)
+class Maybe:
+    item: Pattern
+
+    def __repr__(self) -> str:
+        return f"{self.item} | None"
+
+
+@dataclass(frozen=True, slots=True)
+class Object:
+    cls: Class
+
+    def __repr__(self) -> str:
+        return self.cls.name
+
+
+@dataclass(frozen=True, slots=True)
+class Anything:
+    """No annotation, or one that says nothing of shapes. `library` names a library's class."""
+
+    library: str | None = None
+
+    def __repr__(self) -> str:
+        return self.library or "Any"
+
+
+Pattern: TypeAlias = Tensor | Number | Fixed | Many | Maybe | Object | Anything
+
+
+class Step(NamedTuple):
+    kind: Literal["name", "attribute", "item", "each", "axis", "length", "present"]
+    key: str | int = ""
+
+
+# The way from a variable to a part of its value: `state.cache[0].shape[1]`.
+Path: TypeAlias = tuple[Step, ...]
+_STEPS = {
+    "name": "{1}",
+    "attribute": "{0}.{1}",
+    "item": "{0}[{1!r}]",
+    "each": "{0}[i]",
+    "axis": "{0}.shape[{1}]",
+    "length": "len({0})",
+    "present": "{0} is not None",
+}
+
+
+def format_path(path: Path) -> str:
+    text = ""
+    for kind, key in path:
+        text = _STEPS[kind].format(text, key)
+    return text
+
+
+@dataclass(slots=True)
+class Bindings:
+    """What the names, dtype variables and `...` of one signature stand for in one call."""
+
+    sizes: dict[Symbol, Size] = field(default_factory=dict)
+    dtypes: dict[DType, DType] = field(default_factory=dict)
+    batch: Shape | None = None
+
+    def copy(self) -> Bindings:
+        return Bindings(dict(self.sizes), dict(self.dtypes), self.batch)

@@ -1,0 +1,307 @@
+"""What the evaluator knows of a value.
+
+Known numbers, strings, None, slices and tuples stand for themselves. Tensors, dtypes, sizes,
+`Scalar` and `Unknown` are those that rules take. The rest is here.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.store import UNBOUND, Cell
+from mathflow.check.syntax.names import FunctionNode
+from mathflow.check.syntax.source import Source
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Problem, Unknown
+from mathflow.shapes.conditions import Condition
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.origin import Origin
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+    from mathflow.check.state.joins import Joiner
+    from mathflow.check.state.patterns import Bindings, Pattern
+
+Value: TypeAlias = object
+# A "view" is the keys, values or items of a dict.
+ListKind: TypeAlias = Literal["list", "tuple", "iterator", "view", "set", "deque"]
+# What a mistake leaves. It causes no further error and no note.
+ALREADY_REPORTED = Unknown()
+
+
+@dataclass(frozen=True, slots=True)
+class Truth:
+    """A Python bool that is true when the condition holds."""
+
+    condition: Condition
+
+
+@dataclass(frozen=True, slots=True)
+class Either:
+    """One of two values that have no common type, such as a tensor and None."""
+
+    condition: Condition
+    then: Value
+    otherwise: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Clash:
+    """What a branch or loop on a tensor leaves of values that disagree. Reading it is the error."""
+
+    problem: Problem
+    node: ast.AST
+
+
+@dataclass(frozen=True, slots=True)
+class ShapeOf:
+    """A `tf.TensorShape`."""
+
+    axes: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """A `range`. With a dtype it runs over tensors, as `range(tensor)` and `tf.range` do."""
+
+    start: Size
+    stop: Size
+    step: Size
+    dtype: DType | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Undecided:
+    """Marks a list made by `+` or `*` on literal arrays, whose meaning its uses will decide."""
+
+    sites: frozenset[ast.AST]
+    # The shape that it has if the arithmetic is elementwise.
+    shape: Shape
+
+
+@dataclass(eq=False, slots=True)
+class List:
+    """A list or a like collection, or a tuple of unknown length.
+
+    The cell holds a tuple of the items, a `Repeated`, or `Unknown`.
+    """
+
+    cell: Cell
+    kind: ListKind = "list"
+    # Sizes read from it are flexible, as it belongs to an instance or a closure.
+    loose: bool = False
+    undecided: Undecided | None = None
+    origin: Origin | None = None
+    # The `maxlen` of a deque.
+    capacity: Size | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Dict:
+    """The cell holds a dict, a `Repeated` of the values if the keys are unknown, or `Unknown`."""
+
+    cell: Cell
+    loose: bool = False
+    # What makes a missing entry, in a `defaultdict`.
+    factory: Value = None
+
+
+@dataclass(frozen=True, slots=True)
+class External:
+    """A module, function or class of a library, by its dotted name: `tf.nn.relu`, `numpy`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Module:
+    """One of the user's modules."""
+
+    scope: Scope
+
+
+@dataclass(frozen=True, slots=True)
+class Subscripted:
+    """A type with arguments, as an annotation writes it: `Float32[B, 3]`, `list[int]`."""
+
+    base: Value
+    args: tuple[Value, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Function:
+    node: FunctionNode
+    source: Source
+    # The scope in which it was defined.
+    scope: Scope
+    defaults: dict[str, Value] = field(default_factory=dict)
+    # By parameter, and "return". Each is a value, or syntax that is still to be evaluated.
+    annotations: dict[str, Value] = field(default_factory=dict)
+    role: Literal["helper", "model", "extern"] = "helper"
+    binding: Literal["instance", "static", "class", "property", "cached"] = "instance"
+    # A decorator wraps it, so its own code must run and not a generated copy.
+    wrapped: bool = False
+    jit: bool = False
+    optimize: bool = True
+    owner: Class | None = None
+    patterns: dict[str, Pattern] | None = None
+
+    @property
+    def name(self) -> str:
+        return "lambda" if isinstance(self.node, ast.Lambda) else self.node.name
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    function: Function
+    receiver: Value
+
+
+@dataclass(eq=False, slots=True)
+class Class:
+    name: str
+    bases: tuple[Value, ...]
+    members: Scope
+    # The annotations of its body, as in `Function.annotations`.
+    fields: dict[str, Value] = field(default_factory=dict)
+    record: Literal["tuple", "dataclass", "dict"] | None = None
+    # The types of the attributes that declare sizes, once they have been worked out.
+    declared: dict[str, Pattern] | None = None
+
+    def lineage(self) -> list[Value]:
+        """Return the class and its ancestors, each before its own bases."""
+        chain: list[Value] = [self]
+        for base in self.bases:
+            chain += base.lineage() if isinstance(base, Class) else [base]
+        return [cls for index, cls in enumerate(chain) if cls not in chain[index + 1 :]]
+
+    def classes(self) -> Iterator[Class]:
+        return (cls for cls in self.lineage() if isinstance(cls, Class))
+
+    def member(self, name: str, after: Class | None = None) -> Value:
+        classes = list(self.classes())
+        for cls in classes[classes.index(after) + 1 if after in classes else 0 :]:
+            if (found := cls.members.get(name)) is not UNBOUND:
+                return found
+        return UNBOUND
+
+    def all_fields(self) -> dict[str, tuple[Value, Class]]:
+        classes = reversed(list(self.classes()))
+        return {name: (hint, cls) for cls in classes for name, hint in cls.fields.items()}
+
+    @property
+    def record_kind(self) -> str | None:
+        return next((cls.record for cls in self.classes() if cls.record), None)
+
+
+@dataclass(eq=False, slots=True)
+class Instance:
+    cls: Class
+    attributes: Scope
+    # False if it is known only from annotations, and so may be of another class.
+    exact: bool = True
+    # It was made outside the model, so the sizes that it holds are flexible.
+    outside: bool = True
+    # It stands for every item of a list, so it cannot remember how one of them was built.
+    shared: bool = False
+    sizes: Bindings | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """A call's arguments, each with its syntax where it has any."""
+
+    node: ast.AST
+    args: tuple[Value, ...] = ()
+    kwargs: dict[str, Value] = field(default_factory=dict)
+    # By position or keyword.
+    syntax: dict[int | str, ast.expr] = field(default_factory=dict)
+    # The `*` and `**` arguments whose items are not known, and so are missing from the above.
+    unspread: tuple[Value, ...] = ()
+    # A library makes the call, so the callee's own code runs whatever the generated source says.
+    indirect: bool = False
+    # The functions that were handed to that library by name, which generated source can replace.
+    callbacks: dict[Function, ast.expr] = field(default_factory=dict)
+
+    def passing(self, /, *args: Value, **kwargs: Value) -> Invocation:
+        """Return the call that a library function makes on behalf of this one."""
+        given: dict[int | str, Value] = dict([*enumerate(self.args), *self.kwargs.items()])
+        named = {
+            f: self.syntax[k]
+            for k, f in given.items()
+            if isinstance(f, Function) and k in self.syntax
+        }
+        return Invocation(self.node, args, kwargs, indirect=True, callbacks=self.callbacks | named)
+
+    def with_first(self, receiver: Value) -> Invocation:
+        syntax = {k + 1 if isinstance(k, int) else k: node for k, node in self.syntax.items()}
+        args = (receiver, *self.args)
+        return replace(self, args=args, syntax=syntax)
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return (*self.args, *self.kwargs.values())
+
+
+class LibraryObject:
+    """An object of a library that the evaluator knows, such as a tape or a Keras layer."""
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return UNBOUND
+
+    def call(self, ev: Evaluator, call: Invocation) -> Value:
+        return NotImplemented
+
+    def is_instance(self, name: str) -> bool | None:
+        """Tell whether it is of the library's class that has this name, if that is known."""
+        return None
+
+    def as_member(self, instance: Instance) -> Value:
+        """Return this member of a class as it reads through an instance."""
+        return self
+
+    def join(self, other: LibraryObject, joiner: Joiner) -> LibraryObject | None:
+        """Return an object that stands for both, if there is one."""
+        return None
+
+    def share(self) -> None:
+        """Learn that this stands for every item of a list."""
+
+    def items(self, ev: Evaluator) -> tuple[Value, ...] | Repeated | None:
+        """Return what iterating gives, if that is known."""
+        return None
+
+
+@dataclass(frozen=True)
+class Member(LibraryObject):
+    """A member of an enumeration."""
+
+    enumeration: str
+    value: Value
+    name: str = field(compare=False)
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return {"name": self.name, "value": self.value}.get(name, UNBOUND)
+
+
+def known_int(value: Value) -> int | None:
+    if isinstance(value, Size):
+        return value.value
+    return value if isinstance(value, int) else None
+
+
+def plain_int(size: Size) -> Size | int:
+    """Return a size that is just a number as that number."""
+    return size if size.loose or size.value is None else size.value
+
+
+def options(value: Value) -> list[Value]:
+    if isinstance(value, Either):
+        return [*options(value.then), *options(value.otherwise)]
+    return [value]

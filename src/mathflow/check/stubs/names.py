@@ -1,0 +1,117 @@
+"""The dotted names of libraries: one spelling for each, their constants, and which exist."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import math
+import string
+import sys
+from typing import TYPE_CHECKING
+
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.values import External, Value
+from mathflow.ops import catalogue, retired
+from mathflow.shapes import dtypes
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+_SAME_NAME = {
+    "tensorflow": "tf",
+    "keras": "tf.keras",
+    "tf.compat.v2": "tf",
+    "tf.losses": "tf.keras.losses",
+    "tf.optimizers": "tf.keras.optimizers",
+    "tf.metrics": "tf.keras.metrics",
+    "tf.initializers": "tf.keras.initializers",
+    "tf.keras.models": "tf.keras",
+    "typing_extensions": "typing",
+    "tf.keras.ops.numpy": "tf.keras.ops",
+    "tf.keras.ops.nn": "tf.keras.ops",
+    "tf.keras.ops.linalg": "tf.keras.ops",
+    # `keras` has the long names of these losses, and `tf.keras` only the short ones.
+    **{
+        f"tf.keras.{home}.{long}": f"tf.keras.losses.{short}"
+        for home in ("losses", "metrics")
+        for long, short in {
+            "mean_squared_error": "mse",
+            "mean_absolute_error": "mae",
+            "mean_absolute_percentage_error": "mape",
+            "mean_squared_logarithmic_error": "msle",
+            "kl_divergence": "kld",
+            "log_cosh": "logcosh",
+        }.items()
+    },
+}
+_CONSTANTS: dict[str, Value] = {
+    **{f"{m}.{n}": getattr(math, n) for m in ("math", "numpy") for n in ("pi", "e", "inf", "nan")},
+    "math.tau": math.tau,
+    "numpy.euler_gamma": 0.5772156649015329,
+    **{f"sys.float_info.{n}": getattr(sys.float_info, n) for n in ("epsilon", "min", "max")},
+    **{f"string.ascii_{n}": getattr(string, f"ascii_{n}") for n in ("lowercase", "uppercase")},
+    "tf.newaxis": None,
+    "numpy.newaxis": None,
+    "numpy.bool_": dtypes.BOOL,
+    "typing.TYPE_CHECKING": True,
+}
+
+
+def is_library(top: str) -> bool:
+    return top in ("tensorflow", "keras", "numpy", "mathflow") or top in sys.stdlib_module_names
+
+
+def module(name: str) -> External:
+    path = ""
+    for part in name.split("."):
+        path = f"{path}.{part}".lstrip(".")
+        path = _SAME_NAME.get(path, path)
+    return External(path)
+
+
+def imported(scope: Scope, owner: str, name: str) -> Value:
+    """Return `owner.name`, without asking whether it exists."""
+    path = f"{owner}.{name}"
+    if path == "mathflow.nn":
+        return scope.import_module(path)
+    if path in _CONSTANTS:
+        return _CONSTANTS[path]
+    constant = catalogue.constant(path) if owner.startswith("tf") else None
+    if owner in ("tf", "tf.dtypes", "numpy") and (dtype := dtypes.from_name(constant or name)):
+        return dtype
+    return constant or module(path)
+
+
+def exports(owner: str, name: str) -> bool:
+    """Tell whether `from owner import *` is known to bind the name."""
+    if owner == "mathflow":
+        return name in sys.modules["mathflow"].__all__
+    return (
+        name in catalogue.members(owner)
+        if catalogue.is_module(owner)
+        else hasattr(sys.modules.get(owner), name)
+    )
+
+
+def member(ev: Evaluator, owner: str, name: str, node: ast.AST) -> Value:
+    """Return `owner.name`, and refuse a name that TensorFlow does not have."""
+    path = f"{owner}.{name}"
+    if owner.startswith("tf") and not name.startswith("_"):
+        if instead := retired.replacement(path):
+            return ev.unsupported(
+                node, f"`{path}` is from TensorFlow 1 and is gone", f"use {instead}"
+            )
+        listed = catalogue.is_module(owner) and "keras" not in owner
+        if listed and name not in catalogue.members(owner) and not ev.session.tensorflow_has(path):
+            close = _closest(owner, name)
+            fix = f"did you mean `{close}`?" if close else "see `mathflow ops` for what it has"
+            return ev.unsupported(node, f"TensorFlow has no `{path}`", fix)
+    return imported(ev.frame.scope, owner, name)
+
+
+def _closest(owner: str, name: str) -> str | None:
+    homes = [
+        home for home in ("tf", "tf.math", "tf.nn", "tf.linalg") if name in catalogue.members(home)
+    ]
+    close = difflib.get_close_matches(name, catalogue.members(owner), n=1)
+    return f"{homes[0]}.{name}" if homes else f"{owner}.{close[0]}" if close else None

@@ -1,0 +1,213 @@
+"""NumPy's functions of arrays, and the methods of arrays."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mathflow import limits
+from mathflow.check.semantics import arrays, calls, containers, tensors
+from mathflow.check.state import joins
+from mathflow.check.state.values import (
+    Instance,
+    Invocation,
+    List,
+    ShapeOf,
+    Truth,
+    Value,
+    known_int,
+    plain_int,
+)
+from mathflow.check.stubs import array_api
+from mathflow.check.stubs.array_api import NotFollowed, Operands, Outcome
+from mathflow.check.stubs.python import standard
+from mathflow.check.stubs.registry import implements
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import flag
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor, as_shape, length_of
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+_REAL = ("abs", "absolute", "norm", "linalg.norm", "std", "var")
+_LINEAR_ALGEBRA = ("inv", "pinv", "cholesky", "det", "qr", "eigh", "eigvalsh")
+
+
+@implements("numpy.prod")
+def _product(
+    ev: Evaluator, call: Invocation, factors: Value, /, *axes: Value, **options: Value
+) -> Value:
+    if isinstance(factors, Tensor) or axes or options:
+        return _function(ev, call, "numpy.prod")
+    return standard.product(ev, call, factors)
+
+
+@implements("numpy.flatnonzero", "numpy.unique", "numpy.bincount")
+def _selection(ev: Evaluator, call: Invocation, x: Value, /, *, minlength: Value = 0) -> Value:
+    return arrays.array(dtypes.ANY, (Size.fresh(),))
+
+
+@implements("numpy.nonzero", "array.nonzero", "numpy.where")
+def _positions(ev: Evaluator, call: Invocation, x: Value, /, *choices: Value) -> Value:
+    if choices:
+        return _function(ev, call, "numpy.where")
+    found = arrays.as_array(ev, x, call.node)
+    rank = found and found.rank
+    return (arrays.array(dtypes.INT64, (Size.fresh(),)),) * rank if rank else NotImplemented
+
+
+@implements("numpy.argsort")
+def _order(ev: Evaluator, call: Invocation, x: Value, /, *axis: Value, **options: Value) -> Value:
+    """Keep the values of a permutation's inverse, which is handed to `tf.transpose`."""
+    found, result = arrays.as_array(ev, x, call.node), _function(ev, call, "numpy.argsort")
+    known = (
+        [known_int(entry) for entry in found.contents or ()] if found and found.rank == 1 else []
+    )
+    if known and set(known) == set(range(len(known))) and isinstance(result, Tensor):
+        return result.with_contents(as_shape(map(known.index, range(len(known)))))
+    return result
+
+
+@implements("numpy.cov", "numpy.corrcoef")
+def _covariance(ev: Evaluator, call: Invocation, m: Value, /, *, rowvar: Value = True) -> Value:
+    found = arrays.as_array(ev, m, call.node)
+    if found is None or found.rank != 2 or not isinstance(rowvar, bool):
+        return NotImplemented
+    return arrays.array(dtypes.FLOAT64, (found.shape[0 if rowvar else 1],) * 2)
+
+
+@implements("numpy.linalg.svd")
+def _svd(ev: Evaluator, call: Invocation, a: Value, full_matrices: Value = True) -> Value:
+    if (matrix := arrays.as_array(ev, a, call.node)) is None:
+        return NotImplemented
+    with ev.quietly():
+        operand = matrix.with_dtype(arrays.floating(matrix.dtype))
+        parts = tensors.apply_named(ev, "tf.linalg.svd", call.passing(operand, full_matrices))
+    match containers.parts(parts):
+        case [Tensor() as s, Tensor() as u, Tensor() as v] if v.rank:
+            return _as_arrays(ev, (u, s, v.with_shape([*v.shape[:-2], v.shape[-1], v.shape[-2]])))
+    return NotImplemented
+
+
+@implements("array.item")
+def _item(ev: Evaluator, call: Invocation, x: Tensor) -> Value:
+    kinds: dict[str, Value] = {"float": Scalar("float"), "int": Size.fresh(signed=True)}
+    return kinds.get(x.dtype.kind, NotImplemented)
+
+
+@implements("array.tolist")
+def _to_list(ev: Evaluator, call: Invocation, x: Tensor) -> Value:
+    if x.rank != 1 or x.dtype.kind not in ("int", "float"):
+        return NotImplemented
+    if x.contents is not None:
+        return containers.new_list(ev, containers.spread(ev, ShapeOf(x.contents), call.node) or ())
+    item = Scalar("float") if x.dtype.kind == "float" else joins.varying_size(signed=True)
+    count = ev.solver.value(x.count)
+    few = count is not None and count <= limits.UNROLLED_ITERATIONS and isinstance(item, Scalar)
+    return containers.new_list(ev, (item,) * count if count and few else Repeated(item, x.count))
+
+
+@implements("numpy.linalg.*")
+def _linear_algebra(ev: Evaluator, call: Invocation, path: str) -> Value:
+    name = path.rpartition(".")[2]
+    if name not in _LINEAR_ALGEBRA or len(call.values) != 1:
+        return _function(ev, call, path)
+    if (matrix := arrays.as_array(ev, call.values[0], call.node)) is None:
+        return NotImplemented
+    with ev.quietly():
+        operand = matrix.with_dtype(arrays.floating(matrix.dtype))
+        result = tensors.apply_named(ev, f"tf.linalg.{name}", call.passing(operand))
+    named = isinstance(result, Instance)
+    return _as_arrays(ev, tuple(containers.parts(result)) if named else result)
+
+
+def _as_arrays(ev: Evaluator, result: Value) -> Value:
+    def changed(leaf: Value) -> Value:
+        return arrays.array(leaf.dtype, leaf.shape) if isinstance(leaf, Tensor) else leaf
+
+    return (
+        NotImplemented
+        if isinstance(result, Unknown)
+        else containers.map_leaves(ev, result, changed)
+    )
+
+
+@implements("numpy.*", "array.*")
+def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
+    name = path.partition(".")[2]
+    if not call.args or "out" in call.kwargs or path == "array.sort":
+        return NotImplemented
+    leaves = containers.leaves(call.args[0])
+    if ev.traced and any(isinstance(leaf, Tensor) and leaf.in_graph for leaf in leaves):
+        return ev.unsupported(
+            call.node, f"`np.{name}` cannot read a tensor in a model", "use TensorFlow's ops"
+        )
+    if not array_api.has(name):
+        return NotImplemented
+
+    def convert(value: Value) -> Tensor:
+        if (found := arrays.as_array(ev, value, call.node)) is None:
+            raise NotFollowed
+        return found
+
+    def dtype_of(outcome: Outcome) -> DType:
+        natural = _natural_dtype(name, outcome, arrays.result_dtype(operands.firm, operands.weak))
+        return arrays.dtype_of(call.kwargs.get("dtype"), natural)
+
+    calls.show(ev, call.values)
+    operands = Operands(ev, call, convert)
+    with ev.quietly(), suppress(NotFollowed):
+        return _as_arrays(ev, array_api.apply(name, operands, dtype_of))
+    return NotImplemented
+
+
+@implements("numpy.finfo", "tf.experimental.numpy.finfo")
+def _float_limits(ev: Evaluator, call: Invocation, dtype: Value) -> Value:
+    limits = dict.fromkeys(("eps", "tiny", "min", "max", "resolution"), Scalar("float"))
+    return containers.new_instance(ev, containers.PLAIN_OBJECT, {**limits})
+
+
+@implements("numpy.iinfo")
+def _int_limits(ev: Evaluator, call: Invocation, dtype: Value) -> Value:
+    limits = {name: Size.fresh(signed=True) for name in ("min", "max")}
+    return containers.new_instance(ev, containers.PLAIN_OBJECT, {**limits})
+
+
+def _natural_dtype(name: str, outcome: Outcome, dtype: DType) -> DType:
+    whole = dtype.kind in ("int", "bool")
+    if outcome in ("bool", "index"):
+        return dtypes.BOOL if outcome == "bool" else dtypes.INT64
+    if outcome == "total" and whole:
+        return dtypes.ANY if dtype.name.startswith("u") else dtypes.INT64
+    if outcome == "float" and whole:
+        # Versions of NumPy differ on these names. Narrow integers become narrow floats.
+        varies = name in ("floor", "ceil", "reciprocal")
+        narrow = (dtype.bits or 0) < 32 and name not in ("mean", "std", "var", "divide")
+        return dtypes.ANY if varies or narrow else dtypes.FLOAT64
+    return dtypes.real_of(dtype) if name in _REAL else dtype
+
+
+@implements("numpy.shape")
+def _shape(ev: Evaluator, call: Invocation, a: Value, /) -> Value:
+    if (found := arrays.as_array(ev, a, call.node)) is None:
+        return NotImplemented
+    calls.show(ev, ShapeOf(found.shape))
+    return containers.spread(ev, ShapeOf(found.shape), call.node)
+
+
+@implements("numpy.ndim")
+def _rank(ev: Evaluator, call: Invocation, a: Value, /) -> Value:
+    found = arrays.as_array(ev, a, call.node)
+    return NotImplemented if found is None else plain_int(length_of(found.shape))
+
+
+@implements("numpy.isscalar")
+def _is_scalar(ev: Evaluator, call: Invocation, element: Value) -> Value:
+    ev.pin(element)
+    if isinstance(element, List | tuple) or (isinstance(element, Tensor) and element.rank):
+        return False
+    return isinstance(element, int | float | Size | Scalar) or Truth(flag())

@@ -1,0 +1,91 @@
+"""NumPy's random numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mathflow.check import stubs
+from mathflow.check.semantics import arrays, containers
+from mathflow.check.state.values import Invocation, LibraryObject, List, Value
+from mathflow.check.stubs.numpy import creation
+from mathflow.check.stubs.registry import implements, stands_for
+from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+# The draws whose shape depends on their first operand, each with the position of `size`.
+_OF_OPERAND = {"permutation": 1, "choice": 1, "dirichlet": 1, "multivariate_normal": 2}
+# For each distribution, how many parameters come before `size`.
+_DISTRIBUTIONS = {
+    **dict.fromkeys(("random", "standard_normal", "random_sample"), 0),
+    **dict.fromkeys(("exponential", "poisson", "standard_t", "chisquare", "geometric"), 1),
+    **dict.fromkeys(("normal", "uniform", "integers", "randint", "gamma", "beta", "binomial"), 2),
+    **dict.fromkeys(("laplace", "lognormal", "gumbel", "logistic"), 2),
+}
+
+
+@dataclass(frozen=True)
+class Generator(LibraryObject):
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return stubs.find(f"numpy.random.{name}")
+
+
+stands_for(
+    Generator(), *(f"numpy.random.{name}" for name in ("default_rng", "RandomState", "Generator"))
+)
+
+
+@implements("numpy.random.*")
+def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
+    name, args, kwargs = path.rpartition(".")[2], call.args, call.kwargs
+    if name in ("rand", "randn"):
+        shape = creation.read_shape(ev, args, call)
+        return arrays.array(dtypes.FLOAT64, shape) if args else Scalar("float")
+    if name in _OF_OPERAND and args:
+        return _draw_like(ev, call, name, args, kwargs.get("size"))
+    if name not in _DISTRIBUTIONS:
+        return ev.unknown(call.node, f"NumPy's `{name}` is not followed")
+    options = dict(zip(("size", "dtype"), args[_DISTRIBUTIONS[name] :], strict=False)) | kwargs
+    counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
+    dtype = arrays.dtype_of(options.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
+    if (size := options.get("size")) is not None:
+        return arrays.array(dtype, creation.read_shape(ev, size, call))
+    if all(isinstance(v, int | float | Size | Scalar) for v in (*args, *kwargs.values())):
+        return Size.fresh(signed=name in ("integers", "randint")) if counts else Scalar("float")
+    parameters = [arrays.as_array(ev, value, call.node) for value in args]
+    known = [parameter for parameter in parameters if parameter]
+    whole = len(known) == len(args) and not kwargs
+    common = arrays.result_shape(ev, name, known) if whole else None
+    return arrays.array(dtype, (Batch(),) if common is None else common)
+
+
+def _draw_like(
+    ev: Evaluator, call: Invocation, name: str, args: tuple[Value, ...], size: Value
+) -> Value:
+    whole = isinstance(args[0], int | Size)
+    source = arrays.as_array(
+        ev, creation.arange(ev, call, args[0]) if whole else args[0], call.node
+    )
+    if source is None or not source.rank or "axis" in call.kwargs:
+        return NotImplemented
+    if name == "permutation":
+        return arrays.array(source.dtype, source.shape)
+    size = next(iter(args[_OF_OPERAND[name] :]), size)
+    draws = () if size is None else creation.read_shape(ev, size, call)
+    if name == "choice":
+        return arrays.array(source.dtype, (*draws, *source.shape[1:]))
+    return arrays.array(dtypes.FLOAT64, (*draws, *source.shape))
+
+
+@implements("numpy.random.shuffle")
+def _shuffle(ev: Evaluator, call: Invocation, x: Value) -> Value:
+    arrays.forget_contents(ev, x)
+    if isinstance(x, List):
+        held = containers.items(ev, x, call.node)
+        ev.store.write(x.cell, containers.as_repeated(ev, held) if held else Unknown())
+    return None

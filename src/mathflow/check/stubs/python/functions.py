@@ -1,0 +1,99 @@
+"""What wraps a function and keeps its types: `functools`, and decorators such as `property`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from mathflow.check.state.values import (
+    Bound,
+    External,
+    Function,
+    Instance,
+    Invocation,
+    LibraryObject,
+    Value,
+)
+from mathflow.check.stubs.registry import Stub, implements
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(LibraryObject):
+    function: Value
+    args: tuple[Value, ...]
+    kwargs: dict[str, Value]
+
+    def call(self, ev: Evaluator, call: Invocation) -> Value:
+        if call.unspread:
+            return NotImplemented
+        return ev.call(
+            self.function, call.passing(*self.args, *call.args, **self.kwargs | call.kwargs)
+        )
+
+
+@implements("functools.partial")
+def _partial(
+    ev: Evaluator, call: Invocation, function: Value, /, *args: Value, **kwargs: Value
+) -> Value:
+    return Partial(function, args, kwargs)
+
+
+@implements("builtins.staticmethod")
+def _static(ev: Evaluator, call: Invocation, function: Value) -> Value:
+    if isinstance(function, Function):
+        function.binding = "static"
+    return function
+
+
+@implements("builtins.classmethod")
+def _class_method(ev: Evaluator, call: Invocation, function: Value) -> Value:
+    if isinstance(function, Function):
+        function.binding = "class"
+    return function
+
+
+@implements("builtins.property")
+def _property(ev: Evaluator, call: Invocation, function: Value) -> Value:
+    return (
+        replace(function, binding="property") if isinstance(function, Function) else NotImplemented
+    )
+
+
+@implements("functools.cached_property")
+def _cached_property(ev: Evaluator, call: Invocation, function: Value) -> Value:
+    return replace(function, binding="cached") if isinstance(function, Function) else NotImplemented
+
+
+@implements(
+    "tf.function",
+    "tf.Module.with_name_scope",
+    "tf.recompute_grad",
+    "tf.grad_pass_through",
+    "functools.cache",
+    "functools.lru_cache",
+)
+def _transparent(
+    ev: Evaluator, call: Invocation, /, function: Value = None, **options: Value
+) -> Value:
+    """A wrapper that keeps a function's types, and through which calls must still go."""
+    if isinstance(function, Bound):
+        return Bound(replace(function.function, wrapped=True), function.receiver)
+    if isinstance(function, Function):
+        return replace(function, wrapped=True)
+    if isinstance(function, External | Instance | LibraryObject):
+        return Partial(function, (), {})
+    configured = function is None or isinstance(function, int)
+    return Stub(_transparent) if configured else NotImplemented
+
+
+@implements("abc.abstractmethod", "typing.final", "typing.override", "typing.no_type_check")
+def _unchanged(ev: Evaluator, call: Invocation, decorated: Value) -> Value:
+    return decorated
+
+
+@implements("functools.wraps")
+def _wraps(ev: Evaluator, call: Invocation, wrapped: Value) -> Value:
+    return Stub(_unchanged)

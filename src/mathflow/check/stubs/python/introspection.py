@@ -1,0 +1,213 @@
+"""Python's built-in functions that look at objects and their types."""
+
+from __future__ import annotations
+
+import ast
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mathflow import diagnostics
+from mathflow.check.semantics import (
+    arithmetic,
+    attributes,
+    branches,
+    containers,
+    objects,
+    tensors,
+)
+from mathflow.check.state import joins
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import (
+    Bound,
+    Class,
+    Dict,
+    Either,
+    External,
+    Function,
+    Instance,
+    Invocation,
+    LibraryObject,
+    List,
+    ShapeOf,
+    Subscripted,
+    Truth,
+    Value,
+)
+from mathflow.check.stubs.common import syntax_of
+from mathflow.check.stubs.keras import subclasses
+from mathflow.check.stubs.registry import implements
+from mathflow.ops import layers
+from mathflow.ops.literals import Repeated, describe
+from mathflow.ops.values import Problem, UnknownResult
+from mathflow.shapes.conditions import Condition, flag
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mathflow.check.evaluator import Evaluator
+
+
+@implements("builtins.getattr")
+def _getattr(
+    ev: Evaluator, call: Invocation, owner: Value, name: Value, default: Value = UNBOUND, /
+) -> Value:
+    if not isinstance(name, str):
+        return NotImplemented
+    present = True if default is UNBOUND else _has(ev, owner, name)
+    return branches.choose(
+        ev,
+        present,
+        lambda: ev.attribute(owner, name, ast.copy_location(ast.Pass(), call.node)),
+        lambda: default,
+        call.node,
+    )
+
+
+def _has(ev: Evaluator, owner: Value, name: Value) -> bool | Condition:
+    if not isinstance(owner, Instance) or not isinstance(name, str):
+        return flag()
+    found = owner.attributes.get(name) is not UNBOUND or owner.cls.member(name) is not UNBOUND
+    return found or flag()
+
+
+@implements("builtins.hasattr")
+def _hasattr(ev: Evaluator, call: Invocation, owner: Value, name: Value, /) -> Value:
+    return arithmetic.as_value(_has(ev, owner, name))
+
+
+@implements("builtins.setattr", "builtins.object.__setattr__")
+def _setattr(ev: Evaluator, call: Invocation, owner: Value, name: Value, value: Value, /) -> Value:
+    if not isinstance(name, str):
+        return NotImplemented
+    attributes.write(ev, owner, name, value)
+    return None
+
+
+@implements("builtins.callable")
+def _callable(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
+    plain = value is None or isinstance(value, str | Tensor | int | float)
+    return isinstance(value, Function | Bound) or (not plain and Truth(flag()))
+
+
+_TYPE_NAMES: dict[type, set[str]] = {
+    bool: {"bool", "int"},
+    Truth: {"bool", "int"},
+    int: {"int"},
+    Size: {"int"},
+    float: {"float"},
+    str: {"str"},
+    tuple: {"tuple"},
+    Dict: {"dict"},
+    ShapeOf: set(),
+    Tensor: set(),
+    Function: set(),
+    type(None): set(),
+}
+_FORMS = {
+    "tf.RaggedTensor": "ragged",
+    "tf.SparseTensor": "sparse",
+    "tf.sparse.SparseTensor": "sparse",
+    "numpy.ndarray": "numpy",
+}
+_PLAIN_TYPES = {"bool", "int", "float", "str", "tuple", "list", "dict"}
+
+
+@implements("builtins.isinstance")
+def _isinstance(ev: Evaluator, call: Invocation, value: Value, types: Value, /) -> Value:
+    ev.pin(value)
+    return arithmetic.as_value(_is_instance(value, types))
+
+
+def _is_instance(value: Value, types: Value) -> bool | Condition:
+    if isinstance(value, Either):
+        arms = (_is_instance(arm, types) for arm in (value.then, value.otherwise))
+        return joins.either_truth(value.condition, *arms)
+    if isinstance(types, tuple | Subscripted):
+        answers = [
+            _is_instance(value, one) for one in (types if isinstance(types, tuple) else types.args)
+        ]
+        return True in answers or (any(answer is not False for answer in answers) and flag())
+    if isinstance(types, External) and (known := _is_of_library(value, types.name)) is not None:
+        return known
+    if isinstance(value, Instance) and (types in value.cls.lineage() or isinstance(types, Class)):
+        return types in value.cls.lineage() or (not value.exact and flag())
+    if isinstance(value, Tensor) and value.form == "numpy" and not value.rank:
+        # NumPy's float64 is a Python float, and its other scalars are not.
+        return flag()
+    kinds = {value.kind} if isinstance(value, List) else _TYPE_NAMES.get(type(value))
+    name = types.name.removeprefix("builtins.") if isinstance(types, External) else None
+    if kinds is not None and (name in _PLAIN_TYPES or isinstance(types, Class)):
+        # A parameter that is annotated as a list takes any sequence.
+        either = (
+            isinstance(value, List)
+            and isinstance(value.cell.value, Repeated)
+            and name in ("list", "tuple")
+        )
+        return flag() if either else name in kinds
+    return flag()
+
+
+def _is_of_library(value: Value, name: str) -> bool | None:
+    if isinstance(value, LibraryObject):
+        return value.is_instance(name)
+    if isinstance(value, Tensor) and name in _FORMS and value.rank:
+        return value.form == _FORMS[name]
+    if isinstance(value, Instance) and value.exact and layers.has_rule(name):
+        return False if subclasses.is_own_layer(value) else None
+    return None
+
+
+@implements("builtins.type")
+def _type(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
+    return value.cls if isinstance(value, Instance) and value.exact else NotImplemented
+
+
+@dataclass(frozen=True)
+class Super(LibraryObject):
+    instance: Instance
+    after: Class
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        member = self.instance.cls.member(name, self.after)
+        if member is UNBOUND:
+            return subclasses.inherited(ev, self.instance, name)
+        return objects.bind(ev, member, self.instance, ast.Pass())
+
+
+@implements("builtins.super")
+def _super(ev: Evaluator, call: Invocation, cls: Value = None, instance: Value = None, /) -> Value:
+    function = ev.frame.function
+    if cls is None and function and function.node.args.args:
+        cls, instance = function.owner, ev.frame.scope.get(function.node.args.args[0].arg)
+    return (
+        Super(instance, cls)
+        if isinstance(cls, Class) and isinstance(instance, Instance)
+        else NotImplemented
+    )
+
+
+@implements("builtins.locals", "builtins.globals", "builtins.eval", "builtins.exec")
+def _introspect(ev: Evaluator, call: Invocation, /, *args: Value) -> Value:
+    message = "a model runs as generated source, whose variables are not those written here"
+    return ev.unsupported(
+        call.node, message, "name the values directly, or do this in an `@mf.extern` function"
+    )
+
+
+@implements("typing.cast")
+def _cast(ev: Evaluator, call: Invocation, hint: Value, value: Value, /) -> Value:
+    return value
+
+
+@implements("builtins.reveal_type", "typing.reveal_type")
+def _reveal_type(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
+    shown = value
+    if isinstance(value, List) and containers.parts(value) and not containers.holds_tensors(value):
+        with suppress(UnknownResult, Problem):
+            shown = describe(tensors.as_data(ev, value, call.node), ev.solver).tensor()
+    ev.reveal(
+        syntax_of(call, 0),
+        Problem(f'Revealed type is "{containers.format_type(shown)}"', diagnostics.REVEAL),
+    )
+    return value

@@ -1,0 +1,263 @@
+"""The nodes of a graph: expressions, and statements that hold them and regions of statements.
+
+A graph keeps the structure of the user's code. Tensor work is typed `Op`s; all other Python is kept
+as `Python` and `Verbatim` nodes, which run in order and are never looked into.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from mathflow.shapes.origin import Span
+from mathflow.shapes.size import Symbol
+from mathflow.shapes.tensor import Tensor
+
+# A line, or a way to fetch the lines that the user wrote, which is done only for a reader.
+Comment: TypeAlias = str | Callable[[], tuple[str, ...]]
+
+# Expressions. `type` is None for what is no tensor, or differs from one visit to the next.
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    """Reads a variable. `scalar` marks one that is known to hold a Python number."""
+
+    name: str
+    type: Tensor | None = None
+    scalar: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    """Reads `owner.name`, where that is plain data and not a property."""
+
+    owner: Expr
+    name: str
+    type: Tensor | None = None
+    scalar: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    """Python data written out: None, `...`, a number, a string, a `DType`, or nested lists."""
+
+    value: object
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    """A literal array or a number as a tensor. `value` is a number or nested lists of numbers."""
+
+    value: object
+    type: Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """A call with a rule, by its catalogued name: `tf.matmul`, `operator.add`, `operator.getitem`.
+
+    The operands stand as the user passed them. `spelling` is the alias that the user called.
+    """
+
+    name: str
+    args: tuple[Expr, ...]
+    kwargs: tuple[tuple[str, Expr], ...] = ()
+    type: Tensor | None = None
+    effect: bool = False
+    spelling: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Sequence:
+    """A list or a tuple of expressions."""
+
+    items: tuple[Expr, ...]
+    is_list: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    start: Expr | None = None
+    stop: Expr | None = None
+    step: Expr | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Support:
+    """A call of one of the small functions that a generated module may carry, such as `size`."""
+
+    name: str
+    args: tuple[Expr, ...]
+    type: Tensor | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Invoke:
+    """A call of another function of the same graph: a helper or a model."""
+
+    function: Function
+    args: tuple[Expr, ...]
+    kwargs: tuple[tuple[str, Expr], ...] = ()
+    type: Tensor | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """Another function of the same graph, as a value."""
+
+    function: Function
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Python:
+    """Any other expression, which may have effects. Each `Hole` in `syntax` is an operand.
+
+    An operand may be run many times or never, as in a lambda or a comprehension, and there it may
+    read names that the syntax around it binds.
+    """
+
+    syntax: ast.expr
+    operands: tuple[Expr, ...] = ()
+    type: Tensor | None = None
+
+
+class Hole(ast.expr):
+    """Stands for `operands[index]` in the syntax of a `Python` or `Verbatim` node."""
+
+    _fields = ("index",)
+
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
+
+
+Expr: TypeAlias = (
+    Name
+    | Attribute
+    | Literal
+    | Constant
+    | Op
+    | Sequence
+    | Slice
+    | Support
+    | Invoke
+    | Reference
+    | Python
+)
+
+
+# Statements
+
+
+@dataclass(kw_only=True, slots=True, eq=False)
+class Statement:
+    span: Span
+    # The lines above it, the user's and the optimizer's, with "" for a blank one.
+    comments: tuple[Comment, ...] = ()
+
+
+Region: TypeAlias = list[Statement]
+
+
+@dataclass(slots=True, eq=False)
+class Assign(Statement):
+    """`name = value`. `stated` is the type that the line shows, where the value has none."""
+
+    name: str
+    value: Expr
+    stated: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Return(Statement):
+    value: Expr
+    stated: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Verbatim(Statement):
+    """Any other Python statement, such as an unpacking, an `if`, a `for` or a `with`.
+
+    Each `Hole` in `syntax` is an operand and each `Slot` a region. `binds` lists the variables that
+    it sets itself, apart from those that its regions set.
+    """
+
+    syntax: ast.stmt
+    operands: tuple[Expr, ...] = ()
+    regions: tuple[Region, ...] = ()
+    binds: frozenset[str] = frozenset()
+    stated: str | None = None
+
+
+class Slot(ast.stmt):
+    """Stands for `regions[index]` in the syntax of a `Verbatim` node."""
+
+    _fields = ("index",)
+
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
+
+
+@dataclass(slots=True, eq=False)
+class Define(Statement):
+    """A nested function. The arms of a branch on a tensor and the body of a tensor loop are too."""
+
+    function: Function
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    name: str
+    # Each `Hole` among the defaults is one of `defaults`.
+    parameters: ast.arguments
+    body: Region
+    span: Span
+    defaults: tuple[Expr, ...] = ()
+    docstring: str | None = None
+    # The type as text, for the comment above it.
+    signature: str | None = None
+    # The model that it belongs to allows rewrites.
+    optimize: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class Graph:
+    """A model with all that it calls. `functions` ends with the model itself."""
+
+    functions: list[Function]
+    # The models that it was made for, whose names must stay.
+    exported: set[str] = field(default_factory=set)
+    # Module constants that are written out, and outside objects that are read by name.
+    constants: dict[str, object] = field(default_factory=dict)
+    captures: dict[str, str] = field(default_factory=dict)
+    # The modules that it uses, by the name under which it does: {"np": "numpy"}.
+    imports: dict[str, str] = field(default_factory=dict)
+    # Every name in use anywhere in it, so that new ones can avoid them.
+    names: set[str] = field(default_factory=set)
+    # It holds Python that may branch on a tensor in a way that expansion could not see or rewrite.
+    needs_autograph: bool = False
+    # Sizes that must be Python ints while it is traced; None if all must be.
+    pinned: set[Symbol] | None = field(default_factory=set)
+
+    @property
+    def entry(self) -> Function:
+        return self.functions[-1]
+
+    def fork(self) -> Graph:
+        """Return the same nodes, with names that can be added to apart from these."""
+        return replace(self, names=set(self.names), imports=dict(self.imports))
+
+    def new_name(self, wanted: str) -> str:
+        name, number = wanted, 1
+        while name in self.names:
+            number += 1
+            name = f"{wanted}_{number}"
+        self.names.add(name)
+        return name
+
+    def __repr__(self) -> str:
+        from mathflow.compile.graph.listing import listing
+
+        return listing(self)

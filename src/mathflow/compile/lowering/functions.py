@@ -1,0 +1,64 @@
+"""Lowering functions: models, their helpers, and the functions nested in them."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+
+from mathflow.check.state.observations import Context
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import External
+from mathflow.check.syntax import names
+from mathflow.compile.graph import nodes
+from mathflow.compile.graph.nodes import Expr, Region
+from mathflow.compile.lowering import expressions, statements
+from mathflow.compile.lowering.module import Capture, ModuleBuilder, constant_data
+from mathflow.compile.lowering.state import Lowering, Template, python
+
+
+def lower_function(module: ModuleBuilder, context: Context, name: str) -> nodes.Function:
+    lw = Lowering(module, context)
+    parameters = {default: name for name, default in names.defaults(lw.function.node.args).items()}
+    function = _function(
+        lw, lw.function.node, name, Template(lambda default: _default(lw, parameters[default]))
+    )
+    function.body[:0] = lw.preamble
+    function.signature = context.signature
+    return function
+
+
+def _default(lw: Lowering, parameter: str) -> Expr:
+    """Return a default as the value that it was given when the `def` ran."""
+    value = lw.function.defaults.get(parameter)
+    if (data := constant_data(value)) is not UNBOUND:
+        return nodes.Literal(data)
+    if isinstance(value, External) and lw.module.can_import(value.name):
+        return lw.module.library(value.name)
+    capture = Capture(lw.function.scope, parameter, "default")
+    return nodes.Name(lw.module.outside(capture, value, f"default_{parameter}", own_name=False))
+
+
+def _function(
+    lw: Lowering, node: names.FunctionNode, name: str, defaults: Template
+) -> nodes.Function:
+    parameters, docstring = defaults.copy(node.args), None
+    with lw.inside(node):
+        if isinstance(node, ast.Lambda):
+            body: Region = [nodes.Return(expressions.lower(lw, node.body), span=lw.span(node))]
+        else:
+            body = statements.block(lw, node.body, statements.Flow(last=True))
+            docstring = ast.get_docstring(node)
+    values, span = tuple(defaults.operands), lw.span(node)
+    return nodes.Function(name, parameters, body, span, values, docstring, optimize=lw.optimize)
+
+
+def nested(lw: Lowering, node: ast.FunctionDef) -> Region:
+    span = lw.span(node)
+    function = _function(lw, node, node.name, Template(partial(expressions.lower, lw)))
+    region: Region = [nodes.Define(function, span=span)]
+    for decorator in reversed(node.decorator_list):
+        # A model inside a model is generated with it already.
+        if lw.context.values(decorator) != [External("mathflow.model")]:
+            applied = python("_0(_1)", expressions.lower(lw, decorator), nodes.Name(node.name))
+            region.append(nodes.Assign(node.name, applied, span=span))
+    return region

@@ -1,0 +1,185 @@
+"""Lowering statements, and the blocks that they make up."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from mathflow.check.state.observations import Applied, Named
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Truth
+from mathflow.check.syntax import names
+from mathflow.compile.graph import nodes
+from mathflow.compile.graph.nodes import Expr, Region
+from mathflow.compile.lowering import (
+    control,
+    conversions,
+    expressions,
+    functions,
+    liveness,
+    references,
+    returns,
+)
+from mathflow.compile.lowering.state import Lowering, Template, statement
+from mathflow.shapes.conditions import Flag
+
+
+@dataclass(frozen=True)
+class Flow:
+    """What comes after a block. The sets are kept only in functions with tensor control flow."""
+
+    live: set[str] = field(default_factory=set)
+    live_at_jump: set[str] = field(default_factory=set)
+    # Reaching its end returns from the function.
+    last: bool = False
+
+
+def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
+    body = returns.last(lw, body)
+    flows = [flow]
+    for following in reversed(body[1:]):
+        live = flows[-1].live
+        if lw.has_tensor_flow:
+            live = liveness.live_before([following], live, flow.live_at_jump)
+        flows.append(replace(flow, live=live, last=False))
+    region: Region = []
+    for node, after in zip(body, reversed(flows), strict=False):
+        lowered = _statement(lw, node, after)
+        if lowered:
+            lowered[0].comments = (partial(lw.comments.on, node), *lowered[0].comments)
+        region += lowered
+    return region
+
+
+def _statement(lw: Lowering, node: ast.stmt, flow: Flow) -> Region:
+    span = lw.span(node)
+    match node:
+        case ast.Pass() | ast.Global() | ast.AnnAssign(value=None) | ast.Expr(ast.Constant()):
+            return []
+        case ast.Expr(ast.Call(args=[ast.Name()]) as call) if expressions.is_reveal(call):
+            return []
+        case ast.Nonlocal(shared):
+            inner = [name for name in shared if lw.is_local(name)]
+            return [statement(f"nonlocal {', '.join(inner)}", span)] if inner else []
+        case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+            return _assign(lw, node, target, value) + _name_sizes(lw, node)
+        case ast.AugAssign(ast.Name(name), _, value) if applied := lw.context.always(node, Applied):
+            read = node.target
+            operation = expressions.operation(lw, node, applied, read, value)
+            return store(lw, node, ast.copy_location(ast.Name(name, ast.Store()), read), operation)
+        case ast.Return(value):
+            result = expressions.lower(lw, value) if value else nodes.Literal(None)
+            return [nodes.Return(result, lw.stated(node), span=span)]
+        case ast.Assert():
+            return _assert(lw, node)
+        case ast.FunctionDef():
+            return functions.nested(lw, node)
+        case ast.If() | ast.For() | ast.While():
+            return control.lower(lw, node, flow)
+    return [verbatim(lw, node, flow)]
+
+
+def verbatim(
+    lw: Lowering, node: ast.stmt, flow: Flow, given: dict[ast.expr, Expr] | None = None
+) -> nodes.Verbatim:
+    """Keep a statement as Python. `given` holds operands that are lowered already."""
+    if lw.has_tensor_flow and isinstance(node, ast.For | ast.While):
+        at_head = liveness.live_at_head(node, flow.live)
+        flow = Flow(at_head, at_head)
+    elif lw.has_tensor_flow and not isinstance(node, ast.If | ast.With):
+        flow = Flow(flow.live | names.read(node), flow.live_at_jump)
+    template = Template(
+        lambda part: (given or {}).get(part) or expressions.lower(lw, part),
+        lambda body: block(lw, body, flow),
+    )
+    syntax = _WriteTargets(lw, template).visit(template.copy(node))
+    binds = frozenset(names.bound([syntax]))
+    operands, regions = tuple(template.operands), tuple(template.regions)
+    return nodes.Verbatim(syntax, operands, regions, binds, lw.stated(node), span=lw.span(node))
+
+
+class _WriteTargets(ast.NodeTransformer):
+    """Sends assignments where Python would: to outside variables, and to mangled attributes."""
+
+    def __init__(self, lw: Lowering, template: Template) -> None:
+        self.lw, self.template = lw, template
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if not references.is_shared(self.lw, node.id):
+            return node
+        cell = self.template.hole(nodes.Name(references.cell_of(self.lw, node.id)))
+        return ast.Attribute(cell, "value", node.ctx)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        owner = self.lw.function.owner
+        node.attr = names.mangled(node.attr, owner.name if owner else None)
+        return node
+
+
+def _assign(lw: Lowering, node: ast.stmt, target: ast.expr, value: ast.expr) -> Region:
+    if isinstance(target, ast.Name) and (constant := _hoisted(lw, target, value)):
+        return [nodes.Assign(target.id, constant, span=lw.span(node))]
+    unpacks = isinstance(target, ast.Tuple | ast.List)
+    return store(lw, node, target, (expressions.sizes if unpacks else expressions.lower)(lw, value))
+
+
+def store(lw: Lowering, node: ast.stmt, target: ast.expr, value: Expr) -> Region:
+    if isinstance(target, ast.Name) and not references.is_shared(lw, target.id):
+        return [nodes.Assign(target.id, value, lw.stated(node), span=lw.span(node))]
+    placeholder = ast.Name("value", ast.Load())
+    assignment = ast.copy_location(ast.Assign([target], placeholder), node)
+    lowered = verbatim(lw, assignment, Flow(), {placeholder: value})
+    lowered.stated = lw.stated(node)
+    return [lowered]
+
+
+def _hoisted(lw: Lowering, target: ast.Name, value: ast.expr) -> Expr | None:
+    """Return a literal array as a tensor, if every use of its variable would convert it alike."""
+    data = expressions.literal(value) if isinstance(value, ast.List) else UNBOUND
+    function = lw.enclosing[-1]
+    if data is UNBOUND or any(p.arg == target.id for p in names.parameters(function.args)):
+        return None
+    walked = list(ast.walk(function))
+    revealed = {n.args[0] for n in walked if isinstance(n, ast.Call) and expressions.is_reveal(n)}
+    mentions = {n for n in walked if isinstance(n, ast.Name) and n.id == target.id}
+    uses = {name for name in mentions if name is not target and name not in revealed}
+    lifts = {conversions.agreed_lift(lw, use) for use in uses}
+    lift = lifts.pop() if len(lifts) == 1 else None
+    rebound = any(not isinstance(use.ctx, ast.Load) for use in uses)
+    if lift is None or rebound or lift.type.dtype.generic or conversions.agreed_lift(lw, value):
+        return None
+    lw.hoisted |= dict.fromkeys(uses, lift.type)
+    return nodes.Constant(data, lift.type)
+
+
+def _name_sizes(lw: Lowering, node: ast.stmt) -> Region:
+    """Keep each size that an annotation names, for later checks to compare with."""
+    region: Region = []
+    for named in lw.context.all(node, Named) if node in names.body_of(lw.function.node) else ():
+        variable, axis = (step.key for step in named.path)
+        lw.named[named.symbol] = name = lw.graph.new_name(named.symbol.name)
+        size = nodes.Support("size", (nodes.Name(str(variable)), nodes.Literal(axis)))
+        region.append(nodes.Assign(name, size, span=lw.span(node)))
+    return region
+
+
+def _assert(lw: Lowering, node: ast.Assert) -> Region:
+    both = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
+    claims = node.test.values if isinstance(node.test, ast.BoolOp) and both else [node.test]
+    region: Region = []
+    for claim in claims:
+        truths = [v.condition for v in lw.context.values(claim) if isinstance(v, Truth)]
+        on_sizes = any(not isinstance(s, Flag) for truth in truths for s in truth.symbols)
+        if on_sizes or lw.tested(claim) == "tensor":
+            constant = isinstance(node.msg, ast.Constant) and isinstance(node.msg.value, str)
+            message = nodes.Literal(
+                expressions.literal(node.msg) if node.msg and constant else ast.unparse(claim)
+            )
+            check = nodes.Support("require", (expressions.lower(lw, claim), message))
+            region.append(statement("_0", lw.span(node), check))
+        else:
+            region.append(
+                verbatim(lw, ast.copy_location(ast.Assert(claim, node.msg), node), Flow())
+            )
+    return region

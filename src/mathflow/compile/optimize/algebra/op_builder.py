@@ -1,0 +1,207 @@
+"""Real tensors whose axes have labels, and the ops that combine them."""
+
+import string
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from mathflow.compile.optimize import dataflow
+from mathflow.compile.optimize.algebra.formula import is_same, shape_of
+from mathflow.compile.optimize.dataflow import Value
+from mathflow.compile.optimize.sharing import Table
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Axis, Batch, Tensor
+
+# The label of each axis, or None for an axis of size 1.
+Layout: TypeAlias = tuple[int | None, ...]
+
+
+class Laid(NamedTuple):
+    value: Value
+    layout: Layout
+
+    @property
+    def labels(self) -> list[int]:
+        return [label for label in self.layout if label is not None]
+
+    @property
+    def batched(self) -> bool:
+        """Its first axis is a `...`."""
+        return any(isinstance(axis, Batch) for axis in shape_of(self.value))
+
+
+def axes_of(operands: Iterable[Laid]) -> dict[int, Axis]:
+    return {
+        label: axis
+        for value, layout in operands
+        for label, axis in zip(layout, shape_of(value), strict=True)
+        if label is not None
+    }
+
+
+class OpBuilder:
+    """Makes the ops of one group, each only once."""
+
+    def __init__(self, dtype: DType, spelled_dtype: Value, table: Table) -> None:
+        self.dtype = dtype
+        self.spelled_dtype = spelled_dtype
+        self.table = table
+
+    def call(self, name: str, layout: Layout, *args: object, **kwargs: object) -> Laid:
+        """Call an op on tensors and Python data. The labels of the tensors give its shape."""
+        axes = axes_of(arg for arg in args if isinstance(arg, Laid))
+        shape = tuple(Size.of(1) if label is None else axes[label] for label in layout)
+
+        def operand(arg: object) -> Value:
+            if isinstance(arg, Laid):
+                return arg.value
+            return arg if isinstance(arg, Value) else dataflow.literal(arg)
+
+        options = {key: operand(arg) for key, arg in kwargs.items() if arg is not False}
+        value = dataflow.op(name, Tensor(self.dtype, shape), *map(operand, args), **options)
+        return Laid(self.table.intern(value), layout)
+
+    def einsum(self, layout: Sequence[int], *operands: Laid) -> Laid:
+        operands = tuple(self.arranged(x, tuple(x.labels)) for x in operands)
+        axes = axes_of(operands)
+        letters = dict(zip(axes, string.ascii_lowercase[8:] + string.ascii_uppercase, strict=False))
+        letters |= {label: "..." for label, axis in axes.items() if isinstance(axis, Batch)}
+        layout = batch_first(layout, operands)
+        *inputs, output = ("".join(map(letters.__getitem__, labels)) for labels in (
+            *(x.labels for x in operands), layout
+        ))  # fmt: skip
+        return self.call("tf.einsum", tuple(layout), f"{','.join(inputs)}->{output}", *operands)
+
+    def arranged(self, x: Laid, layout: Layout) -> Laid:
+        """Return the tensor with its axes moved, and those of size 1 added or dropped."""
+        if x.layout == layout:
+            return x
+        if len(layout) > 1 + x.batched and x.layout == (*layout[:-2], layout[-1], layout[-2]):
+            name = "tf.transpose" if len(layout) == 2 else "tf.linalg.matrix_transpose"
+            return self.call(name, layout, x)
+        wanted = [label for label in layout if label is not None]
+        if x.labels != wanted:
+            x = self._padded(x, tuple(x.labels))
+            if x.batched:
+                x = self.einsum(wanted, x)
+            else:
+                x = self.call("tf.transpose", tuple(wanted), x, [*map(x.layout.index, wanted)])
+        return self._padded(x, layout)
+
+    def _padded(self, x: Laid, layout: Layout) -> Laid:
+        """Add and drop axes of size 1. Axes count from the end, which is right past a `...` too."""
+        if x.layout == layout:
+            return x
+        if None in x.layout:
+            axes = [i - len(x.layout) for i, label in enumerate(x.layout) if label is None]
+            x = self.call("tf.squeeze", tuple(x.labels), x, axes)
+        for place in reversed(range(len(layout))):
+            if layout[place] is None:
+                before = (label for label in layout[:place] if label is not None)
+                x = self.call("tf.expand_dims", (*before, *layout[place:]), x, place - len(layout))
+        return x
+
+    def elementwise(self, name: str, a: Laid, b: Laid, wanted: Layout) -> Laid:
+        """Apply an operator, with each operand broadcast along the labels that it lacks."""
+        labels = {*a.labels, *b.labels}
+        whole = [x.layout for x in (a, b) if set(x.labels) == labels and x.value.type]
+        whole.sort(key=len, reverse=True)
+        fitting = [x for x in whole if _real(x) == [y for y in wanted if y in labels]]
+        order = [
+            label for label in dict.fromkeys([*wanted, *a.labels, *b.labels]) if label in labels
+        ]
+        layout = (fitting or whole or [tuple(batch_first(order, [a, b]))])[0]
+
+        def stretched(x: Laid) -> Laid:
+            full = tuple(label if label in x.labels else None for label in layout)
+            if x.layout == full[len(full) - len(x.layout) :] and not _hides_batch(
+                x, [a, b], layout
+            ):
+                return x
+            start = next((i for i, label in enumerate(full) if label is not None), len(full))
+            return self.arranged(x, full if set(x.labels) == labels else full[start:])
+
+        a, b = stretched(a), stretched(b)
+        return self.call(name, layout[len(layout) - max(len(a.layout), len(b.layout)) :], a, b)
+
+    def multiplied(self, a: Laid, b: Laid, wanted: Layout) -> Laid:
+        """Return the product, summed over the labels that are not wanted."""
+        shared = [label for label in a.labels if label in b.labels]
+        summed = [label for label in shared if label not in wanted]
+        free = len(a.labels) + len(b.labels) - 2 * len(shared)
+        left, right = axes_of([a]), axes_of([b])
+        # Unlike a product of matrices, `*` would hide a mismatch with a size of 1.
+        if all(is_same(left[label], right[label]) for label in shared) and not (summed and free):
+            if dataflow.data_of(b.value) == -1:
+                return self.call("operator.neg", a.layout, a)
+            return self.reduced(self.elementwise("operator.mul", a, b, wanted), wanted)
+        if len(summed) == 1:
+            first = next((x for x in reversed(wanted) if x is not None and x not in shared), None)
+            x, y = (b, a) if first in a.labels and len(b.labels) > len(shared) else (a, b)
+            if found := self._matmul(x, y, summed[0]) or self._matmul(y, x, summed[0]):
+                return found
+        return self.einsum(_real(wanted), a, b)
+
+    def _matmul(self, a: Laid, b: Laid, summed: int) -> Laid | None:
+        """Return the product as a `matmul` or a `matvec`, if the axes lie so that it is one."""
+        if (left := _as_matrix(a, summed, b)) is None:
+            return None
+        right = _as_matrix(b, summed, a)
+        is_vector = right is None and b.layout[-1] == summed and set(b.labels) <= set(a.labels)
+        if right is None and not is_vector:
+            return None
+        short, long = sorted([a.layout[:-2], b.layout[: -1 if is_vector else -2]], key=len)
+        # Only where no `...` could line up with anything but itself.
+        if short != long[len(long) - len(short) :]:
+            return None
+        flip = left.summed_first
+        if right is None:
+            return self.call("tf.linalg.matvec", (*long, left.free), a, b, transpose_a=flip)
+        layout = (*long, left.free, right.free)
+        if flip or not right.summed_first:
+            flags = {"transpose_a": flip, "transpose_b": not right.summed_first}
+            return self.call("tf.matmul", layout, a, b, **flags)
+        return self.call("operator.matmul", layout, a, b)
+
+    def reduced(self, x: Laid, wanted: Layout) -> Laid:
+        """Take the diagonal of labels that repeat, and sum over those that are not wanted."""
+        if len(set(x.labels)) == len(x.labels) - 1 and x.layout[-1] == x.layout[-2] is not None:
+            x = self.call("tf.linalg.diag_part", x.layout[:-1], x)
+        if len(set(x.labels)) < len(x.labels):
+            return self.einsum(_real(wanted), x)
+        if all(label in wanted for label in x.labels):
+            return x
+        layout = tuple(label for label in x.layout if label is not None and label in wanted)
+        if not layout:
+            return self.call("tf.reduce_sum", (), x)
+        axes = [i - len(x.layout) for i, label in enumerate(x.layout) if label not in layout]
+        return self.call("tf.reduce_sum", layout, x, axes[0] if len(axes) == 1 else axes)
+
+
+class _Matrix(NamedTuple):
+    free: int | None
+    summed_first: bool
+
+
+def _as_matrix(x: Laid, summed: int, other: Laid) -> _Matrix | None:
+    if len(x.layout) < 2 + x.batched or summed not in x.layout[-2:]:
+        return None
+    first = x.layout[-2] == summed
+    free = x.layout[-1 if first else -2]
+    # A batch of single rows is far slower than one matrix of them.
+    wasted = free is None and not set(x.labels) <= set(other.labels)
+    return None if wasted or free in other.labels else _Matrix(free, first)
+
+
+def _hides_batch(x: Laid, operands: list[Laid], layout: Layout) -> bool:
+    """Tell whether an axis of size 1 would line up with a `...`, which may be empty."""
+    return not x.batched and any(y.batched for y in operands) and len(x.layout) == len(layout)
+
+
+def batch_first(labels: Iterable[int], operands: Iterable[Laid]) -> list[int]:
+    axes = axes_of(operands)
+    return sorted(labels, key=lambda label: not isinstance(axes[label], Batch))
+
+
+def _real(layout: Layout) -> list[int]:
+    return [label for label in layout if label is not None]

@@ -1,0 +1,311 @@
+"""What each op of linear algebra computes. Given a formula here, every rewrite sees through it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from mathflow.compile.graph import nodes
+from mathflow.compile.optimize import dataflow
+from mathflow.compile.optimize.algebra.formula import Formula, Operand, is_number, is_same
+from mathflow.compile.optimize.algebra.op_call import (
+    Call,
+    NoFormula,
+    exact_formula,
+    positions,
+    require,
+)
+from mathflow.compile.optimize.dataflow import Value, data_of
+from mathflow.shapes import einsum
+from mathflow.shapes.size import Size
+
+_Reader: TypeAlias = Callable[[Call], Formula]
+_READERS: dict[str, _Reader] = {}
+
+
+def formula_of(value: Value) -> Formula | None:
+    reader = _READERS.get(value.op or "")
+    return reader and exact_formula(value, reader)
+
+
+def has_formula(op: str) -> bool:
+    return op in _READERS
+
+
+def _formula(*names: str) -> Callable[[_Reader], _Reader]:
+    def register(reader: _Reader) -> _Reader:
+        _READERS.update(dict.fromkeys(names, reader))
+        return reader
+
+    return register
+
+
+def _product(*operands: Operand) -> Formula:
+    return Formula("product", operands)
+
+
+# Products
+
+
+@_formula("operator.matmul", "tf.matmul")
+def _matmul(c: Call) -> Formula:
+    a, b = c.tensor("a"), c.tensor("b")
+    require(c.rank >= 2)
+    batch, (i, j), k = c.out[:-2], c.out[-2:], c.rank
+    if len(a.shape) == 2 and a.type and a.type.rank is None:
+        # In `[..., k] @ [k, n]`, the rows are the last axis of the `...`.
+        return _product(Operand(a, (i, k)), c.matrix(b, (), k, j, "_b"))
+    return _product(c.matrix(a, batch, i, k, "_a"), c.matrix(b, batch, k, j, "_b"))
+
+
+@_formula("tf.linalg.matvec")
+def _matvec(c: Call) -> Formula:
+    a, b = c.tensor("a"), c.tensor("b")
+    require(1 <= len(b.shape) <= c.rank)
+    batch, i, k = c.out[:-1], c.out[-1], c.rank
+    vector = Operand(b, (*batch[c.rank - len(b.shape) :], k))
+    return _product(c.matrix(a, batch, i, k, "_a"), vector)
+
+
+@_formula("tf.tensordot")
+def _tensordot(c: Call) -> Formula:
+    a, b, axes = c.tensor("a"), c.tensor("b"), c.data("axes")
+    if type(axes) is int:
+        axes = [list(range(-axes, 0)), list(range(axes))]
+    if not isinstance(axes, list | tuple) or len(axes) != 2:
+        raise NoFormula
+    left, right = positions(a, axes[0]), positions(b, axes[1])
+    # TensorFlow asks only that the products of several contracted sizes be equal.
+    pairs = list(zip(left, right, strict=False))
+    require(len(pairs) == 1 or all(is_same(a.shape[i], b.shape[j]) for i, j in pairs))
+    require(len(a.shape) + len(b.shape) - 2 * len(pairs) == c.rank)
+    free = iter(c.out)
+
+    def labelled(x: Value, summed: list[int]) -> Operand:
+        places = range(len(x.shape))
+        labels = (c.rank + summed.index(i) if i in summed else next(free) for i in places)
+        return Operand(x, tuple(labels))
+
+    return _product(labelled(a, left), labelled(b, right))
+
+
+@_formula("tf.einsum")
+def _einsum(c: Call) -> Formula:
+    text = c.data("0")
+    require(isinstance(text, str) and not getattr(c.result.node, "kwargs", ()))
+    equation = einsum.parse(str(text))
+    tensors = [c.tensor() for _ in list(c.unread)]
+    require(len(tensors) == len(equation.inputs))
+    spread = c.rank - len(equation.output) + 1 if einsum.ELLIPSIS in equation.output else 0
+
+    def spelled(term: einsum.Term, rank: int) -> list[str]:
+        run = [str(i) for i in range(rank - len(term), -1, -1)]
+        return [x for letter in term for x in (run if letter == einsum.ELLIPSIS else [letter])]
+
+    terms = [spelled(t, len(x.shape)) for t, x in zip(equation.inputs, tensors, strict=True)]
+    output = spelled(equation.output, c.rank)
+    order = list(dict.fromkeys([*output, *(letter for term in terms for letter in term)]))
+    require(len(set(output)) == c.rank and sum(letter.isdigit() for letter in order) == spread)
+    for term, x in zip(terms, tensors, strict=True):
+        require(not (x.type and x.type.rank is None) or (term and term[0].isdigit()))
+    labels = [tuple(map(order.index, term)) for term in terms]
+    return _product(*map(Operand, tensors, labels))
+
+
+@_formula("tf.linalg.inv")
+def _inverse(c: Call) -> Formula:
+    require(c.rank >= 2)
+    matrix = c.matrix(c.tensor("input"), c.out[:-2], c.rank - 2, c.rank - 1, "")
+    require(1 not in matrix.value.shape[-2:])
+    return _product(replace(matrix, role="inverted"))
+
+
+@_formula("tf.linalg.solve")
+def _solve(c: Call) -> Formula:
+    require(c.rank >= 2)
+    batch, (i, j), k = c.out[:-2], c.out[-2:], c.rank
+    matrix = c.matrix(c.tensor("matrix"), batch, i, k, "")
+    require(1 not in matrix.value.shape[-2:])
+    return _product(replace(matrix, role="inverted"), Operand(c.tensor("rhs"), (*batch, k, j)))
+
+
+@_formula("tf.eye")
+def _eye(c: Call) -> Formula:
+    require(c.rank == 2 and is_same(*c.result.shape) and 1 not in c.result.shape)
+    c.unread.clear()
+    return Formula("product", (), identity=(0, 1))
+
+
+@_formula("tf.ones")
+def _ones(c: Call) -> Formula:
+    """A matrix of ones is an outer product, which is the only product with no operands."""
+    require(c.result.type and c.result.type.rank == 2 and 1 not in c.result.shape)
+    c.unread.clear()
+    return _product()
+
+
+@_formula("tf.linalg.diag", "tf.linalg.tensor_diag")
+def _diag(c: Call) -> Formula:
+    diagonal = c.tensor("diagonal")
+    require(len(diagonal.shape) == c.rank - 1 and 1 not in c.result.shape[-2:])
+    positions(diagonal, [-1])
+    return Formula("product", (Operand(diagonal, c.out[:-1]),), identity=c.out[-2:])
+
+
+# Elementwise arithmetic
+
+
+@_formula("operator.mul", "tf.multiply")
+def _multiply(c: Call) -> Formula:
+    x, y = c.tensor_or_number("x"), c.tensor_or_number("y")
+    # A sum of squares is never negative, and reordering it could make it so.
+    require(x is not y)
+    return _product(c.aligned(x), c.aligned(y))
+
+
+@_formula("tf.scalar_mul")
+def _scaled(c: Call) -> Formula:
+    return _product(c.aligned(c.tensor_or_number("scalar")), c.aligned(c.tensor("x")))
+
+
+@_formula("operator.truediv", "tf.divide", "tf.truediv")
+def _divide(c: Call) -> Formula:
+    x, y = c.tensor_or_number("x"), c.tensor_or_number("y")
+    return _product(c.aligned(x), replace(c.aligned(y), role="divisor"))
+
+
+@_formula("operator.neg", "tf.negative")
+def _negative(c: Call) -> Formula:
+    return _product(Operand(c.tensor(), c.out, "negated"))
+
+
+@_formula("operator.add", "tf.add")
+def _add(c: Call) -> Formula:
+    return Formula("sum", tuple(c.aligned(c.tensor_or_number(name)) for name in "xy"))
+
+
+@_formula("tf.add_n")
+def _add_all(c: Call) -> Formula:
+    terms = c.unread.pop("inputs")
+    require(isinstance(terms.node, nodes.Sequence) and dataflow.is_spelled(terms))
+    # Unlike `+`, it does not broadcast.
+    require(len(terms.operands) > 1 and all(x.type == c.result.type for x in terms.operands))
+    return Formula("sum", tuple(c.aligned(c.checked(term)) for term in terms.operands))
+
+
+@_formula("operator.sub", "tf.subtract")
+def _subtract(c: Call) -> Formula:
+    x, y = _add(c).operands
+    return Formula("sum", (x, replace(y, role="negated")))
+
+
+# Moving, dropping and summing over axes
+
+
+@_formula("tf.identity")
+def _identity(c: Call) -> Formula:
+    return _product(Operand(c.tensor("input"), c.out))
+
+
+@_formula("tf.transpose")
+def _transpose(c: Call) -> Formula:
+    x, perm = c.tensor("a"), c.data("perm")
+    require(x.type and x.type.rank == c.rank)
+    order = list(reversed(c.out)) if perm is None else positions(x, perm)
+    require(tuple(sorted(order)) == c.out)
+    return _product(Operand(x, tuple(map(order.index, c.out)), conjugated=c.flag("conjugate")))
+
+
+@_formula("tf.linalg.matrix_transpose", "tf.linalg.adjoint")
+def _matrix_transpose(c: Call) -> Formula:
+    conjugated = c.flag("conjugate") or c.result.op == "tf.linalg.adjoint"
+    matrix = c.matrix(c.tensor(), c.out[:-2], c.rank - 1, c.rank - 2, "")
+    return _product(replace(matrix, conjugated=conjugated))
+
+
+def _without(c: Call, x: Value, dropped: Sequence[int], keepdims: bool = False) -> Operand:
+    places = range(len(x.shape))
+    kept = [i for i in places if keepdims or i not in dropped]
+    require(len(kept) == c.rank)
+    return Operand(x, tuple(c.rank + i if i in dropped else kept.index(i) for i in places))
+
+
+@_formula("tf.reduce_sum", "tf.reduce_mean")
+def _reduce(c: Call) -> Formula:
+    x, axis, mean = c.tensor("input_tensor"), c.data("axis"), c.result.op == "tf.reduce_mean"
+    # The mean of integers is rounded.
+    require(not (mean and x.type and x.type.dtype.kind == "int"))
+    dropped = range(len(x.shape)) if axis is None else positions(x, axis)
+    return Formula("product", (_without(c, x, dropped, c.flag("keepdims")),), mean=mean)
+
+
+@_formula("tf.squeeze")
+def _squeeze(c: Call) -> Formula:
+    x, axis = c.tensor("input"), c.data("axis")
+    dropped = positions(x, axis)
+    require(all(x.shape[i] == 1 for i in dropped))
+    return _product(_without(c, x, dropped))
+
+
+@_formula("tf.reshape")
+def _reshape(c: Call) -> Formula:
+    """Only a reshape that adds and drops axes of size 1."""
+    x, _ = c.tensor("tensor"), c.data("shape")
+    places = [i for i, axis in enumerate(c.result.shape) if axis != 1]
+    axes = [axis for axis in x.shape if axis != 1]
+    require(len(axes) == len(places) and all(isinstance(axis, Size) for axis in axes))
+    require(all(is_same(axis, c.result.shape[i]) for axis, i in zip(axes, places, strict=True)))
+    labels = (c.rank + i if axis == 1 else places.pop(0) for i, axis in enumerate(x.shape))
+    return _product(Operand(x, tuple(labels)))
+
+
+@_formula("tf.expand_dims")
+def _expand_dims(c: Call) -> Formula:
+    x, added = c.tensor("input"), positions(c.result, c.data("axis"))
+    return _product(Operand(x, tuple(i for i in c.out if i not in added)))
+
+
+@_formula("tf.linalg.trace", "tf.linalg.diag_part")
+def _diagonal(c: Call) -> Formula:
+    x = c.tensor()
+    positions(x, [-2])
+    require(is_same(*x.shape[-2:]))
+    label = len(x.shape) - 2
+    return _product(Operand(x, (*range(label), label, label)))
+
+
+@_formula("operator.getitem")
+def _getitem(c: Call) -> Formula:
+    x, index = c.tensor(), c.unread.popitem()[1]
+    is_tuple = isinstance(index.node, nodes.Sequence) and not index.node.is_list
+    items = list(index.operands) if is_tuple else [index]
+    if isinstance(index.node, nodes.Literal) and isinstance(index.node.value, tuple):
+        items = [dataflow.literal(item) for item in index.node.value]
+    spelled = [data_of(item) for item in items]
+    skipped = len(x.shape) - sum(item not in (None, ...) for item in spelled)
+    require(skipped >= 0 and spelled.count(...) <= 1)
+    require((x.type and x.type.rank is not None) or (spelled[:1] == [...] and skipped))
+    at = spelled.index(...) if ... in spelled else len(items)
+    items[at : at + 1] = [Value(nodes.Slice())] * skipped
+    labels: list[int] = []
+    taken: list[Value | None] = []
+    position = 0
+    for item in items:
+        is_slice = isinstance(item.node, nodes.Slice)
+        if data_of(item) is not None:
+            require(is_slice or _is_position(item))
+            whole = is_slice and not item.operands
+            if x.shape[len(labels)] == 1:
+                require(whole or data_of(item) in (0, -1))
+                whole = True
+            labels.append(position if is_slice else c.rank + len(labels))
+            taken.append(None if whole else item)
+        position += is_slice or data_of(item) is None
+    require(position == c.rank)
+    operand = Operand(x, tuple(labels))
+    return Formula("slice", (operand,), index=tuple(taken)) if any(taken) else _product(operand)
+
+
+def _is_position(item: Value) -> bool:
+    if item.type is None:
+        return is_number(item)
+    return item.type.dtype.kind == "int" and not item.shape

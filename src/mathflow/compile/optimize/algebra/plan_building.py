@@ -1,0 +1,116 @@
+"""From a recipe to the values that carry it out."""
+
+import ast
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from mathflow.compile.graph import nodes
+from mathflow.compile.optimize import dataflow
+from mathflow.compile.optimize.algebra.normal_form import Factor, Form, Given, own_labels
+from mathflow.compile.optimize.algebra.op_builder import Laid, Layout, OpBuilder
+from mathflow.compile.optimize.algebra.search import Recipe
+from mathflow.compile.optimize.dataflow import Value
+from mathflow.compile.optimize.sharing import Table
+from mathflow.shapes.tensor import Tensor
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
+    """One way to compute the roots of a group. `work` is all that it computes, operands first."""
+
+    results: tuple[Value, ...]
+    work: list[Value]
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(results: Sequence[Value], inputs: Container[Value], *notes: str) -> "Plan":
+        return Plan(tuple(results), dataflow.ordered(results, inputs.__contains__), notes)
+
+
+def carry_out(
+    recipe: Recipe, roots: Mapping[Value, Factor], inputs: Container[Value], ops: OpBuilder
+) -> Plan:
+    made: dict[Form, Laid] = {}
+
+    def make(factor: Factor, wanted: Layout) -> Laid:
+        form, labels = factor
+        if form not in made:
+            way = recipe[form]
+            order = tuple(dict.fromkeys(labels.index(x) for x in wanted if x in labels))
+            own = order if len(order) == len(labels) else own_labels(form)
+            # Beside a given tensor with the same labels, its order saves a transpose.
+            given = {
+                frozenset(x.labels): x.labels for x in way.operands if isinstance(x.form, Given)
+            }
+            operands = [make(x, given.get(frozenset(x.labels), own)) for x in way.operands]
+            made[form] = way.step.make(ops, own, operands)
+        value, layout = made[form]
+        return Laid(value, tuple(None if place is None else labels[place] for place in layout))
+
+    results = []
+    for root, factor in roots.items():
+        layout = tuple(None if axis == 1 else place for place, axis in enumerate(root.shape))
+        result = ops.arranged(make(factor, layout), layout)
+        results.append(result.value)
+    notes = [way.note for way in recipe.values() if way.note]
+    plan = _with_shared_solves(Plan.of(results, inputs, *notes), inputs, ops)
+    return _with_own_results(plan, inputs)
+
+
+def _with_own_results(plan: Plan, inputs: Container[Value]) -> Plan:
+    """Copy each result that is an input, is another result, or goes into one.
+
+    An input may be a variable. And a tape that is handed a result would find a path through it
+    that the written code does not have.
+    """
+    uses = Counter([*plan.results, *(x for value in plan.work for x in value.operands)])
+    results = [
+        dataflow.op("tf.identity", x.type and x.type.with_shape(x.shape), x)
+        if x in inputs or uses[x] > 1
+        else x
+        for x in plan.results
+    ]
+    return Plan.of(results, inputs, *plan.notes)
+
+
+def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: OpBuilder) -> Plan:
+    """Join the solves that have one matrix and do not need each other, so it is factorised once."""
+    solves: defaultdict[tuple[Value, bool], list[Value]] = defaultdict(list)
+    for value in plan.work:
+        if value.op == "tf.linalg.solve" and _is_ours(value):
+            alike = solves[value.operands[0], len(value.operands) > 2]
+            if not set(alike) & set(dataflow.ordered([value], inputs.__contains__)):
+                alike.append(value)
+    for (matrix, adjoint), alike in solves.items():
+        if len(alike) > 1:
+            sides = dataflow.sequence((solve.operands[1] for solve in alike), is_list=True)
+            joined = ops.table.intern(
+                dataflow.support("solve_together", None, matrix, sides, dataflow.literal(adjoint))
+            )
+            parts = {x: ops.table.intern(item(joined, i, x.type)) for i, x in enumerate(alike)}
+            results = [*map(_substituter(plan, parts, ops.table), plan.results)]
+            shared = Plan.of(results, inputs, *plan.notes, "one factorisation shared")
+            return _with_shared_solves(shared, inputs, ops)
+    return plan
+
+
+def _is_ours(solve: Value) -> bool:
+    """Tell whether a solve is spelled as a step spells it, which one left as written may not be."""
+    assert isinstance(solve.node, nodes.Op)
+    flags = [dataflow.data_of(flag) for flag in solve.operands[2:]]
+    return len(solve.node.args) == 2 and flags in ([], [True])
+
+
+def _substituter(plan: Plan, changes: dict[Value, Value], table: Table) -> Callable[[Value], Value]:
+    for value in plan.work:
+        if value not in changes and any(operand in changes for operand in value.operands):
+            operands = tuple(changes.get(operand, operand) for operand in value.operands)
+            changes[value] = table.intern(replace(value, operands=operands))
+    return lambda value: changes.get(value, value)
+
+
+def item(several: Value, index: int, type_: Tensor | None) -> Value:
+    """Return one of several results."""
+    syntax = ast.Subscript(nodes.Hole(), ast.Constant(index), ast.Load())
+    return Value(nodes.Python(syntax, (several.node,), type_), (several,))

@@ -1,0 +1,148 @@
+"""Looks into calls of small pure functions, so that algebra can be rewritten across them."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from mathflow.compile.graph import nodes, walk
+from mathflow.compile.graph.nodes import Function
+from mathflow.compile.optimize import dataflow, liveness, peepholes
+from mathflow.compile.optimize.algebra.op_formulas import formula_of
+from mathflow.compile.optimize.dataflow import Value
+from mathflow.compile.optimize.effects import Effects
+from mathflow.compile.optimize.evaluation_order import one_by_one
+from mathflow.compile.optimize.sharing import Sharer
+from mathflow.compile.optimize.to_dataflow import Lifter, Run
+from mathflow.shapes import dtypes
+from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.tensor import Tensor
+
+_MOST_NODES = 60
+_MOST_DEPTH = 3
+
+
+class Inliner:
+    """Opens the calls that one function makes."""
+
+    def __init__(self, caller: Function, effects: Effects, sharer: Sharer) -> None:
+        self._caller = caller
+        self._effects = effects
+        self._sharer = sharer
+        # A helper is typed in its caller's sizes, and a model in its own. These calls came from
+        # inside a model, and so lead to helpers that are typed in that model's sizes.
+        self._from_models: set[Value] = set()
+
+    @cached_property
+    def _locals(self) -> set[str]:
+        return liveness.variables(self._caller)
+
+    @contextmanager
+    def inlined(self, run: Run) -> Iterator[None]:
+        """Put bodies in the place of calls. Afterwards, each that led nowhere is a call again."""
+        calls: list[tuple[Value, Value, Value]] = []
+        pending = dataflow.ordered(run.results)
+        for _ in range(_MOST_DEPTH):
+            before = len(calls)
+            for value in pending:
+                if body := self._body(value, run.inputs):
+                    calls.append((value, dataflow.copy(value), body))
+                    value.become(body)
+            pending = dataflow.ordered(run.results) if len(calls) > before else []
+        yield
+        # A plan has listed the values that it reads, so what it holds must stay as it is.
+        plans = [value for value in dataflow.ordered(run.results) if value.body] if calls else []
+        in_plans = {x for plan in plans for x in dataflow.inside(plan)}
+        for value, call, body in reversed(calls):
+            if value.node is body.node and value not in in_plans:
+                value.become(call)
+
+    def _body(self, call: Value, inputs: dict[str, Value]) -> Value | None:
+        """Return the result of a call in terms of its arguments, if the result is algebra."""
+        if not isinstance(call.node, nodes.Invoke) or call.fixed:
+            return None
+        function = call.node.function
+        # Lifting from stubs shows the types under which the function knows its parameters.
+        lifter = Lifter(self._effects)
+        if (result := _result(function, lifter)) is None or (given := _given(call)) is None:
+            return None
+        # What is no parameter is a name of the module, which the caller must not hide.
+        outside = {name: x for name, x in lifter.inputs.items() if name not in given}
+        if outside and outside.keys() & (self._locals | liveness.variables(function)):
+            return None
+        given |= {name: inputs.setdefault(name, x) for name, x in outside.items()}
+        self._sharer.share([result])
+        peepholes.apply([result])
+        arguments = {stand_in: given[name] for name, stand_in in lifter.inputs.items()}
+        inside = dataflow.ordered([result], arguments.__contains__)
+        if function.signature or call in self._from_models:
+            if not _translate(inside, arguments):
+                return None
+            self._from_models.update([call, *inside])
+        elif any(x.type and x.type != argument.type for x, argument in arguments.items()):
+            return None
+        for value in inside:
+            value.operands = tuple(arguments.get(operand, operand) for operand in value.operands)
+            value.epoch = call.epoch
+        return result
+
+
+def _result(function: Function, lifter: Lifter) -> Value | None:
+    """Return what a small pure function returns, if that is algebra or another call."""
+    size = sum(1 for line in function.body for _ in walk.expressions(line))
+    if not function.optimize or size > _MOST_NODES:
+        return None
+    for line in (line for written in function.body for line in one_by_one(written)):
+        assert isinstance(line, nodes.Assign | nodes.Return)
+        value = lifter.lift(line.value)
+        if isinstance(line, nodes.Return):
+            return value if isinstance(value.node, nodes.Invoke) or formula_of(value) else None
+        lifter.variables[line.name] = value
+    return None
+
+
+def _given(call: Value) -> dict[str, Value] | None:
+    """Return the argument for each parameter that has one, or a default that is a literal."""
+    node = call.node
+    assert isinstance(node, nodes.Invoke)
+    parameters = node.function.parameters
+    positional = [x.arg for x in (*parameters.posonlyargs, *parameters.args)]
+    if parameters.vararg or parameters.kwarg or len(node.args) > len(positional):
+        return None
+    defaults = [
+        *zip(reversed(positional), reversed(parameters.defaults), strict=False),
+        *zip([x.arg for x in parameters.kwonlyargs], parameters.kw_defaults, strict=True),
+    ]
+    given = {x: dataflow.literal(d.value) for x, d in defaults if isinstance(d, ast.Constant)}
+    names = [*positional[: len(node.args)], *(key for key, _ in node.kwargs)]
+    return given | dict(zip(names, call.operands, strict=True))
+
+
+def _translate(inside: list[Value], arguments: dict[Value, Value]) -> bool:
+    """Put the caller's sizes for a model's own, and tell whether all of them could be."""
+    sizes: dict[Symbol, Size] = {}
+    floats = dtypes.FLOAT
+    for parameter, argument in arguments.items():
+        if parameter.type and argument.type:
+            if parameter.type.dtype == dtypes.FLOAT:
+                floats = argument.type.dtype
+            for own, theirs in zip(parameter.shape, argument.shape, strict=False):
+                if isinstance(own, Size) and isinstance(theirs, Size):
+                    sizes |= {own.atom: theirs} if isinstance(own.atom, Symbol) else {}
+
+    def translated(type_: Tensor) -> Tensor | None:
+        known = type_.symbols <= sizes.keys() and all(
+            not isinstance(axis, Size) or not axis.depth for axis in type_.shape
+        )
+        type_ = replace(type_, dtype=floats) if type_.dtype == dtypes.FLOAT else type_
+        return type_.map_sizes(lambda size: size.substitute(sizes)) if known else None
+
+    if any(x.type and translated(x.type) != argument.type for x, argument in arguments.items()):
+        return False
+    for value in inside:
+        if value.type is not None:
+            if (type_ := translated(value.type)) is None:
+                return False
+            value.node = replace(value.node, type=type_)  # type: ignore[arg-type]
+    return True

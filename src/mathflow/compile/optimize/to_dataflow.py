@@ -1,0 +1,168 @@
+"""From the statements of a run to values."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from mathflow.compile.graph import nodes, walk
+from mathflow.compile.graph.nodes import Expr, Region, Statement
+from mathflow.compile.optimize import dataflow, liveness
+from mathflow.compile.optimize.dataflow import Value
+from mathflow.compile.optimize.effects import Effect, Effects
+from mathflow.compile.optimize.evaluation_order import first_operand, is_eager, unpacked_names
+
+# These may return the very tensor that they were given.
+_PASSING = frozenset(
+    f"tf.{name}"
+    for name in """
+    cast convert_to_tensor constant saturate_cast add_n math.real math.conj round abs
+    image.convert_image_dtype image.resize
+    """.split()  # noqa: SIM905
+) | {"operator.pos"}
+
+
+@dataclass(slots=True)
+class Line:
+    """A statement, with the value of its first operand if it has one."""
+
+    statement: Statement
+    value: Value | None
+    # It is no pure assignment, so it stays. The other fields are for such a line.
+    pinned: bool = False
+    # The variables that must hold their written values when it runs.
+    sees: set[str] = field(default_factory=set)
+    # What the variables that it sets hold afterwards.
+    sets: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Run:
+    lines: list[Line]
+    # What each variable holds at the start, of those that are read before they are set.
+    inputs: dict[str, Value]
+    # The variables that may be read afterwards, and the values that the run is for.
+    live: set[str]
+    results: list[Value]
+
+    def unused(self) -> list[str]:
+        """Return the variables that are given values which nothing needs."""
+        needed = set(dataflow.ordered(self.results))
+        lines = (line.statement for line in self.lines if line.value not in needed)
+        return list(dict.fromkeys(line.name for line in lines if isinstance(line, nodes.Assign)))
+
+
+def lift(statements: Region, live_after: set[str], always_live: set[str], effects: Effects) -> Run:
+    """`always_live` holds the variables that may be read if any statement jumps or raises."""
+    lifter = Lifter(effects)
+    lines: list[Line] = []
+    results: dict[Value, None] = {}
+
+    def keep(names: set[str]) -> None:
+        results.update((value, None) for name, value in lifter.variables.items() if name in names)
+
+    for statement in statements:
+        operand = first_operand(statement)
+        value = lifter.lift(operand) if operand else None
+        if isinstance(statement, nodes.Assign) and value and not value.fixed:
+            lifter.assign(statement.name, value)
+            lines.append(Line(statement, value))
+            continue
+        rest = walk.map_statement(statement, partial(_without, operand))
+        sees = set(always_live)
+        liveness.step_back(rest, sees)
+        sees |= lifter.read_later | always_live
+        binds = liveness.binds(statement)
+        if not (isinstance(statement, nodes.Assign) or unpacked_names(statement)):
+            # It may leave them as they are.
+            sees |= binds
+        results |= {value: None} if value else {}
+        keep(sees)
+        lines.append(Line(statement, value, True, sees, lifter.pass_effect(binds)))
+    keep(live_after)
+    _anchor(list(results))
+    return Run(lines, lifter.inputs, live_after, list(results))
+
+
+def _without(operand: Expr | None, part: Expr) -> Expr:
+    return nodes.Literal(None) if part is operand else part
+
+
+class Lifter:
+    """Turns expressions into values, in the order in which they run."""
+
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
+        self._after_effect = False
+        self._epoch = 0
+        self.variables: dict[str, Value] = {}
+        self.inputs: dict[str, Value] = {}
+        # The variables read by the parts of this statement that were left as they stand.
+        self.read_later: set[str] = set()
+
+    def assign(self, name: str, value: Value) -> None:
+        self.variables[name] = value
+        value.name = value.name or name
+
+    def pass_effect(self, binds: set[str]) -> dict[str, Value]:
+        """Go on after a statement that stays. Return a new input for each variable that it sets."""
+        self._after_effect, self.read_later = False, set()
+        self._epoch += 1
+        sets = {x: Value(nodes.Name(x), name=x, epoch=self._epoch) for x in sorted(binds)}
+        self.variables |= sets
+        return sets
+
+    def lift(self, tree: Expr) -> Value:
+        done: list[Value] = []
+        pending = [(tree, False)]
+        while pending:
+            node, opened = pending.pop()
+            if opened:
+                start = len(done) - len(walk.operands(node))
+                self._after_effect |= self._effects.of_node(node) is not Effect.PURE
+                operands = tuple(done[start:])
+                done[start:] = [Value(node, operands, fixed=self._after_effect, epoch=self._epoch)]
+            elif self._after_effect or not is_eager(node):
+                self._after_effect = True
+                self.read_later |= liveness.reads(node)
+                done.append(Value(node, fixed=True))
+            elif isinstance(node, nodes.Name):
+                done.append(self._variable(node))
+            else:
+                if isinstance(node, nodes.Python):
+                    self.read_later |= liveness.reads(nodes.Python(node.syntax))
+                pending += [(node, True), *((x, False) for x in reversed(walk.operands(node)))]
+        return done[0]
+
+    def _variable(self, node: nodes.Name) -> Value:
+        if node.name not in self.variables:
+            self.variables[node.name] = self.inputs[node.name] = Value(node, name=node.name)
+        value = self.variables[node.name]
+        if isinstance(value.node, nodes.Name) and value.type is None:
+            value.node = replace(node, name=value.node.name)
+        return value
+
+
+def _anchor(results: list[Value]) -> None:
+    """Mark the results, and every value that may be reached through one."""
+    pending = list(results)
+    while pending:
+        value = pending.pop()
+        if not value.anchored:
+            value.anchored = True
+            if value.fixed or not _is_fresh(value.node):
+                pending += value.operands
+
+
+def _is_fresh(node: Expr) -> bool:
+    """Tell whether a node makes a new tensor, and keeps hold of none of its operands."""
+    if isinstance(node, nodes.Invoke):
+        last = node.function.body[-1] if node.function.body else None
+        result = last.value if isinstance(last, nodes.Return) else None
+        simple = isinstance(result, nodes.Op) and result.name != "operator.getitem"
+        return simple and result is not None and _is_fresh(result)
+    if isinstance(node, nodes.Support):
+        return node.name in dataflow.MEASURES
+    if not isinstance(node, nodes.Op) or node.name in _PASSING:
+        return False
+    # An item of a list is that very tensor, and a part of a NumPy array is a view of it.
+    whole = walk.type_of(node.args[0]) if node.name == "operator.getitem" else None
+    return node.name != "operator.getitem" or (whole is not None and whole.form != "numpy")

@@ -1,0 +1,219 @@
+"""From values back to statements, under the user's names and in the user's order."""
+
+import builtins
+import keyword
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from mathflow.compile.graph import nodes, walk
+from mathflow.compile.graph.nodes import Expr, Graph, Region, Statement
+from mathflow.compile.optimize import dataflow, liveness
+from mathflow.compile.optimize.dataflow import Value
+from mathflow.compile.optimize.evaluation_order import first_operand
+from mathflow.compile.optimize.to_dataflow import Run
+from mathflow.shapes.origin import Span
+
+_NOUNS = {
+    **dict.fromkeys(["matmul", "matvec", "mul", "multiply", "einsum", "tensordot"], "product"),
+    **dict.fromkeys(["add", "reduce_sum"], "total"),
+    **dict.fromkeys(["sub", "subtract"], "difference"),
+    **dict.fromkeys(["truediv", "divide"], "quotient"),
+    **dict.fromkeys(["transpose", "matrix_transpose"], "transposed"),
+    **dict.fromkeys(["solve", "solve_together"], "solution"),
+    **dict.fromkeys(["cheapest", "cheapest_if_wide"], "results"),
+    "expand_dims": "expanded",
+    "getitem": "part",
+    "inv": "inverse",
+}
+# Rewrites inside one another add brackets, of which Python's parser allows only 200.
+_MOST_NESTING = 8
+
+
+def write(run: Run, graph: Graph) -> Region:
+    """Return the statements of a run. Those that nothing needs are left out."""
+    writer = _Writer(graph, run.results, run.inputs)
+    needed = set(dataflow.ordered(run.results))
+    last_uses = _last_uses(
+        [x.value if x.value in needed else None for x in run.lines], writer.stored
+    )
+    pinned: dict[Statement, set[str]] = {}
+    waiting: tuple[nodes.Comment, ...] = ()
+    for index, line in enumerate(run.lines):
+        statement, value, sets = line.statement, line.value, line.sets
+        waiting += statement.comments
+        if not (line.pinned or value in needed):
+            continue
+        writer.span, writer.preferred = statement.span, liveness.reads(statement)
+        start = len(writer.region)
+        rewritten = _with_operand(statement, writer.expression(value) if value else None)
+        rewritten.comments = writer.take_notes()
+        if line.pinned:
+            pinned[rewritten] = line.sees
+        elif value and isinstance(statement, nodes.Assign):
+            sets = {statement.name: value}
+        overwritten = filter(None, map(writer.variables.get, sets))
+        writer.append(rewritten, sets, [x for x in overwritten if last_uses.get(x, -1) > index])
+        writer.region[start].comments = (*waiting, *writer.region[start].comments)
+        waiting = ()
+    return _without_unread(writer.region, run.live, pinned)
+
+
+def _used_twice(results: list[Value], is_held: dataflow.Test) -> set[Value]:
+    """Return the work that would be spelled out more than once if it had no variable."""
+    uses = Counter(results)
+    for value in reversed(dataflow.ordered(results, is_held)):
+        for operand in value.operands:
+            uses[operand] += 1 if dataflow.is_work(value) or value.name else min(uses[value], 2)
+    return {value for value, count in uses.items() if count > 1 and dataflow.is_work(value)}
+
+
+def _last_uses(lines: list[Value | None], stored: set[Value]) -> dict[Value, int]:
+    """Return the last line on which each value is read. A value is computed when first needed."""
+    last: dict[Value, int] = {}
+    computed: set[Value] = set()
+    for index, line in enumerate(lines):
+        if line is not None:
+            fresh = dataflow.ordered([line], computed.__contains__)
+            computed.update(v for v in fresh if v in stored or v is line)
+            last |= dict.fromkeys([line, *(x for value in fresh for x in value.operands)], index)
+    return last
+
+
+def _with_operand(statement: Statement, operand: Expr | None) -> Statement:
+    old = first_operand(statement)
+    return walk.map_statement(statement, lambda part: operand if operand and part is old else part)
+
+
+def _without_unread(region: Region, live: set[str], pinned: dict[Statement, set[str]]) -> Region:
+    """Drop the assignments that nothing reads. `pinned` holds what each that must stay sees."""
+    live = set(live)
+    kept: Region = []
+    for statement in reversed(region):
+        if statement in pinned or not isinstance(statement, nodes.Assign) or statement.name in live:
+            liveness.step_back(statement, live)
+            live |= pinned.get(statement, set())
+            kept.append(statement)
+        elif kept:
+            kept[-1].comments = (*statement.comments, *kept[-1].comments)
+    return kept[::-1]
+
+
+class _Writer:
+    """Writes one scope, and knows which variable holds which value."""
+
+    span: Span
+
+    def __init__(self, graph: Graph, results: list[Value], variables: dict[str, Value]) -> None:
+        self.graph = graph
+        self.region: Region = []
+        self.variables: dict[str, Value] = {}
+        # Of several variables that hold a value, those that the user's statement read.
+        self.preferred: set[str] = set()
+        self._holders: defaultdict[Value, list[str]] = defaultdict(list)
+        self._notes: list[str] = []
+        for name, value in variables.items():
+            self._hold(name, value)
+        self.stored = _used_twice(results, self._is_held)
+
+    def _is_held(self, value: Value) -> bool:
+        return bool(self._holders[value])
+
+    def _hold(self, name: str, value: Value) -> None:
+        if name in self.variables:
+            self._holders[self.variables[name]].remove(name)
+        self.variables[name] = value
+        self._holders[value].append(name)
+
+    def _read(self, value: Value) -> nodes.Name:
+        holders = self._holders[value]
+        name = next((name for name in holders if name in self.preferred), holders[0])
+        return nodes.Name(name, value.type, getattr(value.node, "scalar", False))
+
+    def take_notes(self) -> tuple[str, ...]:
+        notes, self._notes = self._notes, []
+        return _comments(notes)
+
+    def append(self, statement: Statement, sets: dict[str, Value], to_save: list[Value]) -> None:
+        """Add a statement that sets variables. `to_save` holds their old values that live on."""
+        for old in to_save:
+            holders = self._holders[old]
+            if all(sets.get(name, old) is not old for name in holders):
+                self._store(old, self._read(old), holders[0])
+        self.region.append(statement)
+        for name, value in sets.items():
+            self._hold(name, value)
+
+    def _store(self, value: Value, tree: Expr, wanted: str, notes: tuple[str, ...] = ()) -> None:
+        name = self.graph.new_name(wanted)
+        self.region.append(nodes.Assign(name, tree, span=self.span, comments=_comments(notes)))
+        self._hold(name, value)
+
+    def expression(self, root: Value) -> Expr:
+        """Return an expression for a value, after writing the statements that it needs first."""
+        trees: dict[Value, Expr] = {}
+        notes: dict[Value, tuple[str, ...]] = {}
+        nesting: Counter[Value] = Counter()
+
+        def tree_of(value: Value) -> Expr:
+            return self._read(value) if self._is_held(value) else trees[value]
+
+        for value in dataflow.ordered([root], self._is_held):
+            if value.body:
+                for operand in value.operands:
+                    if not self._is_held(operand):
+                        self._store(operand, trees[operand], _noun(operand), notes.pop(operand, ()))
+                trees[value] = self._plan(value)
+            elif value.operands:
+                trees[value] = _rebuilt(value.node, [tree_of(x) for x in value.operands])
+            else:
+                trees[value] = value.node
+            inner = [note for operand in value.operands for note in notes.pop(operand, ())]
+            notes[value] = tuple(dict.fromkeys([*inner, *value.notes]))
+            nesting[value] = bool(value.notes) + max(
+                map(nesting.__getitem__, value.operands), default=0
+            )
+            if value is not root and (value in self.stored or nesting[value] > _MOST_NESTING):
+                self._store(value, trees[value], _noun(value), notes.pop(value))
+                del nesting[value]
+        self._notes += notes.get(root, ())
+        return tree_of(root)
+
+    def _plan(self, plan: Value) -> Expr:
+        """Return a function of no arguments that computes one plan of a choice."""
+        assert plan.body is not None and isinstance(plan.node, nodes.Python)
+        inputs = {self._read(operand).name: operand for operand in plan.operands}
+        inner = _Writer(self.graph, [plan.body], inputs)
+        inner.span = self.span
+        result = inner.expression(plan.body)
+        if not inner.region:
+            return replace(plan.node, operands=(result,))
+        body = [*inner.region, nodes.Return(result, span=self.span)]
+        name = self.graph.new_name(plan.name or "plan")
+        # AutoGraph would make a variable that a closure reads a result of each branch around it.
+        bound = list(inputs) if self.graph.needs_autograph else []
+        parameters = dataflow.parameters(bound)
+        parameters.defaults = [nodes.Hole(index) for index in range(len(bound))]
+        defaults = tuple(map(nodes.Name, bound))
+        function = nodes.Function(name, parameters, body, self.span, defaults, optimize=False)
+        self.region.append(nodes.Define(function, span=self.span))
+        return nodes.Name(name)
+
+
+def _comments(notes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(line for note in dict.fromkeys(notes) for line in textwrap.wrap(note, 80))
+
+
+def _rebuilt(node: Expr, operands: list[Expr]) -> Expr:
+    remaining = iter(operands)
+    return walk.map_operands(node, lambda _: next(remaining))
+
+
+def _noun(value: Value) -> str:
+    """Return what to call a variable that the user did not write."""
+    if value.name:
+        return value.name
+    name = getattr(value.node, "name", "").rpartition(".")[2]
+    usable = name.isidentifier() and not hasattr(builtins, name) and not keyword.iskeyword(name)
+    return _NOUNS.get(name, name if usable else "value")

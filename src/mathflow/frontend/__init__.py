@@ -1,1 +1,0 @@
-"""From source to diagnostics and graphs: name lookup, the evaluator, and lowering."""
