@@ -15,8 +15,9 @@ from mathflow import diagnostics
 from mathflow.check import stubs
 from mathflow.check.analysis import Analysis, check_file
 from mathflow.check.contracts import hints
-from mathflow.check.expansion import Expansion, expand
+from mathflow.check.expansion import Expansion
 from mathflow.check.project import FileScope, Project
+from mathflow.check.proving import expand
 from mathflow.check.state.values import Function
 from mathflow.check.syntax.source import Source, deep_recursion
 from mathflow.diagnostics import Diagnostic

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from mathflow.check.expansion import Expansion
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.project import FileScope
 from mathflow.check.semantics import containers
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Applied, Context
-from mathflow.check.state.values import External, LibraryObject, List, ShapeOf, Truth, Value
+from mathflow.check.state.values import External, List, ShapeOf, Truth, Value
 from mathflow.check.stubs.registry import Stub
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes

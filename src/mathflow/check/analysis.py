@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,11 +11,12 @@ from pathlib import Path
 
 from mathflow import diagnostics, limits
 from mathflow.check.contracts import instances, making
-from mathflow.check.evaluator import Evaluator, Finding
+from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.expansion import Expansion
 from mathflow.check.project import FileScope, Project
 from mathflow.check.reach import Reach
 from mathflow.check.semantics import definitions, functions
+from mathflow.check.state.findings import Finding, distinct
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Context
 from mathflow.check.state.patterns import Bindings, Step
@@ -94,27 +95,6 @@ def _by_name(models: list[Expansion]) -> dict[str, Expansion]:
     return dict(reversed(named.items()))
 
 
-def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """Return one finding for each mistake, in the order of the source."""
-    seen: set[object] = set()
-    kept = []
-    # A model's own finding tells a mistake best, and has the fewest calls above it.
-    for finding in sorted(findings, key=lambda f: len(f.diagnostic.notes)):
-        diagnostic = finding.diagnostic
-        told = diagnostic.message if diagnostic.code == "misc" else diagnostic.code
-        anywhere = (finding.cause, told)
-        keys = {
-            (diagnostic.span, diagnostic.message),
-            (diagnostic.span, *anywhere),
-            (finding.cause, diagnostic.message, finding.problem.notes),
-        }
-        if anywhere not in seen and seen.isdisjoint(keys):
-            kept.append(finding)
-        # What is shown at a call may be that caller's fault, and must not hide another caller's.
-        seen |= keys | ({anywhere} if diagnostic.span in finding.cause else set())
-    return sorted(kept, key=lambda finding: finding.diagnostic.span)
-
-
 def _functions(scope: FileScope) -> list[Function]:
     return [function for _, function in scope.functions.values()]
 
@@ -157,11 +137,11 @@ def _run_on_any_arguments(ev: Evaluator, function: Function) -> None:
     cls, parameters = function.scope.cls, names.parameters(function.node.args)
     is_method = bool(cls and parameters and function.binding not in ("static", "class"))
     with suppress(Problem):
-        arguments = instances.general_parameters(ev, function, factory, skip_first=is_method)
+        arguments = making.general_parameters(ev, function, factory, skip_first=is_method)
         if cls and is_method:
-            ev.in_setup = True
-            instance = instances.general_instance(ev, cls, factory, (Step("name", "self"),))
-            arguments[parameters[0].arg], ev.in_setup = instance, False
+            with ev.also(Mode.SETUP):
+                instance = making.general_instance(ev, cls, factory, (Step("name", "self"),))
+            arguments[parameters[0].arg] = instance
             instances.forget_what_changes(ev, instance, function)
         frame = ev.frames[0] = functions.open_frame(ev, function, ev.frame.context, arguments)
         frame.bindings = factory.bindings

@@ -1,57 +1,73 @@
 """The state of one evaluation, and the few entry points through which its parts reach each other.
 
 The evaluator runs Python on what is known of values. It reports what is wrong, and records what it
-sees for lowering. Expressions, statements, calls and libraries each have a module of their own.
+sees. Expressions, statements, calls and libraries each have a module of their own, and
+`interpreter.py` connects the entry points to them.
 """
 
 from __future__ import annotations
 
 import ast
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from enum import Flag, auto
+from typing import NamedTuple, Protocol
 
 from mathflow import diagnostics, limits
-from mathflow.check.semantics import attributes, calls, expressions, statements
+from mathflow.check.expansion import Expansion
+from mathflow.check.state.findings import Finding
 from mathflow.check.state.frames import Frame
+from mathflow.check.state.literal_uses import LiteralUses
 from mathflow.check.state.observations import Context, Observation, Seen
-from mathflow.check.state.patterns import Path
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.patterns import Bindings, Path
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import Store
-from mathflow.check.state.values import ALREADY_REPORTED, Invocation, Range, Truth, Value
+from mathflow.check.state.values import (
+    ALREADY_REPORTED,
+    Function,
+    Instance,
+    Invocation,
+    Range,
+    Value,
+)
 from mathflow.check.syntax.source import Source
 from mathflow.diagnostics import Diagnostic
 from mathflow.ops import suspicious
 from mathflow.ops.values import Problem, Unknown
-from mathflow.shapes.conditions import Condition, Flag
+from mathflow.shapes.conditions import Condition
 from mathflow.shapes.origin import Origin, Span
-from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.size import Symbol
 from mathflow.shapes.solver import Position, Solver
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.expansion import Expansion, Session
-    from mathflow.check.semantics.literal_arithmetic import LiteralUses
 
 _UNEXPLAINED = "the type of this value is not known"
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    diagnostic: Diagnostic
-    # The calls from the innermost model down to the mistake. Equal causes are one mistake.
-    cause: tuple[Span, ...]
-    silenced: bool
-    problem: Problem
+class Mode(Flag):
+    """What an evaluation is for. It starts as PLAIN or PROOF, and the others hold for a part."""
 
-    @staticmethod
-    def at(source: Source, node: ast.AST, problem: Problem) -> Finding:
-        """Return one that no chain of calls leads to."""
-        span, code = source.span(node), problem.code
-        text = source.line(span.line)
-        found = Diagnostic(code, problem.message, span, problem.notes, problem.fix, text)
-        return Finding(found, (span,), source.silences(span, code), problem)
+    # Code without declared sizes, where only a certain failure is an error.
+    PLAIN = 0
+    # A model, which must hold for every size that its signature admits.
+    PROOF = auto()
+    # Code such as `__init__`, which is run only for the objects that it makes.
+    SETUP = auto()
+    ANNOTATION = auto()
+    # The objects being made stand for a parameter's, of which only annotations are known.
+    GUESS = auto()
+
+
+class Session(Protocol):
+    """What an evaluation asks of, and tells to, the check that it is a part of."""
+
+    @property
+    def too_deep(self) -> bool: ...
+    def expand(self, function: Function) -> Expansion | None: ...
+    def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None: ...
+    def constructed(self, instance: Instance, ev: Evaluator) -> None: ...
+    def example_of(self, cls: Class, ev: Evaluator) -> Instance | None: ...
+    def tensorflow_has(self, name: str) -> bool: ...
 
 
 class Checkpoint(NamedTuple):
@@ -62,9 +78,9 @@ class Checkpoint(NamedTuple):
     position: Position
 
 
-class Evaluator:
+class Evaluator(ABC):
     def __init__(
-        self, session: Session, bottom: Frame, store: Store, literal_uses: LiteralUses
+        self, session: Session, bottom: Frame, store: Store, mode: Mode, literal_uses: LiteralUses
     ) -> None:
         self.session = session
         self.store = store
@@ -78,19 +94,29 @@ class Evaluator:
         # The symbols that a call's arguments determine, and where in the arguments each lies.
         self.inputs: dict[Symbol, Path] = {}
         self.callees: list[Expansion] = []
-        self.pinned: set[Symbol] | None = set()
-        self.needs_autograph = False
-        # False while reading plain code, where only certain mistakes in calls of models count.
-        self.strict = False
-        self.in_annotation = False
-        self.in_setup = False
-        # The objects being made stand for a parameter's, of which only annotations are known.
-        self.guessing = False
+        self._mode = mode
         # The latest tensor that a loop could count by, with what it is in terms of sizes.
         self.counter: tuple[Tensor, Range | Condition] | None = None
-        self.steps, self.budget = 0, limits.PLAIN_STEPS
+        self.steps = 0
+        self.budget = limits.EVALUATION_STEPS if self.proving else limits.PLAIN_STEPS
         self.model_calls = 0
         self.depth = 0
+
+    @property
+    def mode(self) -> Mode:
+        return self._mode
+
+    @property
+    def proving(self) -> bool:
+        return Mode.PROOF in self._mode
+
+    @contextmanager
+    def also(self, mode: Mode, without: Mode = Mode.PLAIN) -> Iterator[None]:
+        before, self._mode = self._mode, (self._mode | mode) & ~without
+        try:
+            yield
+        finally:
+            self._mode = before
 
     @property
     def frame(self) -> Frame:
@@ -107,40 +133,30 @@ class Evaluator:
 
     # Running
 
-    def eval(self, node: ast.expr) -> Value:
-        self.steps += 1
-        if self.steps > 2 * self.budget:
-            raise limits.OutOfSteps(f"it takes more than {2 * self.budget:,} steps")
-        self.depth += 1
-        try:
-            if self.depth > limits.EXPRESSION_DEPTH:
-                raise limits.LimitError(f"it nests past the limit of {limits.EXPRESSION_DEPTH:,}")
-            value = expressions.evaluate(self, node)
-        except limits.LimitError as limit:
-            value = self.lose(node, str(limit))
-        finally:
-            self.depth -= 1
-        self.observe(node, Seen(value))
-        return value
+    @abstractmethod
+    def eval(self, node: ast.expr) -> Value: ...
 
+    @abstractmethod
     def run(self, block: list[ast.stmt]) -> bool:
         """Run statements. Return whether control can reach their end."""
-        return statements.execute_block(self, block)
 
-    def call(self, callee: Value, call: Invocation) -> Value:
-        return calls.dispatch(self, callee, call)
+    @abstractmethod
+    def call(self, callee: Value, call: Invocation) -> Value: ...
 
-    def attribute(self, owner: Value, name: str, node: ast.AST) -> Value:
-        return attributes.read(self, owner, name, node)
+    @abstractmethod
+    def attribute(self, owner: Value, name: str, node: ast.AST) -> Value: ...
+
+    @abstractmethod
+    def run_unchecked(
+        self, function: Function, arguments: dict[str, Value], bindings: Bindings
+    ) -> Value:
+        """Run a function's body, without holding the arguments to its signature."""
 
     def annotation(self, node: ast.expr, scope: Scope) -> Value:
         """Evaluate an annotation, which leaves no trace."""
-        before, self.in_annotation = self.in_annotation, True
-        try:
-            with self.quietly(), self.entering(Frame(self.frame.source, scope, Context(None))):
-                return self.eval(node)
-        finally:
-            self.in_annotation = before
+        frame = Frame(self.frame.source, scope, Context(None))
+        with self.also(Mode.ANNOTATION), self.quietly(), self.entering(frame):
+            return self.eval(node)
 
     @contextmanager
     def entering(self, frame: Frame) -> Iterator[Frame]:
@@ -183,22 +199,19 @@ class Evaluator:
     @contextmanager
     def leniently(self) -> Iterator[None]:
         """Run set-up code for its objects alone."""
-        state = self.strict, self.in_setup, self.needs_autograph, self.pinned
-        self.in_setup |= self.strict
-        self.strict, self.pinned = False, None
         start = self.checkpoint()
         try:
-            yield
+            with self.also(Mode.SETUP if self.proving else Mode.PLAIN, without=Mode.PROOF):
+                yield
         finally:
             facts = self.solver.facts
             self.roll_back(start)
             self.solver.position = Position(facts, start.position.path)
-            self.strict, self.in_setup, self.needs_autograph, self.pinned = state
 
     # Recording
 
     def observe(self, node: ast.AST, observation: Observation) -> None:
-        if self.strict:
+        if self.proving:
             self.log.append((self.frames[-1].context, node, observation))
 
     def last_value(self, node: ast.AST) -> Value:
@@ -209,26 +222,16 @@ class Evaluator:
     def origin(self, text: str, node: ast.AST) -> Origin:
         return Origin(text, self.frame.source.span(node))
 
-    def pin(self, *values: Value) -> None:
-        """Note that Python needs these sizes as numbers, so that tracing must not relax them."""
-        for value in values:
-            sized = value.condition if isinstance(value, Truth) else value
-            if isinstance(sized, Size | Condition) and self.pinned is not None:
-                self.pinned |= {symbol for symbol in sized.symbols if not isinstance(symbol, Flag)}
-
-    def pin_everything(self) -> None:
-        self.pinned = None
-
     # Reporting
 
     def refuse(self, node: ast.AST, problem: Problem, *, of_a_call: bool = False) -> Unknown:
         """Report a mistake, and return the value that causes no further one."""
-        if self.strict or self._is_certain(problem, of_a_call):
+        if self.proving or self._is_certain(problem, of_a_call):
             self.findings.append(self._locate(self.frame.source.span(node), problem))
         return ALREADY_REPORTED
 
     def reveal(self, node: ast.AST, note: Problem) -> None:
-        if self.strict or len(self.frames) == 1:
+        if self.proving or len(self.frames) == 1:
             self.findings.append(self._locate(self.frame.source.span(node), note))
 
     def fail(self, node: ast.AST, message: str, fix: str | None = None) -> Unknown:
@@ -264,7 +267,7 @@ class Evaluator:
         return clear if explained else clear + vague[:1]
 
     def _note_loss(self, loss: Origin) -> None:
-        if self.strict and loss.span:
+        if self.proving and loss.span:
             fix = "annotate the value, as in `y: Float32[B, 10] = ...`, or use `@mf.extern`"
             note = Problem(f"the shape is lost here: {loss.text}", diagnostics.UNCHECKED, fix=fix)
             self.losses.append(self._locate(loss.span, note))
@@ -280,7 +283,7 @@ class Evaluator:
         frames = [f for i, f in enumerate(self.frames) if i == 0 or f.site]
         spans = [*(frame.site for frame in frames[1:] if frame.site), span]
         models = [index for index, frame in enumerate(frames) if frame.is_model]
-        reach = len(frames) if self.strict or not models else max(models[0], 1)
+        reach = len(frames) if self.proving or not models else max(models[0], 1)
         home = frames[0].source
         at = max(index for index in range(reach) if frames[index].source is home)
         links = [

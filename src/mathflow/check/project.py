@@ -14,23 +14,16 @@ from pathlib import Path
 from mathflow import diagnostics, limits
 from mathflow.check import stubs
 from mathflow.check.contracts import instances
-from mathflow.check.evaluator import Evaluator, Finding
-from mathflow.check.expansion import Expansion, Session
+from mathflow.check.evaluator import Evaluator, Mode
+from mathflow.check.expansion import Expansion
+from mathflow.check.proving import BaseSession
 from mathflow.check.semantics import containers
+from mathflow.check.state.findings import Finding
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Context
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND, Store
-from mathflow.check.state.values import (
-    Class,
-    Dict,
-    External,
-    Function,
-    Instance,
-    List,
-    Module,
-    Value,
-)
+from mathflow.check.state.values import Dict, External, Function, Instance, List, Module, Value
 from mathflow.check.syntax import names
 from mathflow.check.syntax.notebook import Notebook
 from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
@@ -216,7 +209,7 @@ class NotebookScope(FileScope):
         return at_the_top and isinstance(current, Function | Class) and current is not defined
 
 
-class Project(Session):
+class Project(BaseSession):
     """The source files of one check. `roots` are searched for modules after the importer's own."""
 
     def __init__(self, roots: Iterable[Path] = ()) -> None:
@@ -314,7 +307,7 @@ class Project(Session):
 
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
         home = function.scope.module
-        if isinstance(home, FileScope) and not ev.in_setup:
+        if isinstance(home, FileScope) and Mode.SETUP not in ev.mode:
             # A closure says most when a real call made it, and least when its maker ran on guesses.
             rank = len([frame for frame in ev.frames if frame.site]) + promoted * limits.CALL_DEPTH
             if rank > home.functions.get(function.node, (-1, function))[0]:

@@ -6,7 +6,8 @@ from typing import NoReturn, TypeAlias
 
 from mathflow.check.expansion import Expansion
 from mathflow.check.semantics import containers
-from mathflow.check.state.values import Class, Dict, Function, Instance, List, Value, options
+from mathflow.check.state.scopes import Class
+from mathflow.check.state.values import Dict, Function, Instance, List, Value, options
 from mathflow.check.syntax import names
 from mathflow.cli.status import Failure
 from mathflow.compile.lowering import Capture
@@ -151,4 +152,4 @@ def _axes(tensor: Tensor) -> list[str] | None:
 
 
 def is_named(symbol: str) -> bool:
-    return symbol.isidentifier() and symbol != "None"
+    return symbol.isidentifier()

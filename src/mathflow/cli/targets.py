@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mathflow.check.analysis import check_file, distinct
+from mathflow.check.analysis import check_file
 from mathflow.check.expansion import Expansion
 from mathflow.check.project import Project
+from mathflow.check.state.findings import distinct
 from mathflow.check.syntax.notebook import Notebook
 from mathflow.cli import status, terminal
 from mathflow.cli.status import Failure

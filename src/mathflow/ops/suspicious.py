@@ -87,7 +87,7 @@ def _moved_axis(c: Checks, source: Shape, result: Shape) -> Size | None:
             before = [count_of(source[:at]), count_of(result[: result.index(axis)])]
             factor = before[0].divided_exactly(before[1]) or before[1].divided_exactly(before[0])
             # A size without a name may well be 1.
-            named = factor and all(symbol.name != "None" for symbol in factor.symbols)
+            named = factor and factor.is_named
             if factor and named and not c.solver.same(factor, 1):
                 return axis
     return None

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 from mathflow import diagnostics
-from mathflow.check.contracts import instances, models, signatures
+from mathflow.check.contracts import matching, models, signatures
 from mathflow.check.contracts.matching import Mismatch
-from mathflow.check.evaluator import Evaluator, Finding
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.expansion import Expansion
-from mathflow.check.semantics import containers, functions
+from mathflow.check.semantics import containers
+from mathflow.check.state import frames
+from mathflow.check.state.findings import Finding
 from mathflow.check.state.patterns import Bindings, Step, format_path
 from mathflow.check.state.values import Function, Instance, Value
 from mathflow.check.syntax import names
@@ -110,13 +112,13 @@ def check(
     expansion: Expansion | None,
 ) -> Checked:
     """Match arguments, given by parameter with their tensors taken out, against a signature."""
-    ev, given = reflector.outside(function), functions.Arguments()
+    ev, given = reflector.outside(function), frames.Arguments()
     checked = Checked(ev, reflector, function)
     given.update(checked.add(skeleton, leaves))
     try:
         receiver = next(iter(given.values()), None) if function.owner else None
         if isinstance(receiver, Instance):
-            instances.check_attributes(ev, receiver)
+            matching.check_attributes(ev, receiver)
         checked.bindings, _ = signatures.arguments(ev, function, given, verify=False, complete=True)
         _check_solved_sizes(checked)
         if expansion:

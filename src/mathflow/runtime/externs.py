@@ -6,7 +6,7 @@ import inspect
 import weakref
 from typing import Any
 
-from mathflow.check.contracts import hints, instances, making
+from mathflow.check.contracts import hints, making
 from mathflow.check.contracts.matching import Matcher, Mismatch, Place
 from mathflow.check.state.patterns import Anything, Bindings, Step
 from mathflow.ops.values import Problem
@@ -28,7 +28,7 @@ class _Contract:
         try:
             declared = hints.of_function(ev, self.function)
             hints.check_fields(ev, making.class_counts(ev, declared.values()))
-            parameters = instances.general_parameters(ev, self.function, maker, skip_first=False)
+            parameters = making.general_parameters(ev, self.function, maker, skip_first=False)
             self.result = declared.get("return", Anything())
         except Problem as problem:
             raise entry.shape_error(self.function, problem) from None

@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from mathflow import diagnostics
-from mathflow.check import analysis
-from mathflow.check.expansion import Expansion, expand
+from mathflow.check.expansion import Expansion
+from mathflow.check.proving import expand
+from mathflow.check.state.findings import distinct
 from mathflow.check.state.observations import Context
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Function, Value
@@ -90,7 +91,7 @@ class Programs:
 
     def _report(self, expansion: Expansion, callees: list[Expansion]) -> None:
         """Raise the errors. Give the warnings, but not again for each new expansion."""
-        findings = analysis.distinct(f for one in (expansion, *callees) for f in one.findings)
+        findings = distinct(f for one in (expansion, *callees) for f in one.findings)
         reported = [finding.diagnostic for finding in findings if not finding.silenced]
         if errors := [diagnostic for diagnostic in reported if diagnostic.severity == "error"]:
             raise error_for(errors) from expansion.fault

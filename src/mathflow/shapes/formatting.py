@@ -24,22 +24,22 @@ class _Text(NamedTuple):
 
 
 def _own_name(symbol: Symbol) -> str:
-    return symbol.name
+    return symbol.name or "None"
 
 
-def spell(size: Size, name: Namer = _own_name) -> str:
-    """Return the shortest of the spellings of `size`."""
+def format_size(size: Size, name: Namer = _own_name) -> str:
+    """Return the shortest of the forms of `size`."""
     if isinstance(symbol := size.atom, Symbol):
         return name(symbol)
     return _shortest(size, name).text if size.value is None else str(size.value)
 
 
 def _shortest(size: Size, name: Namer) -> _Text:
-    spellings = [_sum(size, name)]
+    forms = [_sum(size, name)]
     roundings = sum(not isinstance(atom, Symbol) for atom in size.atoms())
     if 0 < roundings <= _MOST_REARRANGED and size.length <= _LONGEST_REARRANGED:
-        spellings += [*_enclosing(size, name), *_with_remainder(size, name)]
-    return min(spellings, key=lambda spelling: len(spelling.text))
+        forms += [*_enclosing(size, name), *_with_remainder(size, name)]
+    return min(forms, key=lambda form: len(form.text))
 
 
 def _enclosing(size: Size, name: Namer) -> Iterator[_Text]:
@@ -52,7 +52,7 @@ def _enclosing(size: Size, name: Namer) -> Iterator[_Text]:
             a, b = sorted(
                 [rest + coefficient * atom.operand, rest], key=lambda s: s.value is not None
             )
-            yield _Text(f"{function}({spell(a, name)}, {spell(b, name)})", _PRIMARY)
+            yield _Text(f"{function}({format_size(a, name)}, {format_size(b, name)})", _PRIMARY)
         elif isinstance(atom, Quotient) and coefficient == 1 and rest.terms:
             yield _division(atom.numerator + rest * atom.divisor, "//", atom.divisor, name)
 
@@ -84,7 +84,7 @@ def _with_remainder(size: Size, name: Namer) -> Iterator[_Text]:
                 continue
             text = _division(dividend, " % ", divisor, name)
             if rest.terms:
-                yield _Text(f"{spell(rest, name)} {sign} {text.text}", _SUM)
+                yield _Text(f"{format_size(rest, name)} {sign} {text.text}", _SUM)
             elif sign == "+":
                 yield text
 
@@ -120,10 +120,13 @@ def _atom(atom: Atom, name: Namer) -> _Text:
     if isinstance(atom, Symbol):
         return _Text(name(atom), _PRIMARY)
     if isinstance(atom, Clamp):
-        return _Text(f"max({spell(atom.operand, name)}, 0)", _PRIMARY)
+        return _Text(f"max({format_size(atom.operand, name)}, 0)", _PRIMARY)
     return _division(atom.numerator, "//", atom.divisor, name)
 
 
 def _division(numerator: Size, operator: str, divisor: Size, name: Namer) -> _Text:
     top, bottom = _shortest(numerator, name), _shortest(divisor, name)
     return _Text(f"{top.within(_PRODUCT)}{operator}{bottom.within(_PRIMARY)}", _DIVISION)
+
+
+Size.formatter = format_size

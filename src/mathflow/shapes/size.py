@@ -11,13 +11,10 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from mathflow import limits
 from mathflow.shapes.origin import Origin
-
-if TYPE_CHECKING:
-    from mathflow.shapes.conditions import Condition
 
 _serials = itertools.count()
 # Each `min` of a `min` doubles the text of a size, long before it is nested too deeply.
@@ -33,14 +30,15 @@ def next_serial() -> int:
 class Symbol:
     """An unknown integer. Only a declared one, such as `B`, is not flexible."""
 
-    name: str
+    # Empty for a size that the user has no name for.
+    name: str = ""
     flexible: bool = True
     # May be negative, as a plain `int` parameter may.
     signed: bool = False
     # Stands for a different number in each item of a list, so nothing may be assumed about it.
     varying: bool = False
-    # Set where two Python branches met: the condition, and the size when it holds and when not.
-    cases: tuple[Condition, Size, Size] | None = None
+    # Set where two Python branches met: the `Condition`, and the size if it holds and if not.
+    cases: tuple[Any, Size, Size] | None = None
     serial: int = field(default_factory=next_serial)
 
     @property
@@ -81,6 +79,9 @@ class Size:
 
     A loose size is flexible although its value may be known, like the 64 in `self.w`.
     """
+
+    # Set by `formatting`, which rearranges sizes and so has to come after them.
+    formatter: ClassVar[Callable[[Size], str]]
 
     __slots__ = (
         "_atoms",
@@ -133,7 +134,7 @@ class Size:
         return Size({(value,): 1})
 
     @staticmethod
-    def fresh(name: str = "None", *, signed: bool = False) -> Size:
+    def fresh(name: str = "", *, signed: bool = False) -> Size:
         """Return a flexible size that equals no other so far."""
         return Size.of(Symbol(name, signed=signed))
 
@@ -154,6 +155,11 @@ class Size:
         if self._symbols is None:
             self._symbols = frozenset([atom for atom in self.atoms() if isinstance(atom, Symbol)])
         return self._symbols
+
+    @property
+    def is_named(self) -> bool:
+        """Tell whether it can be written in the user's own names."""
+        return all(symbol.name for symbol in self.symbols)
 
     @property
     def flexible(self) -> bool:
@@ -285,9 +291,7 @@ class Size:
         return self._hash
 
     def __repr__(self) -> str:
-        from mathflow.shapes.formatting import spell
-
-        return spell(self)
+        return Size.formatter(self) if self.is_named else "None"
 
 
 def product(factors: Iterable[Size | int]) -> Size:

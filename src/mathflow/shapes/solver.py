@@ -144,7 +144,7 @@ class Solver:
     def _only_if_empty(self, a: Size, b: Size) -> bool:
         """Tell whether the two differ as `3*width` and `width` do."""
         a, b = self.facts.reduce(a), self.facts.reduce(b)
-        if not a.terms or not b.terms or any(s.name == "None" or s.varying for s in a.symbols):
+        if not a.terms or not b.terms or any(not s.name or s.varying for s in a.symbols):
             return False
         difference = a - b
         scaled = a.terms.keys() == b.terms.keys() and not difference.depth

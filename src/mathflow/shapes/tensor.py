@@ -208,5 +208,4 @@ def count_of(shape: Iterable[Axis]) -> Size:
 
 
 def format_shape(shape: Iterable[Axis]) -> str:
-    axes = ["None" if "None" in (text := str(axis)) else text for axis in shape]
-    return f"[{', '.join(axes) or '()'}]"
+    return f"[{', '.join(map(str, shape)) or '()'}]"

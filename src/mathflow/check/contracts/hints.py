@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.patterns import (
     ANY_SHAPE,
     ELLIPSIS,
@@ -20,17 +20,14 @@ from mathflow.check.state.patterns import (
     Object,
     Pattern,
 )
-from mathflow.check.state.scopes import Scope
-from mathflow.check.state.values import Class, Either, External, Function, Subscripted, Value
+from mathflow.check.state.scopes import Class, Scope
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Either, External, Function, Subscripted, Value
 from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Shape, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
 
 _NUMBERS: dict[str, dtypes.Kind] = {
     "builtins.int": "int",
@@ -164,3 +161,16 @@ def has_tensors(ev: Evaluator, pattern: Pattern, depth: int = 0) -> bool:
         case Number(size=size):
             return size is not None
     return isinstance(pattern, Tensor)
+
+
+def parameter_pattern(function: Function, name: str, pattern: Pattern) -> Pattern:
+    """Return the pattern of a parameter's whole value, given that of its annotation."""
+    spec = function.node.args
+    if spec.vararg and name == spec.vararg.arg:
+        return Many("tuple", pattern)
+    if spec.kwarg and name == spec.kwarg.arg:
+        return Many("dict", pattern)
+    implied = function.defaults.get(name, UNBOUND) is None and not isinstance(
+        pattern, Maybe | Anything
+    )
+    return Maybe(pattern) if implied else pattern

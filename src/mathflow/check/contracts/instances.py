@@ -1,74 +1,31 @@
-"""What a class's annotations say of all its instances, and one that stands for them all."""
+"""What a class's annotations say of all its instances."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from mathflow.check.contracts import hints, making, matching, signatures
-from mathflow.check.semantics import containers, functions, objects
+from mathflow.check.contracts import hints, making
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import containers
 from mathflow.check.state import patterns
-from mathflow.check.state.observations import Context
 from mathflow.check.state.patterns import (
-    Anything,
     Bindings,
     Fixed,
-    Many,
     Number,
     Object,
-    Path,
     Pattern,
     Step,
 )
-from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    Class,
-    Dict,
-    Function,
-    Instance,
-    List,
-    Value,
-)
-from mathflow.check.syntax import names
+from mathflow.check.state.scopes import Class
+from mathflow.check.state.values import Dict, Function, Instance, List, Value
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
 _DEEPEST = 6
 _SET_UP = ("__init__", "__post_init__", "build")
-_KINDS_OF_DEFAULTS: dict[type, Number] = {
-    bool: Number("bool"),
-    int: Number("int"),
-    float: Number("float"),
-    str: Number("string"),
-}
-
-
-def general_parameters(
-    ev: Evaluator,
-    function: Function,
-    factory: making.ValueFactory,
-    skip_first: bool,
-    in_object: Path = (),
-) -> dict[str, Value]:
-    """Return the most general value of each parameter."""
-    declared, values = hints.of_function(ev, function), {}
-    for parameter in names.parameters(function.node.args)[skip_first:]:
-        name, default = parameter.arg, function.defaults.get(parameter.arg)
-        pattern = declared.get(name) or _KINDS_OF_DEFAULTS.get(type(default), Anything())
-        factory.span = function.source.span(parameter)
-        path = (*in_object, Step("attribute" if in_object else "name", name))
-        values[name] = factory.make(signatures.parameter_pattern(function, name, pattern), path)
-        # How an object is set up is fixed by such defaults far more often than it is chosen.
-        settled = isinstance(default, str) or isinstance(values[name], Unknown)
-        if in_object and settled and name in function.defaults:
-            values[name] = default
-    return values
 
 
 def describes_itself(ev: Evaluator, cls: Class, depth: int = 0) -> bool:
@@ -95,7 +52,7 @@ def describes_itself(ev: Evaluator, cls: Class, depth: int = 0) -> bool:
         return True
     spec = initializer.node.args
     taken = {p.arg for p in (*spec.args[1:], *spec.kwonlyargs)} - {"name"}
-    guessed = {k: _KINDS_OF_DEFAULTS.get(type(v)) for k, v in initializer.defaults.items()}
+    guessed = {k: making.KINDS_OF_DEFAULTS.get(type(v)) for k, v in initializer.defaults.items()}
     told = all(tells(declared.get(name) or guessed.get(name)) for name in taken)
     return told and not spec.vararg
 
@@ -110,59 +67,6 @@ def _set_later(cls: Class) -> bool:
     """Tell whether plain methods, such as `compile` or `fit`, give an instance its attributes."""
     nodes = _attribute_nodes(cls, lambda m: m.role != "model" and m.name not in _SET_UP)
     return any(isinstance(node.ctx, ast.Store) for node in nodes)
-
-
-def general_instance(ev: Evaluator, cls: Class, factory: making.ValueFactory, path: Path) -> Value:
-    """Return an instance that stands for every one that the class can make."""
-    fields = hints.of_fields(ev, cls)
-    if cls.record_kind == "dict":
-        return containers.new_dict(
-            ev, {k: factory.make(p, (*path, Step("item", k))) for k, p in fields.items()}
-        )
-    instance = containers.new_instance(ev, cls, {})
-    instance.exact, instance.outside = False, not cls.record_kind
-    initializer = cls.member("__init__")
-    if isinstance(initializer, Function):
-        _initialize(ev, instance, initializer, factory, path)
-    for name, pattern in fields.items():
-        given = instance.attributes.get(name) is not UNBOUND or (
-            not cls.record_kind and cls.member(name) is not UNBOUND
-        )
-        overrides = hints.has_tensors(ev, pattern) and not isinstance(pattern, Object | Many)
-        if overrides or (not given and cls.record_kind):
-            value = factory.make(pattern, (*path, Step("attribute", name)))
-            # A parameter's object may be any; that of `self` is read again when the model runs.
-            default = UNBOUND if factory.inputs and factory.shared is not None else cls.member(name)
-            ev.store.write(
-                instance.attributes.cell(name), default if isinstance(default, str) else value
-            )
-    if cls.record_kind and not isinstance(initializer, Function):
-        with ev.leniently():
-            objects.finish_record(ev, instance, ast.Pass())
-    instance.sizes = Bindings(dict(factory.bindings.sizes)) if factory.shared is None else None
-    return instance
-
-
-def _initialize(
-    ev: Evaluator,
-    instance: Instance,
-    initializer: Function,
-    factory: making.ValueFactory,
-    path: Path,
-) -> None:
-    """Run `__init__` on the most general arguments."""
-    own = making.ValueFactory(ev, factory.bindings, "`{}`", declare=factory.declare, shared=set())
-    with ev.leniently(), suppress(Problem):
-        arguments = general_parameters(ev, initializer, own, skip_first=True, in_object=path)
-        spec = initializer.node.args
-        if spec.vararg:
-            arguments[spec.vararg.arg] = ()
-        if spec.kwarg:
-            arguments[spec.kwarg.arg] = containers.new_dict(ev, {})
-        arguments[names.parameters(spec)[0].arg] = instance
-        frame = functions.open_frame(ev, initializer, Context(initializer, native=True), arguments)
-        frame.bindings = factory.bindings
-        functions.run(ev, frame)
 
 
 def forget_what_changes(ev: Evaluator, instance: Value, method: Function) -> None:
@@ -203,7 +107,7 @@ def _made_from_names(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
         return {}
     factory = making.ValueFactory(ev, Bindings(), "`{}`")
     instance = containers.new_instance(ev, cls, {})
-    _initialize(ev, instance, initializer, factory, (Step("name", "self"),))
+    making.initialize(ev, instance, initializer, factory, (Step("name", "self"),))
     back = {s: Size.of(name) for name, size in factory.bindings.sizes.items() for s in size.symbols}
 
     def renamed(size: Size) -> Size:
@@ -224,20 +128,3 @@ def _made_from_names(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
                 value.dtype, tuple(s if s.value is not None else renamed(s) for s in sizes)
             )
     return found
-
-
-def sizes_of(ev: Evaluator, instance: Instance) -> Bindings:
-    """Return the sizes that the names of an instance's class stand for."""
-    if instance.sizes:
-        return instance.sizes.copy()
-    matcher = matching.Matcher(ev, Bindings(), "`{}`", {instance.cls})
-    if declared_attributes(ev, instance.cls):
-        matcher.bind([(Object(instance.cls), instance, matching.Place((Step("name", "self"),)))])
-    return matcher.bindings
-
-
-def check_attributes(ev: Evaluator, instance: Instance) -> None:
-    """Hold an instance to its class's annotations. Raises `Mismatch`."""
-    matcher = matching.Matcher(ev, Bindings(), "`{}`", {instance.cls})
-    with ev.quietly():
-        matcher.match([(Object(instance.cls), instance, matching.Place((Step("name", "self"),)))])

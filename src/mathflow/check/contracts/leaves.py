@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from mathflow import diagnostics
 from mathflow.check.contracts import making
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state import patterns
 from mathflow.check.state.patterns import (
@@ -20,12 +21,8 @@ from mathflow.check.state.patterns import (
     Step,
     format_path,
 )
-from mathflow.check.state.values import (
-    Class,
-    Dict,
-    Function,
-    Value,
-)
+from mathflow.check.state.scopes import Class
+from mathflow.check.state.values import Dict, Function, Value
 from mathflow.ops.checks import Checks, provenance
 from mathflow.ops.literals import describe, kind_fits
 from mathflow.ops.values import Problem, Scalar, UnknownResult
@@ -34,9 +31,6 @@ from mathflow.shapes.conditions import equal
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Shape, Tensor, take_first, take_last
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 class Mismatch(Exception):
@@ -120,7 +114,7 @@ class LeafMatcher:
     def _bind_size(self, written: Size, size: Size, path: Path, solve: bool) -> None:
         sizes = self.bindings.sizes
         free = [name for name in patterns.dims_in(written) if name not in sizes]
-        if len(free) != 1 or (self.factory.declare and "None" in str(size)):
+        if len(free) != 1 or (self.factory.declare and not size.is_named):
             return
         if written.atom is free[0]:
             sizes[free[0]], self.bound_at[free[0]] = size, path

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
 from mathflow.check import stubs
-from mathflow.check.contracts import hints, instances
+from mathflow.check.contracts import hints
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers
 from mathflow.check.state import joins, patterns
 from mathflow.check.state.patterns import (
@@ -26,17 +28,17 @@ from mathflow.check.state.patterns import (
     Step,
     format_path,
 )
-from mathflow.check.state.values import Class, Either, Truth, Value
+from mathflow.check.state.scopes import Class
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Bound, Either, Function, Instance, Invocation, Truth, Value
+from mathflow.check.syntax import names
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Scalar, Unknown
+from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least, flag
 from mathflow.shapes.origin import Origin, Span
 from mathflow.shapes.size import Size, Symbol, plainly_nonnegative
 from mathflow.shapes.tensor import Axis, Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _DEEPEST = 6
 
@@ -160,7 +162,7 @@ class ValueFactory:
     def _symbol(self, path: Path, signed: bool = False, number: bool = False) -> Size:
         if _in_list(path):
             return joins.varying_size(signed=signed)
-        symbol = Symbol(format_path(path) if self.inputs or number else "None", signed=signed)
+        symbol = Symbol(format_path(path) if self.inputs or number else "", signed=signed)
         if self.inputs:
             self.ev.inputs[symbol] = path
         return Size.of(symbol)
@@ -192,8 +194,94 @@ class ValueFactory:
                 self.ev, Bindings(), self.what, self.span, inputs=self.inputs, shared=set()
             )
         )
-        return instances.general_instance(self.ev, cls, factory, path)
+        return general_instance(self.ev, cls, factory, path)
 
 
 def _in_list(path: Path) -> bool:
     return any(step.kind == "each" for step in path)
+
+
+KINDS_OF_DEFAULTS: dict[type, Number] = {
+    bool: Number("bool"),
+    int: Number("int"),
+    float: Number("float"),
+    str: Number("string"),
+}
+
+
+def general_parameters(
+    ev: Evaluator,
+    function: Function,
+    factory: ValueFactory,
+    skip_first: bool,
+    in_object: Path = (),
+) -> dict[str, Value]:
+    """Return the most general value of each parameter."""
+    declared, values = hints.of_function(ev, function), {}
+    for parameter in names.parameters(function.node.args)[skip_first:]:
+        name, default = parameter.arg, function.defaults.get(parameter.arg)
+        pattern = declared.get(name) or KINDS_OF_DEFAULTS.get(type(default), Anything())
+        factory.span = function.source.span(parameter)
+        path = (*in_object, Step("attribute" if in_object else "name", name))
+        values[name] = factory.make(hints.parameter_pattern(function, name, pattern), path)
+        # How an object is set up is fixed by such defaults far more often than it is chosen.
+        settled = isinstance(default, str) or isinstance(values[name], Unknown)
+        if in_object and settled and name in function.defaults:
+            values[name] = default
+    return values
+
+
+def general_instance(ev: Evaluator, cls: Class, factory: ValueFactory, path: Path) -> Value:
+    """Return an instance that stands for every one that the class can make."""
+    fields = hints.of_fields(ev, cls)
+    if cls.record_kind == "dict":
+        return containers.new_dict(
+            ev, {k: factory.make(p, (*path, Step("item", k))) for k, p in fields.items()}
+        )
+    instance = containers.new_instance(ev, cls, {})
+    instance.exact, instance.outside = False, not cls.record_kind
+    initializer = cls.member("__init__")
+    if isinstance(initializer, Function):
+        initialize(ev, instance, initializer, factory, path)
+    for name, pattern in fields.items():
+        given = instance.attributes.get(name) is not UNBOUND or (
+            not cls.record_kind and cls.member(name) is not UNBOUND
+        )
+        overrides = hints.has_tensors(ev, pattern) and not isinstance(pattern, Object | Many)
+        if overrides or (not given and cls.record_kind):
+            value = factory.make(pattern, (*path, Step("attribute", name)))
+            # A parameter's object may be any; that of `self` is read again when the model runs.
+            default = UNBOUND if factory.inputs and factory.shared is not None else cls.member(name)
+            ev.store.write(
+                instance.attributes.cell(name), default if isinstance(default, str) else value
+            )
+    if cls.record_kind and not isinstance(initializer, Function):
+        with ev.leniently():
+            finish_record(ev, instance, ast.Pass())
+    instance.sizes = Bindings(dict(factory.bindings.sizes)) if factory.shared is None else None
+    return instance
+
+
+def initialize(
+    ev: Evaluator,
+    instance: Instance,
+    initializer: Function,
+    factory: ValueFactory,
+    path: Path,
+) -> None:
+    """Run `__init__` on the most general arguments."""
+    own = ValueFactory(ev, factory.bindings, "`{}`", declare=factory.declare, shared=set())
+    with ev.leniently(), suppress(Problem):
+        arguments = general_parameters(ev, initializer, own, skip_first=True, in_object=path)
+        spec = initializer.node.args
+        if spec.vararg:
+            arguments[spec.vararg.arg] = ()
+        if spec.kwarg:
+            arguments[spec.kwarg.arg] = containers.new_dict(ev, {})
+        arguments[names.parameters(spec)[0].arg] = instance
+        ev.run_unchecked(initializer, arguments, factory.bindings)
+
+
+def finish_record(ev: Evaluator, record: Instance, node: ast.AST) -> None:
+    if isinstance(finish := record.cls.member("__post_init__"), Function):
+        ev.call(Bound(finish, record), Invocation(node, indirect=True))

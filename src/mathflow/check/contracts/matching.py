@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mathflow.check.contracts import hints, instances
 from mathflow.check.contracts.leaves import LeafMatcher, Mismatch, Place
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import branches, containers
 from mathflow.check.state.observations import Verified
 from mathflow.check.state.patterns import (
@@ -36,10 +36,7 @@ from mathflow.ops.values import Unknown
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
-__all__ = ["Matcher", "Mismatch", "Place"]
+__all__ = ["Matcher", "Mismatch", "Place", "check_attributes", "sizes_of"]
 
 
 class Matcher(LeafMatcher):
@@ -192,3 +189,20 @@ def _rebuilt(ev: Evaluator, value: Value, parts: dict[Step, Value]) -> Value:
         elif any(isinstance(item, Unknown) for item in containers.parts(held)):
             ev.store.write(value.cell, _rebuilt(ev, held, parts))
     return value
+
+
+def sizes_of(ev: Evaluator, instance: Instance) -> Bindings:
+    """Return the sizes that the names of an instance's class stand for."""
+    if instance.sizes:
+        return instance.sizes.copy()
+    matcher = Matcher(ev, Bindings(), "`{}`", {instance.cls})
+    if instances.declared_attributes(ev, instance.cls):
+        matcher.bind([(Object(instance.cls), instance, Place((Step("name", "self"),)))])
+    return matcher.bindings
+
+
+def check_attributes(ev: Evaluator, instance: Instance) -> None:
+    """Hold an instance to its class's annotations. Raises `Mismatch`."""
+    matcher = Matcher(ev, Bindings(), "`{}`", {instance.cls})
+    with ev.quietly():
+        matcher.match([(Object(instance.cls), instance, Place((Step("name", "self"),)))])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from mathflow import limits
 from mathflow.check.contracts import hints, making, matching, signatures
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.semantics import branches, containers, functions
+from mathflow.check.state.frames import Arguments
 from mathflow.check.state.observations import Followed
 from mathflow.check.state.patterns import Anything, Bindings, Path, Step, format_path
 from mathflow.check.state.store import UNBOUND
@@ -21,18 +23,12 @@ from mathflow.check.state.values import (
     Truth,
     Value,
 )
-from mathflow.check.state.work import RanModel
 from mathflow.ops.checks import provenance
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Compare, Flag
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Requirement
 from mathflow.shapes.tensor import Tensor, split_at
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-    from mathflow.check.expansion import Expansion
-    from mathflow.check.semantics.functions import Arguments
 
 
 def call(
@@ -86,7 +82,6 @@ def _python_stays_python(callee: Expansion, given: Arguments) -> bool:
 def _declared_result(
     ev: Evaluator, function: Function, call: Invocation, bindings: Bindings, quiet: bool
 ) -> Value:
-    ev.pin_everything()
     with suppress(Problem):
         pattern = hints.of_function(ev, function).get("return", Anything())
         if hints.has_tensors(ev, pattern):
@@ -101,11 +96,6 @@ def _declared_result(
 def _instantiate(
     ev: Evaluator, callee: Expansion, bindings: Bindings, values: dict[Symbol, Size]
 ) -> Value:
-    ev.needs_autograph |= callee.needs_autograph
-    if callee.pinned is None:
-        ev.pin_everything()
-    for symbol in callee.pinned or ():
-        ev.pin(*([values[symbol]] if symbol in values else bindings.batch or ()))
     own_batch = callee.bindings.batch
 
     def retyped(leaf: Value) -> Value:
@@ -163,7 +153,7 @@ def _meets(ev: Evaluator, requirement: Requirement, values: dict[Symbol, Size]) 
 def _unmet(callee: Expansion, requirement: Requirement, values: dict[Symbol, Size]) -> Problem:
     def told(symbol: Symbol, value: Size) -> str:
         place = format_path(callee.inputs.get(symbol, ()))
-        return f"{symbol.name} is {value}" + (
+        return f"{Size.of(symbol)} is {value}" + (
             f" (`{place}`)" if place not in ("", symbol.name) else ""
         )
 

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from mathflow.check.contracts import hints, instances, making, matching
+from mathflow.check.contracts import hints, making, matching
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
+from mathflow.check.state.frames import Arguments, Frame
 from mathflow.check.state.observations import Named
-from mathflow.check.state.patterns import Anything, Bindings, Many, Maybe, Number, Pattern, Step
-from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Class, Dict, Function, Instance, List, Value
+from mathflow.check.state.patterns import Anything, Bindings, Number, Pattern, Step
+from mathflow.check.state.scopes import Class
+from mathflow.check.state.values import Dict, Function, Instance, List, Value
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.literals import describe
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-    from mathflow.check.semantics.functions import Arguments
-    from mathflow.check.state.frames import Frame
 
 
 def arguments(
@@ -33,9 +29,9 @@ def arguments(
     except Problem:
         return Bindings(), False
     receiver = next(iter(given.values()), None) if function.owner else None
-    bindings = instances.sizes_of(ev, receiver) if isinstance(receiver, Instance) else Bindings()
+    bindings = matching.sizes_of(ev, receiver) if isinstance(receiver, Instance) else Bindings()
     expected = {
-        name: parameter_pattern(function, name, declared[name])
+        name: hints.parameter_pattern(function, name, declared[name])
         for name in given
         if name in declared
     }
@@ -64,23 +60,10 @@ def arguments(
     return bindings, not matcher.trusted
 
 
-def parameter_pattern(function: Function, name: str, pattern: Pattern) -> Pattern:
-    """Return the pattern of a parameter's whole value, given that of its annotation."""
-    spec = function.node.args
-    if spec.vararg and name == spec.vararg.arg:
-        return Many("tuple", pattern)
-    if spec.kwarg and name == spec.kwarg.arg:
-        return Many("dict", pattern)
-    implied = function.defaults.get(name, UNBOUND) is None and not isinstance(
-        pattern, Maybe | Anything
-    )
-    return Maybe(pattern) if implied else pattern
-
-
 def annotated(ev: Evaluator, pattern: Pattern, value: Value, node: ast.AnnAssign) -> Value:
     frame, known = ev.frame, set(ev.frame.bindings.sizes)
     shared = making.shared_classes(ev, [pattern])
-    matcher = matching.Matcher(ev, frame.bindings, "`{}`", shared, declare=ev.strict)
+    matcher = matching.Matcher(ev, frame.bindings, "`{}`", shared, declare=ev.proving)
     matcher.factory.span = frame.source.span(node)
     place = matching.Place((Step("name", excerpt(node.target)),), node.value, node.value)
     try:
@@ -113,7 +96,7 @@ def result(
     inputs = [pattern for name, pattern in declared.items() if name != "return"]
     shared = _result_classes(ev, inputs, frame.result)
     matcher = matching.Matcher(
-        ev, frame.bindings.copy(), "the {}", shared, declare=ev.strict and len(ev.frames) == 1
+        ev, frame.bindings.copy(), "the {}", shared, declare=ev.proving and len(ev.frames) == 1
     )
     matcher.factory.span = frame.source.span(node)
     try:

@@ -5,29 +5,29 @@ from __future__ import annotations
 import ast
 import operator as python
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mathflow import limits
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import Member
 from mathflow.check.semantics import (
     arrays,
     branches,
     containers,
     literal_arithmetic,
-    overflow,
     subscripts,
     tensors,
 )
 from mathflow.check.state.joins import either_truth
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
-    Class,
     Dict,
     Either,
     External,
     Instance,
     Invocation,
     List,
-    Member,
     ShapeOf,
     Subscripted,
     Truth,
@@ -42,9 +42,6 @@ from mathflow.shapes.conditions import Condition, all_of, any_of, at_least, boun
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, product
 from mathflow.shapes.tensor import Batch, Tensor, as_shape
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -94,7 +91,6 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
     if firm:
         return tensors.apply_named(ev, f"operator.{name}", call)
     if unknown := next((v for v in operands if isinstance(v, Unknown)), None):
-        ev.pin(*operands)
         return unknown
     if any(isinstance(v, List) and v.kind in ("set", "view", "deque") for v in operands):
         return sets.arithmetic(ev, name, call)
@@ -147,7 +143,6 @@ def _numbers(ev: Evaluator, name: str, call: Invocation) -> Value:
         return containers.loosen(result) if loose else result
     if all(isinstance(v, int | Size) for v in operands):
         return _sizes(ev, name, [Size.of(v) for v in operands], call.node)
-    ev.pin(*operands)
     if name in ("and_", "or_") and all(isinstance(v, bool | Truth) for v in operands):
         truths = [v.condition for v in operands if isinstance(v, Truth)]
         if (name == "or_") in operands:
@@ -181,9 +176,7 @@ def _sizes(ev: Evaluator, name: str, sizes: list[Size], node: ast.AST) -> Value:
     if name in ("floordiv", "mod") and b == 0:
         return ev.fail(node, f"the size {a} is divided by zero")
     if name in _ON_SIZES:
-        overflow.pin_large(ev, result := getattr(python, name)(*sizes))
-        return plain_int(result)
-    ev.pin(*sizes)
+        return plain_int(getattr(python, name)(*sizes))
     if name == "pos":
         return a
     if name == "pow" and b.value is not None and 0 <= b.value <= 8:
@@ -251,7 +244,6 @@ def is_same(a: Value, b: Value) -> bool | Condition:
 
 
 def contains(ev: Evaluator, container: Value, item: Value, node: ast.AST) -> bool | Condition:
-    ev.pin(item)
     if isinstance(container, str) and isinstance(item, str):
         return item in container
     held = container.cell.value if isinstance(container, Dict) else None
@@ -276,7 +268,6 @@ def _sequences(ev: Evaluator, name: str, call: Invocation) -> Value:
         merged = left | right if isinstance(left, dict) and isinstance(right, dict) else Unknown()
         return containers.new_dict(ev, merged)
     if isinstance(a, str) or isinstance(b, str):
-        ev.pin(*containers.leaves(b))
         if name == "add" and isinstance(a, str) and isinstance(b, str):
             return a + b if len(a) + len(b) <= limits.FILE_BYTES else Scalar("string")
         if name == "mod":

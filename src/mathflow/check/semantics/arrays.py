@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.values import External, Invocation, List, Value
 from mathflow.ops.checks import Checks
@@ -16,9 +16,6 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _DEFAULTS = {
     "bool": dtypes.BOOL,
@@ -42,7 +39,6 @@ def dtype_of(value: Value, default: DType) -> DType:
 
 
 def as_array(ev: Evaluator, value: Value, node: ast.AST) -> Tensor | None:
-    ev.pin(*containers.leaves(value))
     ev.literal_uses.record(value, "python")
     if isinstance(value, Tensor):
         return replace(value, form="numpy")
@@ -115,7 +111,7 @@ def picked(ev: Evaluator, source: Tensor, where: tuple[Value, ...], call: Invoca
         taken = len(known) + sum(len(mask.shape) - 1 for mask in masks)
         shape = (Size.fresh(),) if masks else result_shape(ev, "indexing", known)
         whole = (*slices, *[slice(None)] * taken, *after)
-        rest = tensors.index(ev, source, call.passing(source, whole))
+        rest = index(ev, source, call.passing(source, whole))
         if shape is not None and isinstance(rest, Tensor) and rest.rank is not None:
             at = len(slices)
             return array(source.dtype, (*rest.shape[:at], *shape, *rest.shape[at + taken :]))
@@ -136,3 +132,17 @@ def result_shape(ev: Evaluator, name: str, operands: list[Tensor]) -> Shape | No
             return (*checks.broadcast(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
         except (UnknownResult, Problem):
             return None
+
+
+def index(ev: Evaluator, tensor: Tensor, call: Invocation) -> Value:
+    if tensor.form != "numpy":
+        return tensors.apply_named(ev, "operator.getitem", call)
+    where = call.args[1] if isinstance(call.args[1], tuple) else (call.args[1],)
+    with ev.quietly():
+        result = tensors.apply_named(ev, "operator.getitem", call)
+    # NumPy reads an array or a list as an index in a way of its own.
+    if isinstance(result, Tensor) and not any(isinstance(part, Tensor | List) for part in where):
+        return replace(result, form="numpy")
+    if any(isinstance(part, Tensor | List) for part in where):
+        return picked(ev, tensor, where, call)
+    return ev.unknown(call.node, "this NumPy indexing is not followed")

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mathflow.check import stubs
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches, containers, objects
 from mathflow.check.state import observations
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
     Bound,
-    Class,
     Either,
     External,
     Function,
     Instance,
-    LibraryObject,
     Module,
     ShapeOf,
     Truth,
@@ -28,12 +28,8 @@ from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 # What other array libraries offer as attributes, and TensorFlow as functions.
 _NOT_ON_TENSORS = {
@@ -93,7 +89,9 @@ def _find(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
             )
         case Module(scope):
             found = scope.get(name)
-            return sourced(ev, found, f"`{name}`") if isinstance(found, Tensor) else found
+            return (
+                containers.sourced(ev, found, f"`{name}`") if isinstance(found, Tensor) else found
+            )
         case LibraryObject():
             return owner.attribute(ev, name)
         case Either():
@@ -108,31 +106,14 @@ def _find(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
             # Only the member of an enumeration that stands for its value has this.
             return owner
         case Unknown():
-            if name in ("shape", "get_shape"):
-                ev.pin_everything()
             return owner
     return UNBOUND
-
-
-def sourced(ev: Evaluator, tensor: Tensor, text: str) -> Tensor:
-    """Say in messages that the sizes of a captured tensor come from `text`."""
-
-    def stamp(size: Size) -> Size:
-        old = size.origin
-        return size.with_origin(
-            Origin(text, old.span if old else None, bool(old and old.deliberate))
-        )
-
-    contents = None if tensor.form == "variable" else tensor.contents
-    return replace(tensor.map_sizes(stamp), contents=contents, eager=tensor.form == "tensor")
 
 
 def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value:
     if name == "shape":
         if tensor.form not in ("numpy", "sparse", "ragged"):
             ev.observe(node, observations.Idiom("shape"))
-        elif tensor.form != "numpy":
-            ev.pin_everything()
         return ShapeOf(tensor.shape)
     if name == "dtype":
         return tensor.dtype
@@ -195,8 +176,6 @@ def _of_dtype(dtype: DType, name: str) -> Value:
 
 
 def write(ev: Evaluator, owner: Value, name: str, value: Value) -> None:
-    if not isinstance(owner, Instance) or owner.outside:
-        ev.pin(*containers.leaves(value))
     match owner:
         case Instance():
             ev.store.write(owner.attributes.cell(name), value)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers
 from mathflow.check.state.frames import Exit, Fork
 from mathflow.check.state.joins import Disagreement, Joiner, clash, either_truth
@@ -32,9 +32,6 @@ from mathflow.shapes.size import Size, Symbol, plainly_nonnegative
 from mathflow.shapes.solver import Position
 from mathflow.shapes.tensor import Tensor
 
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
 # What an arm gives when control does not reach its end.
 NO_EXIT = object()
 
@@ -51,21 +48,18 @@ def on_tensor(*conditions: Condition) -> bool:
     return any(isinstance(s, TensorFlag) for condition in conditions for s in condition.symbols)
 
 
-def test(ev: Evaluator, value: Value, node: ast.AST, *, pin: bool = True) -> bool | Condition:
+def test(ev: Evaluator, value: Value, node: ast.AST) -> bool | Condition:
     """Return the truth of a value: known, or the condition under which it is true."""
     kinds = options(value)
     tensors = [v for v in kinds if isinstance(v, Tensor) and v.form != "numpy" and ev.traced]
     unknown = any(isinstance(v, Unknown) for v in kinds) or 0 < len(tensors) < len(kinds)
     ev.observe(node, Tested("unknown" if unknown else "tensor" if tensors else "python"))
-    ev.frame.context.branches_on_tensors |= unknown or bool(tensors)
     if tensors and not unknown:
         check_condition(ev, tensors[0], node)
         return tensor_flag()
     truth = _python_truth(ev, value)
     if isinstance(truth, bool):
         return truth
-    if pin:
-        ev.pin(Truth(truth))
     decided = ev.solver.decide(truth)
     return truth if decided is None else decided
 
@@ -118,7 +112,7 @@ def choose(
     if isinstance(truth, bool) or decided is not None:
         return then() if decided else otherwise()
     start, exits, jumps = fork(ev), [], _jumps(ev)
-    if not ev.strict:
+    if not ev.proving:
         # Each question costs more as facts pile up, and plain code may have no end of branches.
         facts = ev.solver.facts
         ev.steps += len(facts.solved) + len(facts.others) + len(facts.nonnegative)
@@ -175,7 +169,7 @@ def _joiner(ev: Evaluator, start: Fork, exit: Exit) -> Joiner:
         if tensor and exit.position.facts.reduce(a - b) == 0:
             return b
         signed = not (plainly_nonnegative(a) and plainly_nonnegative(b))
-        return Size.of(Symbol("None", signed=signed, cases=None if tensor else (condition, a, b)))
+        return Size.of(Symbol(signed=signed, cases=None if tensor else (condition, a, b)))
 
     return Joiner(ev.store, ev.solver, sizes, condition, tensor)
 

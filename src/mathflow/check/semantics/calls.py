@@ -3,37 +3,30 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
 
 from mathflow import ops
 from mathflow.check import stubs
-from mathflow.check.semantics import branches, containers, functions, objects, tensors
+from mathflow.check.contracts import matching, models, signatures
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import branches, containers, functions, objects, opaque, tensors
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.values import (
     Bound,
-    Class,
     Dict,
     Either,
     External,
     Function,
     Instance,
     Invocation,
-    LibraryObject,
-    List,
-    ShapeOf,
     Subscripted,
     Value,
 )
-from mathflow.check.syntax.source import excerpt
+from mathflow.check.syntax import names
 from mathflow.ops import catalogue, registry
-from mathflow.ops.values import Problem, Unknown
+from mathflow.ops.values import Problem
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
-# Libraries that neither change their arguments nor branch on tensors.
-_TAME = ("tf.", "numpy.", "math.", "builtins.", "itertools.", "time.", "os.", "logging.", "typing.")
+from mathflow.shapes.tensor import Batch
 
 
 def evaluate(ev: Evaluator, node: ast.Call) -> Value:
@@ -78,16 +71,16 @@ def dispatch(ev: Evaluator, callee: Value, call: Invocation) -> Value:
         case LibraryObject():
             result = callee.call(ev, call)
         case Function():
-            result = functions.call(ev, callee, call)
+            result = _call_function(ev, callee, call)
         case Bound(function, receiver):
-            result = functions.call(ev, function, call.with_first(receiver), bound=True)
+            result = _call_function(ev, function, call.with_first(receiver), bound=True)
         case DType():
             result = _call_external(ev, "numpy.array", call.passing(*call.args, dtype=callee))
         case Class():
             result = objects.construct(ev, callee, call)
         case Instance():
             result = objects.call(ev, callee, call)
-    return opaque(ev, callee, call) if result is NotImplemented else result
+    return opaque.call(ev, callee, call) if result is NotImplemented else result
 
 
 def _call_external(ev: Evaluator, name: str, call: Invocation) -> Value:
@@ -107,36 +100,25 @@ def _call_external(ev: Evaluator, name: str, call: Invocation) -> Value:
     return NotImplemented
 
 
-def opaque(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = None) -> Value:
-    """Account for a call that the evaluator cannot see into."""
-    name = callee.name if isinstance(callee, External) else ""
-    given = [leaf for value in (*call.values, *call.unspread) for leaf in containers.leaves(value)]
-    callbacks = [v for v in (callee, *given) if isinstance(v, Function | Bound)]
-    for callback in callbacks:
-        functions.escape(callback)
-    with_tensors = any(isinstance(v, Tensor | Unknown | Instance) for v in given)
-    for value in given:
-        show(ev, value)
-    if not name.startswith(_TAME) or callbacks:
-        ev.needs_autograph = True
-        if with_tensors or callbacks:
-            ev.pin_everything()
-        for value in call.values:
-            if isinstance(value, List | Dict) and not name.startswith(_TAME):
-                ev.store.write(value.cell, Unknown())
-    for value in call.values:
-        ev.literal_uses.record(value, "python")
-    if isinstance(callee, Unknown) and callee.loss is None:
-        return callee
-    written = (
-        excerpt(call.node.func) if isinstance(call.node, ast.Call) and not call.indirect else name
-    )
-    reason = reason or (f"`{written}` has no rule" if written else "a function here has no rule")
-    tensor_like = name.startswith("tf.") or any(isinstance(value, Tensor) for value in given)
-    return (ev.lose if tensor_like else ev.unknown)(call.node, reason)
-
-
-def show(ev: Evaluator, value: Value) -> None:
-    """Note that Python will look at a value, and so must see its sizes as numbers."""
-    for leaf in containers.leaves(value):
-        ev.pin(*(leaf.axes if isinstance(leaf, ShapeOf) else [leaf]))
+def _call_function(
+    ev: Evaluator, function: Function, call: Invocation, bound: bool = False
+) -> Value:
+    if call.unspread and ev.traced:
+        return NotImplemented
+    try:
+        arguments = functions.bind(ev, function, call)
+    except Problem as problem:
+        return ev.refuse(call.node, problem, of_a_call=function.role == "model")
+    if function.role != "helper":
+        return models.call(ev, function, call, arguments, bound)
+    if obstacle := functions.cannot_follow(ev, function):
+        return opaque.call(ev, function, call, obstacle)
+    try:
+        bindings = signatures.arguments(ev, function, arguments, verify=not call.indirect)[0]
+    except matching.Mismatch as mismatch:
+        return ev.refuse(mismatch.syntax or call.node, mismatch.problem)
+    if not names.declared(function.node).is_generator:
+        return functions.follow(ev, function, call, arguments, bindings, bound)
+    yielded = arguments[functions.YIELDED] = containers.new_list(ev, (), "iterator")
+    functions.follow(ev, function, call.passing(), arguments, bindings, bound)
+    return yielded

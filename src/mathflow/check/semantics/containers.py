@@ -6,19 +6,19 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from mathflow import limits
+from mathflow.check.evaluator import Evaluator, Mode
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.state import joins, observations
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
-    Class,
     Dict,
     Either,
     Instance,
     Invocation,
-    LibraryObject,
     List,
     ListKind,
     Range,
@@ -31,11 +31,9 @@ from mathflow.check.state.values import (
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.conditions import at_least
+from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size, ceil_divide, maximum
 from mathflow.shapes.tensor import Batch, Tensor, take_first
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 Items: TypeAlias = tuple[Value, ...] | Repeated
 _NESTED = (List, Dict, Repeated, dict, tuple, list, Either)
@@ -58,7 +56,9 @@ def new_dict(ev: Evaluator, entries: dict[Any, Value] | Repeated | Unknown) -> D
 
 
 def new_instance(ev: Evaluator, cls: Class, attributes: dict[str, Value]) -> Instance:
-    instance = Instance(cls, Scope("instance", store=ev.store), not ev.guessing, not ev.traced)
+    instance = Instance(
+        cls, Scope("instance", store=ev.store), Mode.GUESS not in ev.mode, not ev.traced
+    )
     for name, value in attributes.items():
         ev.store.write(instance.attributes.cell(name), value)
     return instance
@@ -143,7 +143,6 @@ def spread(ev: Evaluator, value: Value, node: ast.AST) -> Items | None:
         case str() if len(value) <= limits.UNROLLED_ITERATIONS:
             return tuple(value)
         case ShapeOf(axes):
-            note_sizes_read(ev, axes)
             return tuple(plain_int(a) if isinstance(a, Size) else a for a in axes)
         case Range():
             return _range_items(ev, value)
@@ -178,7 +177,6 @@ def items(ev: Evaluator, value: Value, node: ast.AST) -> Items | None:
 
 
 def _range_items(ev: Evaluator, span: Range) -> Items:
-    ev.pin(span.start, span.stop, span.step)
     count = length(ev, span)
     count = Size.fresh() if count is None else count
     if (known := ev.solver.value(count)) is not None and known <= limits.UNROLLED_ITERATIONS:
@@ -194,20 +192,12 @@ def _rows(ev: Evaluator, tensor: Tensor, node: ast.AST) -> Items | None:
     if tensor.form != "numpy" and ev.traced:
         # A graph's tensors cannot be iterated, so the generated source unstacks this one.
         ev.observe(node, observations.Idiom("unstack"))
-        ev.pin(count)
     row = Tensor(tensor.dtype, rest, "numpy" if tensor.form == "numpy" else "tensor")
     if (known := ev.solver.value(count)) is None or known > limits.UNROLLED_ITERATIONS:
         return Repeated(row, count)
     if tensor.contents is not None and not rest and len(tensor.contents) == known:
         return tuple(row.with_contents([element]) for element in tensor.contents)
     return (row,) * known
-
-
-def note_sizes_read(ev: Evaluator, axes: Iterable[Value]) -> None:
-    for axis in axes:
-        size = axis.count if isinstance(axis, Batch) else axis
-        if isinstance(size, Size):
-            ev.frame.context.sizes_read |= size.symbols
 
 
 def as_repeated(ev: Evaluator, held: Items) -> Repeated:
@@ -236,7 +226,6 @@ def extend(ev: Evaluator, target: List, more: Items | None) -> None:
 
 
 def repeat(ev: Evaluator, held: Items, times: Size) -> Items:
-    ev.pin(times)
     count = ev.solver.value(times)
     if (
         isinstance(held, tuple)
@@ -350,3 +339,16 @@ def format_type(value: Value) -> str:
         case None | bool() | int() | float() | complex() | str() | bytes():
             return "None" if value is None else type(value).__name__
     return {"Truth": "bool", "DType": "DType", "Range": "range"}.get(type(value).__name__, "Any")
+
+
+def sourced(ev: Evaluator, tensor: Tensor, text: str) -> Tensor:
+    """Say in messages that the sizes of a captured tensor come from `text`."""
+
+    def stamp(size: Size) -> Size:
+        old = size.origin
+        return size.with_origin(
+            Origin(text, old.span if old else None, bool(old and old.deliberate))
+        )
+
+    contents = None if tensor.form == "variable" else tensor.contents
+    return replace(tensor.map_sizes(stamp), contents=contents, eager=tensor.form == "tensor")

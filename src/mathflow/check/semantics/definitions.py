@@ -5,28 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from mathflow.check import stubs
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.frames import Frame
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    Class,
-    External,
-    Function,
-    Invocation,
-    Module,
-    Subscripted,
-    Value,
-)
+from mathflow.check.state.values import External, Function, Invocation, Module, Subscripted, Value
 from mathflow.check.stubs import own
 from mathflow.check.stubs.python import enums
 from mathflow.check.syntax import names
 from mathflow.ops.values import Unknown
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _RECORD_BASES = {"typing.NamedTuple": "tuple", "typing.TypedDict": "dict"}
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import (
     arithmetic,
     branches,
@@ -17,7 +18,7 @@ from mathflow.check.semantics import (
     subscripts,
     variables,
 )
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.observations import RunningScope, context_of
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Invocation, List, Truth, Value, known_int
 from mathflow.check.stubs.python import sets
@@ -26,9 +27,6 @@ from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def evaluate(ev: Evaluator, node: ast.expr) -> Value:
@@ -43,7 +41,6 @@ def evaluate(ev: Evaluator, node: ast.expr) -> Value:
     if isinstance(node, ast.Await | ast.Yield | ast.YieldFrom):
         word = "await" if isinstance(node, ast.Await) else "yield"
         return ev.unsupported(node, f"a model cannot `{word}`", "return its results instead")
-    ev.pin_everything()
     return ev.unknown(node, f"the checker does not follow a {type(node).__name__}")
 
 
@@ -111,7 +108,6 @@ def _compare(ev: Evaluator, node: ast.Compare) -> Value:
         result = _relate(ev, node.ops[index], call)
         if index == len(node.ops) - 1:
             return result
-        ev.needs_autograph |= isinstance(result, Tensor | Unknown)
         return _short_circuit(
             ev, result, ast.copy_location(ast.Pass(), node), lambda: link(index + 1, right), True
         )
@@ -235,8 +231,7 @@ def _comprehension(ev: Evaluator, node: names.Comprehension) -> Value:
     first, frame = ev.eval(node.generators[0].iter), ev.frame
     outer = frame.scope
     declared = names.Declared(names.targets(node), frozenset(), frozenset(), False)
-    frame.scope = Scope("function", outer, ev.store, declared)
-    frame.scope.context = outer.context
+    frame.scope = RunningScope(outer, ev.store, declared, context_of(outer))
     try:
         generate(0, first)
     finally:
@@ -251,7 +246,6 @@ def _formatted(ev: Evaluator, node: ast.JoinedStr) -> Value:
             pieces.append(ev.eval(part))
             continue
         value = ev.eval(part.value)
-        calls.show(ev, value)
         plain = part.format_spec is None and part.conversion < 0 and not isinstance(value, bool)
         known = value if isinstance(value, str) else known_int(value)
         pieces.append(str(known) if plain and known is not None else UNBOUND)

@@ -4,44 +4,24 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from mathflow import limits
-from mathflow.check.contracts import hints, matching, models, signatures
-from mathflow.check.semantics import branches, calls, containers
-from mathflow.check.state.frames import Frame
-from mathflow.check.state.observations import Context, Followed, Seen
+from mathflow.check.contracts import hints, signatures
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import branches, containers
+from mathflow.check.state.frames import Arguments, Frame
+from mathflow.check.state.observations import Context, Followed, RunningScope, Seen, context_of
 from mathflow.check.state.patterns import Bindings
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    Bound,
-    Class,
-    Function,
-    Instance,
-    Invocation,
-    Module,
-    Value,
-)
+from mathflow.check.state.values import Function, Instance, Invocation, Module, Value
 from mathflow.check.syntax import names
 from mathflow.ops.values import Problem, Unknown
-from mathflow.shapes.size import Size
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 # Plain code is followed only this far into other plain functions.
 _PLAIN_DEPTH = 6
 # The variable in which a generator collects its items. None of the user's can have this name.
 YIELDED = "the items yielded"
-
-
-class Arguments(dict[str, Value]):
-    """The value of each parameter, and the syntax of those that a call wrote out."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.syntax: dict[str, ast.expr] = {}
 
 
 def bind(ev: Evaluator, function: Function, call: Invocation) -> Arguments:
@@ -79,28 +59,6 @@ def bind(ev: Evaluator, function: Function, call: Invocation) -> Arguments:
     return bound
 
 
-def call(ev: Evaluator, function: Function, call: Invocation, bound: bool = False) -> Value:
-    if call.unspread and ev.traced:
-        return NotImplemented
-    try:
-        arguments = bind(ev, function, call)
-    except Problem as problem:
-        return ev.refuse(call.node, problem, of_a_call=function.role == "model")
-    if function.role != "helper":
-        return models.call(ev, function, call, arguments, bound)
-    if obstacle := cannot_follow(ev, function):
-        return calls.opaque(ev, function, call, obstacle)
-    try:
-        bindings = signatures.arguments(ev, function, arguments, verify=not call.indirect)[0]
-    except matching.Mismatch as mismatch:
-        return ev.refuse(mismatch.syntax or call.node, mismatch.problem)
-    if not names.declared(function.node).is_generator:
-        return follow(ev, function, call, arguments, bindings, bound)
-    yielded = arguments[YIELDED] = containers.new_list(ev, (), "iterator")
-    follow(ev, function, call.passing(), arguments, bindings, bound)
-    return yielded
-
-
 def _can_run_ahead(ev: Evaluator, generator: Function) -> bool:
     """Tell whether a generator surely ends, and runs as its own code."""
     endless = any(isinstance(node, ast.While) for node in ast.walk(generator.node))
@@ -131,14 +89,8 @@ def cannot_follow(ev: Evaluator, function: Function) -> str | None:
 
 def is_inner(ev: Evaluator, function: Function) -> bool:
     """Tell whether a function is defined in generated code, and so is generated with it."""
-    context = function.scope.context
+    context = context_of(function.scope)
     return function.scope.store is ev.store and context is not None and not context.native
-
-
-def escape(callback: Function | Bound) -> None:
-    function = callback if isinstance(callback, Function) else callback.function
-    if function.scope.context:
-        function.scope.context.escaped.add(function.node)
 
 
 def follow(
@@ -151,7 +103,7 @@ def follow(
     inline: bool = True,
 ) -> Value:
     """Run a function's body on these arguments. With `inline`, generated code may copy it."""
-    context = function.scope.context
+    context = context_of(function.scope)
     if context is None or not is_inner(ev, function):
         site = copyable_at(ev, function, call, bound)
         context = ev.frame.context.child(call.node, function, site is None or function.wrapped)
@@ -160,11 +112,7 @@ def follow(
             ev.observe(site, Followed(context, _receiver(function, site) if bound else None))
     frame = open_frame(ev, function, context, arguments)
     frame.site, frame.bindings = ev.frame.source.span(call.node), bindings
-    result = run(ev, frame)
-    if context.native and ev.strict:
-        ev.needs_autograph |= context.branches_on_tensors
-        ev.pin(*map(Size.of, context.sizes_read))
-    return result
+    return run(ev, frame)
 
 
 def copyable_at(ev: Evaluator, function: Function, call: Invocation, bound: bool) -> ast.AST | None:
@@ -172,7 +120,7 @@ def copyable_at(ev: Evaluator, function: Function, call: Invocation, bound: bool
 
     That takes more than a type: it must be certain that this very function is the one that runs.
     """
-    if not ev.strict:
+    if not ev.proving:
         return call.node
     indirect = call.indirect and not _is_plain_property(function, call)
     site = call.callbacks.get(function) if indirect else call.node
@@ -216,8 +164,7 @@ def _has_member(owner: Value, function: Function) -> bool:
 def open_frame(
     ev: Evaluator, function: Function, context: Context, arguments: dict[str, Value]
 ) -> Frame:
-    scope = Scope("function", function.scope, ev.store, names.declared(function.node))
-    scope.context = context
+    scope = RunningScope(function.scope, ev.store, names.declared(function.node), context)
     for name, value in arguments.items():
         ev.store.write(scope.cell(name), value)
     return Frame(function.source, scope, context, function)

@@ -1,18 +1,18 @@
 """Arithmetic on literal arrays, where Python and mathematics disagree about `+` and `*`.
 
 The uses of such a result decide what it means, and they come later. So a first pass takes Python's
-meaning and lets each use vote; if the votes ask for another, the model is evaluated again.
+meaning and records each use; if the uses ask for another, the model is evaluated again.
 """
 
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from mathflow import diagnostics
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
+from mathflow.check.state.literal_uses import width
 from mathflow.check.state.values import Invocation, List, Undecided, Value
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.literals import Data, describe
@@ -20,58 +20,6 @@ from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Shape, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
-Meaning: TypeAlias = Literal["python", "elementwise", "tensor"]
-# A use as Python data outranks one that only arithmetic explains, and that a bare use as a tensor.
-_PRECEDENCE: tuple[Meaning, ...] = ("python", "elementwise", "tensor")
-_KINDS = ("bool", "int", "float", "complex")
-
-
-class LiteralUses:
-    def __init__(self) -> None:
-        self.meanings: dict[ast.AST, Meaning] = {}
-        self.dtypes: dict[ast.AST, DType] = {}
-        # There is an undecided list, so that uses are worth reporting.
-        self.open = False
-        self._votes: defaultdict[ast.AST, set[Meaning]] = defaultdict(set)
-        self._results: dict[int, tuple[Tensor, frozenset[ast.AST]]] = {}
-        self._changed = False
-
-    def record(self, value: Value, meaning: Meaning) -> None:
-        if isinstance(value, List) and value.undecided:
-            for site in value.undecided.sites:
-                self._votes[site].add(meaning)
-
-    def remember(self, result: Tensor, sites: frozenset[ast.AST]) -> None:
-        self._results[id(result)] = result, sites
-
-    def sites(self, value: Value) -> frozenset[ast.AST]:
-        if isinstance(value, List) and value.undecided:
-            return value.undecided.sites
-        return self._results.get(id(value), (None, frozenset()))[1]
-
-    def want(self, result: Tensor, dtype: DType) -> None:
-        """Have the arithmetic behind a result done in this dtype, unless a wider one is wanted."""
-        for site in self.sites(result):
-            if not dtype.generic and _width(dtype) > _width(self.dtypes.get(site)):
-                self.dtypes[site], self._changed = dtype, True
-
-    def decide(self) -> bool:
-        """Decide each site that has votes. Return whether the model must be evaluated again."""
-        again = self._changed or any(votes != {"python"} for votes in self._votes.values())
-        for site, votes in self._votes.items():
-            self.meanings[site] = next(meaning for meaning in _PRECEDENCE if meaning in votes)
-        self._votes.clear()
-        self._changed = False
-        return again
-
-
-def _width(dtype: DType | None) -> tuple[int, int]:
-    known = dtype is not None and dtype.kind in _KINDS
-    return (_KINDS.index(dtype.kind), dtype.bits or 0) if dtype and known else (-1, 0)
 
 
 def _read(ev: Evaluator, value: Value, node: ast.AST) -> Data | None:
@@ -147,7 +95,7 @@ def elementwise(ev: Evaluator, operator: str, call: Invocation) -> Value:
         operands.append(data)
     held = next((data.held for data in operands if data.held), None)
     wanted = [ev.literal_uses.dtypes.get(call.node), *map(_natural, call.args, operands)]
-    dtype = held or max(filter(None, wanted), key=_width)
+    dtype = held or max(filter(None, wanted), key=width)
     typed = tuple(Tensor(data.held or dtype, data.shape) for data in operands)
     result = tensors.apply_named(ev, f"operator.{operator}", replace(call, args=typed))
     if not isinstance(result, Tensor):

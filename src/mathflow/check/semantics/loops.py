@@ -10,9 +10,9 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from mathflow import limits
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import branches, containers
 from mathflow.check.state import joins
 from mathflow.check.state.frames import Loop
@@ -28,9 +28,6 @@ from mathflow.shapes.conditions import Compare, Condition, at_least, flag
 from mathflow.shapes.facts import Facts
 from mathflow.shapes.size import Size, Symbol, maximum, next_serial, plainly_nonnegative
 from mathflow.shapes.tensor import Tensor, take_first
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _MOST_ROUNDS = 6
 # Joining states costs about as much as evaluating this many expressions.
@@ -95,7 +92,7 @@ def each_item(
     held = containers.items(ev, iterable, syntax)
     if isinstance(held, tuple) and len(held) <= limits.UNROLLED_ITERATIONS and not ev.exhausted:
         steps: Iterable[Callable[[], bool]] = (partial(step, item) for item in held)
-        if isinstance(iterable, Range) and node and not (node.orelse or ev.strict or ev.traced):
+        if isinstance(iterable, Range) and node and not (node.orelse or ev.proving or ev.traced):
             steps = _until_it_trains(ev, node, iterable, held, step)
         return unroll(ev, place, steps, orelse, convertible)
     many = None if held is None else containers.as_repeated(ev, held)
@@ -181,7 +178,6 @@ def with_retry(ev: Evaluator, node: ast.stmt, run: Callable[[bool], bool], on_te
             node, "a loop on a tensor cannot have an `else`", "set a flag before `break`"
         )
     ev.observe(node, Tested("tensor"))
-    ev.frame.context.branches_on_tensors = True
     return run(True)
 
 
@@ -200,7 +196,7 @@ class Summary:
         self.ev, self.node, self.step, self.trips = ev, node, step, trips
         self.on_tensor, self.convertible = on_tensor, convertible
         self.serial = next_serial()
-        self.index = Symbol("None")
+        self.index = Symbol()
         self.flexible: set[Symbol] = set()
         self.facts = Facts()
         self.derived_trips: Size | None = None
@@ -344,7 +340,7 @@ class Summary:
         return self._any_size(a, b)
 
     def _any_size(self, a: Size, b: Size) -> Size:
-        symbol = Symbol("None", signed=not (plainly_nonnegative(a) and plainly_nonnegative(b)))
+        symbol = Symbol(signed=not (plainly_nonnegative(a) and plainly_nonnegative(b)))
         self.flexible.add(symbol)
         return Size.of(symbol)
 

@@ -4,29 +4,20 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from mathflow.check.contracts import hints, instances, making
-from mathflow.check.semantics import attributes, containers
+from mathflow.check.contracts import hints, making, matching
+from mathflow.check.evaluator import Evaluator, Mode
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import containers
 from mathflow.check.state.patterns import (
     Step,
 )
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    Bound,
-    Class,
-    Function,
-    Instance,
-    Invocation,
-    LibraryObject,
-    Value,
-)
+from mathflow.check.state.values import Bound, Function, Instance, Invocation, Value
 from mathflow.check.stubs.keras import subclasses
 from mathflow.ops.values import Unknown
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
@@ -67,7 +58,7 @@ def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Va
     if isinstance(value, Unknown):
         return ev.unknown(node, f"the type of {path} is not known")
     return containers.loosen(
-        attributes.sourced(ev, value, path) if isinstance(value, Tensor) else value
+        containers.sourced(ev, value, path) if isinstance(value, Tensor) else value
     )
 
 
@@ -77,7 +68,7 @@ def _declared_value(
     if name not in instance.cls.all_fields() or not instance.outside:
         return UNBOUND if isinstance(value, Field) else value
     pattern = hints.of_fields(ev, instance.cls)[name]
-    factory = making.ValueFactory(ev, instances.sizes_of(ev, instance), "`{}`")
+    factory = making.ValueFactory(ev, matching.sizes_of(ev, instance), "`{}`")
     made = factory.make(pattern, (Step("name", "self"), Step("attribute", name)))
     instance.attributes.cell(name).value = made
     return made
@@ -99,7 +90,7 @@ def construct(ev: Evaluator, cls: Class, call: Invocation) -> Value:
         return refused
     else:
         ev.call(subclasses.inherited(ev, instance, "__init__"), call)
-    if not ev.in_setup:
+    if Mode.SETUP not in ev.mode:
         ev.session.constructed(instance, ev)
     return instance
 
@@ -122,13 +113,8 @@ def _fill_record(ev: Evaluator, record: Instance, call: Invocation) -> Unknown |
         elif value is UNBOUND:
             return ev.fail(call.node, f"cannot make a `{cls.name}`: `{name}` is missing")
         ev.store.write(record.attributes.cell(name), value)
-    finish_record(ev, record, call.node)
+    making.finish_record(ev, record, call.node)
     return None
-
-
-def finish_record(ev: Evaluator, record: Instance, node: ast.AST) -> None:
-    if isinstance(finish := record.cls.member("__post_init__"), Function):
-        ev.call(Bound(finish, record), Invocation(node, indirect=True))
 
 
 def call(ev: Evaluator, instance: Instance, call: Invocation) -> Value:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mathflow import limits
 from mathflow.check.contracts import hints, signatures
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import (
     arithmetic,
     branches,
@@ -22,16 +24,13 @@ from mathflow.check.state import patterns
 from mathflow.check.state.frames import Loop
 from mathflow.check.state.observations import Seen, Tested
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Instance, Invocation, LibraryObject, List, Range, Value
+from mathflow.check.state.values import Instance, Invocation, List, Range, Value
 from mathflow.check.syntax import names
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition, Flag, flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def execute_block(ev: Evaluator, block: list[ast.stmt]) -> bool:
@@ -43,7 +42,7 @@ def execute_block(ev: Evaluator, block: list[ast.stmt]) -> bool:
             lost = ev.lose(statement, str(limit))
             for name in names.bound([statement]):
                 variables.bind(ev, name, lost)
-            ev.needs_autograph = alive = True
+            alive = True
         ev.findings += ev.losses[losses:]
         del ev.losses[losses:]
         if not alive:
@@ -155,7 +154,7 @@ def _assert(ev: Evaluator, node: ast.Assert) -> bool:
     both = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
     for claim in node.test.values if both and isinstance(node.test, ast.BoolOp) else [node.test]:
         value = ev.eval(claim)
-        truth = branches.test(ev, value, claim, pin=False)
+        truth = branches.test(ev, value, claim)
         # `assert False` marks a place that no call should reach.
         if truth is False and not isinstance(claim, ast.Compare):
             return False
@@ -251,7 +250,6 @@ def _for(ev: Evaluator, node: ast.For) -> bool:
 
     if isinstance(iterable, Unknown):
         ev.observe(node, Tested("unknown"))
-        ev.frame.context.branches_on_tensors = True
     in_graph = (
         iterable.dtype
         if isinstance(iterable, Range)
@@ -335,9 +333,6 @@ def _try(ev: Evaluator, node: ast.Try) -> bool:
     def attempt() -> Value:
         return _arm(ev, node.body + node.orelse)
 
-    if node.handlers:
-        # A trace with dynamic sizes must be free to fail, so that one with numbers is made instead.
-        ev.pin_everything()
     # A failed import is the one exception that says nothing about the code that follows.
     fallible = node.handlers and not isinstance(node.body[0], ast.Import | ast.ImportFrom)
     truth = flag() if fallible else True
@@ -347,7 +342,6 @@ def _try(ev: Evaluator, node: ast.Try) -> bool:
 
 def _match(ev: Evaluator, node: ast.Match) -> bool:
     subject = ev.eval(node.subject)
-    ev.pin(*containers.leaves(subject))
 
     def cases(remaining: list[ast.match_case]) -> Value:
         if not remaining:
@@ -380,7 +374,7 @@ def _asynchronous(ev: Evaluator, node: ast.stmt) -> bool:
 
 
 def _define(ev: Evaluator, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
-    if isinstance(node, ast.ClassDef) and ev.strict and not ev.frame.context.native:
+    if isinstance(node, ast.ClassDef) and ev.proving and not ev.frame.context.native:
         ev.unsupported(node, "a model cannot define a class", "define it outside the model")
     variables.bind(ev, node.name, definitions.decorated(ev, node))
     return True

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
 
 from mathflow.check import stubs
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject, Member
 from mathflow.check.semantics import arrays, branches, containers, tensors
 from mathflow.check.state import joins
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
-    Class,
     Dict,
     Either,
     External,
     Instance,
     Invocation,
-    LibraryObject,
     List,
-    Member,
     Range,
     ShapeOf,
     Subscripted,
@@ -32,9 +31,6 @@ from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape, split_at
 
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
 
 def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Value:
     match owner:
@@ -42,7 +38,7 @@ def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Valu
             return branches.each_option(ev, owner, lambda one: read(ev, one, index, node), node)
         case Tensor():
             call = Invocation(node, (owner, index), syntax={0: node.value})
-            return tensors.index(ev, owner, call)
+            return arrays.index(ev, owner, call)
         case External() | Class():
             return Subscripted(owner, index if isinstance(index, tuple) else (index,))
         case Dict():
@@ -54,7 +50,6 @@ def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Valu
             return ev.call(method, Invocation(node, (index,), indirect=True))
         case ShapeOf(axes):
             found = _of_axes(ev, axes, index, node)
-            containers.note_sizes_read(ev, found if isinstance(found, tuple) else [found])
             return ShapeOf(as_shape(found)) if isinstance(found, tuple) else found
         case str() if isinstance(index, int | slice) and not isinstance(_known(ev, index), Unknown):
             return owner[index] if isinstance(index, slice) else owner[index : index + 1 or None]
@@ -76,10 +71,8 @@ def _known(ev: Evaluator, index: Value) -> int | slice | Unknown:
 
     if isinstance(index, slice):
         bounds = [index.start, index.stop, index.step]
-        ev.pin(*bounds)
         known = all(part is None or number(part) is not None for part in bounds)
         return slice(*map(number, bounds)) if known and number(index.step) != 0 else Unknown()
-    ev.pin(index)
     return Unknown() if (value := number(index)) is None else value
 
 
@@ -171,7 +164,6 @@ def write(ev: Evaluator, owner: Value, index: Value, value: Value, node: ast.AST
         has_batch = any(isinstance(item, Batch) for item in containers.parts(held))
         ev.store.write(owner.cell, Unknown() if has_batch else changed)
     else:
-        ev.pin(value)
         arrays.forget_contents(ev, owner)
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from mathflow import limits, ops
-from mathflow.check.semantics import arrays, branches, containers, overflow
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import branches, containers, uneven
 from mathflow.check.state.observations import Applied, Lifted
 from mathflow.check.state.values import (
     ALREADY_REPORTED,
@@ -23,7 +23,6 @@ from mathflow.check.state.values import (
     Value,
 )
 from mathflow.check.state.work import RanOp
-from mathflow.check.stubs.tf import ragged
 from mathflow.ops.call import Call, Slot
 from mathflow.ops.literals import Repeated, Written, describe
 from mathflow.ops.registry import Rule
@@ -34,9 +33,6 @@ from mathflow.shapes.dtypes import DType
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _PYTHON_DTYPES = {
     "builtins.float": dtypes.FLOAT32,
@@ -90,7 +86,6 @@ def _as_data(ev: Evaluator, allowance: limits.Allowance, value: Value, node: ast
                 ]
             )
         case Truth():
-            ev.pin(value)
             return Scalar("bool")
         case External(name) if name in _PYTHON_DTYPES:
             return _PYTHON_DTYPES[name]
@@ -146,9 +141,10 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         if isinstance(value, Either):
             act = partial(_apply_with, ev, rule, call, key)
             return branches.each_option(ev, value, act, call.node)
-        uneven = isinstance(value, Tensor) and value.form in ("ragged", "sparse")
-        if uneven and (found := ragged.apply(ev, rule, call)) is not NotImplemented:
-            return found
+        if isinstance(value, Tensor) and value.form in ("ragged", "sparse"):
+            found = uneven.apply(partial(apply, ev, rule), rule, call)
+            if found is not NotImplemented:
+                return found
     args = [as_data(ev, value, call.node) for value in call.args]
     kwargs = {name: as_data(ev, value, call.node) for name, value in call.kwargs.items()}
     label = f"`{rule.name}`" if rule.name.startswith("tf.") else "this operation"
@@ -162,7 +158,7 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         return give_up(ev, failure, call, [*args, *kwargs.values()])
     finally:
         if bound:
-            _vote(ev, rule, call, bound)
+            _record_literal_uses(ev, rule, call, bound)
     for warning in bound.warnings:
         ev.refuse(call.node, warning)
     ev.observe(call.node, RanOp(rule.name, bound.arguments, result))
@@ -223,7 +219,7 @@ def _arguments(rule: Rule, call: Invocation) -> dict[str, tuple[Value, ast.expr 
     return found | {name: (value, call.syntax.get(name)) for name, value in call.kwargs.items()}
 
 
-def _vote(ev: Evaluator, rule: Rule, call: Invocation, bound: Call) -> None:
+def _record_literal_uses(ev: Evaluator, rule: Rule, call: Invocation, bound: Call) -> None:
     if not ev.literal_uses.open:
         return
     for name, (value, _) in _arguments(rule, call).items():
@@ -235,8 +231,6 @@ def _vote(ev: Evaluator, rule: Rule, call: Invocation, bound: Call) -> None:
 
 
 def _lift_arguments(ev: Evaluator, rule: Rule, call: Invocation, bound: Call) -> None:
-    if rule.name == "tf.cast":
-        overflow.pin_products(ev, bound.arguments["x"])
     arguments = _arguments(rule, call) if bound.lifts else {}
     for slot, dtype in bound.lifts.items():
         value, syntax = _at(arguments, slot)
@@ -275,21 +269,4 @@ def lift(ev: Evaluator, value: Value, syntax: ast.expr, dtype: DType) -> None:
     except (UnknownResult, Problem):
         return
     cast = dtype != dtypes.INT32 and any(map(may_be_tensor, containers.leaves(value)))
-    if cast:
-        overflow.pin_products(ev, value)
     ev.observe(syntax, Lifted(Tensor(dtype, shape), cast))
-
-
-def index(ev: Evaluator, tensor: Tensor, call: Invocation) -> Value:
-    if tensor.form != "numpy":
-        return apply_named(ev, "operator.getitem", call)
-    where = call.args[1] if isinstance(call.args[1], tuple) else (call.args[1],)
-    ev.pin(*where, *(b for s in where if isinstance(s, slice) for b in (s.start, s.stop, s.step)))
-    with ev.quietly():
-        result = apply_named(ev, "operator.getitem", call)
-    # NumPy reads an array or a list as an index in a way of its own.
-    if isinstance(result, Tensor) and not any(isinstance(part, Tensor | List) for part in where):
-        return replace(result, form="numpy")
-    if any(isinstance(part, Tensor | List) for part in where):
-        return arrays.picked(ev, tensor, where, call)
-    return ev.unknown(call.node, "this NumPy indexing is not followed")

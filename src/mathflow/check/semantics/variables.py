@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.semantics import attributes, branches, containers, subscripts
 from mathflow.check.state import joins, patterns
 from mathflow.check.state.store import UNBOUND
@@ -15,9 +15,6 @@ from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Unknown
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor, as_shape, take_first, take_last
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def class_name(ev: Evaluator) -> str | None:
@@ -39,13 +36,18 @@ def read(ev: Evaluator, node: ast.Name) -> Value:
 
 
 def _from_outside(ev: Evaluator, value: Value, node: ast.Name, closure: bool) -> Value:
-    if isinstance(value, Size) and patterns.dims_in(value) and ev.strict and not ev.in_annotation:
+    if (
+        isinstance(value, Size)
+        and patterns.dims_in(value)
+        and ev.proving
+        and Mode.ANNOTATION not in ev.mode
+    ):
         fix = "read the size from a tensor, as in `x.shape[0]`, or take it as `Annotated[int, N]`"
         return ev.unsupported(node, f"`{node.id}` names a size only in annotations", fix)
     if isinstance(value, Unknown):
         return ev.unknown(node, f"the type of `{node.id}` is not known")
     if isinstance(value, Tensor):
-        value = attributes.sourced(ev, value, f"`{node.id}`")
+        value = containers.sourced(ev, value, f"`{node.id}`")
     return containers.loosen(value) if closure else value
 
 
@@ -53,8 +55,6 @@ def bind(ev: Evaluator, name: str, value: Value) -> None:
     scope = ev.frame.scope
     if scope.declared and name not in scope.declared.locals:
         scope = scope.owner(name) or scope.module
-        if scope.store is not ev.store:
-            ev.pin(*containers.leaves(value))
     ev.store.write(scope.cell(name), value)
     if scope.cls and (private := names.mangled(name, scope.cls.name)) != name:
         ev.store.write(scope.cell(private), value)
@@ -86,8 +86,6 @@ def unpack(
         return found if isinstance(found, tuple) else (found,) * count
     star = next((i for i, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
     held = containers.spread(ev, value, syntax or target)
-    if isinstance(value, Tensor) and syntax is None:
-        ev.needs_autograph = True
     if held is None:
         return (value if isinstance(value, Unknown) and not value.loss else Unknown(),) * count
     if isinstance(held, Repeated):

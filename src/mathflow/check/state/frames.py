@@ -69,3 +69,11 @@ class Frame:
     @property
     def is_model(self) -> bool:
         return self.function is not None and self.function.role == "model"
+
+
+class Arguments(dict[str, Value]):
+    """The value of each parameter, and the syntax of those that a call wrote out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.syntax: dict[str, ast.expr] = {}

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import reduce
+from typing import Self
 
 from mathflow import diagnostics
 from mathflow.check.state.scopes import Scope
@@ -17,7 +18,6 @@ from mathflow.check.state.values import (
     Either,
     Function,
     Instance,
-    LibraryObject,
     List,
     ShapeOf,
     Truth,
@@ -38,6 +38,17 @@ _MOST_OPTIONS = 8
 _SCALARS: dict[type, dtypes.Kind] = {float: "float", complex: "complex", str: "string"}
 
 
+class Joinable:
+    """An object that joins with others of its class in a way of its own."""
+
+    def join(self, other: Self, joiner: Joiner) -> Joinable | None:
+        """Return an object that stands for both, if there is one."""
+        return None
+
+    def share(self) -> None:
+        """Learn that this stands for every item of a list."""
+
+
 class Disagreement(Exception):
     """Two values cannot be the outputs of one branch or loop on a tensor."""
 
@@ -47,7 +58,7 @@ class Disagreement(Exception):
 
 
 def varying_size(*, signed: bool = False) -> Size:
-    return Size.of(Symbol("None", varying=True, signed=signed))
+    return Size.of(Symbol(varying=True, signed=signed))
 
 
 def varying_flag() -> Condition:
@@ -126,7 +137,7 @@ class Joiner:
                 return a if contents is a.cell.value else replace(a, cell=self.store.new(contents))
             case Instance(), Instance() if a.cls is b.cls:
                 return self._instances(a, b)
-            case LibraryObject(), LibraryObject() if type(a) is type(b):
+            case Joinable(), Joinable() if type(a) is type(b):
                 return a if a == b else a.join(b, self) or UNBOUND
             case Function(), Function() if a.node is b.node and self.condition is None:
                 return a
@@ -281,7 +292,7 @@ def summary(store: Store, solver: Solver, items: list[Value]) -> Value:
 
 def share(value: Value) -> None:
     """Tell the objects in a value that they stand for many."""
-    if isinstance(value, LibraryObject):
+    if isinstance(value, Joinable):
         value.share()
     elif isinstance(value, Instance) and not value.shared and value.attributes.store:
         value.shared = True

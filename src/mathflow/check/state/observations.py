@@ -9,16 +9,17 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
+from mathflow.check.state.patterns import Path
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.store import Store
+from mathflow.check.state.values import Function, Value
 from mathflow.check.state.work import Work
+from mathflow.check.syntax.names import Declared
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.state.patterns import Path
-    from mathflow.check.state.values import Function, Value
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -116,9 +117,6 @@ class Context:
     arguments: list[dict[str, Value]] = field(default_factory=list)
     # The nested functions that went where the evaluator could not follow.
     escaped: set[ast.AST] = field(default_factory=set)
-    # What running its own code instead would take: AutoGraph, and these sizes known when tracing.
-    branches_on_tensors: bool = False
-    sizes_read: set[Symbol] = field(default_factory=set)
     signature: str | None = None
     observed: defaultdict[ast.AST, list[Observation]] = field(
         default_factory=lambda: defaultdict(list)
@@ -145,3 +143,15 @@ class Context:
         found = self.all(node, kind)
         agreed = found and len(found) >= len(self.all(node, Seen)) and len(set(found)) == 1
         return found[0] if agreed else None
+
+
+class RunningScope(Scope):
+    """The variables of a running function or comprehension, and where its events are recorded."""
+
+    def __init__(self, parent: Scope, store: Store, declared: Declared, context: Context | None):
+        super().__init__("function", parent, store, declared)
+        self.context = context
+
+
+def context_of(scope: Scope) -> Context | None:
+    return scope.context if isinstance(scope, RunningScope) else None

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from mathflow.check.state.values import Class
+from mathflow.check.state.scopes import Class
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Shape, Tensor
-
-if TYPE_CHECKING:
-    pass
 
 
 class Dim(Symbol):

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
 
 from mathflow.check.state.store import UNBOUND, Cell, Store
-
-if TYPE_CHECKING:
-    from mathflow.check.state.observations import Context
-    from mathflow.check.state.values import Class
-    from mathflow.check.syntax.names import Declared
+from mathflow.check.syntax.names import Declared
 
 ScopeKind: TypeAlias = Literal["module", "class", "function", "instance"]
 
@@ -29,8 +26,6 @@ class Scope:
         self.declared = declared
         self.born = store.clock if store else 0
         self.cells: dict[str, Cell] = {}
-        # Where what happens in this scope is recorded, if it is that of a running function.
-        self.context: Context | None = None
         # The class whose body this is.
         self.cls: Class | None = None
 
@@ -76,3 +71,40 @@ class Scope:
                 return scope
             scope = scope.parent
         return None
+
+
+@dataclass(eq=False, slots=True)
+class Class:
+    name: str
+    bases: tuple[object, ...]
+    members: Scope
+    # The annotations of its body, as in `Function.annotations`.
+    fields: dict[str, object] = field(default_factory=dict)
+    record: Literal["tuple", "dataclass", "dict"] | None = None
+    # The `Pattern` of each attribute that declares sizes, once they have been worked out.
+    declared: dict[str, Any] | None = None
+
+    def lineage(self) -> list[object]:
+        """Return the class and its ancestors, each before its own bases."""
+        chain: list[object] = [self]
+        for base in self.bases:
+            chain += base.lineage() if isinstance(base, Class) else [base]
+        return [cls for index, cls in enumerate(chain) if cls not in chain[index + 1 :]]
+
+    def classes(self) -> Iterator[Class]:
+        return (cls for cls in self.lineage() if isinstance(cls, Class))
+
+    def member(self, name: str, after: Class | None = None) -> object:
+        classes = list(self.classes())
+        for cls in classes[classes.index(after) + 1 if after in classes else 0 :]:
+            if (found := cls.members.get(name)) is not UNBOUND:
+                return found
+        return UNBOUND
+
+    def all_fields(self) -> dict[str, tuple[object, Class]]:
+        classes = reversed(list(self.classes()))
+        return {name: (hint, cls) for cls in classes for name, hint in cls.fields.items()}
+
+    @property
+    def record_kind(self) -> str | None:
+        return next((cls.record for cls in self.classes() if cls.record), None)

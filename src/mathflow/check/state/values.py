@@ -7,26 +7,20 @@ Known numbers, strings, None, slices and tuples stand for themselves. Tensors, d
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-from mathflow.check.state.scopes import Scope
-from mathflow.check.state.store import UNBOUND, Cell
+from mathflow.check.state.patterns import Bindings, Pattern
+from mathflow.check.state.scopes import Class, Scope
+from mathflow.check.state.store import Cell
 from mathflow.check.syntax.names import FunctionNode
 from mathflow.check.syntax.source import Source
-from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-    from mathflow.check.state.joins import Joiner
-    from mathflow.check.state.patterns import Bindings, Pattern
 
 Value: TypeAlias = object
 # A "view" is the keys, values or items of a dict.
@@ -164,43 +158,6 @@ class Bound:
 
 
 @dataclass(eq=False, slots=True)
-class Class:
-    name: str
-    bases: tuple[Value, ...]
-    members: Scope
-    # The annotations of its body, as in `Function.annotations`.
-    fields: dict[str, Value] = field(default_factory=dict)
-    record: Literal["tuple", "dataclass", "dict"] | None = None
-    # The types of the attributes that declare sizes, once they have been worked out.
-    declared: dict[str, Pattern] | None = None
-
-    def lineage(self) -> list[Value]:
-        """Return the class and its ancestors, each before its own bases."""
-        chain: list[Value] = [self]
-        for base in self.bases:
-            chain += base.lineage() if isinstance(base, Class) else [base]
-        return [cls for index, cls in enumerate(chain) if cls not in chain[index + 1 :]]
-
-    def classes(self) -> Iterator[Class]:
-        return (cls for cls in self.lineage() if isinstance(cls, Class))
-
-    def member(self, name: str, after: Class | None = None) -> Value:
-        classes = list(self.classes())
-        for cls in classes[classes.index(after) + 1 if after in classes else 0 :]:
-            if (found := cls.members.get(name)) is not UNBOUND:
-                return found
-        return UNBOUND
-
-    def all_fields(self) -> dict[str, tuple[Value, Class]]:
-        classes = reversed(list(self.classes()))
-        return {name: (hint, cls) for cls in classes for name, hint in cls.fields.items()}
-
-    @property
-    def record_kind(self) -> str | None:
-        return next((cls.record for cls in self.classes() if cls.record), None)
-
-
-@dataclass(eq=False, slots=True)
 class Instance:
     cls: Class
     attributes: Scope
@@ -247,47 +204,6 @@ class Invocation:
     @property
     def values(self) -> tuple[Value, ...]:
         return (*self.args, *self.kwargs.values())
-
-
-class LibraryObject:
-    """An object of a library that the evaluator knows, such as a tape or a Keras layer."""
-
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        return UNBOUND
-
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
-        return NotImplemented
-
-    def is_instance(self, name: str) -> bool | None:
-        """Tell whether it is of the library's class that has this name, if that is known."""
-        return None
-
-    def as_member(self, instance: Instance) -> Value:
-        """Return this member of a class as it reads through an instance."""
-        return self
-
-    def join(self, other: LibraryObject, joiner: Joiner) -> LibraryObject | None:
-        """Return an object that stands for both, if there is one."""
-        return None
-
-    def share(self) -> None:
-        """Learn that this stands for every item of a list."""
-
-    def items(self, ev: Evaluator) -> tuple[Value, ...] | Repeated | None:
-        """Return what iterating gives, if that is known."""
-        return None
-
-
-@dataclass(frozen=True)
-class Member(LibraryObject):
-    """A member of an enumeration."""
-
-    enumeration: str
-    value: Value
-    name: str = field(compare=False)
-
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        return {"name": self.name, "value": self.value}.get(name, UNBOUND)
 
 
 def known_int(value: Value) -> int | None:

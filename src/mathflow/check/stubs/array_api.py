@@ -10,17 +10,15 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.values import Invocation, List, Value, known_int
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 # "total" is "same", but for bools and narrow integers.
 Outcome: TypeAlias = Literal["same", "total", "float", "bool", "index"]

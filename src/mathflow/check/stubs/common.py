@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers
 from mathflow.check.state.values import Instance, Invocation, ListKind, Value
 from mathflow.ops.literals import Repeated
@@ -15,9 +15,6 @@ from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def syntax_of(call: Invocation, index: int) -> ast.AST:
@@ -59,11 +56,10 @@ def for_each_source(ev: Evaluator, sources: Value, leading: Shape = ()) -> Value
 
 
 def shape_of(ev: Evaluator, sizes: Value, node: ast.AST) -> Shape:
-    """Read a sequence of sizes that Python needs as numbers. Any that is None is left open."""
+    """Read a sequence of sizes. Any that is None is left open."""
     held = None if sizes is None else containers.spread(ev, sizes, node)
     if not isinstance(held, tuple):
         return (Batch(),)
-    ev.pin(*held)
     return as_shape(s if isinstance(s, int | Size | Batch) else Size.fresh() for s in held)
 
 

@@ -7,15 +7,12 @@ import difflib
 import math
 import string
 import sys
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.scopes import Scope
 from mathflow.check.state.values import External, Value
 from mathflow.ops import catalogue, retired
 from mathflow.shapes import dtypes
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _SAME_NAME = {
     "tensorflow": "tf",

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.state import patterns
-from mathflow.check.state.values import External, Function, Invocation, LibraryObject, Value
+from mathflow.check.state.values import External, Function, Invocation, Value
 from mathflow.check.stubs.registry import implements
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @implements("mathflow.Dim")

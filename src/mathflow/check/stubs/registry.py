@@ -8,24 +8,15 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, reduce
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    Class,
-    Dict,
-    Instance,
-    Invocation,
-    LibraryObject,
-    List,
-    ShapeOf,
-    Value,
-)
+from mathflow.check.state.values import Dict, Instance, Invocation, List, ShapeOf, Value
 from mathflow.ops import catalogue
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _Function = TypeVar("_Function", bound=Callable[..., Value])
 _STUBS: dict[str, Stub] = {}

@@ -10,13 +10,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+
+import libcst as cst
 
 from mathflow.check.syntax.names import FunctionNode
 from mathflow.check.syntax.source import Source
-
-if TYPE_CHECKING:
-    import libcst as cst
 
 # libcst takes about 5 ms for this much text, and comments on larger functions are not worth more.
 _MOST_CHARACTERS = 20_000

@@ -194,7 +194,7 @@ def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:
 
 def _by_name(count: Size) -> Size:
     """Gather the terms that read alike, such as those in the `D` of each of two layers."""
-    named = {symbol.name: Size.of(symbol) for symbol in count.symbols if symbol.name != "None"}
+    named = {symbol.name: Size.of(symbol) for symbol in count.symbols if symbol.name}
     return count.substitute({s: named[s.name] for s in count.symbols if s.name in named})
 
 

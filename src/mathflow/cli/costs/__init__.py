@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from mathflow import diagnostics
-from mathflow.check.expansion import Expansion
+from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.semantics import containers
 from mathflow.check.state.observations import Context, Seen
 from mathflow.check.state.values import Dict, Instance, List, Module, Value
-from mathflow.check.state.work import RanLayer, RanLoop, RanModel, RanOp
+from mathflow.check.state.work import RanLayer, RanLoop, RanOp
 from mathflow.check.syntax import names
 from mathflow.cli.costs import operations
 from mathflow.ops.literals import Repeated

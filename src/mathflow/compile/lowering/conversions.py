@@ -14,7 +14,7 @@ from mathflow.compile.lowering.liveness import Tangled
 from mathflow.compile.lowering.state import Lowering, python
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.formatting import spell
+from mathflow.shapes.formatting import format_size
 from mathflow.shapes.size import Clamp, Size, Symbol
 from mathflow.shapes.tensor import Axis, Tensor
 
@@ -94,9 +94,7 @@ def _parameter_parts(lw: Lowering) -> Iterator[tuple[Expr, Value]]:
 def _remember(lw: Lowering, key: object, wanted: str, reader: Expr) -> nodes.Name:
     """Read something of a parameter once, at the top, as the parameter may be bound again."""
     if key not in lw.readers:
-        lw.readers[key] = lw.graph.new_name(
-            wanted if wanted.isidentifier() and wanted != "None" else "size"
-        )
+        lw.readers[key] = lw.graph.new_name(wanted if wanted.isidentifier() else "size")
         lw.preamble.append(nodes.Assign(lw.readers[key], reader, span=lw.span(lw.function.node)))
     return nodes.Name(lw.readers[key])
 
@@ -143,7 +141,7 @@ def size_node(lw: Lowering, axis: Axis) -> Expr:
         return nodes.Literal(None)
     if isinstance(axis.atom, Symbol):
         return readers[0]
-    return python(spell(axis, lambda symbol: f"_{symbols.index(symbol)}"), *readers)
+    return python(format_size(axis, lambda symbol: f"_{symbols.index(symbol)}"), *readers)
 
 
 def placeholder(lw: Lowering, value: Value) -> tuple[Expr, tuple[tuple[int, ...], ...]]:

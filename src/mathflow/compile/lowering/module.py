@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 from mathflow.check.expansion import Expansion
 from mathflow.check.semantics import containers
 from mathflow.check.state.observations import Context, Followed
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Class, External, Function, List, Value, known_int
+from mathflow.check.state.values import External, Function, List, Value, known_int
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr, Graph
@@ -71,26 +71,8 @@ class ModuleBuilder:
         entries = [self.function(expansion.context) for expansion in self.expansions]
         graph.functions.append(graph.functions.pop(graph.functions.index(entries[-1])))
         graph.exported = {entry.name for entry in entries}
-        for expansion in self.expansions:
-            graph.needs_autograph |= expansion.needs_autograph
-        pinned = self.expansions[-1].pinned
-        graph.pinned = None if pinned is None or graph.pinned is None else graph.pinned | pinned
-        for context in self._left_as_written():
-            graph.needs_autograph |= context.branches_on_tensors
-            graph.pinned = None if context.sizes_read else graph.pinned
+        graph.needs_autograph, graph.pinned = True, None
         return Lowered(graph, {name: capture for capture, name in self._captures.items()})
-
-    def _left_as_written(self) -> list[Context]:
-        """Return what could have been generated but was not, so that its own code runs."""
-        left, pending = [], list(self._functions)
-        for context in pending:
-            for child in context.children.values():
-                # A model that is not copied in here generates its own code, and its helpers'.
-                is_model = child.function is not None and child.function.role == "model"
-                if child not in self._functions and not is_model:
-                    pending.append(child)
-                    left += [child] if child.observed and not child.native else []
-        return left
 
     def _global(self, wanted: str, keep: bool = False) -> str:
         """Return a new module-level name. The user's own name for a thing is never hidden."""

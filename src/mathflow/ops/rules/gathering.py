@@ -126,7 +126,7 @@ def dynamic_partition(c: Call) -> Result:
         check_index(c, label, count)
     number = c.solver.value(count)
     if number is None or number > limits.UNROLLED_ITERATIONS:
-        return Repeated(data.with_shape([Size.of(Symbol("None", varying=True)), *rest]), count)
+        return Repeated(data.with_shape([Size.of(Symbol(varying=True)), *rest]), count)
     labels = contents.numbers(partitions)
     return [
         data.with_shape([Size.fresh() if labels is None else labels.count(label), *rest])

@@ -17,9 +17,9 @@ import tensorflow as tf
 
 from mathflow import decorator
 from mathflow.check.semantics.objects import Field
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Bound, Class, External, Function, Module, Value
+from mathflow.check.state.values import Bound, External, Function, Module, Value
 from mathflow.check.stubs.python import enums
 from mathflow.check.stubs.tf.gradients import CustomGradient
 from mathflow.check.syntax import names

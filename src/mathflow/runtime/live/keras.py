@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.values import Class, Dict, LibraryObject, List, Value
+from mathflow.check.state.values import Dict, List, Value
 from mathflow.check.stubs.keras import layers as known_layers
 from mathflow.check.stubs.keras import models, subclasses, wrappers
 from mathflow.check.stubs.tf import lookup

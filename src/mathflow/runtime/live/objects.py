@@ -11,19 +11,11 @@ import tensorflow as tf
 
 from mathflow import limits
 from mathflow.check import stubs
+from mathflow.check.library_objects import Member
 from mathflow.check.semantics import containers
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import Cell
-from mathflow.check.state.values import (
-    Bound,
-    Class,
-    Dict,
-    Function,
-    Instance,
-    List,
-    Member,
-    ShapeOf,
-    Value,
-)
+from mathflow.check.state.values import Bound, Dict, Function, Instance, List, ShapeOf, Value
 from mathflow.check.stubs.python import sets
 from mathflow.check.stubs.python.functions import Partial
 from mathflow.check.stubs.tf import lookup

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mathflow.check.evaluator import Evaluator
-from mathflow.check.expansion import Session
-from mathflow.check.semantics.literal_arithmetic import LiteralUses
+from mathflow.check.evaluator import Evaluator, Mode
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.proving import BaseSession
+from mathflow.check.state.literal_uses import LiteralUses
 from mathflow.check.state.scopes import Scope
-from mathflow.check.state.values import Dict, Function, Instance, LibraryObject, List, Value
+from mathflow.check.state.values import Dict, Function, Instance, List, Value
 from mathflow.ops.values import Unknown
 from mathflow.runtime.live import definitions, hints, libraries, objects
 from mathflow.runtime.live.guards import (
@@ -51,7 +52,7 @@ class _Reflected(NamedTuple):
     value: Value
 
 
-class Reflector(Session):
+class Reflector(BaseSession):
     """The session of a live model. `package` is the model's own, whose helpers are followed."""
 
     def __init__(self, package: str) -> None:
@@ -70,12 +71,14 @@ class Reflector(Session):
         self._objects.clear()
         return guards
 
-    def outside(self, function: Function, literal_uses: LiteralUses | None = None) -> Evaluator:
-        self._evaluators.add(ev := super().outside(function, literal_uses))
+    def outside(
+        self, function: Function, mode: Mode = Mode.PLAIN, literal_uses: LiteralUses | None = None
+    ) -> Evaluator:
+        self._evaluators.add(ev := super().outside(function, mode, literal_uses))
         return ev
 
     def in_annotation(self) -> bool:
-        return any(ev.in_annotation for ev in self._evaluators)
+        return any(Mode.ANNOTATION in ev.mode for ev in self._evaluators)
 
     def tensorflow_has(self, name: str) -> bool:
         return libraries.in_tensorflow(name) is not None

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
-from mathflow.check.semantics import calls, tensors
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import tensors
 from mathflow.check.state.values import External, Invocation, Value
 from mathflow.check.stubs.registry import Stub, implements
 from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _AS_IN_OPS = """
     sum mean max min std var square sqrt abs exp log clip maximum minimum flatten reshape cast
@@ -39,7 +36,6 @@ _ALONG_AN_AXIS = {
 @implements("tf.keras.backend.*")
 def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.rpartition(".")[2]
-    calls.show(ev, call.values)
     if name in ("mean", "std", "var") and any(
         isinstance(x, Tensor) and x.dtype.kind == "int" for x in call.args[:1]
     ):

@@ -4,20 +4,13 @@ from __future__ import annotations
 
 import itertools
 from functools import partial
-from typing import TYPE_CHECKING
 
 from mathflow import ops
 from mathflow.check import stubs
-from mathflow.check.semantics import calls, containers, tensors
-from mathflow.check.state.values import (
-    External,
-    Function,
-    Invocation,
-    LibraryObject,
-    ShapeOf,
-    Value,
-    plain_int,
-)
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import containers, tensors
+from mathflow.check.state.values import External, Function, Invocation, ShapeOf, Value, plain_int
 from mathflow.check.stubs import array_api
 from mathflow.check.stubs.array_api import NotFollowed, Operands, Outcome
 from mathflow.check.stubs.common import as_size
@@ -28,9 +21,6 @@ from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Tensor, length_of
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 # Those that take the arguments of a function of TensorFlow's.
 _AS_IN_TENSORFLOW = {
@@ -47,8 +37,6 @@ _PROMOTED_PLAINLY = (dtypes.FLOAT32, dtypes.INT32, dtypes.BOOL)
 @implements("tf.keras.ops.*")
 def _op(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.rpartition(".")[2]
-    # Keras treats a size that is a tensor differently from one that is a number.
-    calls.show(ev, call.values)
     if name in _AS_IN_TENSORFLOW and not call.kwargs.keys() - {"dtype", "k"}:
         kwargs = {key: value for key, value in call.kwargs.items() if value is not None}
         return ev.call(External(_AS_IN_TENSORFLOW[name]), call.passing(*call.args, **kwargs))
@@ -95,7 +83,6 @@ def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
 
 @implements("tf.keras.ops.array", "tf.keras.ops.convert_to_tensor")
 def _convert(ev: Evaluator, call: Invocation, x: Value, dtype: Value = None) -> Value:
-    calls.show(ev, x)
     if dtype is None:
         return tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(x))
     return tensors.apply_named(ev, "tf.cast", call.passing(x, dtype))
@@ -105,7 +92,6 @@ def _convert(ev: Evaluator, call: Invocation, x: Value, dtype: Value = None) -> 
 def _shape(ev: Evaluator, call: Invocation, x: Value) -> Value:
     if not isinstance(x, Tensor):
         return NotImplemented
-    calls.show(ev, ShapeOf(x.shape))
     return containers.spread(ev, ShapeOf(x.shape), call.node)
 
 
@@ -118,7 +104,6 @@ def _one_hot(
     axis: Value = -1,
     dtype: Value = None,
 ) -> Value:
-    ev.pin(num_classes)
     ids = x.with_dtype(dtypes.INT64) if isinstance(x, Tensor) else x
     encoding = call.passing(ids, num_classes, axis=axis, dtype=dtype)
     return tensors.apply_named(ev, "tf.one_hot", encoding)
@@ -126,7 +111,6 @@ def _one_hot(
 
 @implements("tf.keras.ops.eye")
 def _eye(ev: Evaluator, call: Invocation, size: Value, /, *, dtype: Value = "float32") -> Value:
-    ev.pin(size)
     return tensors.apply_named(ev, "tf.eye", call.passing(size, dtype=dtype))
 
 
@@ -161,7 +145,6 @@ def _convolve(
 ) -> Value:
     if not isinstance(padding, str):
         return NotImplemented
-    calls.show(ev, call.values)
     sliding = call.passing(inputs, kernel, strides, padding.upper(), dilations=dilation_rate)
     return tensors.apply_named(ev, "tf.nn.convolution", sliding)
 
@@ -177,7 +160,6 @@ def _pool(
 ) -> Value:
     if not isinstance(padding, str):
         return NotImplemented
-    calls.show(ev, call.values)
     sliding = call.passing(
         inputs, pool_size, pool_size if strides is None else strides, padding.upper()
     )
@@ -222,7 +204,6 @@ def _sample(
     dtype: Value = None,
     **parameters: Value,
 ) -> Value:
-    calls.show(ev, shape)
     return tensors.apply_named(ev, "tf.zeros", call.passing(shape, dtype or dtypes.FLOAT32))
 
 
@@ -236,7 +217,6 @@ def _integers(
     dtype: Value = "int32",
     seed: Value = None,
 ) -> Value:
-    calls.show(ev, (minval, maxval))
     return _sample(ev, call, shape, dtype=dtype)
 
 
@@ -249,14 +229,12 @@ def _categorical(
     dtype: Value = "int32",
     seed: Value = None,
 ) -> Value:
-    ev.pin(num_samples)
     drawing = call.passing(logits, num_samples, dtype)
     return tensors.apply_named(ev, "tf.random.categorical", drawing)
 
 
 @implements("tf.keras.random.dropout", "tf.keras.random.shuffle")
 def _perturb(ev: Evaluator, call: Invocation, x: Value, /, *args: Value, **kwargs: Value) -> Value:
-    calls.show(ev, call.values)
     return tensors.apply_named(ev, "tf.identity", call.passing(x))
 
 
@@ -265,7 +243,6 @@ def _categories(ev: Evaluator, call: Invocation, x: Value, num_classes: Value) -
     # For NumPy's arrays it drops a last axis of size 1.
     if not isinstance(x, Tensor) or x.rank != 1:
         return NotImplemented
-    ev.pin(num_classes)
     return Tensor(dtypes.ANY, (*x.shape, as_size(num_classes)), x.form)
 
 

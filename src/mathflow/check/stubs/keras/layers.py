@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from mathflow import ops
-from mathflow.check.semantics import attributes, branches, containers, tensors
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import branches, containers, tensors
+from mathflow.check.state.joins import Joiner
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.values import (
-    Either,
-    External,
-    Invocation,
-    LibraryObject,
-    Truth,
-    Value,
-    options,
-)
+from mathflow.check.state.values import Either, External, Invocation, Truth, Value, options
 from mathflow.check.state.work import RanLayer
 from mathflow.check.stubs.common import variable
 from mathflow.check.stubs.keras import training, wrappers
@@ -27,10 +21,6 @@ from mathflow.ops.layers.settings import ACTIVATIONS
 from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-    from mathflow.check.state.joins import Joiner
 
 # The layers with rules from which others with rules inherit.
 BASES = {"Attention", "Dropout", "RNN"}
@@ -68,7 +58,7 @@ class KerasLayer(LibraryObject):
             return self.layer.config["variable_dtype" if name == "dtype" else name]
         if name in self.layer.weights:
             weight = variable(self.layer.weights[name], of_keras=True)
-            return containers.loosen(attributes.sourced(ev, weight, f"the layer's `{name}`"))
+            return containers.loosen(containers.sourced(ev, weight, f"the layer's `{name}`"))
         if name == "compute_mask" and self.layer.title == "Embedding":
             return Stub(_padding_mask)
         if self.layer.title.endswith("Cell") and name in ("get_initial_state", "state_size"):
@@ -127,7 +117,6 @@ def _padding_mask(ev: Evaluator, call: Invocation, inputs: Value, mask: Value = 
 def _initial_state(
     ev: Evaluator, call: Invocation, sizes: tuple[Value, ...], dtype: Value, batch_size: Value
 ) -> Value:
-    ev.pin(batch_size)
     zeros = (call.passing((batch_size, size), dtype) for size in sizes)
     return containers.new_list(ev, [tensors.apply_named(ev, "tf.zeros", each) for each in zeros])
 

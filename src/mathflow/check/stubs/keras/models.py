@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches, containers, loops
 from mathflow.check.state import joins
-from mathflow.check.state.values import Invocation, LibraryObject, List, Value
+from mathflow.check.state.joins import Joiner
+from mathflow.check.state.values import Invocation, List, Value
 from mathflow.check.stubs.common import shape_of
 from mathflow.check.stubs.keras import subclasses, training
 from mathflow.check.stubs.keras.layers import KerasLayer
@@ -18,10 +20,6 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-    from mathflow.check.state.joins import Joiner
 
 
 @implements("tf.keras.Input", "tf.keras.layers.Input")
@@ -74,7 +72,7 @@ def _accept(
 
 
 def _is_open(axis: Size | Batch) -> bool:
-    return str(axis) == "None"
+    return isinstance(axis, Size) and not axis.is_named
 
 
 @dataclass(eq=False)
@@ -211,7 +209,7 @@ class Functional(LibraryObject):
             s
             for leaf in containers.leaves(self.outputs)
             for s in getattr(leaf, "symbols", ())
-            if s.name == "None"
+            if not s.name
         }
         values = {symbol: Size.fresh() for symbol in unnamed} | values
         return containers.map_sizes(ev, self.outputs, lambda size: size.substitute(values))

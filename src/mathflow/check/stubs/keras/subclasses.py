@@ -5,19 +5,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mathflow.check import stubs
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, tensors
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
     Bound,
-    Class,
     External,
     Function,
     Instance,
     Invocation,
-    LibraryObject,
     ShapeOf,
     Truth,
     Value,
@@ -32,9 +32,6 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _LAYERS = {"tf.keras.layers.Layer", "tf.keras.Layer", "tf.keras.Model", "tf.keras.Sequential"}
 _METRICS = {"tf.keras.metrics.Metric", "tf.keras.Metric"}
@@ -233,8 +230,6 @@ def _call_loss(
     y_pred: Value,
     sample_weight: Value = None,
 ) -> Value:
-    ev.needs_autograph = True
-    ev.pin_everything()
     method = instance.cls.member("call")
     if isinstance(method, Function) and isinstance(y_true, Tensor) and isinstance(y_pred, Tensor):
         # A live loss does not show the dtype to which it casts.

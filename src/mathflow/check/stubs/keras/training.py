@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from mathflow import ops
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    External,
-    Instance,
-    Invocation,
-    LibraryObject,
-    List,
-    Truth,
-    Value,
-)
+from mathflow.check.state.values import External, Instance, Invocation, List, Truth, Value
 from mathflow.check.stubs.common import any_variables, for_each_source, variable
 from mathflow.check.stubs.registry import Stub, implements, returning, stands_for
 from mathflow.ops.checks import Checks
@@ -26,9 +19,6 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _VARIABLE_LISTS = {
     f"{prefix}{noun}"

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Dict, Function, Instance, Invocation, LibraryObject, Value
+from mathflow.check.state.values import Dict, Function, Instance, Invocation, Value
 from mathflow.check.stubs.keras import subclasses, training
 from mathflow.check.stubs.registry import implements
 from mathflow.check.syntax import names
@@ -17,9 +19,6 @@ from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _Stacker: TypeAlias = Callable[[Value], Value]
 
@@ -52,8 +51,6 @@ class TimeDistributed(LibraryObject):
         if not isinstance(x, Tensor) or (x.rank or 0) < 3:
             return NotImplemented
         batch, steps, *rest = x.shape
-        # Keras may unroll the steps.
-        ev.pin(steps)
 
         def over_time(leaf: Value) -> Value:
             if not isinstance(leaf, Tensor):

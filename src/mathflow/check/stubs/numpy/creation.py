@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import arrays
 from mathflow.check.state.values import Invocation, Value, known_int
 from mathflow.check.stubs.common import as_size, shape_of, through_floats
@@ -15,9 +15,6 @@ from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, ceil_divide, maximum
 from mathflow.shapes.tensor import Batch, Shape, Tensor, length_of
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def read_shape(ev: Evaluator, sizes: Value, call: Invocation) -> Shape:
@@ -113,7 +110,6 @@ def arange(
     dtype: Value = None,
 ) -> Value:
     start, stop = (0, first) if stop is None else (first, stop)
-    ev.pin(start, stop, step)
     natural, count, contents = dtypes.ANY, Size.fresh(), None
     match start, stop, step:
         case int(), int(), int() if step:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from mathflow import limits
-from mathflow.check.semantics import arrays, calls, containers, tensors
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import arrays, containers, tensors
 from mathflow.check.state import joins
 from mathflow.check.state.values import (
     Instance,
@@ -29,9 +29,6 @@ from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor, as_shape, length_of
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _REAL = ("abs", "absolute", "norm", "linalg.norm", "std", "var")
 _LINEAR_ALGEBRA = ("inv", "pinv", "cholesky", "det", "qr", "eigh", "eigvalsh")
@@ -158,7 +155,6 @@ def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
         natural = _natural_dtype(name, outcome, arrays.result_dtype(operands.firm, operands.weak))
         return arrays.dtype_of(call.kwargs.get("dtype"), natural)
 
-    calls.show(ev, call.values)
     operands = Operands(ev, call, convert)
     with ev.quietly(), suppress(NotFollowed):
         return _as_arrays(ev, array_api.apply(name, operands, dtype_of))
@@ -195,7 +191,6 @@ def _natural_dtype(name: str, outcome: Outcome, dtype: DType) -> DType:
 def _shape(ev: Evaluator, call: Invocation, a: Value, /) -> Value:
     if (found := arrays.as_array(ev, a, call.node)) is None:
         return NotImplemented
-    calls.show(ev, ShapeOf(found.shape))
     return containers.spread(ev, ShapeOf(found.shape), call.node)
 
 
@@ -207,7 +202,6 @@ def _rank(ev: Evaluator, call: Invocation, a: Value, /) -> Value:
 
 @implements("numpy.isscalar")
 def _is_scalar(ev: Evaluator, call: Invocation, element: Value) -> Value:
-    ev.pin(element)
     if isinstance(element, List | tuple) or (isinstance(element, Tensor) and element.rank):
         return False
     return isinstance(element, int | float | Size | Scalar) or Truth(flag())

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from mathflow.check import stubs
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import arrays, containers
-from mathflow.check.state.values import Invocation, LibraryObject, List, Value
+from mathflow.check.state.values import Invocation, List, Value
 from mathflow.check.stubs.numpy import creation
 from mathflow.check.stubs.registry import implements, stands_for
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 # The draws whose shape depends on their first operand, each with the position of `size`.
 _OF_OPERAND = {"permutation": 1, "choice": 1, "dirichlet": 1, "multivariate_normal": 2}

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from mathflow.check.semantics import arithmetic, branches, calls
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import arithmetic, branches
 from mathflow.check.state import observations
 from mathflow.check.state.values import Invocation, Value, known_int, plain_int
 from mathflow.check.stubs.common import through_floats
 from mathflow.check.stubs.python import strings
 from mathflow.check.stubs.registry import implements
-from mathflow.ops.values import Scalar, Unknown
+from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @implements("builtins.abs")
@@ -42,7 +39,6 @@ def _divmod(ev: Evaluator, call: Invocation, a: Value, b: Value, /) -> Value:
 
 def _cast_in_graph(ev: Evaluator, call: Invocation, result: Tensor) -> Tensor:
     """Have `int(x)` or `float(x)` become the `tf.cast` that AutoGraph would make of it."""
-    ev.needs_autograph |= 0 not in call.syntax or ev.frame.context.native
     if 0 in call.syntax:
         ev.observe(call.node, observations.Idiom("identity"))
         ev.observe(call.syntax[0], observations.Lifted(result, cast=True))
@@ -53,17 +49,13 @@ def _cast_in_graph(ev: Evaluator, call: Invocation, result: Tensor) -> Tensor:
 def _int(ev: Evaluator, call: Invocation, value: Value = 0, /) -> Value:
     if isinstance(value, Tensor) and ev.traced and value.form != "numpy":
         return _cast_in_graph(ev, call, value.with_dtype(dtypes.INT32))
-    ev.pin(value)
     if isinstance(value, int | Size):
         return value if isinstance(value, Size) else int(value)
-    if isinstance(value, Unknown):
-        ev.needs_autograph = True
     return through_floats(value, int)
 
 
 @implements("builtins.round")
 def _round(ev: Evaluator, call: Invocation, value: Value, digits: Value = None) -> Value:
-    ev.pin(value, digits)
     if digits is None:
         return through_floats(value, round)
     return Size.fresh(signed=True) if isinstance(value, int | Size) else Scalar("float")
@@ -73,8 +65,6 @@ def _round(ev: Evaluator, call: Invocation, value: Value, digits: Value = None) 
 def _float(ev: Evaluator, call: Invocation, value: Value = 0.0, /) -> Value:
     if isinstance(value, Tensor) and ev.traced and value.form != "numpy":
         return _cast_in_graph(ev, call, value.with_dtype(dtypes.FLOAT32))
-    ev.pin(value)
-    ev.needs_autograph |= isinstance(value, Unknown)
     number = known_int(value) if isinstance(value, Size) else value
     with suppress(ValueError, OverflowError):
         if isinstance(number, int | float | str):
@@ -93,7 +83,6 @@ def _bool(ev: Evaluator, call: Invocation, value: Value = False, /) -> Value:
 
 @implements("builtins.repr", "builtins.format")
 def _text(ev: Evaluator, call: Invocation, /, *values: Value, **named: Value) -> Value:
-    calls.show(ev, (*values, *named.values()))
     return Scalar("string")
 
 
@@ -104,7 +93,6 @@ def _str(ev: Evaluator, call: Invocation, value: Value = "", /) -> Value:
 
 @implements("builtins.print", unspread=True)
 def _print(ev: Evaluator, call: Invocation, /, *values: Value, **options: Value) -> Value:
-    calls.show(ev, values)
     return None
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from mathflow.check.semantics import arithmetic, branches, calls, containers, subscripts
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import arithmetic, branches, containers, subscripts
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Invocation, List, Value, known_int
 from mathflow.check.stubs.common import as_size, sequence, syntax_of
@@ -14,14 +13,9 @@ from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.size import Size, minimum
 
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
 
 @implements("list.append")
 def _append(ev: Evaluator, call: Invocation, target: List, item: Value, /) -> Value:
-    if target.cell.store is not ev.store:
-        ev.pin(*containers.leaves(item))
     containers.extend(ev, target, (item,))
     return None
 
@@ -86,7 +80,6 @@ def _find(ev: Evaluator, call: Invocation, target: Value, item: Value) -> int | 
     """Return where an item first stands, if that is known."""
     held, key = containers.items(ev, target, call.node), subscripts.key_of(item)
     keys = subscripts.key_of(held)
-    ev.pin(item, *containers.parts(held))
     return keys.index(key) if isinstance(keys, tuple) and key in keys else None
 
 
@@ -208,7 +201,6 @@ def _dict(ev: Evaluator, call: Invocation, source: Value = (), /, **entries: Val
 
 @implements("collections.deque")
 def _deque(ev: Evaluator, call: Invocation, iterable: Value = (), maxlen: Value = None) -> Value:
-    ev.pin(maxlen)
     # One that is made outside a model is a history, which code that is not seen here fills.
     queue = containers.new_list(ev, () if ev.traced else Unknown(), "deque")
     queue.capacity = None if maxlen is None else as_size(maxlen)
@@ -235,13 +227,11 @@ def _extend_queue(ev: Evaluator, call: Invocation, queue: List, more: Value, /) 
 
 @implements("deque.append")
 def _push(ev: Evaluator, call: Invocation, queue: List, item: Value, /) -> Value:
-    calls.show(ev, item)
     return _extend_queue(ev, call, queue, (item,))
 
 
 @implements("deque.appendleft")
 def _push_left(ev: Evaluator, call: Invocation, queue: List, item: Value, /) -> Value:
-    calls.show(ev, item)
     held = containers.concatenate(ev, (item,), containers.items(ev, queue, call.node))
     _fill(ev, queue, held, keep_last=False)
     return None

@@ -3,23 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject, Member
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    Class,
-    External,
-    Function,
-    Invocation,
-    LibraryObject,
-    Member,
-    Value,
-)
+from mathflow.check.state.values import External, Function, Invocation, Value
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.values import Unknown
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _PLAIN_BASES = {"enum.IntEnum", "enum.StrEnum", "builtins.int", "builtins.str"}
 

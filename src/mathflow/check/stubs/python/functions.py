@@ -3,21 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from mathflow.check.state.values import (
-    Bound,
-    External,
-    Function,
-    Instance,
-    Invocation,
-    LibraryObject,
-    Value,
-)
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.state.values import Bound, External, Function, Instance, Invocation, Value
 from mathflow.check.stubs.registry import Stub, implements
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @dataclass(frozen=True, eq=False)

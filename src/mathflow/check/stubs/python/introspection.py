@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import (
     arithmetic,
     attributes,
@@ -17,17 +18,16 @@ from mathflow.check.semantics import (
     tensors,
 )
 from mathflow.check.state import joins
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
     Bound,
-    Class,
     Dict,
     Either,
     External,
     Function,
     Instance,
     Invocation,
-    LibraryObject,
     List,
     ShapeOf,
     Subscripted,
@@ -43,9 +43,6 @@ from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes.conditions import Condition, flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @implements("builtins.getattr")
@@ -115,7 +112,6 @@ _PLAIN_TYPES = {"bool", "int", "float", "str", "tuple", "list", "dict"}
 
 @implements("builtins.isinstance")
 def _isinstance(ev: Evaluator, call: Invocation, value: Value, types: Value, /) -> Value:
-    ev.pin(value)
     return arithmetic.as_value(_is_instance(value, types))
 
 

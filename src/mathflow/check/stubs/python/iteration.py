@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mathflow.check import stubs
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import (
     arithmetic,
     branches,
-    calls,
     containers,
     loops,
+    opaque,
     subscripts,
     tensors,
 )
@@ -26,7 +28,6 @@ from mathflow.check.state.values import (
     Either,
     Instance,
     Invocation,
-    LibraryObject,
     List,
     Range,
     Truth,
@@ -41,15 +42,9 @@ from mathflow.shapes.conditions import all_of, any_of, flag
 from mathflow.shapes.size import Size, maximum, minimum
 from mathflow.shapes.tensor import Tensor, take_first
 
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
 
 def _in_graph(ev: Evaluator, *values: Value) -> bool:
-    """Tell whether a builtin is given a graph's tensor, which only AutoGraph lets it take."""
-    found = ev.traced and any(isinstance(v, Tensor) and v.form != "numpy" for v in values)
-    ev.needs_autograph |= found
-    return found
+    return ev.traced and any(isinstance(v, Tensor) and v.form != "numpy" for v in values)
 
 
 @implements("builtins.len")
@@ -61,13 +56,9 @@ def _len(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
             return ev.fail(call.node, f"a scalar, {value}, has no length")
         if value.form != "numpy":
             ev.observe(call.node, observations.Idiom("len"))
-            containers.note_sizes_read(ev, split[0])
         return plain_int(split[0][0])
     if isinstance(value, Instance) and value.cls.member("__len__") is not UNBOUND:
         return ev.call(ev.attribute(value, "__len__", call.node), call.passing())
-    if isinstance(value, Unknown):
-        ev.needs_autograph = True
-        ev.pin_everything()
     length = containers.length(ev, value)
     return Unknown() if value is None else Size.fresh() if length is None else plain_int(length)
 
@@ -75,8 +66,6 @@ def _len(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
 @implements("builtins.range")
 def _range(ev: Evaluator, call: Invocation, first: Value, /, *rest: Value) -> Value:
     bounds = [0, first, 1] if not rest else [first, *rest, 1][:3]
-    if any(isinstance(bound, Unknown) for bound in bounds):
-        ev.needs_autograph = True
     start, stop, step = (as_size(bound) for bound in bounds)
     dtype = next((b.dtype for b in bounds if isinstance(b, Tensor) and b.form != "numpy"), None)
     return NotImplemented if step == 0 else Range(start, stop, step, dtype if ev.traced else None)
@@ -137,10 +126,9 @@ def in_order(
     held = containers.items(ev, iterable, syntax_of(call, 0))
     if not isinstance(held, tuple):
         if key is not None:
-            calls.opaque(ev, key, call.passing())
+            opaque.call(ev, key, call.passing())
         return Unknown() if held is None else held
     keys = held if key is None else tuple(ev.call(key, call.passing(item)) for item in held)
-    calls.show(ev, keys)
     known: Any = subscripts.key_of(keys)
     if known is UNBOUND:
         # Pairs go by their first parts alone, if those differ.
@@ -283,7 +271,6 @@ def _extreme(
     )
 
     def combine(a: Value, b: Value) -> Value:
-        ev.pin(a, b)
         if _in_graph(ev, a, b):
             return tensors.apply_named(ev, op, call.passing(a, b))
         if isinstance(a, int | float) and isinstance(b, int | float):

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, objects
-from mathflow.check.state.scopes import Scope
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Class, Instance, Invocation, Value
+from mathflow.check.state.values import Instance, Invocation, Value
 from mathflow.check.stubs.common import fields_of
 from mathflow.check.stubs.registry import Stub, implements
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @implements("dataclasses.dataclass", "attrs.define", "attrs.frozen")

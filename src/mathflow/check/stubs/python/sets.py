@@ -6,9 +6,9 @@ import math
 import operator
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
-from mathflow.check.semantics import calls, containers, subscripts
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import containers, subscripts
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import External, Invocation, List, Truth, Value
 from mathflow.check.stubs.registry import implements
@@ -17,9 +17,6 @@ from mathflow.ops.values import Unknown
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _OPERATORS = {
     "union": "or_",
@@ -47,7 +44,6 @@ def of(ev: Evaluator, held: object) -> List:
     """Return the set of some items, which are given as a list holds them."""
     if not isinstance(held, tuple | Repeated):
         return containers.new_list(ev, Unknown(), "set")
-    calls.show(ev, held)
     if isinstance(held, tuple):
         members = {_key(item): item for item in held}
         one_size = all(isinstance(item, Size) and item == held[0] for item in held)
@@ -74,7 +70,6 @@ def _combined(name: str, ev: Evaluator, call: Invocation, a: Value, b: Value, /)
     sides = [containers.items(ev, side, call.node) for side in (a, b)]
     if name == "or_":
         return of(ev, containers.concatenate(ev, *sides))
-    calls.show(ev, tuple(sides))
     known = [{_key(item): item for item in side} for side in sides if isinstance(side, tuple)]
     if len(known) < 2 or any(UNBOUND in members for members in known):
         return of(ev, None) if name in ("and_", "sub", "xor") else Truth(flag())

@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mathflow import limits
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import arithmetic, containers, subscripts
 from mathflow.check.state import joins
 from mathflow.check.state.store import UNBOUND
@@ -18,7 +19,6 @@ from mathflow.check.state.values import (
     External,
     Instance,
     Invocation,
-    LibraryObject,
     List,
     Truth,
     Value,
@@ -33,9 +33,6 @@ from mathflow.ops.values import Scalar
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor, as_shape, count_of
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _WHOLE = {"isqrt", "gcd", "lcm", "comb", "perm", "factorial"}
 # For each, how many of its arguments are iterables. 0 stands for all of them.
@@ -52,7 +49,6 @@ def _math(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.removeprefix("math.")
     if ev.traced and any(isinstance(v, Tensor) and v.in_graph for v in call.args):
         return ev.unsupported(call.node, f"`{path}` cannot take a tensor", f"use `tf.math.{name}`")
-    ev.pin(*call.args)
     if name in _ROUNDINGS and call.args:
         return through_floats(call.args[0], _ROUNDINGS[name])
     numbers = [known_int(v) if isinstance(v, Size) else v for v in call.args]
@@ -120,7 +116,6 @@ def _rearrange(ev: Evaluator, call: Invocation, path: str) -> Value:
     numbers = subscripts.key_of((call.args[count:], tuple(call.kwargs.values())))
     if not isinstance(numbers, tuple) or not all(isinstance(c, tuple) for c in columns):
         return NotImplemented
-    ev.pin(*call.values)
     most = limits.UNROLLED_ITERATIONS
     if all(n is None or (isinstance(n, int) and n <= most) for part in numbers for n in part):
         with suppress(TypeError, ValueError):
@@ -192,5 +187,4 @@ def _deep_copy(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
 
 @implements("random.random", "random.uniform", "random.gauss", "time.time", "time.perf_counter")
 def _any_float(ev: Evaluator, call: Invocation, /, *bounds: Value) -> Value:
-    ev.pin(*bounds)
     return Scalar("float")

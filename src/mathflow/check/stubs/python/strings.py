@@ -5,18 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mathflow.check.semantics import calls, containers, subscripts
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import containers, subscripts
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Invocation, List, Truth, Value
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.values import Scalar
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _TO_TEXT = "format join lower upper strip lstrip rstrip replace removeprefix removesuffix"
 _TESTS = ("startswith", "endswith")
@@ -27,7 +25,6 @@ _WIDE = re.compile(r"\d{5}")
 
 def computed(ev: Evaluator, function: Callable[..., Value], *operands: Value) -> Value:
     """Apply a function that gives a string, if the operands are known and short."""
-    calls.show(ev, operands)
     known = subscripts.key_of(operands)
     # A long run of digits in a format is a width, which could ask for any amount of memory.
     if isinstance(known, tuple) and len(repr(known)) <= _LONGEST and not _WIDE.search(repr(known)):
@@ -41,7 +38,6 @@ def _method(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.removeprefix("str.")
     method: Any = getattr(str, name, UNBOUND)
     args = [containers.contents(arg) if isinstance(arg, List) else arg for arg in call.args]
-    calls.show(ev, tuple(call.kwargs.values()))
     unsure = bool(call.kwargs or call.unspread)
     if name in _TO_TEXT.split():
         return Scalar("string") if unsure else computed(ev, method, *args)

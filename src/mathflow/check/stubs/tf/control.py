@@ -5,19 +5,12 @@ from __future__ import annotations
 import ast
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING
 
-from mathflow.check.semantics import branches, calls, containers, loops
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import branches, containers, loops, opaque
 from mathflow.check.state import observations
-from mathflow.check.state.values import (
-    External,
-    Instance,
-    Invocation,
-    LibraryObject,
-    List,
-    Truth,
-    Value,
-)
+from mathflow.check.state.values import External, Instance, Invocation, List, Truth, Value
 from mathflow.check.stubs.common import check_index
 from mathflow.check.stubs.registry import implements
 from mathflow.check.stubs.tf import nest
@@ -26,9 +19,6 @@ from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def _truth(ev: Evaluator, predicate: Value, node: ast.AST) -> None:
@@ -160,7 +150,6 @@ def _like(ev: Evaluator, value: Value, model: Value) -> Value:
 
 @implements("tf.signal.inverse_stft_window_fn")
 def _window_function(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: Value) -> Value:
-    ev.pin(*call.values)
     return LibraryObject()
 
 
@@ -196,7 +185,7 @@ def _in_python(
     if inp is None or len(results) != len(kinds) or (len(kinds) < 2 and kinds != [Tout]):
         return NotImplemented
     with ev.quietly() if _is_given_shapes(ev, call.node) else nullcontext():
-        calls.opaque(ev, External("tf.py_function"), call, "Python computes this as the model runs")
+        opaque.call(ev, External("tf.py_function"), call, "Python computes this as the model runs")
     return results[0] if isinstance(Tout, DType) else containers.new_list(ev, results)
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from mathflow.check.semantics import calls, containers
-from mathflow.check.state.values import Dict, External, Invocation, LibraryObject, List, Value
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import containers, opaque
+from mathflow.check.state.values import Dict, External, Invocation, List, Value
 from mathflow.check.stubs.common import as_size
 from mathflow.check.stubs.registry import implements
 from mathflow.check.stubs.tf import nest
@@ -15,9 +16,6 @@ from mathflow.ops.literals import Repeated
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 _KEEP_ELEMENTS = ("shuffle", "repeat", "take", "skip", "cache", "prefetch", "shard", "with_options")
 
@@ -27,8 +25,6 @@ class Dataset(LibraryObject):
     element: Value
 
     def items(self, ev: Evaluator) -> Repeated:
-        # In a graph, only AutoGraph can loop over a dataset.
-        ev.needs_autograph = ev.frame.context.branches_on_tensors = True
         return Repeated(self.element, Size.fresh())
 
 
@@ -54,7 +50,6 @@ def _converted(ev: Evaluator, call: Invocation, structure: Value) -> Value:
         return containers.new_dict(ev, {key: _converted(ev, call, v) for key, v in held.items()})
     if not isinstance(structure, List):
         return nest.as_tensors(ev, structure, call.node)
-    calls.show(ev, structure)
     with ev.quietly():
         return ev.call(External("tf.convert_to_tensor"), call.passing(structure))
 
@@ -79,7 +74,7 @@ def _generated(
     args: Value = None,
 ) -> Value:
     with ev.quietly():
-        calls.opaque(ev, generator, call)
+        opaque.call(ev, generator, call)
     return _of_elements(ev, call, output_signature)
 
 
@@ -94,7 +89,6 @@ def _zip(ev: Evaluator, call: Invocation, *datasets: Value) -> Value:
 
 @implements("tf.data.Dataset.range")
 def _range(ev: Evaluator, call: Invocation, *bounds: Value) -> Value:
-    calls.show(ev, bounds)
     return Dataset(Tensor.of(dtypes.INT64))
 
 
@@ -102,7 +96,6 @@ def _range(ev: Evaluator, call: Invocation, *bounds: Value) -> Value:
 def _same_elements(
     ev: Evaluator, call: Invocation, dataset: Dataset, /, *args: Value, **kwargs: Value
 ) -> Value:
-    calls.show(ev, call.values)
     return dataset
 
 
@@ -115,7 +108,6 @@ def _batch(
     drop_remainder: Value = False,
     **options: Value,
 ) -> Value:
-    calls.show(ev, batch_size)
     size = as_size(batch_size).loosened() if drop_remainder is True else Size.fresh()
     return reshaped(ev, dataset.element, lambda shape: (size, *shape))
 
@@ -136,7 +128,6 @@ def _map(
 
 def _on_element(ev: Evaluator, call: Invocation, function: Value, dataset: Dataset) -> Value:
     element = dataset.element
-    ev.needs_autograph = True
     return ev.call(function, call.passing(*element if isinstance(element, tuple) else [element]))
 
 
@@ -150,14 +141,12 @@ def _filter(ev: Evaluator, call: Invocation, dataset: Dataset, predicate: Value)
 def _flat_map(
     ev: Evaluator, call: Invocation, dataset: Dataset, map_func: Value, **options: Value
 ) -> Value:
-    calls.show(ev, tuple(options.values()))
     inner = _on_element(ev, call, map_func, dataset)
     return inner if isinstance(inner, Dataset) else NotImplemented
 
 
 @implements("Dataset.enumerate")
 def _enumerate(ev: Evaluator, call: Invocation, dataset: Dataset, start: Value = 0) -> Value:
-    ev.pin(start)
     return Dataset((Tensor.of(dtypes.INT64), dataset.element))
 
 
@@ -193,7 +182,6 @@ def _unbatch(ev: Evaluator, call: Invocation, dataset: Dataset) -> Value:
 def _reduce(
     ev: Evaluator, call: Invocation, dataset: Dataset, initial_state: Value, reduce_func: Value
 ) -> Value:
-    ev.needs_autograph = True
     start = nest.without_contents(ev, _converted(ev, call, initial_state), call.node)
     result = nest.as_tensors(
         ev, ev.call(reduce_func, call.passing(start, dataset.element)), call.node

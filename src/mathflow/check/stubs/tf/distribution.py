@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Dict, Invocation, LibraryObject, Value
+from mathflow.check.state.values import Dict, Invocation, Value
 from mathflow.check.stubs.common import for_each_source, sequence
 from mathflow.check.stubs.registry import implements, returning, stands_for
 from mathflow.check.stubs.tf import data
@@ -15,9 +16,6 @@ from mathflow.ops.literals import Repeated
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,6 @@ def _run(
     named = containers.contents(kwargs) if isinstance(kwargs, Dict) else kwargs or {}
     if not isinstance(positional, tuple) or not isinstance(named, dict):
         return NotImplemented
-    ev.needs_autograph = True
     return ev.call(fn, call.passing(*positional, **named))
 
 

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Bound, Function, Instance, Invocation, LibraryObject, Value
+from mathflow.check.state.values import Bound, Function, Instance, Invocation, Value
 from mathflow.check.stubs.common import any_variables, for_each_source
 from mathflow.check.stubs.registry import implements, returning, stands_for
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,6 @@ class CustomGradient(LibraryObject):
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         if call.unspread:
             return NotImplemented
-        ev.needs_autograph = True
         pair = ev.call(self.function, call.passing(*call.args, **call.kwargs))
         return pair[0] if isinstance(pair, tuple) and len(pair) == 2 else NotImplemented
 

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import tensors
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Invocation, LibraryObject, Value
+from mathflow.check.state.values import Invocation, Value
 from mathflow.check.stubs.registry import Stub, implements, returning
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 # Each method, and a function of the matrix whose result has the same type.
 _METHODS = {

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import tensors
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Invocation, LibraryObject, Value
+from mathflow.check.state.values import Invocation, Value
 from mathflow.check.stubs.common import as_size
 from mathflow.check.stubs.registry import implements, returning, stands_for
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @dataclass(frozen=True)

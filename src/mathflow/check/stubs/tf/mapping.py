@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from mathflow import diagnostics
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import branches, containers
 from mathflow.check.state.values import Invocation, Value
 from mathflow.check.state.work import RanLoop
@@ -19,9 +19,6 @@ from mathflow.shapes.conditions import at_least
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def _rows(ev: Evaluator, elems: Value, checks: Checks, stretch: bool = False) -> tuple[Size, Value]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.values import Dict, Invocation, List, Value
 from mathflow.check.stubs.common import rebuilt
@@ -13,9 +13,6 @@ from mathflow.check.stubs.registry import implements
 from mathflow.ops.literals import Repeated, describe
 from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 def as_tensors(ev: Evaluator, value: Value, node: ast.AST) -> Value:

@@ -3,43 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from mathflow.check.semantics import calls, containers, tensors
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import containers, tensors, uneven
 from mathflow.check.state.values import Invocation, List, Value
 from mathflow.check.stubs.common import as_size, shape_of
 from mathflow.check.stubs.registry import implements
-from mathflow.ops.registry import Rule
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import MOST_AXES, Tensor, length_of
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-
-# The rules that treat a ragged axis like any other.
-_FAMILIES = ("unary", "binary", "reductions", "strings")
-_OTHERS = (
-    "tf.cast",
-    "tf.gather",
-    "tf.nn.embedding_lookup",
-    "tf.zeros_like",
-    "tf.ones_like",
-    "tf.expand_dims",
-    "tf.nn.softmax",
-)
-_ON_SPARSE = ("operator.mul", "operator.truediv", "tf.cast", "tf.abs", "tf.square", "tf.sqrt")
-
-
-def _is_ragged(value: Value) -> bool:
-    return isinstance(value, Tensor) and value.form == "ragged"
-
-
-def _padded(value: Value) -> Value:
-    return (
-        replace(value, form="tensor") if isinstance(value, Tensor) and _is_ragged(value) else value
-    )
 
 
 def of_rows(values: Value, rows: Size) -> Value:
@@ -47,54 +20,6 @@ def of_rows(values: Value, rows: Size) -> Value:
     if not isinstance(values, Tensor) or not values.rank:
         return NotImplemented
     return Tensor(values.dtype, (rows, Size.fresh(), *values.shape[1:]), "ragged")
-
-
-def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
-    if call.args and isinstance(first := call.args[0], Tensor) and first.form == "sparse":
-        return _scaled(ev, rule, call, first)
-    if rule.name == "operator.getitem":
-        return _indexed(ev, call, *call.args)
-    if not any(map(_is_ragged, call.values)):
-        return NotImplemented
-    if rule.family not in _FAMILIES and rule.name not in _OTHERS:
-        return NotImplemented
-    given = [value for value in call.values if isinstance(value, Tensor) and _is_ragged(value)]
-    calls.show(ev, call.values)
-    kwargs = {name: _padded(value) for name, value in call.kwargs.items()}
-    result = tensors.apply(ev, rule, call.passing(*map(_padded, call.args), **kwargs))
-    if not isinstance(result, Tensor):
-        return result
-    uneven = [axis for x in given for axis in x.shape[1:] if _is_open(axis)]
-    return replace(result, form="ragged") if set(uneven) & set(result.shape[1:]) else result
-
-
-def _indexed(ev: Evaluator, call: Invocation, x: Value, index: Value) -> Value:
-    """Take one row, which is dense, or a slice of the rows and of each."""
-    first, *rest = index if isinstance(index, tuple) and index else (index,)
-    if not isinstance(x, Tensor) or not _is_ragged(x) or not _has_even_rows(x):
-        return NotImplemented
-    if not all(isinstance(part, slice) for part in rest) or first is None or first is ...:
-        return NotImplemented
-    calls.show(ev, index)
-    part = tensors.apply_named(ev, "operator.getitem", call.passing(_padded(x), index))
-    if not isinstance(part, Tensor):
-        return part
-    if isinstance(first, slice):
-        return Tensor(x.dtype, (part.shape[0], Size.fresh(), *part.shape[2:]), "ragged")
-    return part.with_shape([Size.fresh(), *part.shape[1:]])
-
-
-def _scaled(ev: Evaluator, rule: Rule, call: Invocation, x: Tensor) -> Value:
-    """Apply one of the few dense functions that take a sparse tensor first, and keep its shape."""
-    others = call.args[1:]
-    if rule.name not in _ON_SPARSE or any(getattr(v, "form", None) == "sparse" for v in others):
-        return NotImplemented
-    result = tensors.apply(ev, rule, call.passing(x.with_shape(x.shape), *others, **call.kwargs))
-    return replace(x, dtype=result.dtype) if isinstance(result, Tensor) else result
-
-
-def _is_open(axis: object) -> bool:
-    return isinstance(axis, Size) and axis.flexible and axis.value is None
 
 
 @implements("tf.RaggedTensor.from_row_lengths")
@@ -166,7 +91,7 @@ def _mask(ev: Evaluator, call: Invocation, data: Value, mask: Value) -> Value:
         return NotImplemented
     with ev.quietly():
         kept = tensors.apply_named(
-            ev, "tf.boolean_mask", call.passing(_padded(data), _padded(mask))
+            ev, "tf.boolean_mask", call.passing(uneven.padded(data), uneven.padded(mask))
         )
     return of_rows(kept, Tensor(data.dtype, data.shape[:1]).count)
 
@@ -183,23 +108,21 @@ def _stack(ev: Evaluator, call: Invocation, values: Value) -> Value:
 def _map_values(
     ev: Evaluator, call: Invocation, op: Value, /, *args: Value, **kwargs: Value
 ) -> Value:
-    given = [arg for arg in args if isinstance(arg, Tensor) and _is_ragged(arg)]
-    if len(given) != 1 or any(map(_is_ragged, kwargs.values())):
+    given = [arg for arg in args if isinstance(arg, Tensor) and uneven.is_ragged(arg)]
+    if len(given) != 1 or any(map(uneven.is_ragged, kwargs.values())):
         return NotImplemented
-    flat = [ev.attribute(arg, "flat_values", call.node) if _is_ragged(arg) else arg for arg in args]
+    flat = [
+        ev.attribute(arg, "flat_values", call.node) if uneven.is_ragged(arg) else arg
+        for arg in args
+    ]
     return _with_rows(ev, call, given[0], ev.call(op, call.passing(*flat, **kwargs)))
 
 
 @implements("ragged.with_values", "ragged.with_flat_values")
 def _with_rows(ev: Evaluator, call: Invocation, x: Tensor, new_values: Value) -> Value:
-    if not isinstance(new_values, Tensor) or not new_values.rank or not _has_even_rows(x):
+    if not isinstance(new_values, Tensor) or not new_values.rank or not uneven.has_even_rows(x):
         return NotImplemented
     return Tensor(new_values.dtype, (*x.shape[:2], *new_values.shape[1:]), "ragged")
-
-
-def _has_even_rows(x: Tensor) -> bool:
-    """Tell whether its second axis is the only ragged one."""
-    return x.rank is not None and not any(map(_is_open, x.shape[2:]))
 
 
 @implements("ragged.bounding_shape")
@@ -223,7 +146,6 @@ def _to_tensor(
     wanted = (None,) * len(x.shape) if shape is None else containers.spread(ev, shape, call.node)
     if not isinstance(wanted, tuple) or len(wanted) != x.rank:
         return NotImplemented
-    calls.show(ev, shape)
     pairs = zip(x.shape, wanted, strict=True)
     return Tensor.of(x.dtype, [own if size is None else as_size(size) for own, size in pairs])
 

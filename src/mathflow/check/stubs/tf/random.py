@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, tensors
-from mathflow.check.state.values import Invocation, LibraryObject, Value
+from mathflow.check.state.values import Invocation, Value
 from mathflow.check.stubs.common import as_size
 from mathflow.check.stubs.registry import implements, stands_for
 from mathflow.shapes import dtypes
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @dataclass(frozen=True)

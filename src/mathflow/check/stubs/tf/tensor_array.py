@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import tensors
+from mathflow.check.state.joins import Joiner
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Invocation, LibraryObject, Value
+from mathflow.check.state.values import Invocation, Value
 from mathflow.check.stubs.common import check_index, shape_of
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.call import Call
@@ -16,10 +18,6 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
-    from mathflow.check.state.joins import Joiner
 
 
 @dataclass(frozen=True)

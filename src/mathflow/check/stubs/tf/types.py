@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from mathflow.check.semantics import arithmetic, calls, containers
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import arithmetic, containers
 from mathflow.check.state.values import Invocation, ShapeOf, Truth, Value, plain_int
 from mathflow.check.stubs.common import sequence, shape_of
 from mathflow.check.stubs.registry import implements, stands_for
@@ -12,9 +11,6 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Tensor, count_of, length_of
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 stands_for(dtypes.ANY, "tf.DType", "tf.dtypes.DType")
 
@@ -31,20 +27,16 @@ def _as_list(ev: Evaluator, call: Invocation, shape: ShapeOf) -> Value:
 
 @implements("shape.num_elements")
 def _count(ev: Evaluator, call: Invocation, shape: ShapeOf) -> Value:
-    containers.note_sizes_read(ev, shape.axes)
-    ev.pin(count_of(shape.axes))
     return plain_int(count_of(shape.axes))
 
 
 @implements("shape.with_rank")
 def _with_rank(ev: Evaluator, call: Invocation, shape: ShapeOf, rank: Value) -> Value:
-    calls.show(ev, shape)
     return shape if len(shape.axes) == rank == length_of(shape.axes).value else NotImplemented
 
 
 @implements("tf.compat.dimension_value")
 def _dimension(ev: Evaluator, call: Invocation, dimension: Value) -> Value:
-    ev.pin(dimension)
     return dimension
 
 
@@ -62,7 +54,6 @@ def _tensor_spec(
 
 @implements("tf.is_tensor")
 def _is_tensor(ev: Evaluator, call: Invocation, x: Value) -> Value:
-    ev.pin(x)
     if isinstance(x, Tensor) and x.form == "tensor":
         return True
     return not (x is None or isinstance(x, float | str)) and Truth(flag())

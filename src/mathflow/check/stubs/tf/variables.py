@@ -4,19 +4,12 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from mathflow.check.semantics import containers, tensors
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import tensors
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import (
-    Bound,
-    External,
-    Function,
-    Invocation,
-    LibraryObject,
-    ShapeOf,
-    Value,
-)
+from mathflow.check.state.values import Bound, External, Function, Invocation, ShapeOf, Value
 from mathflow.check.stubs.common import shape_of, variable
 from mathflow.check.stubs.keras import training
 from mathflow.check.stubs.registry import implements
@@ -25,9 +18,6 @@ from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
-
-if TYPE_CHECKING:
-    from mathflow.check.evaluator import Evaluator
 
 
 @implements("tf.Variable")
@@ -97,7 +87,7 @@ def _assign(
             found = ev.last_value(whole)
             return found if isinstance(found, Tensor) else Tensor(target.dtype, (Batch(),))
     # A variable that was made with a size of None takes a new one at each assignment.
-    resized = target.map_sizes(lambda size: Size.fresh() if str(size) == "None" else size)
+    resized = target.map_sizes(lambda size: size if size.is_named else Size.fresh())
     return _update(ev, call, resized, value, broadcasts=False)
 
 
@@ -134,13 +124,11 @@ def _numpy(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
 
 @implements("tensor.get_shape")
 def _get_shape(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
-    ev.pin_everything()
     return ShapeOf(source.shape)
 
 
 @implements("tensor.set_shape")
 def _set_shape(ev: Evaluator, call: Invocation, source: Tensor, shape: Value) -> Value:
-    ev.pin(*containers.leaves(shape))
     narrowed = tensors.apply_named(ev, "tf.ensure_shape", call.passing(source, shape))
     match call.node:
         case ast.Call(func=ast.Attribute(value=ast.Name(id=name))) if source.form == "tensor":

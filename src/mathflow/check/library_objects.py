@@ -1,0 +1,45 @@
+"""The base of the objects that stubs make, such as a tape or a Keras layer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.state.joins import Joinable
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Instance, Invocation, Value
+from mathflow.ops.literals import Repeated
+
+
+class LibraryObject(Joinable):
+    """An object of a library that the evaluator knows, such as a tape or a Keras layer."""
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return UNBOUND
+
+    def call(self, ev: Evaluator, call: Invocation) -> Value:
+        return NotImplemented
+
+    def is_instance(self, name: str) -> bool | None:
+        """Tell whether it is of the library's class that has this name, if that is known."""
+        return None
+
+    def as_member(self, instance: Instance) -> Value:
+        """Return this member of a class as it reads through an instance."""
+        return self
+
+    def items(self, ev: Evaluator) -> tuple[Value, ...] | Repeated | None:
+        """Return what iterating gives, if that is known."""
+        return None
+
+
+@dataclass(frozen=True)
+class Member(LibraryObject):
+    """A member of an enumeration."""
+
+    enumeration: str
+    value: Value
+    name: str = field(compare=False)
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return {"name": self.name, "value": self.value}.get(name, UNBOUND)

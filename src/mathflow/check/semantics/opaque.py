@@ -1,0 +1,43 @@
+"""Calls that the evaluator cannot see into, and what they may have changed."""
+
+from __future__ import annotations
+
+import ast
+
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import containers
+from mathflow.check.state.observations import context_of
+from mathflow.check.state.values import Bound, Dict, External, Function, Invocation, List, Value
+from mathflow.check.syntax.source import excerpt
+from mathflow.ops.values import Unknown
+from mathflow.shapes.tensor import Tensor
+
+# Libraries that do not change the lists and dicts they are given.
+_TAME = ("tf.", "numpy.", "math.", "builtins.", "itertools.", "time.", "os.", "logging.", "typing.")
+
+
+def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = None) -> Value:
+    """Account for a call that the evaluator cannot see into."""
+    name = callee.name if isinstance(callee, External) else ""
+    given = [leaf for value in (*call.values, *call.unspread) for leaf in containers.leaves(value)]
+    callbacks = [v for v in (callee, *given) if isinstance(v, Function | Bound)]
+    for callback in callbacks:
+        escape(callback)
+    for value in call.values:
+        if isinstance(value, List | Dict) and not name.startswith(_TAME):
+            ev.store.write(value.cell, Unknown())
+        ev.literal_uses.record(value, "python")
+    if isinstance(callee, Unknown) and callee.loss is None:
+        return callee
+    written = (
+        excerpt(call.node.func) if isinstance(call.node, ast.Call) and not call.indirect else name
+    )
+    reason = reason or (f"`{written}` has no rule" if written else "a function here has no rule")
+    tensor_like = name.startswith("tf.") or any(isinstance(value, Tensor) for value in given)
+    return (ev.lose if tensor_like else ev.unknown)(call.node, reason)
+
+
+def escape(callback: Function | Bound) -> None:
+    function = callback if isinstance(callback, Function) else callback.function
+    if context := context_of(function.scope):
+        context.escaped.add(function.node)

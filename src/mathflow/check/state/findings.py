@@ -1,0 +1,50 @@
+"""A diagnostic together with what is needed to tell it from others of the same cause."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mathflow.check.syntax.source import Source
+from mathflow.diagnostics import Diagnostic
+from mathflow.ops.values import Problem
+from mathflow.shapes.origin import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    diagnostic: Diagnostic
+    # The calls from the innermost model down to the mistake. Equal causes are one mistake.
+    cause: tuple[Span, ...]
+    silenced: bool
+    problem: Problem
+
+    @staticmethod
+    def at(source: Source, node: ast.AST, problem: Problem) -> Finding:
+        """Return one that no chain of calls leads to."""
+        span, code = source.span(node), problem.code
+        text = source.line(span.line)
+        found = Diagnostic(code, problem.message, span, problem.notes, problem.fix, text)
+        return Finding(found, (span,), source.silences(span, code), problem)
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """Return one finding for each mistake, in the order of the source."""
+    seen: set[object] = set()
+    kept = []
+    # A model's own finding tells a mistake best, and has the fewest calls above it.
+    for finding in sorted(findings, key=lambda f: len(f.diagnostic.notes)):
+        diagnostic = finding.diagnostic
+        told = diagnostic.message if diagnostic.code == "misc" else diagnostic.code
+        anywhere = (finding.cause, told)
+        keys = {
+            (diagnostic.span, diagnostic.message),
+            (diagnostic.span, *anywhere),
+            (finding.cause, diagnostic.message, finding.problem.notes),
+        }
+        if anywhere not in seen and seen.isdisjoint(keys):
+            kept.append(finding)
+        # What is shown at a call may be that caller's fault, and must not hide another caller's.
+        seen |= keys | ({anywhere} if diagnostic.span in finding.cause else set())
+    return sorted(kept, key=lambda finding: finding.diagnostic.span)
