@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,7 +22,7 @@ from mathflow.check.syntax.source import Source, deep_recursion
 from mathflow.diagnostics import Diagnostic
 from mathflow.ops.values import Problem
 from mathflow.shapes import dtypes
-from mathflow_mypy import rewriting
+from mathflow_mypy import freshness, rewriting
 from mathflow_mypy.freshness import Inputs
 from mathflow_mypy.internals import Module
 from mathflow_mypy.tensor_code import TensorCode
@@ -41,11 +40,11 @@ class MypyProject(Project):
     def __init__(self, module: Module, inputs: Inputs) -> None:
         super().__init__(map(Path, module.options.mypy_path))
         self._loaded, self._inputs = module.loaded, inputs
-        # The digest of each, by its real path.
+        # The digest of each, by `freshness.key`.
         self.files_read: dict[str, str] = {}
 
     def read(self, path: Path) -> Source:
-        digest = self.files_read[os.path.realpath(path)] = self._inputs.digest(path)
+        digest = self.files_read[freshness.key(path)] = self._inputs.digest(path)
         return _source(path, self._inputs.shadowed(path), digest) if digest else super().read(path)
 
     def _locate(self, name: str, level: int, importer: str) -> Path | None:

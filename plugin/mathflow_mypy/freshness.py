@@ -29,6 +29,9 @@ class Inputs:
 
     mypy's cache keeps a digest of them, and a list beside that cache says which they are. Should
     the list be lost or damaged, the digests differ and the module is checked again.
+
+    Like mypy's own, its paths start at the working directory. So a project that is copied with its
+    cache is held to its own files, and not to those of the original.
     """
 
     def __init__(self, options: Options) -> None:
@@ -53,11 +56,12 @@ class Inputs:
             module.mark(_SOURCE, self.digest(Path(module.tree.path)))
 
     def record(self, module: Module, digests: dict[str, str]) -> None:
-        """Keep the digest that each file, by its real path, had when the engine read it."""
+        """Keep the digest that each file, by its `key`, had when the engine read it."""
         name = module.tree.fullname
         self._recorded[name] = digests
         if module.is_in_daemon:
-            read = [k for k, tree in module.loaded.items() if _real_path(tree.path) in digests]
+            real = set(map(_real_path, digests))
+            read = [k for k, tree in module.loaded.items() if _real_path(tree.path) in real]
             marks = [f"{other}.{_SOURCE}" for other in read if other != name]
             module.watch(marks, _functions(name, module.tree.defs))
 
@@ -91,6 +95,15 @@ class Inputs:
 
 
 _real_path = cache(os.path.realpath)
+
+
+def key(path: Path) -> str:
+    """Name a file from the working directory. Links stay, as they may come to point elsewhere."""
+    try:
+        return os.path.relpath(path)
+    except ValueError:
+        # On Windows, no relative path leads to another drive.
+        return str(path)
 
 
 def _combine(digests: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """After any edit the verdict is right, whatever mypy has kept from before."""
 
 import re
+import shutil
 
 import pytest
 
@@ -88,3 +89,12 @@ def test_the_cache_is_used_when_whole_and_rebuilt_when_damaged(tmp_path):
     write(tmp_path, base="WIDTH = 3\n")
     (tmp_path / ".mypy_cache/mathflow/net").unlink()
     assert places(NEWEST.messages(tmp_path)) == []
+
+
+def test_a_copied_cache_is_held_to_the_files_of_the_copy(tmp_path):
+    write(tmp_path / "original", **PROJECT)
+    assert places(NEWEST.messages(tmp_path / "original")) == []
+    copy = shutil.copytree(tmp_path / "original", tmp_path / "copy")
+    assert "Metadata fresh for net" in NEWEST.execute(copy, "-v", ".").stderr
+    write(copy, base="WIDTH = 2\n")
+    assert places(NEWEST.messages(copy)) == [IN_NET]
