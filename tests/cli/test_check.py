@@ -115,10 +115,37 @@ def test_folders_skip_what_is_not_the_project(mathflow):
 
 
 @pytest.mark.parametrize(
+    "patterns",
+    [
+        ["src/*.py"],
+        ["**/old"],
+        ["/m.py", "a/"],
+        ["src/**/m.py"],
+        ["*.py", "!src/m.py"],
+        ["src", "!src/m.py"],
+        ["src/*", "!src/a"],
+        ["src/**", "!src/m.py"],
+        ["[lo]??", "# m.py"],
+    ],
+)
+def test_exclude_leaves_the_files_that_git_leaves(mathflow, patterns):
+    for folder in (".", "old", "src", "src/a", "src/a/old"):
+        write(f"{folder}/m.py", BAD)
+    write("pyproject.toml", f"[tool.mathflow]\nexclude = {patterns}\n")
+    write(".gitignore", "\n".join(patterns))
+    subprocess.run(["git", "init", "-q"], check=True)
+    listing = ["git", "ls-files", "--others", "--exclude-from", ".gitignore", "*.py"]
+    kept = subprocess.run(listing, check=True, capture_output=True, text=True).stdout.split()
+    found = mathflow("check", ".", "--format", "json").records
+    assert sorted(record["file"] for record in found) == sorted(kept)
+
+
+@pytest.mark.parametrize(
     ("table", "complaint"),
     [
         ('strict = "yes"', "`strict` must be true or false"),
         ('exclude = "old"', "`exclude` must be a list"),
+        ('exclude = ["!"]', "not valid"),
         ("strikt = true", "there is no setting `strikt`"),
         ("strict =", "cannot read"),
     ],
@@ -193,7 +220,7 @@ def test_checking_imports_nothing_heavy_and_none_of_the_users_code(mathflow):
     write("net.py", GOOD + "raise SystemExit('imported')\n")
     script = (
         "import sys; from mathflow.cli import main; main(['check', 'net.py']);"
-        "print(*{'tensorflow', 'numpy', 'libcst', 'net'} & sys.modules.keys())"
+        "print(*{'tensorflow', 'numpy', 'libcst', 'IPython', 'net'} & sys.modules.keys())"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "Checked 1 model in 1 file: no errors\n\n"

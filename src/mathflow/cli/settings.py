@@ -1,12 +1,19 @@
 """`[tool.mathflow]` in pyproject.toml."""
 
+from __future__ import annotations
+
 import os
+import re
 import tomllib
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mathflow.cli.status import Failure
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,17 +24,22 @@ class Settings:
     strict: bool = False
 
     def excludes(self, path: Path) -> bool:
-        """Match as git does: a pattern with a slash starts at the root, and any other anywhere."""
-        if not self.exclude:
-            return False
+        """Tell whether git would ignore a path, were `exclude` a .gitignore at the root."""
         full = Path(os.path.abspath(path))
-        parts = full.relative_to(self.root).parts if full.is_relative_to(self.root) else ()
-        prefixes = ["/".join(parts[: n + 1]) for n in range(len(parts))]
-        return any(
-            fnmatchcase(candidate, pattern.removeprefix("./").strip("/"))
-            for pattern in self.exclude
-            for candidate in (prefixes if "/" in pattern.rstrip("/") else parts)
-        )
+        if not self.exclude or not full.is_relative_to(self.root):
+            return False
+        patterns, parts = _compiled(self.exclude), full.relative_to(self.root).parts
+        # As in git, `!` brings back nothing that lies in an excluded folder.
+        folders = ["/".join(parts[:n]) + "/" for n in range(1, len(parts) + os.path.isdir(full))]
+        return any(map(patterns.match_file, [*folders, "/".join(parts)]))
+
+
+@cache
+def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    # Only a project that excludes something pays for the import.
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", pattern) for pattern in patterns)
 
 
 def settings_for(path: Path) -> Settings:
@@ -59,6 +71,11 @@ def _validated(table: object, file: Path) -> Settings:
     exclude, strict = table.get("exclude", []), table.get("strict", False)
     if not (isinstance(exclude, list) and all(isinstance(pattern, str) for pattern in exclude)):
         raise refuse(f'`exclude` must be a list of patterns such as ["old/*"], not {exclude!r}')
+    try:
+        if exclude:
+            _compiled(tuple(exclude))
+    except (ValueError, re.error) as error:
+        raise refuse(f"`exclude` holds a pattern that is not valid: {error}") from None
     if not isinstance(strict, bool):
         raise refuse(f"`strict` must be true or false, not {strict!r}")
     return Settings(file.parent, tuple(exclude), strict)
