@@ -5,5 +5,10 @@
   language: python
   types_or: [python, jupyter]
   require_serial: true
-  # `check` needs only the standard library, so the hook's environment goes without TensorFlow.
-  additional_dependencies: [--no-deps]
+  # `check` needs no TensorFlow, so the hook's environment gets only what is listed here: pathspec,
+  # and IPython with what it requires.
+  additional_dependencies: [
+    --no-deps, asttokens, colorama, decorator, executing, ipython, ipython-pygments-lexers, jedi,
+    matplotlib-inline, parso, pathspec, pexpect, prompt-toolkit, psutil, ptyprocess, pure-eval,
+    pygments, stack-data, traitlets, typing-extensions, wcwidth,
+  ]

@@ -7,9 +7,13 @@ import sysconfig
 import tomllib
 import venv
 import zipfile
+from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
+import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.plugin.running import CONFIGURATION
 
@@ -102,3 +106,13 @@ def test_the_oldest_releases_that_are_allowed_are_those_that_are_tested():
     allowed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     tested = (ROOT / "requirements/oldest.txt").read_text().splitlines()[1:]
     assert sorted(f"{line.replace('>=', '==')}.0" for line in allowed) == tested
+
+
+def test_the_pre_commit_hook_lists_all_that_its_libraries_require():
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    pending = ["ipython", "pathspec"]
+    while pending:
+        name = pending.pop()
+        assert name in hook["additional_dependencies"]
+        needs = map(Requirement, requires(name) or [])
+        pending += (canonicalize_name(n.name) for n in needs if not n.marker or n.marker.evaluate())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 from unicodedata import combining, east_asian_width
 
-from mathflow.shapes.origin import Span, seen_from
+from mathflow.shapes.origin import Mention, Note, Span, mentions, seen_from
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 # Gives text the look of a named style.
@@ -14,6 +14,7 @@ Painter: TypeAlias = Callable[[str, str], str]
 SHAPE = "tensor-shape"
 DTYPE = "tensor-dtype"
 LITERAL = "tensor-literal"
+GRADIENT = "tensor-gradient"
 UNSUPPORTED = "tensor-unsupported"
 SUSPICIOUS = "tensor-suspicious"
 UNCHECKED = "tensor-unchecked"
@@ -46,6 +47,13 @@ class Diagnostic:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(seen_from(self.file, note) for note in self.notes))
+        object.__setattr__(self, "message", seen_from(self.file, self.message))
+        object.__setattr__(self, "fix", self.fix and seen_from(self.file, self.fix))
+
+    @property
+    def related(self) -> list[Mention]:
+        """The other places that it refers to: where each size came from, and each call."""
+        return [mention for text in (self.message, *self.details) for mention in mentions(text)]
 
     @property
     def place(self) -> str:
@@ -65,7 +73,7 @@ class Diagnostic:
 
     @property
     def details(self) -> tuple[str, ...]:
-        return (*self.notes, f"help: {self.fix}") if self.fix else self.notes
+        return (*self.notes, Note("help: ", self.fix)) if self.fix else self.notes
 
     @property
     def column(self) -> int:

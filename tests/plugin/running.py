@@ -63,5 +63,14 @@ def write(folder, **modules):
         os.utime(path, (stamp, stamp))
 
 
+def with_plugin(folder, code):
+    """Run some code inside mypy, by way of a second plugin."""
+    write(
+        folder, probe=f"{code}\nfrom mypy.plugin import Plugin\nplugin = lambda version: Plugin\n"
+    )
+    plugins = '"mathflow_mypy", "probe.py"'
+    (folder / "pyproject.toml").write_text(CONFIGURATION.replace('"mathflow_mypy"', plugins))
+
+
 def places(messages):
     return sorted((message["file"], message["line"], message["code"]) for message in messages)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plugin.running import CONFIGURATION, NEWEST, OLDEST, Mypy, places, write
+from tests.plugin.running import NEWEST, OLDEST, Mypy, places, with_plugin, write
 
 NET = """\
 import mathflow as mf
@@ -67,15 +67,6 @@ def test_a_long_sum_is_checked(tmp_path, mypy):
     terms = " + ".join(f"{n} * x" for n in range(2000))
     write(tmp_path, net=NET.replace("return x", f"return {terms}"), sizes="WIDTH = 4\n")
     assert places(mypy.messages(tmp_path)) == WRONG
-
-
-def with_plugin(folder, code):
-    """Run some code inside mypy, by way of a second plugin."""
-    write(
-        folder, probe=f"{code}\nfrom mypy.plugin import Plugin\nplugin = lambda version: Plugin\n"
-    )
-    plugins = '"mathflow_mypy", "probe.py"'
-    (folder / "pyproject.toml").write_text(CONFIGURATION.replace('"mathflow_mypy"', plugins))
 
 
 LIST_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"

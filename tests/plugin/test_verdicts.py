@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.plugin.running import NEWEST, OLDEST, WORKERS, Mypy
+from tests.plugin.running import NEWEST, OLDEST, WORKERS, Mypy, with_plugin, write
 
 PROGRAMS = Path(__file__).parent / "programs"
 SETUPS = {
@@ -62,3 +62,46 @@ def test_mypy_and_the_command_use_the_same_words(output, tmp_path):
     from_mypy = comparable(output("newest"))
     assert len(from_mypy) >= 10
     assert from_mypy == comparable(map(json.loads, command.stdout.splitlines()))
+
+
+LINE_COMMENTS = [
+    "#type:ignore",
+    "# noqa: E501  # type: ignore[tensor-shape]",
+    "# type: ignore [misc, tensor-shape]  # why",
+    "# type: ignore[mypy:tensor-shape]",
+    "# type: ignore[misc]  # mypy: ignore[tensor-shape]",
+    "# mypy: ignore",
+    "# type: ignore[]",
+    "# type: ignore[misc]",
+    "# type: ignore because",
+    "# type: ignored",
+    "# noqa type: ignore",
+    "; z = '# type: ignore'",
+]
+FILE_COMMENTS = [
+    "# type: ignore",
+    "#!/usr/bin/env python\n\n# mypy: ignore",
+    "'A docstring.'\n# type: ignore",
+    "# mypy: ignore-errors",
+    "# mypy: ignore-errors=False",
+    '# mypy: allow-untyped-defs, disable-error-code="misc, tensor-shape"',
+    "# mypy: disable-error-code=misc",
+]
+
+
+def test_the_command_reads_ignore_comments_as_mypy_does(tmp_path):
+    model = "import mathflow as mf\n@mf.model\ndef f(x: mf.Float32[2, 3]):\n    y = x @ x"
+    texts = [f"{model}  {comment}\n" for comment in LINE_COMMENTS]
+    texts += [f"{comment}\n{model}\n" for comment in FILE_COMMENTS]
+    write(tmp_path, **{f"m{number}": text for number, text in enumerate(texts)})
+    command = NEWEST.execute(tmp_path, "check", "--format", "json", ".", module="mathflow")
+
+    def reported(messages):
+        return {texts[int(m["file"][1:-3])] for m in messages if m["code"] == "tensor-shape"}
+
+    # With its own reading of the comments taken away, the plugin leaves them all to mypy.
+    blind = "from mathflow.check.syntax.ignores import Ignores\nIgnores.read = lambda _: Ignores()"
+    with_plugin(tmp_path, blind)
+    from_mypy = reported(NEWEST.messages(tmp_path, *(f"m{n}.py" for n in range(len(texts)))))
+    assert 0 < len(from_mypy) < len(texts)
+    assert reported(map(json.loads, command.stdout.splitlines())) == from_mypy

@@ -24,7 +24,6 @@ from mathflow.check.state.scopes import Scope
 from mathflow.check.state.store import Store
 from mathflow.check.state.values import Function
 from mathflow.check.syntax import names
-from mathflow.check.syntax.notebook import Notebook
 from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
 from mathflow.diagnostics import Diagnostic
 from mathflow.ops.values import Problem
@@ -54,15 +53,16 @@ def check_file(project: Project, path: Path, always_parse: bool = False) -> Anal
         scope = project.load(path)
     except Unreadable as unreadable:
         return Analysis([unreadable.diagnostic])
+    is_relevant = project.is_relevant(path)
     try:
-        is_relevant = project.is_relevant(path)
         if always_parse and not is_relevant:
             scope.source.verify()
         report = _check(project, scope) if is_relevant else Analysis()
     except Unreadable as unreadable:
         report = Analysis([unreadable.diagnostic])
-    if isinstance(scope.source, Notebook):
-        report.diagnostics = list(map(scope.source.by_cell, report.diagnostics))
+    if is_relevant or always_parse:
+        report.diagnostics[:0] = scope.source.syntax_errors
+    report.diagnostics = list(map(scope.source.as_reported, report.diagnostics))
     return report
 
 
@@ -80,7 +80,8 @@ def _check(project: Project, scope: FileScope) -> Analysis:
     for finding in distinct([*(f for model in models for f in model.findings), *in_plain_code]):
         last = scope.source.line(finding.diagnostic.span.end_line)
         diagnostic = replace(finding.diagnostic, end_text=last)
-        (report.silenced if finding.silenced else report.diagnostics).append(diagnostic)
+        silenced = finding.silenced or scope.source.ignores.cover_file(diagnostic.code)
+        (report.silenced if silenced else report.diagnostics).append(diagnostic)
     report.dependencies = {used.source.path for used in scope.dependencies()}
     return report
 

@@ -31,12 +31,11 @@ from mathflow.check.state.values import (
     Range,
     Value,
 )
-from mathflow.check.syntax.source import Source
 from mathflow.diagnostics import Diagnostic
 from mathflow.ops import suspicious
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition
-from mathflow.shapes.origin import Origin, Span
+from mathflow.shapes.origin import Mention, Note, Origin, Span
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.solver import Position, Solver
 from mathflow.shapes.tensor import Tensor
@@ -286,12 +285,15 @@ class Evaluator(ABC):
         reach = len(frames) if self.proving or not models else max(models[0], 1)
         home = frames[0].source
         at = max(index for index in range(reach) if frames[index].source is home)
-        links = [
-            f"in `{frames[i].name}`, {_place(spans[i], home)}" for i in range(at + 1, len(frames))
-        ] + [
-            f"`{frames[i].name}` is called from {_place(spans[i - 1], home)}"
+        below = [
+            Mention(f"in `{frames[i].name}`", spans[i], "{}, {}")
+            for i in range(at + 1, len(frames))
+        ]
+        above = [
+            Mention(f"`{frames[i].name}` is called", spans[i - 1], "{} from {}")
             for i in range(at, 0, -1)
         ]
+        links: list[str] = [Note(mention) for mention in (*below, *above)]
         shown = links if len(links) <= 8 else [*links[:4], "...", *links[-3:]]
         diagnostic = Diagnostic(
             problem.code,
@@ -305,7 +307,3 @@ class Evaluator(ABC):
             f.source.silences(s, problem.code) for f, s in zip(frames, spans, strict=True)
         )
         return Finding(diagnostic, tuple(spans[models[-1] if models else 0 :]), silenced, problem)
-
-
-def _place(span: Span, home: Source) -> str:
-    return f"line {span.line}" if span.file == home.path else f"{span.file}:{span.line}"

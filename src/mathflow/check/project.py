@@ -11,8 +11,9 @@ from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 
-from mathflow import diagnostics, limits
+from mathflow import limits
 from mathflow.check import stubs
+from mathflow.check.cell_verdicts import CellVerdicts
 from mathflow.check.contracts import instances
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.expansion import Expansion
@@ -86,13 +87,14 @@ class FileScope(Scope):
         """Tell whether a function is a draft that nothing can call any more."""
         return False
 
-    def _forget_expansions(self) -> None:
-        """Drop those of models that were expanded before all their globals were set."""
+    def _forget_expansions(self) -> list[Function]:
+        """Drop those of models that were expanded before all their globals were set. Name them."""
         stale = [
             f for f, done in self.project.expansions.items() if done and f.source is self.source
         ]
         for function in stale:
             del self.project.expansions[function]
+        return stale
 
     def _forget_what_changes(self) -> None:
         """Give up on globals that functions assign, and on containers that they will fill."""
@@ -173,34 +175,24 @@ class FileScope(Scope):
 
 
 class NotebookScope(FileScope):
-    """A notebook's globals. Later cells use names again, so a model is judged when its turn comes.
-
-    That is at the end of its cell, or if something is amiss there, of the first that mends it.
-    """
+    """A notebook's globals, which its cells set from top to bottom."""
 
     source: Notebook
 
     def __init__(self, project: Project, source: Notebook) -> None:
         super().__init__(project, source)
-        self._verdicts: dict[ast.AST, Expansion] = {}
+        self._verdicts = CellVerdicts(project, self.is_replaced)
 
     def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:
         for _, cell in groupby(statements, lambda node: self.source.place(node.lineno)[0]):
             super()._run_top_level(ev, cell)
+            called = self._forget_expansions()
+            self._verdicts.after_cell((f for _, f in self.functions.values()), called)
             self._forget_expansions()
-            for _, function in list(self.functions.values()):
-                if self._awaits_verdict(function) and (expansion := self.project.expand(function)):
-                    self._verdicts[function.node] = expansion
-            self._forget_expansions()
-
-    def _awaits_verdict(self, function: Function) -> bool:
-        if (earlier := self._verdicts.get(function.node)) is None:
-            return function.role == "model" and function.scope.kind != "function"
-        amiss = any(finding.diagnostic.code != diagnostics.REVEAL for finding in earlier.findings)
-        return amiss and not self.is_replaced(function)
+        self._verdicts.after_last_cell()
 
     def expansion_of(self, function: Function) -> Expansion | None:
-        return self._verdicts.get(function.node) or super().expansion_of(function)
+        return self._verdicts.get(function) or super().expansion_of(function)
 
     def is_replaced(self, function: Function) -> bool:
         defined = function.scope.cls or function

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mathflow import diagnostics
 from mathflow.check.analysis import check_file
 from mathflow.check.expansion import Expansion
 from mathflow.check.project import Project
 from mathflow.check.state.findings import distinct
-from mathflow.check.syntax.notebook import Notebook
 from mathflow.cli import status, terminal
 from mathflow.cli.status import Failure
 from mathflow.diagnostics import Diagnostic
@@ -43,7 +43,7 @@ class Target:
         for finding in distinct(finding for model in reached for finding in model.findings):
             error, source = finding.diagnostic, sources.get(finding.diagnostic.span.file)
             if error.severity == "error" and not finding.silenced:
-                errors.append(source.by_cell(error) if isinstance(source, Notebook) else error)
+                errors.append(source.as_reported(error) if source else error)
         return errors
 
     def refuse_errors(self) -> None:
@@ -56,7 +56,8 @@ def load(spelled: str, any_owner: bool = False) -> Target:
     """With `any_owner`, `net.call` stands for the method of that name, whatever `net` may be."""
     path, name = split(spelled)
     report = check_file(Project(), path, always_parse=True)
-    if report.is_unreadable:
+    # One cell that does not parse leaves the rest of a notebook of use.
+    if any(d.code == diagnostics.SYNTAX and d.cell is None for d in report.diagnostics):
         show(report.diagnostics)
         raise Failure(f"cannot read {path}")
     # An earlier definition of a name, `name:line`, can be asked for but is not offered.

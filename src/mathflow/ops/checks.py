@@ -6,6 +6,7 @@ from typing import NoReturn
 from mathflow import diagnostics
 from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes.conditions import Condition, at_least
+from mathflow.shapes.origin import Note, Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver, firmer
 from mathflow.shapes.tensor import (
@@ -25,12 +26,12 @@ from mathflow.shapes.tensor import (
 
 def provenance(sizes: Iterable[Size]) -> tuple[str, ...]:
     """Return the note "3 comes from the literal `lift` (line 9), 4 from parameter `w` (line 8)"."""
-    known = [size for size in sizes if size.origin]
-    parts = [
-        f"{size} {'from' if index else 'comes from'} {size.origin}"
-        for index, size in enumerate(known)
-    ]
-    return (", ".join(parts),) if parts else ()
+    known = [(size, size.origin) for size in sizes if size.origin]
+    parts: list[str | Origin] = []
+    for size, origin in known:
+        verb = "from" if parts else "comes from"
+        parts += [", ", Origin(f"{size} {verb} {origin.text}", origin.span)]
+    return (Note(*parts[1:]),) if parts else ()
 
 
 class Checks:

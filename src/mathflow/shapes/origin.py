@@ -1,7 +1,8 @@
 """Places in the user's source, and where a size came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 
 class Span(NamedTuple):
@@ -26,9 +27,61 @@ class Origin:
     of_layer: bool = False
 
     def __str__(self) -> str:
-        return f"{self.text} ({self.span.file}:{self.span.line})" if self.span else self.text
+        return str(Note(self))
+
+
+class Mention(NamedTuple):
+    """A place that a message refers to, which an editor can show as a link."""
+
+    # What is there, as in "3 comes from the literal `lift`".
+    text: str
+    span: Span
+    # How the text and the place are put together.
+    form: str = "{} ({})"
+    # The place is in the file that the message is about, which need not be named.
+    is_local: bool = False
+    # In a notebook, the cell from whose start the span counts its lines.
+    cell: int | None = None
+
+    def __str__(self) -> str:
+        place = f"line {self.span.line}" if self.is_local else f"{self.span.file}:{self.span.line}"
+        if self.cell is not None:
+            place = f"cell {self.cell}, line {self.span.line}"
+        return self.form.format(self.text, place)
+
+
+class Note(str):
+    """Text that mentions places, and keeps them as data: `Note("3 comes from ", origin)`.
+
+    Build a message with this wherever it names a line. An `Origin` formatted into a plain string
+    cannot be linked, shortened to "line 8", or counted from the start of a notebook's cell.
+    """
+
+    parts: tuple[str | Mention, ...]
+
+    def __new__(cls, *parts: str | Origin | Mention) -> Self:
+        flat: list[str | Mention] = []
+        for part in parts:
+            if isinstance(part, Origin):
+                flat.append(Mention(part.text, part.span) if part.span else part.text)
+            else:
+                flat += part.parts if isinstance(part, Note) else [part]
+        note = super().__new__(cls, "".join(map(str, flat)))
+        note.parts = tuple(flat)
+        return note
+
+
+def mentions(text: str) -> list[Mention]:
+    return [part for part in Note(text).parts if isinstance(part, Mention)]
+
+
+def with_mentions(text: str, change: Callable[[Mention], Mention]) -> str:
+    """Return a text in which each place that it mentions has been changed."""
+    if not isinstance(text, Note):
+        return text
+    return Note(*(change(part) if isinstance(part, Mention) else part for part in text.parts))
 
 
 def seen_from(file: str, text: str) -> str:
-    """Shorten the origins in a text that lie in this file, to "(line 8)"."""
-    return text.replace(f"({file}:", "(line ")
+    """Shorten the places in a text that lie in this file, to "line 8"."""
+    return with_mentions(text, lambda m: m._replace(is_local=m.is_local or m.span.file == file))

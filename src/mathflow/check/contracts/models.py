@@ -26,6 +26,7 @@ from mathflow.check.state.values import (
 from mathflow.ops.checks import provenance
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Compare, Flag
+from mathflow.shapes.origin import Note
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Requirement
 from mathflow.shapes.tensor import Tensor, split_at
@@ -158,7 +159,9 @@ def _unmet(callee: Expansion, requirement: Requirement, values: dict[Symbol, Siz
         )
 
     facts = " and ".join(told(symbol, value) for symbol, value in values.items())
-    source = (f"the requirement comes from {requirement.origin}",) if requirement.origin else ()
+    source = (
+        (Note("the requirement comes from ", requirement.origin),) if requirement.origin else ()
+    )
     message = f"`{callee.function.name}` requires {requirement}, but {facts}"
     return Problem(message, notes=(*source, *provenance(values.values())))
 

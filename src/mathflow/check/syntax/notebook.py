@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import keyword
 import re
 from bisect import bisect_right
 from dataclasses import replace
@@ -10,28 +11,35 @@ from pathlib import Path
 from typing import Any
 
 from mathflow import limits
-from mathflow.check.syntax.source import Source, Unreadable, read_bytes, unreadable
+from mathflow.check.syntax.source import Source, Unreadable, parses, read_bytes, unreadable
 from mathflow.diagnostics import Diagnostic
+from mathflow.shapes.origin import Mention, Span, with_mentions
 
-# The cell magics under which the cell is still Python.
-_PYTHON_CELL = re.compile(r"\s*%%(time|timeit|capture|prun)\b")
-_TIMED = re.compile(r"(\s*)%time ")
-_ASSIGNED_MAGIC = re.compile(r"(\s*[\w.,\s]+=\s*)[%!]")
-_MAGIC = re.compile(r"(\s*)(?:[%!?]|[\w.*]+\?+\s*$|(?:pip|conda|cd|ls|cat|mkdir|rm)\s+[^=(\s])")
-# How messages refer to a line: "(line 8)" and "called from line 8".
-_MENTION = re.compile(r"(?:(?<=\()|(?<=from )|(?<=`, ))line (\d+)")
+# For a cell that does not parse: the names that a line assigns, and the one whose method it calls.
+_ASSIGNED = re.compile(r"^[ \t]*([\w, ]+)[-+*/]?=(?!=)", re.MULTILINE)
+_RECEIVER = re.compile(r"^[ \t]*(\w+)\.\w+\(", re.MULTILINE)
 
 
 class Notebook(Source):
+    """`text` is Python, and has a line for each line of the code cells. Spans refer to it."""
+
     def __init__(self, path: str, cells: dict[int, str]) -> None:
         """`cells` holds the code cells, by their position among all cells from 1."""
         texts = [Source(path, text).text for text in cells.values()]
-        super().__init__(path, "\n".join(map(_as_python, texts)))
-        self._written = Source(path, "\n".join(texts))
+        self.written = Source(path, "\n".join(texts))
         self._numbers = list(cells)
         self._starts = [1]
         for text in texts[:-1]:
             self._starts.append(self._starts[-1] + text.count("\n") + 1)
+        variables, pieces, errors = _assigned(self.written.text), [], []
+        for start, text in zip(self._starts, texts, strict=False):
+            try:
+                pieces.append(_as_python(path, text))
+            except Unreadable as bad:
+                pieces.append(_placeholder(text, variables))
+                errors.append(_in_module(bad.diagnostic, start, text))
+        super().__init__(path, "\n".join(pieces))
+        self.syntax_errors = errors
 
     @staticmethod
     def read(path: str | Path) -> Notebook:
@@ -50,22 +58,45 @@ class Notebook(Source):
         index = bisect_right(self._starts, line) - 1
         return self._numbers[index], line - self._starts[index] + 1
 
-    def by_cell(self, diagnostic: Diagnostic) -> Diagnostic:
-        """Return a diagnostic with each of its lines counted from the start of a cell."""
+    def in_cell(self, span: Span) -> tuple[int, Span]:
+        """Return the cell in which a span of the module lies, and the span in that cell's text."""
+        cell, line = self.place(span.line)
+        column = self._written_column(span.line, span.column)
+        end_column = self._written_column(span.end_line, span.end_column)
+        return cell, Span(span.file, line, column, line + span.end_line - span.line, end_column)
+
+    def _written_column(self, line: int, column: int) -> int:
+        """Allow for what a line has lost before a column: `%time`, a prompt or an indent."""
+        written, python = (s.line(line).encode(errors="replace") for s in (self.written, self))
+        rest = python.rstrip()[column:]
+        is_kept = written != python and written.rstrip().endswith(rest)
+        return len(written.rstrip()) - len(rest) if is_kept else column
+
+    def as_reported(self, diagnostic: Diagnostic) -> Diagnostic:
         span = diagnostic.span
         if span.file != self.path or not self._numbers:
             return diagnostic
-        cell, line = self.place(span.line)
+        cell, in_cell = self.in_cell(span)
         return replace(
             diagnostic,
-            span=span._replace(line=line, end_line=line + span.end_line - span.line),
+            span=in_cell,
             cell=cell,
+            message=self.reworded(diagnostic.message),
             notes=tuple(map(self.reworded, diagnostic.notes)),
-            text=self._written.line(span.line),
+            fix=diagnostic.fix and self.reworded(diagnostic.fix),
+            text=self.written.line(span.line),
+            end_text=self.written.line(span.end_line),
         )
 
-    def reworded(self, note: str) -> str:
-        return _MENTION.sub(lambda m: "cell {}, line {}".format(*self.place(int(m[1]))), note)
+    def reworded(self, text: str) -> str:
+        """Count each line of this notebook that a text mentions from the start of its cell."""
+        return with_mentions(text, self._by_cell)
+
+    def _by_cell(self, mention: Mention) -> Mention:
+        if mention.span.file != self.path:
+            return mention
+        cell, span = self.in_cell(mention.span)
+        return mention._replace(span=span, cell=cell)
 
 
 def _code_cells(notebook: Any) -> dict[int, str]:
@@ -77,34 +108,34 @@ def _code_cells(notebook: Any) -> dict[int, str]:
     }
 
 
-def _as_python(cell: str) -> str:
-    """Put Python in the place of IPython's own syntax, line for line."""
-    if cell.lstrip().startswith("%%"):
-        if not _PYTHON_CELL.match(cell):
-            return "\n" * cell.count("\n")
-        cell = cell.replace("%%", "##", 1)
-    if not any(map(_stand_in, lines := cell.split("\n"))):
+def _as_python(path: str, cell: str) -> str:
+    """Return a cell as Python, line for line, or raise `Unreadable`."""
+    if parses(cell):
         return cell
-    # Only the parser can tell a magic from a line within a string or brackets, such as `% n`.
-    while (index := _faulty_line(lines)) is not None and (python := _stand_in(lines[index])):
-        while lines[index].endswith("\\") and index + 1 < len(lines):
-            lines[index], python, index = python, "", index + 1
-        lines[index] = python
-    return "\n".join(lines)
+    from mathflow.check.syntax import magics
+
+    python = magics.as_python(cell)
+    Source(path, python).verify()
+    return python
 
 
-def _faulty_line(lines: list[str]) -> int | None:
-    try:
-        Source("<cell>", "\n".join(lines)).parse()
-    except Unreadable as error:
-        return min(error.diagnostic.span.line, len(lines)) - 1
-    return None
+def _in_module(error: Diagnostic, start: int, cell: str) -> Diagnostic:
+    """Move the syntax error of a cell that starts at this line to its line in the module."""
+    line = start + min(error.line - 1, cell.count("\n"))
+    return replace(error, span=error.span._replace(line=line, end_line=line))
 
 
-def _stand_in(line: str) -> str | None:
-    if (found := _TIMED.match(line)) and not line.endswith("\\"):
-        # This is as wide as the magic, so columns stay true.
-        return f"{found[1]}pass; {line[found.end() :]}"
-    if found := _ASSIGNED_MAGIC.match(line):
-        return f"{found[1]}get_ipython()"
-    return f"{found[1]}pass" if (found := _MAGIC.match(line)) else None
+def _placeholder(cell: str, variables: set[str]) -> str:
+    """Return what stands for a cell that does not parse.
+
+    Later cells were written for what it would have done, so the variables that it seems to change
+    become unknown.
+    """
+    changed = _assigned(cell) | variables.intersection(_RECEIVER.findall(cell))
+    forget = " = ".join([*sorted(changed), "get_ipython()"]) if changed else ""
+    return forget + "\n" * cell.count("\n")
+
+
+def _assigned(code: str) -> set[str]:
+    words = {word for found in _ASSIGNED.findall(code) for word in found.replace(",", " ").split()}
+    return {word for word in words if word.isidentifier() and not keyword.iskeyword(word)}

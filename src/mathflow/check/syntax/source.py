@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import ast
-import io
 import os
-import re
 import sys
-import tokenize
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,10 +13,10 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from mathflow import diagnostics, limits
+from mathflow.check.syntax.ignores import Ignores
 from mathflow.diagnostics import Diagnostic
 from mathflow.shapes.origin import Span
 
-_IGNORE = re.compile(r"#\s*type:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w-]))")
 # The evaluator takes about this many Python frames for each level of nesting that it allows.
 _FRAMES = 12 * limits.EXPRESSION_DEPTH
 
@@ -66,6 +63,8 @@ class Source:
         self.path = path
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self._tree: ast.Module | None = None
+        # The errors of the parts that were left out so that the rest parses: a notebook's cells.
+        self.syntax_errors: list[Diagnostic] = []
 
     @staticmethod
     def read(path: str | Path) -> Source:
@@ -122,7 +121,8 @@ class Source:
 
     @cached_property
     def postpones_annotations(self) -> bool:
-        return any(
+        """Tell whether annotations are evaluated when they are read, and not at the `def`."""
+        return sys.version_info >= (3, 14) or any(
             isinstance(statement, ast.ImportFrom)
             and statement.module == "__future__"
             and any(alias.name == "annotations" for alias in statement.names)
@@ -143,21 +143,23 @@ class Source:
 
     def silences(self, span: Span, code: str) -> bool:
         """Tell whether a `# type: ignore` on any line of the span covers the code."""
-        return any(
-            span.line <= line <= span.end_line and (not codes or code in codes)
-            for line, codes in self._ignores.items()
-        )
+        return self.ignores.cover_lines(span, code)
 
     @cached_property
-    def _ignores(self) -> dict[int, set[str]]:
-        if not _IGNORE.search(self.text):
-            return {}
-        tokens = tokenize.generate_tokens(io.StringIO(self.text).readline)
-        return {
-            token.start[0]: set((found[1] or "").replace(",", " ").split())
-            for token in tokens
-            if token.type == tokenize.COMMENT and (found := _IGNORE.match(token.string))
-        }
+    def ignores(self) -> Ignores:
+        return Ignores.read(self.text)
+
+    def as_reported(self, diagnostic: Diagnostic) -> Diagnostic:
+        """Return a diagnostic with its places as the user sees them. Notebooks count by cell."""
+        return diagnostic
+
+
+def parses(code: str) -> bool:
+    try:
+        Source("<code>", code).verify()
+    except Unreadable:
+        return False
+    return True
 
 
 def excerpt(node: ast.AST, width: int = 40) -> str:

@@ -19,7 +19,7 @@ from mathflow.cli.costs import Accountant, numbers_in
 from mathflow.diagnostics import Painter, printable, width
 from mathflow.limits import LimitError
 from mathflow.ops.values import Unknown
-from mathflow.shapes.origin import seen_from
+from mathflow.shapes.origin import Note, seen_from
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -168,8 +168,8 @@ def _spelled(value: Value) -> str:
 def _requirements(model: Expansion) -> Iterator[tuple[str, str]]:
     source = model.function.source
     for index, requirement in enumerate(model.requirements):
-        cause = f", for {requirement.origin}" if requirement.origin else ""
-        text = seen_from(source.path, f"{requirement}{cause}")
+        cause = Note(", for ", requirement.origin) if requirement.origin else ""
+        text = seen_from(source.path, Note(str(requirement), cause))
         text = source.reworded(text) if isinstance(source, Notebook) else text
         yield "" if index else "requires", text
     if not model.requirements and not model.failed:
