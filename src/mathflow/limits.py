@@ -15,7 +15,7 @@ PLAIN_STEPS = 20_000
 # For all the long runs of plain code in one file.
 PLAIN_FILE_STEPS = 60_000
 # After how many later cells in a row a faulty model of a notebook is tried again.
-CELL_RETRIES = 20
+CELL_RETRIES = 8
 SIZE_TERMS = 200
 SIZE_NESTING = 40
 CONDITION_PARTS = 64

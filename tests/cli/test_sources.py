@@ -2,6 +2,7 @@
 
 import pytest
 
+from mathflow.check.syntax import source
 from tests.cli.samples import BAD, CLASH, HEADER, program, write
 
 FORMS = {
@@ -115,3 +116,10 @@ def test_a_training_loop_is_checked_without_being_unrolled(mathflow):
     """
     found = mathflow("check", program(text), "--format", "json").records
     assert [record["line"] for record in found] == [14, 17]
+
+
+def test_annotations_are_read_late_from_python_3_14_on(mathflow, monkeypatch):
+    program("@mf.model\ndef f(x: Float32[B, LATE]):\n    return x @ tf.ones([4, 4])\nLATE = 3\n")
+    monkeypatch.setattr(source, "_ANNOTATIONS_ARE_DEFERRED", True)
+    (found,) = mathflow("check", "net.py", "--format", "json").records
+    assert found["message"].startswith("cannot multiply [B, 3] by [4, 4]")

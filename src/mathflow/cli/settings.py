@@ -39,7 +39,9 @@ def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     # Only a project that excludes something pays for the import.
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", pattern) for pattern in patterns)
+    # `./a` means `/a`. pathspec takes `a/**` to match the folder `a` itself, which git does not.
+    anchored = (re.sub(r"^\./", "/", pattern) for pattern in patterns)
+    return GitIgnoreSpec.from_lines(re.sub(r"/\*\*$", "/**/*", pattern) for pattern in anchored)
 
 
 def settings_for(path: Path) -> Settings:

@@ -67,10 +67,11 @@ class Notebook(Source):
 
     def _written_column(self, line: int, column: int) -> int:
         """Allow for what a line has lost before a column: `%time`, a prompt or an indent."""
-        written, python = (s.line(line).encode(errors="replace") for s in (self.written, self))
-        rest = python.rstrip()[column:]
-        is_kept = written != python and written.rstrip().endswith(rest)
-        return len(written.rstrip()) - len(rest) if is_kept else column
+        written, python = (
+            source.line(line).rstrip().encode(errors="replace") for source in (self.written, self)
+        )
+        is_kept = column <= len(python) and python and written.endswith(python[column:])
+        return column + len(written) - len(python) if is_kept else column
 
     def as_reported(self, diagnostic: Diagnostic) -> Diagnostic:
         span = diagnostic.span

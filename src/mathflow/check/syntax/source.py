@@ -17,6 +17,7 @@ from mathflow.check.syntax.ignores import Ignores
 from mathflow.diagnostics import Diagnostic
 from mathflow.shapes.origin import Span
 
+_ANNOTATIONS_ARE_DEFERRED = sys.version_info >= (3, 14)
 # The evaluator takes about this many Python frames for each level of nesting that it allows.
 _FRAMES = 12 * limits.EXPRESSION_DEPTH
 
@@ -122,7 +123,7 @@ class Source:
     @cached_property
     def postpones_annotations(self) -> bool:
         """Tell whether annotations are evaluated when they are read, and not at the `def`."""
-        return sys.version_info >= (3, 14) or any(
+        return _ANNOTATIONS_ARE_DEFERRED or any(
             isinstance(statement, ast.ImportFrom)
             and statement.module == "__future__"
             and any(alias.name == "annotations" for alias in statement.names)
