@@ -20,6 +20,7 @@ _CODES = {
         "tensor-shape": "Check the shapes of tensors",
         "tensor-dtype": "Check the dtypes of tensors",
         "tensor-literal": "Check literal arrays",
+        "tensor-gradient": "Check the uses of gradient tapes",
         "tensor-unsupported": "Refuse Python that a model cannot contain",
         "tensor-suspicious": "Refuse tensor code that runs but is almost surely a mistake",
         "tensor-unchecked": "Note where a shape is lost",

@@ -22,6 +22,18 @@ UNCHECKED = "tensor-unchecked"
 REVEAL = "misc"
 SYNTAX = "syntax"
 
+DESCRIPTIONS = {
+    SHAPE: "The shapes of tensors do not fit",
+    DTYPE: "The dtypes of tensors do not fit",
+    LITERAL: "A literal array is malformed",
+    GRADIENT: "A use of a gradient tape, or of its None, is certain to raise",
+    UNSUPPORTED: "Python that a model cannot contain",
+    SUSPICIOUS: "Tensor code that runs, but is almost surely a mistake",
+    UNCHECKED: "A shape is lost, or code is left unread",
+    REVEAL: "The type that reveal_type asks for",
+    SYNTAX: "A file or a cell cannot be read",
+}
+
 _SEVERITIES: dict[str, Severity] = {SUSPICIOUS: "warning", UNCHECKED: "note", REVEAL: "note"}
 _WIDEST_EXCERPT = 160
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from mathflow.cli import status, terminal
 from mathflow.cli.arguments import parser
+from mathflow.settings import BadSettings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,6 +39,9 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     except status.Failure as failure:
         terminal.complain(str(failure))
         return failure.status
+    except BadSettings as problem:
+        terminal.complain(str(problem))
+        return status.BAD_INPUT
     except BrokenPipeError:
         raise
     except Exception as fault:

@@ -1,10 +1,20 @@
 """The command line's grammar."""
 
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import Action, ArgumentParser, BooleanOptionalAction
 from pathlib import Path
 
 _ONE_MODEL = "a model, such as net.py:classify or net.py:Net.call"
 _ALL_MODELS = f"{_ONE_MODEL}; without NAME, all in the file"
+
+
+class _ShowVersion(Action):
+    """Looks the version up only when asked, as that takes as long as a small check."""
+
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"mathflow {version('mathflow-tf')}")
+        parser.exit()
 
 
 def parser() -> ArgumentParser:
@@ -14,6 +24,7 @@ def parser() -> ArgumentParser:
         epilog="Exit status: 0 clean, 1 errors, 2 bad usage or unreadable input.",
         allow_abbrev=False,
     )
+    top.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
@@ -22,12 +33,21 @@ def parser() -> ArgumentParser:
     check = command("check", "check the models in files and folders")
     check.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
     check.add_argument(
-        "--format", choices=("text", "json", "github"), default="text", help="default: text"
+        "--format",
+        choices=("text", "json", "github", "sarif"),
+        default="text",
+        help="default: text",
     )
     check.add_argument(
         "--strict",
         action=BooleanOptionalAction,
         help="turn warnings and unchecked notes into errors",
+    )
+    check.add_argument(
+        "--baseline", type=Path, metavar="FILE", help="report only what this file does not list"
+    )
+    check.add_argument(
+        "--update-baseline", action="store_true", help="list all that is found in the baseline"
     )
 
     emit = command("emit", "print the TensorFlow module that runs")

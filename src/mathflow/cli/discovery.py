@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mathflow.cli.settings import Settings, settings_for
+from mathflow.settings import Settings, settings_for
 
 _SUFFIXES = (".py", ".ipynb")
 _NOT_SOURCE = {"__pycache__", "node_modules", "site-packages"}

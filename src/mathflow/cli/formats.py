@@ -50,6 +50,7 @@ def _escaped(text: str, separators: str = "") -> str:
     return printable("".join(f"%{ord(c):02X}" if c in special else c for c in text))
 
 
+# The formats that are written as each diagnostic is found. SARIF is one document, written last.
 FORMATS: dict[str, Callable[[Diagnostic, Severity], str]] = {
     "text": as_text,
     "json": as_json,

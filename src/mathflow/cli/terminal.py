@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from typing import TextIO
+from typing import Self, TextIO
 
 from mathflow.diagnostics import Painter, plain, printable
 
@@ -48,6 +48,12 @@ class Progress:
         self._total = total
         self._due = time.monotonic() + patience
         self._shown = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
 
     def show(self, done: int) -> None:
         if time.monotonic() >= self._due and _is_terminal(sys.stderr):

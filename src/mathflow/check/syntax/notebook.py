@@ -27,6 +27,7 @@ class Notebook(Source):
         """`cells` holds the code cells, by their position among all cells from 1."""
         texts = [Source(path, text).text for text in cells.values()]
         self.written = Source(path, "\n".join(texts))
+        self._cells = dict(zip(cells, texts, strict=True))
         self._numbers = list(cells)
         self._starts = [1]
         for text in texts[:-1]:
@@ -88,6 +89,9 @@ class Notebook(Source):
             text=self.written.line(span.line),
             end_text=self.written.line(span.end_line),
         )
+
+    def reported_lines(self, cell: int | None) -> list[str]:
+        return self.written.lines if cell is None else self._cells[cell].split("\n")
 
     def reworded(self, text: str) -> str:
         """Count each line of this notebook that a text mentions from the start of its cell."""

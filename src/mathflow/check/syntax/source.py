@@ -154,6 +154,10 @@ class Source:
         """Return a diagnostic with its places as the user sees them. Notebooks count by cell."""
         return diagnostic
 
+    def reported_lines(self, cell: int | None) -> list[str]:
+        """Return the lines that such a diagnostic counts: the file's, or those of its cell."""
+        return self.lines
+
 
 def parses(code: str) -> bool:
     try:

@@ -1,60 +1,92 @@
 """`mathflow check`."""
 
 import gc
-import sys
 from argparse import Namespace
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from mathflow import diagnostics
 from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
-from mathflow.cli import status, terminal
-from mathflow.cli.discovery import discover
+from mathflow.check.syntax.source import Unreadable
+from mathflow.cli import status
+from mathflow.cli.baseline import Baseline
+from mathflow.cli.discovery import Found, discover
 from mathflow.cli.formats import FORMATS
-from mathflow.cli.terminal import Progress, counted
+from mathflow.cli.summary import Summary
+from mathflow.cli.terminal import Progress
 from mathflow.diagnostics import Diagnostic, Severity
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def execute(options: Namespace) -> int:
-    files = discover(options.paths)
-    project, progress = Project(), Progress(len(files))
-    tally: Counter[Severity] = Counter()
-    models, unreadable = 0, False
-    # Syntax trees live as long as the check, and looking through them for garbage is wasted.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    try:
+    if options.update_baseline and options.baseline is None:
+        raise status.Failure("--update-baseline needs --baseline FILE, the file to write")
+    check, files = _Check(options), discover(options.paths)
+    with _fewer_collections(), Progress(len(files)) as progress:
         for done, file in enumerate(files):
             progress.show(done)
-            report = check_file(project, file.path, always_parse=file.named)
-            strict = file.settings.strict if options.strict is None else options.strict
-            models += len(report.models)
-            unreadable |= report.is_unreadable
-            for found in report.diagnostics:
-                # The file may have been read first through an import, under another path.
-                diagnostic = replace(found, span=found.span._replace(file=str(file.path)))
-                severity = _severity(diagnostic, strict)
-                tally[severity] += 1
-                progress.clear()
-                print(FORMATS[options.format](diagnostic, severity), flush=True)
-    finally:
-        gc.set_threshold(*thresholds)
-        progress.clear()
-    if options.format == "text":
-        print(_summary(tally, models, len(files)))
-    return status.BAD_INPUT if unreadable else status.ERRORS if tally["error"] else status.CLEAN
+            for diagnostic, severity in check.file(file):
+                if options.format in FORMATS:
+                    progress.clear()
+                    print(FORMATS[options.format](diagnostic, severity), flush=True)
+    return check.finish()
+
+
+class _Check:
+    """One run of the command over its files."""
+
+    def __init__(self, options: Namespace) -> None:
+        self._options = options
+        self._project = Project()
+        self._summary = Summary()
+        self._baseline = None
+        if options.baseline:
+            self._baseline = Baseline(options.baseline, may_be_missing=options.update_baseline)
+
+    def file(self, file: Found) -> list[tuple[Diagnostic, Severity]]:
+        """Check a file, and return what is to be reported of it."""
+        options = self._options
+        analysis = check_file(self._project, file.path, always_parse=file.named)
+        found = analysis.diagnostics
+        if self._baseline:
+            # That a file cannot be opened is never excused.
+            with suppress(Unreadable):
+                source = self._project.load(file.path).source
+                if options.update_baseline:
+                    self._baseline.accept(found, source)
+                found = self._baseline.new_among(found, source)
+        strict = file.settings.strict if options.strict is None else options.strict
+        # The file may have been read first through an import, under another path.
+        renamed = (replace(d, span=d.span._replace(file=str(file.path))) for d in found)
+        reported = [(diagnostic, _severity(diagnostic, strict)) for diagnostic in renamed]
+        self._summary.add(analysis, reported)
+        return reported
+
+    def finish(self) -> int:
+        if self._baseline and self._options.update_baseline:
+            self._baseline.save()
+        if self._options.format == "text":
+            print(self._summary.line())
+        elif self._options.format == "sarif":
+            from mathflow.cli.sarif import as_sarif
+
+            print(as_sarif(self._summary.reported))
+        return self._summary.exit_status
 
 
 def _severity(diagnostic: Diagnostic, strict: bool) -> Severity:
     return "error" if strict and diagnostic.code != diagnostics.REVEAL else diagnostic.severity
 
 
-def _summary(tally: Counter[Severity], models: int, files: int) -> str:
-    severities: tuple[Severity, ...] = ("error", "warning", "note")
-    counts = [counted(tally[severity], severity) for severity in severities if tally[severity]]
-    verdict = ", ".join(counts if tally["error"] else ["no errors", *counts])
-    painted = terminal.painter(sys.stdout)("error" if tally["error"] else "success", verdict)
-    return f"Checked {counted(models, 'model')} in {counted(files, 'file')}: {painted}"
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Syntax trees live as long as the check, and looking through them for garbage is wasted."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

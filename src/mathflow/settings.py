@@ -1,4 +1,4 @@
-"""`[tool.mathflow]` in pyproject.toml."""
+"""`[tool.mathflow]` in pyproject.toml, for the command, the mypy plugin and the editor."""
 
 from __future__ import annotations
 
@@ -8,12 +8,18 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from mathflow.cli.status import Failure
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
+
+# What is checked: all code that reaches TensorFlow or Keras, or only models and the calls of them.
+CheckScope: TypeAlias = Literal["all", "models"]
+_NAMES = ("exclude", "scope", "strict")
+
+
+class BadSettings(Exception):
+    """The settings cannot be read. The message is for the user."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +28,7 @@ class Settings:
     root: Path
     exclude: tuple[str, ...] = ()
     strict: bool = False
+    scope: CheckScope = "all"
 
     def excludes(self, path: Path) -> bool:
         """Tell whether git would ignore a path, were `exclude` a .gitignore at the root."""
@@ -46,30 +53,35 @@ def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
 
 def settings_for(path: Path) -> Settings:
     """Return the settings of the nearest pyproject.toml that has some, at or above a path."""
-    start = Path(os.path.abspath(path))
-    for folder in (start, *start.parents):
-        file = folder / "pyproject.toml"
+    for file in candidate_files(path):
         if os.path.isfile(file) and (table := _table(file)) is not None:
             return _validated(table, file)
-    return Settings(start)
+    return Settings(Path(os.path.abspath(path)))
+
+
+def candidate_files(path: Path) -> list[Path]:
+    """Return each place where the settings for a path may be, the nearest first."""
+    start = Path(os.path.abspath(path))
+    return [folder / "pyproject.toml" for folder in (start, *start.parents)]
 
 
 def _table(file: Path) -> object:
     try:
         tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool")
     except (OSError, ValueError) as error:
-        raise Failure(f"cannot read {file}: {error}") from None
+        raise BadSettings(f"cannot read {file}: {error}") from None
     return tools.get("mathflow") if isinstance(tools, dict) else None
 
 
 def _validated(table: object, file: Path) -> Settings:
-    def refuse(problem: str) -> Failure:
-        return Failure(f"in [tool.mathflow] of {file}: {problem}")
+    def refuse(problem: str) -> BadSettings:
+        return BadSettings(f"in [tool.mathflow] of {file}: {problem}")
 
     if not isinstance(table, dict):
         raise refuse(f"expected a table, not {table!r}")
-    if unknown := sorted(table.keys() - {"exclude", "strict"}):
-        raise refuse(f"there is no setting `{unknown[0]}`; the settings are `exclude` and `strict`")
+    if unknown := sorted(table.keys() - set(_NAMES)):
+        known = ", ".join(f"`{name}`" for name in _NAMES)
+        raise refuse(f"there is no setting `{unknown[0]}`; the settings are {known}")
     exclude, strict = table.get("exclude", []), table.get("strict", False)
     if not (isinstance(exclude, list) and all(isinstance(pattern, str) for pattern in exclude)):
         raise refuse(f'`exclude` must be a list of patterns such as ["old/*"], not {exclude!r}')
@@ -80,4 +92,6 @@ def _validated(table: object, file: Path) -> Settings:
         raise refuse(f"`exclude` holds a pattern that is not valid: {error}") from None
     if not isinstance(strict, bool):
         raise refuse(f"`strict` must be true or false, not {strict!r}")
-    return Settings(file.parent, tuple(exclude), strict)
+    if (scope := table.get("scope", "all")) not in get_args(CheckScope):
+        raise refuse(f'`scope` must be "all" or "models", not {scope!r}')
+    return Settings(file.parent, tuple(exclude), strict, scope)
