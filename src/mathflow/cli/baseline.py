@@ -94,7 +94,7 @@ def _read(path: Path, may_be_missing: bool) -> dict[str, list[Entry]]:
         if (found := content[_VERSION_KEY]) != _FORMAT_VERSION:
             problem = f"has format {found!r}, and this mathflow reads {_FORMAT_VERSION}"
             raise Failure(f"{path} {problem}; upgrade mathflow")
-        entries = defaultdict(list)
+        entries: defaultdict[str, list[Entry]] = defaultdict(list)
         for name, records in content["files"].items():
             entries[name] += (Entry(*(str(r[key]) for key in Entry._fields)) for r in records)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
