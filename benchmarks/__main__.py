@@ -7,6 +7,7 @@ import platform
 import statistics
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks import Figure
 
@@ -46,13 +47,14 @@ def algebra(module) -> Iterator[Figure]:
     yield Figure(title, "ms", mean(own), "graph or XLA", mean(peers), 1 / 5)
 
 
-def as_given(module) -> Iterator[Figure]:
-    yield from module.run()
+def as_given(module, *arguments) -> Iterator[Figure]:
+    yield from module.run(*arguments)
 
 
 # Those that start processes come first: a child's peak memory starts at its parent's.
 BENCHMARKS = {
     "checking": checking,
+    "scripts": as_given,
     "plugin_overhead": plugin_overhead,
     "calls": as_given,
     "models": as_given,
@@ -72,7 +74,9 @@ def line(figure: Figure) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    names = parser.parse_args().names
+    parser.add_argument("--scripts", type=Path, metavar="FOLDER", help="what `scripts` checks")
+    options = parser.parse_args()
+    names, arguments = options.names, {"scripts": [options.scripts]}
     if strays := set(names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark `{min(strays)}`: choose from {', '.join(BENCHMARKS)}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -81,7 +85,8 @@ def main() -> None:
         if name in names or not names:
             print(f"\n{name:<38}{'mathflow':>9}{'peer':>24}{'ratio':>17}  target", flush=True)
             start = time.perf_counter()
-            for figure in figures(importlib.import_module(f"benchmarks.{name}")):
+            module = importlib.import_module(f"benchmarks.{name}")
+            for figure in figures(module, *arguments.get(name, ())):
                 print(line(figure), flush=True)
             print(f"(took {time.perf_counter() - start:.0f} s)")
 

@@ -1,4 +1,4 @@
-"""How long `mathflow check` takes as a whole process: `python benchmarks/checking.py`."""
+"""How long `mathflow check` takes as a whole process: `python -m benchmarks checking`."""
 
 import compileall
 import os
@@ -95,13 +95,26 @@ def nested(depth: int) -> str:
     return _HEADER + "".join(_LINK.format(n=n, inner=call) for n, call in enumerate(inner))
 
 
-def _measure(*arguments: str) -> Usage:
+def compile_package() -> None:
+    """An installation compiles the package, and a checkout may not have."""
+    compileall.compile_dir(Path(mathflow.__file__).parent, quiet=1)
+
+
+def best_usage(
+    commands: dict[str, list[str]], rounds: int, may_find_errors: bool = False
+) -> dict[str, Usage]:
+    """Run Python with each list of arguments in turn, and return the quickest round of each."""
+    runs = [{k: _measure(c, may_find_errors) for k, c in commands.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in runs) for name in commands}
+
+
+def _measure(arguments: list[str], may_find_errors: bool) -> Usage:
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in (0, int(may_find_errors)):
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return Usage(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
 
@@ -114,8 +127,7 @@ def run(rounds: int = 3) -> dict[str, float]:
         "depth 30": nested(30),
         "depth 300": nested(300),
     }
-    # An installation compiles the package, and a checkout may not have.
-    compileall.compile_dir(Path(mathflow.__file__).parent, quiet=1)
+    compile_package()
     with tempfile.TemporaryDirectory() as folder:
         check = ["-m", "mathflow", "check", "--strict"]
         commands = {"import tensorflow": ["-c", "import tensorflow"]}
@@ -127,8 +139,7 @@ def run(rounds: int = 3) -> dict[str, float]:
             text = f"import os\nimport other_{number // 2}\n" + "SEPARATOR = os.sep\n" * 100
             (others / f"other_{number}.py").write_text(text)
         commands["2,000 unrelated files"] = [*check, str(others)]
-        runs = [{name: _measure(*c) for name, c in commands.items()} for _ in range(rounds)]
-    best = {name: min(each[name] for each in runs) for name in commands}
+        best = best_usage(commands, rounds)
     seconds = {name: usage.seconds for name, usage in best.items()}
     return {
         **{f"{name} (s)": value for name, value in seconds.items()},

@@ -1,4 +1,4 @@
-"""What the plugin adds to mypy's time on a project that has nothing to do with mathflow."""
+"""What the plugin adds to mypy's time on a project that uses neither TensorFlow nor Keras."""
 
 import resource
 import shutil
