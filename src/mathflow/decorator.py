@@ -73,6 +73,8 @@ class _ModelDecorator:
     `optimize=False` keeps the arithmetic exactly as it is written.
     """
 
+    __name__ = "model"
+
     @overload
     def __call__(
         self, function: Callable[_Parameters, _Result], /

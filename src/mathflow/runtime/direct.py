@@ -143,7 +143,7 @@ class Executor:
         )
         return executor if plain else None
 
-    def stands_for(self, original: Executor) -> None:
+    def report_errors_as(self, original: Executor) -> None:
         """Learn that the ops are copies, of the same names, which fail at the originals' lines.
 
         This also keeps the functions defined that they call, which belong to the original.

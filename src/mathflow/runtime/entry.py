@@ -21,7 +21,7 @@ from mathflow.errors import ShapeError
 from mathflow.ops.values import Problem
 from mathflow.runtime import conversions, structures
 from mathflow.runtime.conversions import Conversion, Conversions
-from mathflow.runtime.live.reflection import Opaque, Reflector, Typed
+from mathflow.runtime.live.reflection import LiveSession, Opaque, Typed
 from mathflow.runtime.live.scopes import Route
 from mathflow.runtime.reporting import rendered
 from mathflow.runtime.structures import Leaf
@@ -47,7 +47,7 @@ class Checked:
     """The tensors of one call, which meet a signature as far as their static shapes tell."""
 
     ev: Evaluator
-    reflector: Reflector
+    session: LiveSession
     function: Function
     bindings: Bindings = field(default_factory=Bindings)
     leaves: list[Leaf] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Checked:
         self.types += types
         self.skeletons += skeletons.items()
         typed = structures.joined(skeletons, map(Typed, types))
-        return {name: self.reflector.reflect(value, Route(None)) for name, value in typed.items()}
+        return {name: self.session.reflect(value, Route(None)) for name, value in typed.items()}
 
     def names(self) -> list[str]:
         """Return how to write each leaf: `state.cache[0]`."""
@@ -105,15 +105,15 @@ class Checked:
 
 
 def check(
-    reflector: Reflector,
+    session: LiveSession,
     function: Function,
     skeleton: dict[str, Any],
     leaves: list[Leaf],
     expansion: Expansion | None,
 ) -> Checked:
     """Match arguments, given by parameter with their tensors taken out, against a signature."""
-    ev, given = reflector.outside(function), frames.Arguments()
-    checked = Checked(ev, reflector, function)
+    ev, given = session.outside(function), frames.Arguments()
+    checked = Checked(ev, session, function)
     given.update(checked.add(skeleton, leaves))
     try:
         receiver = next(iter(given.values()), None) if function.owner else None
@@ -140,9 +140,9 @@ class Entry:
     """What a program needs in order to admit a call."""
 
     def __init__(
-        self, reflector: Reflector, expansion: Expansion, pinned: set[Symbol] | None
+        self, session: LiveSession, expansion: Expansion, pinned: set[Symbol] | None
     ) -> None:
-        self.reflector, self.expansion, self.pinned = reflector, expansion, pinned
+        self.session, self.expansion, self.pinned = session, expansion, pinned
         self.function, self.is_method = expansion.function, False
         parameters = expansion.parameters.items()
         self.expected = {name: structures.expected_of(value) for name, value in parameters}
@@ -153,7 +153,7 @@ class Entry:
         if self.is_method:
             first = names.parameters(self.function.node.args)[0].arg
             skeleton = {first: Opaque(receiver), **skeleton}
-        return check(self.reflector, self.function, skeleton, leaves, self.expansion)
+        return check(self.session, self.function, skeleton, leaves, self.expansion)
 
     def may_relax(self, leaf: Leaf, axis: int, rank: int) -> bool:
         """Tell whether the generated code works when a size is not known while tracing."""

@@ -11,19 +11,20 @@ from mathflow.check.contracts.matching import Matcher, Mismatch, Place
 from mathflow.check.state.patterns import Anything, Bindings, Step
 from mathflow.ops.values import Problem
 from mathflow.runtime import assertions, entry, loading, structures
-from mathflow.runtime.live.reflection import Opaque, Reflector
-from mathflow.runtime.model import Extern
+from mathflow.runtime.decorated import ExternDefinition
+from mathflow.runtime.live import definitions
+from mathflow.runtime.live.reflection import LiveSession, Opaque
 from mathflow.runtime.programs import EXPANDING
 from mathflow.runtime.structures import Expected, Leaf
 
 
 class _Contract:
-    def __init__(self, extern: Extern) -> None:
-        self.reflector = Reflector("")
-        self.reflector.finish()
-        self.function = self.reflector.extern(extern)
+    def __init__(self, extern: ExternDefinition) -> None:
+        self.session = LiveSession("")
+        self.session.finish()
+        self.function = definitions.extern(self.session, extern)
         self.signature = inspect.signature(extern._function)
-        ev = self.reflector.outside(self.function)
+        ev = self.session.outside(self.function)
         maker = making.ValueFactory(ev, Bindings(), "`{}`")
         try:
             declared = hints.of_function(ev, self.function)
@@ -38,10 +39,10 @@ class _Contract:
         )
 
 
-_contracts: weakref.WeakKeyDictionary[Extern, _Contract] = weakref.WeakKeyDictionary()
+_contracts: weakref.WeakKeyDictionary[ExternDefinition, _Contract] = weakref.WeakKeyDictionary()
 
 
-def call_verified(extern: Extern, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_verified(extern: ExternDefinition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     with EXPANDING:
         contract = _contracts.get(extern) or _contracts.setdefault(extern, _Contract(extern))
     bound = contract.signature.bind(*args, **kwargs)
@@ -50,9 +51,7 @@ def call_verified(extern: Extern, args: tuple[Any, ...], kwargs: dict[str, Any])
     skeleton, leaves = _split(typed, contract.expected)
     others = {name: Opaque(value) for name, value in bound.arguments.items() if name not in typed}
     with EXPANDING:
-        checked = entry.check(
-            contract.reflector, contract.function, skeleton | others, leaves, None
-        )
+        checked = entry.check(contract.session, contract.function, skeleton | others, leaves, None)
     arguments = _verified(contract, checked, [])
     bound.arguments.update(_restored(typed, structures.joined(skeleton, iter(arguments))))
     result = loading.with_autograph(extern._function, *bound.args, **bound.kwargs)

@@ -11,22 +11,19 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from mathflow.errors import MathflowError, SourceError
-from mathflow.runtime import snapshots
+from mathflow.errors import MathflowError
+from mathflow.runtime.decorated import (
+    ExternDefinition,
+    MethodDefinition,
+    ModelDefinition,
+    defining_class,
+)
 from mathflow.runtime.tracebacks import hide_our_frames
-from mathflow.runtime.unwrapping import unwrap
 
 if TYPE_CHECKING:
     from mathflow.compile.graph.nodes import Graph
     from mathflow.runtime.programs import Program, Programs
     from mathflow.runtime.runner import Runner
-
-
-def defining_class(qualified_name: str, receiver: object) -> type | None:
-    """Return the class in whose body a method is written, if it is the receiver's or a base."""
-    wanted = qualified_name.rpartition(".")[0]
-    lineage = (receiver if isinstance(receiver, type) else type(receiver)).__mro__
-    return next((cls for cls in lineage if cls.__qualname__ == wanted), None)
 
 
 class _Inspectable:
@@ -89,31 +86,17 @@ class _Inspectable:
         return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
 
 
-class Model(_Inspectable):
-    __qualname__: str
-
+class Model(ModelDefinition, _Inspectable):
     def __init__(
         self,
         function: Callable[..., Any],
         jit: bool | Literal["auto"] = False,
         optimize: bool = True,
     ) -> None:
-        inner = unwrap(function) if callable(function) else None
-        receiver = getattr(inner, "__self__", None) if isinstance(inner, types.MethodType) else None
-        inner = getattr(inner, "__func__", inner)
-        if not isinstance(inner, types.FunctionType):
-            raise SourceError(f"`mf.model` needs a function written in Python, not {function!r}")
-        functools.update_wrapper(self, inner, updated=())
-        self.__wrapped__ = function
-        self._function, self._jit, self._optimize = inner, jit, optimize
-        self._snapshot = snapshots.take(inner)
-        self._receiver = receiver
-        # The decorators between `@mf.model` and the `def`, which must still run.
-        self._wrapper = None if receiver is not None or function is inner else function
-        home = inner.__qualname__.rpartition(".")[0]
-        self._in_a_class = bool(home) and not home.endswith("<locals>") and receiver is None
-        self._owner: type | None = None
-        self._attribute = inner.__name__
+        super().__init__(function, jit, optimize)
+        home = self.__qualname__.rpartition(".")[0]
+        self._in_a_class = bool(home) and not home.endswith("<locals>") and self._receiver is None
+        self._attribute = self.__name__
         self._lock = threading.Lock()
         self._runners: dict[int, Runner] = {}
 
@@ -181,7 +164,9 @@ class Model(_Inspectable):
         return f"<mathflow model {self.__qualname__}>"
 
 
-class BoundModel(_Inspectable):
+class BoundModel(MethodDefinition, _Inspectable):
+    __func__: Model
+
     def __init__(self, model: Model, instance: object) -> None:
         self.__func__, self.__self__ = model, instance
         self.__doc__, self.__module__ = model.__doc__, model.__module__
@@ -237,18 +222,10 @@ class BoundModel(_Inspectable):
         return f"<mathflow model {self.__func__.__qualname__} of a {type(self.__self__).__name__}>"
 
 
-class Extern:
+class Extern(ExternDefinition):
     """A function whose annotations are taken on trust, and verified at each call."""
 
     autograph_info__ = None
-    __qualname__: str
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        if not callable(function):
-            raise SourceError(f"`mf.extern` needs a function, not {function!r}")
-        functools.update_wrapper(self, function, updated=())
-        self._function, inner = function, inspect.unwrap(function)
-        self._snapshot = snapshots.take(inner) if isinstance(inner, types.FunctionType) else None
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

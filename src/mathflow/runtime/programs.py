@@ -20,11 +20,11 @@ from mathflow.check.syntax import names
 from mathflow.diagnostics import Diagnostic
 from mathflow.rewrite import generate
 from mathflow.runtime import loading
+from mathflow.runtime.decorated import ModelDefinition, defining_class
 from mathflow.runtime.entry import Entry
 from mathflow.runtime.live import definitions, libraries, sources
-from mathflow.runtime.live.reflection import Reflector
+from mathflow.runtime.live.reflection import LiveSession
 from mathflow.runtime.live.scopes import RECEIVER, Route
-from mathflow.runtime.model import Model, defining_class
 from mathflow.runtime.reporting import error_for, rendered
 from mathflow.shapes.origin import Span
 
@@ -34,15 +34,15 @@ _MOST_PROGRAMS = 8
 
 
 class Program:
-    def __init__(self, model: Model, reflector: Reflector, expansion: Expansion) -> None:
+    def __init__(self, model: ModelDefinition, session: LiveSession, expansion: Expansion) -> None:
         self.signature = expansion.signature
         self.generated = generate(expansion)
-        self.guards = reflector.finish()
+        self.guards = session.finish()
         # What the evaluator saw refers to the instance, which a model must not keep alive.
         light = replace(expansion, context=Context(None), callees=[], findings=[], log=[])
-        self.entry = Entry(reflector, light, self.generated.graph.pinned)
+        self.entry = Entry(session, light, self.generated.graph.pinned)
         self._globals = model._function.__globals__
-        reflector.expansions.clear()
+        session.expansions.clear()
 
     @cached_property
     def _plain(self) -> Callable[..., Any]:
@@ -61,7 +61,7 @@ class Program:
 
 
 class Programs:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ModelDefinition) -> None:
         self.model = model
         self._programs: list[Program] = []
 
@@ -76,16 +76,16 @@ class Programs:
 
     def _expand(self, receiver: object) -> Program:
         model = self.model
-        reflector = Reflector(libraries.package_of(model._function))
-        function = self._reflect(reflector, receiver)
+        session = LiveSession(libraries.package_of(model._function))
+        function = self._reflect(session, receiver)
         instance: Value = UNBOUND
         if receiver is not None:
-            reflector.guard(receiver, Route(RECEIVER))
-            instance = reflector.reflect(receiver, Route(RECEIVER))
-        reflector.expansions[function] = None
-        expansion = expand(reflector, function, instance)
-        self._report(expansion, [callee for callee in reflector.expansions.values() if callee])
-        program = Program(model, reflector, expansion)
+            session.guard(receiver, Route(RECEIVER))
+            instance = session.reflect(receiver, Route(RECEIVER))
+        session.expansions[function] = None
+        expansion = expand(session, function, instance)
+        self._report(expansion, [callee for callee in session.expansions.values() if callee])
+        program = Program(model, session, expansion)
         program.entry.is_method = receiver is not None
         return program
 
@@ -99,10 +99,10 @@ class Programs:
             if found.severity == "warning":
                 warnings.warn_explicit(rendered(found), UserWarning, *found.span[:2])
 
-    def _reflect(self, reflector: Reflector, receiver: object) -> Function:
+    def _reflect(self, session: LiveSession, receiver: object) -> Function:
         model, code = self.model, self.model._function.__code__
         try:
-            function = definitions.model(reflector, model)
+            function = definitions.model(session, model)
         except sources.NoSource as missing:
             span = Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno, 0)
             message = f"cannot read `{model.__name__}`: {missing}"
@@ -112,7 +112,7 @@ class Programs:
         owner = defining_class(model._function.__qualname__, receiver) or model._owner
         if owner is None and receiver is not None:
             owner = receiver if isinstance(receiver, type) else type(receiver)
-        definitions.set_owner(reflector, function, owner)
+        definitions.set_owner(session, function, owner)
         parameters = names.parameters(function.node.args)
         if function.owner and receiver is None and parameters:
             # Without an instance, `self` is an argument like any other.

@@ -22,7 +22,7 @@ from mathflow.runtime.structures import Leaf
 from mathflow.runtime.traces import Trace
 
 
-class Call(NamedTuple):
+class SplitArguments(NamedTuple):
     """A call's arguments by parameter, taken apart. `structure` tells skeletons apart."""
 
     skeleton: dict[str, Any]
@@ -91,7 +91,9 @@ class Runner:
     def _in_order(self, kwargs: dict[str, Any]) -> bool:
         return not kwargs or [*kwargs] == [n for n in self.signature.parameters if n in kwargs]
 
-    def _split(self, program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def _split(
+        self, program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> SplitArguments:
         if not kwargs and self._positional is not None and len(args) == len(self._positional):
             arguments = dict(zip(self._positional, args, strict=True))
         else:
@@ -99,9 +101,9 @@ class Runner:
             bound.apply_defaults()
             arguments = bound.arguments
         leaves: list[Leaf] = []
-        return Call(*structures.split(arguments, program.entry.expected, leaves), leaves)
+        return SplitArguments(*structures.split(arguments, program.entry.expected, leaves), leaves)
 
-    def _check(self, program: Program, call: Call) -> Checked:
+    def _check(self, program: Program, call: SplitArguments) -> Checked:
         with EXPANDING:
             return program.entry.check(self._instance(), call.skeleton, call.leaves)
 
@@ -144,7 +146,7 @@ class Runner:
 
     def _call_planned(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], fast: bool
-    ) -> tuple[Any, Plan, Call]:
+    ) -> tuple[Any, Plan, SplitArguments]:
         """Return the result, the plan that gave it, and the arguments as they were taken apart."""
         memory, call = self._memory, self._split(self._program or self.refresh(), args, kwargs)
         setting = call.structure, None if fast else _strategy(), *plans.aliases(call.leaves)
@@ -162,12 +164,12 @@ class Runner:
             else:
                 memory.forget(plan.trace)
 
-    def _plan(self, call: Call, setting: Hashable) -> tuple[Plan, list[Any]]:
+    def _plan(self, call: SplitArguments, setting: Hashable) -> tuple[Plan, list[Any]]:
         """Check arguments of new types. Return a plan for their like, and its inputs for these."""
         gate = self._memory.gates.get(ranks := (setting, *map(plans.rank_key, call.leaves)))
         if gate and gate.admits(traces.shapes_of(call.values)):
             inputs = conversions.converted(call.values, gate.conversions)
-            return Plan(gate.trace, self._way_to_run(gate.trace), gate.conversions), inputs
+            return Plan(gate.trace, self._runnable(gate.trace), gate.conversions), inputs
         program = self._program or self.refresh()
         try:
             checked = self._check(program, call)
@@ -190,13 +192,18 @@ class Runner:
             with suppress(MathflowError):
                 gate = Gate(trace, self._check(program, relaxed), wanted)
                 self._memory.keep(self._memory.gates, ranks, gate)
-        return Plan(trace, self._way_to_run(trace), wanted), inputs
+        return Plan(trace, self._runnable(trace), wanted), inputs
 
-    def _way_to_run(self, trace: Trace) -> Trace | Race:
+    def _runnable(self, trace: Trace) -> Trace | Race:
         return Race(trace) if self.model._jit == "auto" else trace
 
     def _trace(
-        self, program: Program, family: Family, call: Call, checked: Checked, inputs: list[Any]
+        self,
+        program: Program,
+        family: Family,
+        call: SplitArguments,
+        checked: Checked,
+        inputs: list[Any],
     ) -> Trace:
         """Trace for these shapes, but for any size on each axis that has changed and may be any."""
         name, jit, shapes = self.model.__name__, self.model._jit is True, traces.shapes_of(inputs)
@@ -214,7 +221,7 @@ class Runner:
             )
             if relaxed != shapes:
                 trace = Trace(name, run, relaxed, jit)
-                if _works(trace, inputs, jit):
+                if _can_trace(trace, inputs, jit):
                     return trace
                 family.can_relax = False
         return Trace(name, run, shapes, jit)
@@ -224,7 +231,7 @@ def _has_open_shape(value: Any) -> bool:
     return isinstance(value, tf.Variable) and not value.shape.is_fully_defined()
 
 
-def _works(relaxed: Trace, inputs: list[Any], jit: bool) -> bool:
+def _can_trace(relaxed: Trace, inputs: list[Any], jit: bool) -> bool:
     try:
         relaxed.finish(inputs)
     except Exception:

@@ -14,7 +14,7 @@ _MOST_WRAPPERS = 8
 def unwrap(outermost: Any) -> Any:
     """Like `inspect.unwrap`, but for wrappers that were made without `functools.wraps` too."""
     if code := _being_decorated():
-        for wrapper, wrapped in _way_to(outermost, code, _MOST_WRAPPERS) or ():
+        for wrapper, wrapped in _wrapper_chain(outermost, code, _MOST_WRAPPERS) or ():
             vars(wrapper).setdefault("__wrapped__", wrapped)
     return inspect.unwrap(outermost)
 
@@ -33,12 +33,12 @@ def _being_decorated() -> types.CodeType | None:
     return code if line < min(body, default=0) else None
 
 
-def _way_to(wrapper: Any, code: types.CodeType, depth: int) -> list[tuple[Any, Any]] | None:
+def _wrapper_chain(wrapper: Any, code: types.CodeType, depth: int) -> list[tuple[Any, Any]] | None:
     """Return each wrapper on the way to the function of this code, with what it wraps."""
     if getattr(wrapper, "__code__", None) is code:
         return []
     for held in filter(callable, _held_by(wrapper)) if depth else ():
-        if (rest := _way_to(held, code, depth - 1)) is not None:
+        if (rest := _wrapper_chain(held, code, depth - 1)) is not None:
             return [(wrapper, held), *rest]
     return None
 

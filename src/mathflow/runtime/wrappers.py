@@ -9,22 +9,22 @@ from typing import Any
 import tensorflow as tf
 
 from mathflow.errors import SourceError
-from mathflow.runtime.model import Model
+from mathflow.runtime.decorated import ModelDefinition
 
 
-def around(wrapper: Callable[..., Any], model: Model) -> Any:
+def around(wrapper: Callable[..., Any], model: ModelDefinition) -> Any:
     """Return the wrapper, traced as `tf.function` would trace it, calling the model inside."""
     return tf.function(_calling(wrapper, model))
 
 
-def _calling(wrapper: Any, model: Model) -> Any:
+def _calling(wrapper: Any, model: ModelDefinition) -> Any:
     """Return a chain of wrappers with the model in the place of its function."""
     if wrapper is model._function:
         return model
     if isinstance(wrapper, types.MethodType):
         return types.MethodType(_calling(wrapper.__func__, model), wrapper.__self__)
     inner = wrapper.__wrapped__
-    if isinstance(wrapper, Model | tf.types.experimental.PolymorphicFunction):
+    if isinstance(wrapper, ModelDefinition | tf.types.experimental.PolymorphicFunction):
         return _calling(inner, model)
     if isinstance(wrapper, types.FunctionType):
         cells = wrapper.__closure__ or ()

@@ -44,7 +44,7 @@ def compiled(trace: Trace, inputs: list[Any]) -> Trace | None:
         # XLA refuses dtypes and settings with errors of many types. The graph still serves.
         return None
     assert copy.executor is not None and trace.executor is not None
-    copy.executor.stands_for(trace.executor)
+    copy.executor.report_errors_as(trace.executor)
     return copy
 
 

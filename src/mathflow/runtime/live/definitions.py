@@ -11,11 +11,10 @@ import sys
 import types
 import typing
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import tensorflow as tf
 
-from mathflow import decorator
 from mathflow.check.semantics.objects import Field
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
@@ -25,13 +24,10 @@ from mathflow.check.stubs.tf.gradients import CustomGradient
 from mathflow.check.syntax import names
 from mathflow.check.syntax.source import Source
 from mathflow.ops.values import Unknown
+from mathflow.runtime.decorated import ExternDefinition, ModelDefinition
 from mathflow.runtime.live import libraries, sources
-from mathflow.runtime.live.scopes import ClosureScope, Getter, LiveScope, Route
-from mathflow.runtime.model import Extern, Model
+from mathflow.runtime.live.scopes import ClosureScope, Getter, LiveScope, Reflector, Route
 from mathflow.runtime.snapshots import Snapshot
-
-if TYPE_CHECKING:
-    from mathflow.runtime.live.reflection import Reflector
 
 # For each kind of descriptor, the attribute that holds its function, and how it binds that.
 _DESCRIPTORS: dict[type, tuple[str, Literal["static", "class", "property", "cached"]]] = {
@@ -48,9 +44,7 @@ _WITH_GRADIENT: type = type(tf.custom_gradient(abs))
 
 def reflect(reflector: Reflector, thing: Any) -> Value:
     """Return None for what is no module, function or class."""
-    if thing is decorator.model or thing is decorator.extern:
-        return External("mathflow.model" if thing is decorator.model else "mathflow.extern")
-    if isinstance(thing, Extern):
+    if isinstance(thing, ExternDefinition):
         return extern(reflector, thing)
     if type(thing) in _DESCRIPTORS:
         attribute, binding = _DESCRIPTORS[type(thing)]
@@ -68,7 +62,11 @@ def reflect(reflector: Reflector, thing: Any) -> Value:
         return Module(reflector.globals(vars(thing))) if readable else Unknown()
     if isinstance(thing, type):
         return _class(reflector, thing)
-    return _readable(reflector, thing) if isinstance(thing, Model | types.FunctionType) else None
+    return (
+        _readable(reflector, thing)
+        if isinstance(thing, ModelDefinition | types.FunctionType)
+        else None
+    )
 
 
 def set_owner(reflector: Reflector, function: Function, owner: type | None) -> None:
@@ -89,9 +87,9 @@ def _with_gradient(reflector: Reflector, live: Any) -> Value:
     return CustomGradient(function) if isinstance(function, Function | Bound) else Unknown()
 
 
-def _readable(reflector: Reflector, live: Model | types.FunctionType) -> Value:
+def _readable(reflector: Reflector, live: ModelDefinition | types.FunctionType) -> Value:
     try:
-        if isinstance(live, Model):
+        if isinstance(live, ModelDefinition):
             is_bare = live._wrapper is None and live._receiver is None
             return model(reflector, live) if is_bare else Unknown()
         readable = reflector.follows(live.__globals__.get("__name__"), live.__code__.co_filename)
@@ -100,7 +98,7 @@ def _readable(reflector: Reflector, live: Model | types.FunctionType) -> Value:
         return Unknown()
 
 
-def model(reflector: Reflector, live: Model) -> Function:
+def model(reflector: Reflector, live: ModelDefinition) -> Function:
     """Raises `NoSource`."""
     function = _function(reflector, live._function, live._snapshot)
     function.role, function.optimize = "model", live._optimize
@@ -125,7 +123,7 @@ def _function(
     return Function(node, source, scope, _named(reflector, defaults), _named(reflector, hints))
 
 
-def extern(reflector: Reflector, live: Extern) -> Function:
+def extern(reflector: Reflector, live: ExternDefinition) -> Function:
     """Reflect an extern from its signature alone, as it need have no source."""
     signature, inner = inspect.signature(live._function), inspect.unwrap(live._function)
     is_python = isinstance(inner, types.FunctionType)

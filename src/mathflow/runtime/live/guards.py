@@ -16,12 +16,12 @@ from mathflow.annotations import Dim
 from mathflow.check import stubs
 from mathflow.check.state.store import UNBOUND
 from mathflow.ops import layers
+from mathflow.runtime.decorated import ExternDefinition, MethodDefinition, ModelDefinition
 from mathflow.runtime.live import libraries
 from mathflow.runtime.live.scopes import Route
-from mathflow.runtime.model import BoundModel, Extern, Model
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...), type(UNBOUND))
-DEFINITIONS = (types.FunctionType, types.ModuleType, type, Model, Extern)
+DEFINITIONS = (types.FunctionType, types.ModuleType, type, ModelDefinition, ExternDefinition)
 # How far into objects that hold one another reflection goes.
 DEEPEST = 32
 
@@ -67,7 +67,7 @@ def fingerprint(thing: Any, within: tuple[int, ...] = ()) -> object:
         return isinstance(thing, tuple), isinstance(thing, dict), _contents(thing, within)
     if isinstance(thing, tf.DType | tf.TensorShape | np.dtype | Dim):
         return type(thing), repr(thing)
-    if isinstance(thing, types.MethodType | BoundModel):
+    if isinstance(thing, types.MethodType | MethodDefinition):
         return _identity(thing.__func__), fingerprint(thing.__self__, within)
     name = libraries.class_name(thing)
     if layers.has_rule(name):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import types
 import typing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,10 +14,8 @@ from mathflow.annotations import Dim, TensorAnnotation
 from mathflow.check.state import patterns
 from mathflow.check.state.values import External, Subscripted, Value
 from mathflow.runtime.live import libraries
+from mathflow.runtime.live.scopes import Reflector
 from mathflow.shapes.size import Size
-
-if TYPE_CHECKING:
-    from mathflow.runtime.live.reflection import Reflector
 
 
 def reflect(reflector: Reflector, thing: Any) -> Value:

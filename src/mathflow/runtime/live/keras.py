@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.state.scopes import Class
@@ -14,13 +14,10 @@ from mathflow.check.stubs.keras import models, subclasses, wrappers
 from mathflow.check.stubs.tf import lookup
 from mathflow.ops import layers
 from mathflow.runtime.live import libraries
-from mathflow.runtime.live.scopes import Getter, Item, LiveScope, Route, read
+from mathflow.runtime.live.scopes import Getter, Item, LiveScope, Reflector, Route, read
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.runtime.live.reflection import Reflector
 
 # For each layer that wraps another, where it keeps that one, and the settings that bear on types.
 _WRAPPERS = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
@@ -20,13 +20,10 @@ from mathflow.check.stubs.python import sets
 from mathflow.check.stubs.python.functions import Partial
 from mathflow.check.stubs.tf import lookup
 from mathflow.ops.values import Unknown
+from mathflow.runtime.decorated import MethodDefinition, defining_class
 from mathflow.runtime.live import definitions, keras, libraries
 from mathflow.runtime.live.guards import PLAIN
-from mathflow.runtime.live.scopes import Item, LiveScope, Route
-from mathflow.runtime.model import BoundModel, defining_class
-
-if TYPE_CHECKING:
-    from mathflow.runtime.live.reflection import Reflector
+from mathflow.runtime.live.scopes import Item, LiveScope, Reflector, Route
 
 
 def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
@@ -38,7 +35,7 @@ def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
         return _member(thing)
     if isinstance(thing, tf.TensorShape):
         return ShapeOf(libraries.axes_of(None if thing.rank is None else tuple(thing)))
-    if isinstance(thing, types.MethodType | BoundModel):
+    if isinstance(thing, types.MethodType | MethodDefinition):
         return _method(reflector, thing, route)
     if isinstance(thing, functools.partial):
         keywords = {name: reflector.fixed(value) for name, value in thing.keywords.items()}
@@ -57,7 +54,9 @@ def _member(member: enum.Enum) -> Value:
     return member.value if plain else Member(type(member).__name__, member.value, member.name)
 
 
-def _method(reflector: Reflector, method: types.MethodType | BoundModel, route: Route) -> Value:
+def _method(
+    reflector: Reflector, method: types.MethodType | MethodDefinition, route: Route
+) -> Value:
     function = reflector.fixed(method.__func__)
     if not isinstance(function, Function):
         return Unknown()

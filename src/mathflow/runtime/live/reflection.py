@@ -26,7 +26,6 @@ from mathflow.runtime.live.guards import (
     fingerprint,
 )
 from mathflow.runtime.live.scopes import ModuleScope, Route
-from mathflow.runtime.model import Extern
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -52,7 +51,7 @@ class _Reflected(NamedTuple):
     value: Value
 
 
-class Reflector(BaseSession):
+class LiveSession(BaseSession):
     """The session of a live model. `package` is the model's own, whose helpers are followed."""
 
     def __init__(self, package: str) -> None:
@@ -91,9 +90,6 @@ class Reflector(BaseSession):
             self._modules[id(namespace)] = ModuleScope("module", self, namespace, Route(namespace))
         return self._modules[id(namespace)]
 
-    def extern(self, live: Extern) -> Function:
-        return definitions.extern(self, live)
-
     def remember(self, definition: object, value: Value) -> None:
         self._definitions[id(definition)] = _Reflected(definition, Route(definition), value)
 
@@ -102,7 +98,6 @@ class Reflector(BaseSession):
             self._guards.append(Unchanged(route, fingerprint(thing)))
 
     def guarded(self, thing: object, route: Route, scope: Scope) -> Value:
-        """Reflect what a name in a scope refers to now, and may not later."""
         self.guard(thing, route)
         value = self.reflect(thing, route)
         if isinstance(value, Function) and scope.cls:
@@ -113,7 +108,6 @@ class Reflector(BaseSession):
         return value
 
     def fixed(self, thing: object) -> Value:
-        """Reflect what cannot be exchanged for another object, such as a default or a base."""
         route = Route(thing)
         if isinstance(thing, list | dict):
             self.guard(thing, route)

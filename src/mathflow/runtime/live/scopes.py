@@ -6,19 +6,18 @@ import builtins
 import importlib
 import inspect
 import types
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from mathflow.check import stubs
 from mathflow.check.project import Project
 from mathflow.check.state.scopes import Scope, ScopeKind
 from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Value
 from mathflow.check.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
-
-if TYPE_CHECKING:
-    from mathflow.runtime.live.reflection import Reflector
 
 # Stands for `self`, so that what was read from one instance can be read again from another.
 RECEIVER = object()
@@ -79,6 +78,37 @@ def _is_slot(holder: object, name: str) -> bool:
         return name in getattr(holder, "_fields", ())
     descriptor = getattr(type(holder), name, None)
     return isinstance(descriptor, types.MemberDescriptorType) and not isinstance(holder, type)
+
+
+class Reflector(Protocol):
+    """Turns live objects into the evaluator's values. `reflection.LiveSession` is the one."""
+
+    def reflect(self, thing: Any, route: Route) -> Value:
+        """Return the value of the object at the end of a route."""
+
+    def guard(self, thing: object, route: Route) -> None:
+        """Record that the expansion holds only while the route leads to such an object."""
+
+    def guarded(self, thing: object, route: Route, scope: Scope) -> Value:
+        """Guard and reflect what a name in a scope refers to now, and may not later."""
+
+    def fixed(self, thing: object) -> Value:
+        """Reflect what cannot be exchanged for another object, such as a default or a base."""
+
+    def each(self, things: Iterable[object]) -> tuple[Value, ...]:
+        """Reflect several such objects."""
+
+    def remember(self, definition: object, value: Value) -> None:
+        """Give a class or a model its value before its parts, which may refer back to it."""
+
+    def globals(self, namespace: dict[str, Any]) -> Scope:
+        """Return the scope of a module's globals."""
+
+    def follows(self, module: str | None, path: str | None) -> bool:
+        """Tell whether the source of a module is read."""
+
+    def in_annotation(self) -> bool:
+        """Tell whether an annotation is being evaluated."""
 
 
 class LiveScope(Scope):
