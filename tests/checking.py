@@ -6,10 +6,12 @@
 A line without such a comment must get no diagnostic at all.
 """
 
+import ast
 import importlib.util
 import re
 import sys
 import textwrap
+from typing import NamedTuple
 
 from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
@@ -28,15 +30,25 @@ B, D, H, K, M, N, T, W = mf.dims("B D H K M N T W")
 _EXPECTED = re.compile(r"  # (?:type (.*)|(?:error|warning|note)\[([\w-]+)\] ?(.*))$")
 
 
-def write(folder, text, name="program"):
+class Expectation(NamedTuple):
+    type: str | None = None
+    code: str | None = None
+    words: str | None = None
+
+
+def expectation(line):
+    return Expectation(*match.groups()) if (match := _EXPECTED.search(line)) else Expectation()
+
+
+def write(folder, text, name="program", header=True):
     path = folder / f"{name}.py"
-    path.write_text(HEADER + textwrap.dedent(text))
+    path.write_text(HEADER * header + textwrap.dedent(text))
     return path
 
 
-def check(folder, text):
+def check(folder, text, header=True):
     """Hold a program to its comments, and return the report."""
-    path, project = write(folder, text), Project()
+    path, project = write(folder, text, header=header), Project()
     report = check_file(project, path)
     for fault in [*project.faults, *(model.fault for model in report.models.values())]:
         if fault:
@@ -46,7 +58,7 @@ def check(folder, text):
         assert diagnostic.span.line not in found, diagnostic.render()
         found[diagnostic.span.line] = diagnostic
     for number, line in enumerate(path.read_text().split("\n"), start=1):
-        type_, code, words = match.groups() if (match := _EXPECTED.search(line)) else [None] * 3
+        type_, code, words = expectation(line)
         diagnostic = found.get(number)
         assert (diagnostic and diagnostic.code) == code, diagnostic.render() if diagnostic else line
         if words:
@@ -56,20 +68,17 @@ def check(folder, text):
     return report
 
 
-def _type_at(report, line):
-    pending = [model.context for model in report.models.values()]
-    for context in pending:
-        pending += context.children.values()
-        for node in context.observed:
-            statement = type(node).__name__ in ("Assign", "AnnAssign", "AugAssign", "Return")
-            if statement and node.end_lineno == line and context.values(node):
-                return containers.format_type(context.values(node)[-1])
-    return None
-
-
 def load(folder, text, name="program"):
     """Import a program for real."""
     spec = importlib.util.spec_from_file_location(name, write(folder, text, name))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _type_at(report, line):
+    for typed in report.spans.types:
+        statement = isinstance(typed.node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return)
+        if statement and typed.node.end_lineno == line:
+            return containers.format_type(typed.values[-1])
+    return None

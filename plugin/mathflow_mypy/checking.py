@@ -15,7 +15,8 @@ from mathflow.check import stubs
 from mathflow.check.analysis import Analysis, check_file
 from mathflow.check.contracts import hints
 from mathflow.check.expansion import Expansion
-from mathflow.check.project import FileScope, Project
+from mathflow.check.modules import FileScope
+from mathflow.check.project import Project
 from mathflow.check.proving import expand
 from mathflow.check.state.values import Function
 from mathflow.check.syntax.source import Source, deep_recursion

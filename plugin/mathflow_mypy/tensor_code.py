@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from mathflow.check.expansion import Expansion
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.project import FileScope
+from mathflow.check.modules import FileScope
 from mathflow.check.semantics import containers
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Applied, Context

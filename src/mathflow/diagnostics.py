@@ -56,6 +56,8 @@ class Diagnostic:
     end_text: str = field(default="", compare=False)
     # In a notebook, the cell from whose start the span counts its lines.
     cell: int | None = None
+    # A warning or note on plain code, which never fails a check, however strict.
+    advisory: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(seen_from(self.file, note) for note in self.notes))

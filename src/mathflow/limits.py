@@ -11,9 +11,9 @@ UNROLLED_ITERATIONS = 256
 # For one model, and for one function or top-level statement of plain code. Past these, calls are
 # not followed and loops not unrolled. Past twice as many, evaluation stops.
 EVALUATION_STEPS = 100_000
-PLAIN_STEPS = 20_000
+PLAIN_STEPS = 50_000
 # For all the long runs of plain code in one file.
-PLAIN_FILE_STEPS = 60_000
+PLAIN_FILE_STEPS = 200_000
 # After how many later cells in a row a faulty model of a notebook is tried again.
 CELL_RETRIES = 8
 SIZE_TERMS = 200

@@ -110,7 +110,7 @@ def test_requirements_are_inferred_and_enforced(tmp_path):
             placed(tf.zeros([2, 5, 8], tf.float64))  # error[tensor-dtype] argument `x`
             guarded(tf.zeros([0]), False)
             guarded(tf.zeros([0]), True)  # error[tensor-shape]
-            tf.zeros([2]) + tf.zeros([3])
+            tf.zeros([2]) + tf.zeros([3])  # error[tensor-shape]
     """,
     )
     found = signatures(report)

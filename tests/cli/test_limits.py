@@ -25,7 +25,7 @@ PAST = {
     "helpers": (extremes.helper_chain(100), f"limit of {limits.CALL_DEPTH}"),
     "models": (extremes.model_chain(limits.MODEL_DEPTH + 1), f"limit of {limits.MODEL_DEPTH}"),
     "loops": (extremes.nested_loops(15), f"more than {2 * limits.EVALUATION_STEPS:,} steps"),
-    "plain code": (extremes.long_script(12_000), f"more than {2 * limits.PLAIN_STEPS:,} steps"),
+    "plain code": (extremes.long_script(30_000), f"more than {2 * limits.PLAIN_STEPS:,} steps"),
     "branches": (extremes.branches(100), f"limit of {limits.SIZE_TERMS} terms"),
     "sizes": (extremes.growing_size(40), f"limit of {limits.SIZE_TERMS}"),
 }

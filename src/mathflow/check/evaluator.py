@@ -11,15 +11,17 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import Flag, auto
 from typing import NamedTuple, Protocol
 
 from mathflow import diagnostics, limits
 from mathflow.check.expansion import Expansion
+from mathflow.check.state import certainty
 from mathflow.check.state.findings import Finding
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.literal_uses import LiteralUses
-from mathflow.check.state.observations import Context, Observation, Seen
+from mathflow.check.state.observations import Context, Lost, Observation, Seen
 from mathflow.check.state.patterns import Bindings, Path
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import Store
@@ -98,7 +100,12 @@ class Evaluator(ABC):
         self.counter: tuple[Tensor, Range | Condition] | None = None
         self.steps = 0
         self.budget = limits.EVALUATION_STEPS if self.proving else limits.PLAIN_STEPS
-        self.model_calls = 0
+        # The truth of each undecided test of plain code, by its text and its variables' values.
+        self.tests: dict[tuple[object, ...], tuple[Condition, object]] = {}
+        # How many layers and instances were made. A loop that makes none is cheap to summarise.
+        self.objects_made = 0
+        # The functions that plain code was seen to call, and so need no reading of their own.
+        self.followed: set[ast.AST] = set()
         self.depth = 0
 
     @property
@@ -210,7 +217,7 @@ class Evaluator(ABC):
     # Recording
 
     def observe(self, node: ast.AST, observation: Observation) -> None:
-        if self.proving:
+        if self.proving or self.frames[-1].source is self.frames[0].source:
             self.log.append((self.frames[-1].context, node, observation))
 
     def last_value(self, node: ast.AST) -> Value:
@@ -225,9 +232,18 @@ class Evaluator(ABC):
 
     def refuse(self, node: ast.AST, problem: Problem, *, of_a_call: bool = False) -> Unknown:
         """Report a mistake, and return the value that causes no further one."""
-        if self.proving or self._is_certain(problem, of_a_call):
-            self.findings.append(self._locate(self.frame.source.span(node), problem))
+        span = self.frame.source.span(node)
+        if self.proving or self._is_misuse_of_a_model(problem, of_a_call):
+            self.findings.append(self._locate(span, problem))
+        elif self._is_certain(problem):
+            self.findings.append(replace(self._locate(span, problem), in_plain_code=True))
         return ALREADY_REPORTED
+
+    def python_error(self, node: ast.AST, problem: Problem | str) -> Unknown:
+        """Report a mistake that has nothing to do with tensors. Plain code has other tools."""
+        if not self.proving and not self.traced:
+            return Unknown()
+        return self.refuse(node, Problem(problem) if isinstance(problem, str) else problem)
 
     def reveal(self, node: ast.AST, note: Problem) -> None:
         if self.proving or len(self.frames) == 1:
@@ -242,6 +258,7 @@ class Evaluator(ABC):
     def lose(self, node: ast.AST, reason: str) -> Unknown:
         """Give up on a value that is probably a tensor."""
         self._note_loss(self.origin(reason, node))
+        self.observe(node, Lost(reason))
         return Unknown()
 
     def unknown(self, node: ast.AST, reason: str) -> Unknown:
@@ -271,11 +288,17 @@ class Evaluator(ABC):
             note = Problem(f"the shape is lost here: {loss.text}", diagnostics.UNCHECKED, fix=fix)
             self.losses.append(self._locate(loss.span, note))
 
-    def _is_certain(self, problem: Problem, of_a_call: bool) -> bool:
-        if problem.code not in (diagnostics.SHAPE, diagnostics.DTYPE, diagnostics.LITERAL):
+    def _is_misuse_of_a_model(self, problem: Problem, of_a_call: bool) -> bool:
+        path = self.solver.position.path
+        if not certainty.is_failure(problem.code) or certainty.is_caught(path):
             return False
         entry = next((frame.entry for frame in self.frames if frame.is_model), None)
-        return of_a_call if entry is None else entry.position.path == self.solver.position.path
+        return of_a_call if entry is None else entry.position.path == path
+
+    def _is_certain(self, problem: Problem) -> bool:
+        worth_telling = certainty.is_failure(problem.code) or problem.code == diagnostics.SUSPICIOUS
+        as_written = self._mode == Mode.PLAIN and not self.traced
+        return worth_telling and as_written and certainty.is_reachable(self.solver.position.path)
 
     def _locate(self, span: Span, problem: Problem) -> Finding:
         """Place a mistake as deep in the chain of calls as the file being checked reaches."""

@@ -32,6 +32,10 @@ class LibraryObject(Joinable):
         """Return what iterating gives, if that is known."""
         return None
 
+    def ends(self, ev: Evaluator) -> tuple[Value, Value] | None:
+        """Return its first and its last item, where more is known of them than of any item."""
+        return None
+
 
 @dataclass(frozen=True)
 class Member(LibraryObject):

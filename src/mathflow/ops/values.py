@@ -31,6 +31,8 @@ class Unknown:
     """A value of which nothing is known. `loss` says why, unless that was reported already."""
 
     loss: Origin | None = None
+    # It comes from outside the program, as a setting does, and not from any tensor in it.
+    external: bool = False
 
 
 @dataclass(frozen=True, slots=True)

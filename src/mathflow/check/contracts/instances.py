@@ -25,7 +25,8 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 _DEEPEST = 6
-_SET_UP = ("__init__", "__post_init__", "build")
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_SET_UP = (*_CONSTRUCTORS, "build")
 
 
 def describes_itself(ev: Evaluator, cls: Class, depth: int = 0) -> bool:
@@ -73,8 +74,10 @@ def forget_what_changes(ev: Evaluator, instance: Value, method: Function) -> Non
     """Give up on placeholders, such as `self.cache = None`, that other methods fill in."""
     if not isinstance(instance, Instance):
         return
+    # A proof runs `build` itself, and plain code may be past it or not.
+    done = _SET_UP if ev.proving else _CONSTRUCTORS
     nodes = _attribute_nodes(
-        instance.cls, lambda other: other.node is not method.node and other.name not in _SET_UP
+        instance.cls, lambda other: other.node is not method.node and other.name not in done
     )
     changed = {node.attr for node in nodes if isinstance(node.ctx, ast.Store)}
     changed |= {
@@ -85,7 +88,7 @@ def forget_what_changes(ev: Evaluator, instance: Value, method: Function) -> Non
     for name in changed:
         value = instance.attributes.get(name)
         empty = isinstance(value, List | Dict) and not containers.parts(value)
-        if value is None or isinstance(value, bool) or empty:
+        if value is None or isinstance(value, bool) or empty or not ev.proving:
             ev.store.write(instance.attributes.cell(name), Unknown())
 
 

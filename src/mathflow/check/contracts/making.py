@@ -12,6 +12,7 @@ from mathflow.check.contracts import hints
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers
 from mathflow.check.state import joins, patterns
+from mathflow.check.state.certainty import free_flag
 from mathflow.check.state.patterns import (
     ANY_SHAPE,
     ELLIPSIS,
@@ -115,7 +116,8 @@ class ValueFactory:
                 return self._object(cls, path)
             case Anything(name):
                 unknown = Unknown(
-                    Origin(f"`{format_path(path)}` has no shape annotation", self.span)
+                    Origin(f"`{format_path(path)}` has no shape annotation", self.span),
+                    external=True,
                 )
                 return (name and stubs.instance_of(name)) or unknown
 
@@ -170,9 +172,10 @@ class ValueFactory:
     def _flag(self, path: Path, opposite: str | None = None) -> Truth:
         if _in_list(path):
             return Truth(joins.varying_flag())
+        if not self.inputs:
+            return Truth(free_flag())
         condition = flag(format_path(path), opposite)
-        if self.inputs:
-            self.ev.inputs |= dict.fromkeys(condition.symbols, path)
+        self.ev.inputs |= dict.fromkeys(condition.symbols, path)
         return Truth(condition)
 
     def _number(self, pattern: Number, path: Path) -> Value:

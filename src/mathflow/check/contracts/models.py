@@ -36,7 +36,6 @@ def call(
     ev: Evaluator, function: Function, call: Invocation, given: Arguments, bound: bool
 ) -> Value:
     start = ev.checkpoint()
-    ev.model_calls += 1
     ev.solver.origin = ev.origin(f"the call of `{function.name}`", call.node)
     # A method's types depend on its instance, so it is followed each time and never summarised.
     callee = ev.session.expand(function) if function.role == "model" and not bound else None

@@ -18,6 +18,7 @@ from mathflow.check.semantics import (
     subscripts,
     tensors,
 )
+from mathflow.check.state.certainty import free_flag
 from mathflow.check.state.joins import either_truth
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -91,6 +92,8 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
     if firm:
         return tensors.apply_named(ev, f"operator.{name}", call)
     if unknown := next((v for v in operands if isinstance(v, Unknown)), None):
+        if unknown.external and any(isinstance(v, Size | ShapeOf | Tensor) for v in operands):
+            return replace(unknown, external=False)
         return unknown
     if any(isinstance(v, List) and v.kind in ("set", "view", "deque") for v in operands):
         return sets.arithmetic(ev, name, call)
@@ -149,7 +152,7 @@ def _numbers(ev: Evaluator, name: str, call: Invocation) -> Value:
             return name == "or_"
         return Truth(bounded(all_of(*truths) if name == "and_" else any_of(*truths)))
     if name in COMPARISONS:
-        return Truth(flag())
+        return Truth(free_flag())
     kinds = {v.kind if isinstance(v, Scalar) else type(v).__name__ for v in operands}
     widest = next((k for k in ("string", "complex", "float") if k in kinds), None)
     if widest is None and name != "truediv":
@@ -174,7 +177,7 @@ def _sizes(ev: Evaluator, name: str, sizes: list[Size], node: ast.AST) -> Value:
     if name in COMPARISONS:
         return Truth(_compare(name, a, b))
     if name in ("floordiv", "mod") and b == 0:
-        return ev.fail(node, f"the size {a} is divided by zero")
+        return ev.python_error(node, f"the size {a} is divided by zero")
     if name in _ON_SIZES:
         return plain_int(getattr(python, name)(*sizes))
     if name == "pos":
@@ -208,7 +211,17 @@ def equality(ev: Evaluator, a: Value, b: Value) -> bool | Condition:
         return a == b
     if any(side is None for side in (a, b)):
         return is_same(a, b)
-    return flag()
+    return _undecided(a, b)
+
+
+def _undecided(*compared: Value) -> Condition:
+    """Return the truth of a comparison that cannot be worked out."""
+
+    def is_data(value: Value) -> bool:
+        plain = value is None or isinstance(value, Scalar | int | float | str)
+        return plain or (isinstance(value, Unknown) and value.external)
+
+    return free_flag() if all(map(is_data, compared)) else flag()
 
 
 def _sequence_equality(ev: Evaluator, a: Value, b: Value) -> bool | Condition:
@@ -231,6 +244,9 @@ def is_same(a: Value, b: Value) -> bool | Condition:
     if isinstance(a, Either):
         return either_truth(a.condition, is_same(a.then, b), is_same(a.otherwise, b))
     if isinstance(a, Unknown) or isinstance(b, Unknown):
+        return _undecided(a, b)
+    if (a is None or b is None) and any(isinstance(s, Size) and not s.is_named for s in (a, b)):
+        # Keras and `tf.function` give None for a size that they do not know.
         return flag()
     for truth, other in ((a, b), (b, a)):
         if isinstance(truth, Truth) and isinstance(other, bool):

@@ -67,7 +67,7 @@ def read(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
         found = stubs.method(owner, name)
     fixed = isinstance(owner, Instance) and containers.is_named_tuple(owner)
     if found is UNBOUND and fixed and not hasattr(tuple, name) and not name.startswith("_"):
-        return ev.fail(node, f"{containers.format_type(owner)} has no field `{name}`")
+        return ev.python_error(node, f"{containers.format_type(owner)} has no field `{name}`")
     if found is UNBOUND:
         return ev.unknown(node, f"the attribute `{name}` is not known")
     return branches.resolve(ev, found)
@@ -183,6 +183,8 @@ def write(ev: Evaluator, owner: Value, name: str, value: Value) -> None:
             ev.store.write(owner.members.cell(name), value)
         case Module(scope):
             ev.store.write(scope.cell(name), value)
+        case Unknown():
+            ev.tests.clear()
         case Either(_, then, otherwise):
             for option in (then, otherwise):
                 write(ev, option, name, Unknown())

@@ -5,10 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from mathflow import diagnostics
 from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers
+from mathflow.check.state.certainty import FreeFlag, free_flag
 from mathflow.check.state.frames import Exit, Fork
 from mathflow.check.state.joins import Disagreement, Joiner, clash, either_truth
 from mathflow.check.state.observations import Carried, Lifted, Tested
@@ -27,16 +30,19 @@ from mathflow.check.state.values import (
 )
 from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
-from mathflow.shapes.conditions import Compare, Condition, Flag, all_of, flag
+from mathflow.shapes.conditions import Compare, Condition, all_of, flag
 from mathflow.shapes.size import Size, Symbol, plainly_nonnegative
 from mathflow.shapes.solver import Position
 from mathflow.shapes.tensor import Tensor
 
 # What an arm gives when control does not reach its end.
 NO_EXIT = object()
+# A test made of these alone gives the same answer while its variables keep their values.
+_PURE = ast.Name | ast.Attribute | ast.Constant | ast.Compare | ast.cmpop | ast.Load
+_LONGEST_REMEMBERED = 20
 
 
-class TensorFlag(Flag):
+class TensorFlag(FreeFlag):
     """The truth of a tensor, which only a run of the graph can tell."""
 
 
@@ -58,10 +64,26 @@ def test(ev: Evaluator, value: Value, node: ast.AST) -> bool | Condition:
         check_condition(ev, tensors[0], node)
         return tensor_flag()
     truth = _python_truth(ev, value)
+    if not ev.proving and not isinstance(truth, bool):
+        truth = _as_before(ev, truth, node)
     if isinstance(truth, bool):
         return truth
     decided = ev.solver.decide(truth)
     return truth if decided is None else decided
+
+
+def _as_before(ev: Evaluator, truth: Condition, test: ast.AST) -> Condition:
+    """Return the truth that the same test of the same values had, so that the two agree."""
+    parts = list(islice(ast.walk(test), _LONGEST_REMEMBERED + 1))
+    if len(parts) > _LONGEST_REMEMBERED or not all(isinstance(part, _PURE) for part in parts):
+        return truth
+    scope = ev.frame.scope
+    read = [part.id for part in parts if isinstance(part, ast.Name)]
+    values = [owner.get(name) if (owner := scope.owner(name)) else None for name in read]
+    if any(isinstance(value, List | Dict | Instance | LibraryObject) for value in values):
+        return truth
+    # The values are kept so that no others get their ids.
+    return ev.tests.setdefault((ast.dump(test), *map(id, values)), (truth, values))[0]
 
 
 def check_condition(ev: Evaluator, tensor: Tensor, node: ast.AST) -> None:
@@ -86,7 +108,9 @@ def _python_truth(ev: Evaluator, value: Value) -> bool | Condition:
             return flag() if length is None else Compare(length, "!=")
         case Instance(cls=cls) if cls.member("__len__") is cls.member("__bool__") is UNBOUND:
             return True
-        case Unknown() | Scalar() | Tensor() | Instance():
+        case Unknown(external=True) | Scalar() | Tensor():
+            return free_flag()
+        case Unknown() | Instance():
             return flag()
     return bool(value)
 

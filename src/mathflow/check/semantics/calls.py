@@ -6,7 +6,7 @@ import ast
 
 from mathflow import ops
 from mathflow.check import stubs
-from mathflow.check.contracts import matching, models, signatures
+from mathflow.check.contracts import matching, models, signatures, specs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches, containers, functions, objects, opaque, tensors
@@ -61,6 +61,8 @@ def evaluate(ev: Evaluator, node: ast.Call) -> Value:
 
 def dispatch(ev: Evaluator, callee: Value, call: Invocation) -> Value:
     result: Value = NotImplemented
+    makes_a_layer = isinstance(callee, External) and callee.name.startswith("tf.keras.layers.")
+    ev.objects_made += makes_a_layer or isinstance(callee, Class)
     match callee:
         case Either():
             return branches.each_option(ev, callee, lambda one: dispatch(ev, one, call), call.node)
@@ -96,7 +98,7 @@ def _call_external(ev: Evaluator, name: str, call: Invocation) -> Value:
         try:
             registry.bind(name, signature, call.args, call.kwargs)
         except Problem as problem:
-            return ev.refuse(call.node, problem)
+            return ev.python_error(call.node, problem)
     return NotImplemented
 
 
@@ -108,12 +110,15 @@ def _call_function(
     try:
         arguments = functions.bind(ev, function, call)
     except Problem as problem:
-        return ev.refuse(call.node, problem, of_a_call=function.role == "model")
+        if function.role == "model":
+            return ev.refuse(call.node, problem, of_a_call=True)
+        return ev.python_error(call.node, problem)
     if function.role != "helper":
         return models.call(ev, function, call, arguments, bound)
     if obstacle := functions.cannot_follow(ev, function):
         return opaque.call(ev, function, call, obstacle)
     try:
+        specs.hold(ev, function, arguments, bound)
         bindings = signatures.arguments(ev, function, arguments, verify=not call.indirect)[0]
     except matching.Mismatch as mismatch:
         return ev.refuse(mismatch.syntax or call.node, mismatch.problem)

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from mathflow import limits
 from mathflow.check.contracts import hints, signatures
-from mathflow.check.evaluator import Evaluator
+from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.semantics import branches, containers
+from mathflow.check.state import certainty
 from mathflow.check.state.frames import Arguments, Frame
 from mathflow.check.state.observations import Context, Followed, RunningScope, Seen, context_of
 from mathflow.check.state.patterns import Bindings
@@ -110,6 +111,9 @@ def follow(
         context.arguments.append(dict(arguments))
         if inline and site and not context.native:
             ev.observe(site, Followed(context, _receiver(function, site) if bound else None))
+    path = ev.solver.position.path
+    if ev.mode == Mode.PLAIN and (certainty.is_reachable(path) or certainty.is_caught(path)):
+        ev.followed.add(function.node)
     frame = open_frame(ev, function, context, arguments)
     frame.site, frame.bindings = ev.frame.source.span(call.node), bindings
     return run(ev, frame)

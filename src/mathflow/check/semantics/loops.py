@@ -13,8 +13,10 @@ from functools import partial
 
 from mathflow import limits
 from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches, containers
 from mathflow.check.state import joins
+from mathflow.check.state.certainty import free_flag
 from mathflow.check.state.frames import Loop
 from mathflow.check.state.joins import Disagreement, Joiner
 from mathflow.check.state.observations import Carried, Tested
@@ -32,6 +34,8 @@ from mathflow.shapes.tensor import Tensor, take_first
 _MOST_ROUNDS = 6
 # Joining states costs about as much as evaluating this many expressions.
 _STEPS_FOR_A_ROUND = 20
+_ROUNDS_OF_A_SUMMARY = 4
+_STEPS_TO_UNROLL = 400
 
 
 class BecomesTensorLoop(Exception):
@@ -90,45 +94,75 @@ def each_item(
     place, convertible = node or syntax, node is not None and isinstance(iterable, Range)
     orelse = partial(ev.run, node.orelse if node else [])
     held = containers.items(ev, iterable, syntax)
+    may_skip = node is not None and not (node.orelse or ev.proving or ev.traced)
     if isinstance(held, tuple) and len(held) <= limits.UNROLLED_ITERATIONS and not ev.exhausted:
         steps: Iterable[Callable[[], bool]] = (partial(step, item) for item in held)
-        if isinstance(iterable, Range) and node and not (node.orelse or ev.proving or ev.traced):
-            steps = _until_it_trains(ev, node, iterable, held, step)
+        if may_skip and isinstance(iterable, Range):
+            steps = _skipping_the_middle(ev, place, iterable, held, step)
         return unroll(ev, place, steps, orelse, convertible)
     many = None if held is None else containers.as_repeated(ev, held)
     unknown = iterable if isinstance(iterable, Unknown) else Unknown()
+    ends = _ends(ev, iterable) if may_skip else None
 
     def at(index: Size) -> bool:
         if isinstance(iterable, Range):
             return step(plain_int(iterable.start + iterable.step * index))
-        return step(many.item if many else unknown)
+        return step(ends[0] if ends and index == 0 else many.item if many else unknown)
 
     broken = Summary(ev, place, at, many.length if many else None, False, convertible).run()
+    if ends and not broken:
+        _try_last(ev, place, partial(step, ends[1]))
     if not broken or not node or not node.orelse:
         return orelse()
     branches.choose(ev, flag(), lambda: None if orelse() else branches.NO_EXIT, lambda: None, place)
     return True
 
 
-def _until_it_trains(
+def _ends(ev: Evaluator, iterable: Value) -> tuple[Value, Value] | None:
+    """Return the first and the last item of a long iterable, if they are known."""
+    if isinstance(iterable, Range):
+        count = containers.length(ev, iterable)
+        if count is None or not count.value:
+            return None
+        return plain_int(iterable.start), plain_int(iterable.start + iterable.step * (count - 1))
+    return iterable.ends(ev) if isinstance(iterable, LibraryObject) else None
+
+
+def _try_last(ev: Evaluator, node: ast.AST, step: Callable[[], bool]) -> None:
+    """Run a summarised loop's last iteration for its mistakes alone. A short batch shows there."""
+    mark, position, frame = ev.store.mark(), ev.solver.position, ev.frame
+    log, returns = len(ev.log), len(frame.returns)
+    with _running(ev, on_tensor=False, convertible=False, summarised=True) as loop:
+        _round(ev, loop, step, node)
+    ev.store.rewind(mark)
+    ev.solver.position = position
+    del ev.log[log:], frame.returns[returns:]
+
+
+def _skipping_the_middle(
     ev: Evaluator,
-    node: ast.For,
+    node: ast.AST,
     span: Range,
     held: tuple[Value, ...],
     step: Callable[[Value], bool],
 ) -> Iterator[Callable[[], bool]]:
-    """Unroll a loop of plain code until it calls a model. More epochs would tell nothing new."""
-    calls = ev.model_calls
+    """Unroll a loop of plain code while it is cheap or builds a model, and summarise the rest.
+
+    More epochs would tell nothing new, but each block of a network has to be counted.
+    """
 
     def the_rest(done: int) -> bool:
         def at(index: Size) -> bool:
             return step(plain_int(span.start + span.step * (index + done)))
 
-        Summary(ev, node, at, Size.of(len(held) - done), on_tensor=False).run()
+        if not Summary(ev, node, at, Size.of(len(held) - done), on_tensor=False).run():
+            _try_last(ev, node, partial(step, held[-1]))
         return True
 
+    start, made = ev.steps, ev.objects_made
     for done, item in enumerate(held):
-        if ev.model_calls > calls and len(held) - done > _MOST_ROUNDS:
+        costly = ev.steps - start > _STEPS_TO_UNROLL * (1 if ev.objects_made == made else 50)
+        if costly and len(held) - done > _ROUNDS_OF_A_SUMMARY:
             yield partial(the_rest, done)
             return
         yield partial(step, item)
@@ -257,7 +291,7 @@ class Summary:
     def _guard(self, iterations: int) -> Condition:
         if self.on_tensor:
             return branches.tensor_flag()
-        return flag() if self.trips is None else at_least(self.trips, iterations)
+        return free_flag() if self.trips is None else at_least(self.trips, iterations)
 
     def _iterate(self, index: Size) -> Changes:
         """Run one iteration and return what it leaves in the cells that outlive it."""

@@ -101,7 +101,9 @@ def _fill_record(ev: Evaluator, record: Instance, call: Invocation) -> Unknown |
     order = [name for name, d in defaults.items() if not isinstance(d, Field) or d.init]
     given = dict(zip(order, call.args, strict=False)) | call.kwargs
     if len(call.args) > len(order) or not given.keys() <= set(order):
-        return ev.fail(call.node, f"cannot make a `{cls.name}`: its fields are {', '.join(order)}")
+        return ev.python_error(
+            call.node, f"cannot make a `{cls.name}`: its fields are {', '.join(order)}"
+        )
     for name, default in defaults.items():
         value = given.get(name, Unknown() if call.unspread else default)
         if isinstance(value, Field):
@@ -111,7 +113,7 @@ def _fill_record(ev: Evaluator, record: Instance, call: Invocation) -> Unknown |
                 else ev.call(value.factory, call.passing())
             )
         elif value is UNBOUND:
-            return ev.fail(call.node, f"cannot make a `{cls.name}`: `{name}` is missing")
+            return ev.python_error(call.node, f"cannot make a `{cls.name}`: `{name}` is missing")
         ev.store.write(record.attributes.cell(name), value)
     making.finish_record(ev, record, call.node)
     return None

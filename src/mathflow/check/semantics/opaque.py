@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers
 from mathflow.check.state.observations import context_of
 from mathflow.check.state.values import Bound, Dict, External, Function, Invocation, List, Value
 from mathflow.check.syntax.source import excerpt
-from mathflow.ops.values import Unknown
+from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.tensor import Tensor
 
 # Libraries that do not change the lists and dicts they are given.
@@ -27,14 +28,25 @@ def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = No
         if isinstance(value, List | Dict) and not name.startswith(_TAME):
             ev.store.write(value.cell, Unknown())
         ev.literal_uses.record(value, "python")
+    external = all(map(_is_external, (callee, *given)))
     if isinstance(callee, Unknown) and callee.loss is None:
-        return callee
+        return replace(callee, external=external) if callee.external else callee
     written = (
         excerpt(call.node.func) if isinstance(call.node, ast.Call) and not call.indirect else name
     )
     reason = reason or (f"`{written}` has no rule" if written else "a function here has no rule")
     tensor_like = name.startswith("tf.") or any(isinstance(value, Tensor) for value in given)
-    return (ev.lose if tensor_like else ev.unknown)(call.node, reason)
+    if tensor_like:
+        return ev.lose(call.node, reason)
+    return replace(ev.unknown(call.node, reason), external=external)
+
+
+def _is_external(value: Value) -> bool:
+    if isinstance(value, Unknown):
+        return value.external
+    if isinstance(value, External):
+        return not value.name.startswith(("tf.", "numpy.", "builtins."))
+    return value is None or isinstance(value, Scalar | int | float | str)
 
 
 def escape(callback: Function | Bound) -> None:

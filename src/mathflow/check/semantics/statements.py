@@ -21,16 +21,19 @@ from mathflow.check.semantics import (
     variables,
 )
 from mathflow.check.state import patterns
+from mathflow.check.state.certainty import caught_flag, free_flag
 from mathflow.check.state.frames import Loop
 from mathflow.check.state.observations import Seen, Tested
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Instance, Invocation, List, Range, Value
-from mathflow.check.syntax import names
+from mathflow.check.state.values import External, Instance, Invocation, List, Range, Value
+from mathflow.check.syntax import catching, names
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition, Flag, flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
+
+_SHAPE_WORDS = ("shape", "ndim", "output_shape", "input_shape")
 
 
 def execute_block(ev: Evaluator, block: list[ast.stmt]) -> bool:
@@ -160,7 +163,9 @@ def _assert(ev: Evaluator, node: ast.Assert) -> bool:
             return False
         if truth is not True and not _demand(ev, truth, claim):
             message = f"the assertion `{excerpt(claim, 60)}` can never hold"
-            ev.refuse(claim, Problem(message, notes=tuple(_about_assertion(ev, node, claim))))
+            problem = Problem(message, notes=tuple(_about_assertion(ev, node, claim)))
+            of_shapes = any(getattr(part, "attr", "") in _SHAPE_WORDS for part in ast.walk(claim))
+            (ev.refuse if of_shapes else ev.python_error)(claim, problem)
     return True
 
 
@@ -302,6 +307,7 @@ def _while(ev: Evaluator, node: ast.While) -> bool:
 
 
 def _with(ev: Evaluator, node: ast.With) -> bool:
+    catches = False
     for item in node.items:
         losses = len(ev.losses)
         manager = ev.eval(item.context_expr)
@@ -316,7 +322,20 @@ def _with(ev: Evaluator, node: ast.With) -> bool:
             entered = ev.call(method, Invocation(item.context_expr, indirect=True))
         if item.optional_vars:
             variables.assign(ev, item.optional_vars, entered)
+        catches |= _may_catch(ev, item.context_expr, manager)
+    if catches and not ev.proving:
+        # The body may stop at any point, so what it assigns may also be as it was.
+        _either_block(ev, caught_flag(), node.body, [], node)
+        return True
     return ev.run(node.body)
+
+
+def _may_catch(ev: Evaluator, syntax: ast.expr, manager: Value) -> bool:
+    if isinstance(manager, Instance) or catching.expects_failure(syntax):
+        return True
+    # One of the user's own may have a `try` around its `yield`.
+    maker = syntax.func if isinstance(syntax, ast.Call) else syntax
+    return isinstance(maker, ast.Name) and not isinstance(ev.eval(maker), External | LibraryObject)
 
 
 def _try(ev: Evaluator, node: ast.Try) -> bool:
@@ -334,8 +353,10 @@ def _try(ev: Evaluator, node: ast.Try) -> bool:
         return _arm(ev, node.body + node.orelse)
 
     # A failed import is the one exception that says nothing about the code that follows.
-    fallible = node.handlers and not isinstance(node.body[0], ast.Import | ast.ImportFrom)
-    truth = flag() if fallible else True
+    imports = [isinstance(statement, ast.Import | ast.ImportFrom) for statement in node.body]
+    catches = catching.catches_mistakes(node)
+    fallible = node.handlers and not (all(imports) if catches else imports[0])
+    truth = (caught_flag() if catches else free_flag()) if fallible else True
     alive = branches.choose(ev, truth, attempt, partial(handle, node.handlers), node)
     return ev.run(node.finalbody) and alive is not branches.NO_EXIT
 

@@ -90,7 +90,7 @@ def _of_sequence(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript)
         found = _of_axes(ev, as_shape(sizes), index, node)
     elif isinstance(held, tuple) and not isinstance(known, Unknown):
         if isinstance(known, int) and not -len(held) <= known < len(held):
-            return ev.fail(node, f"index {known} is out of range for {len(held)} items")
+            return ev.python_error(node, f"index {known} is out of range for {len(held)} items")
         found = held[known]
     else:
         many = containers.as_repeated(ev, held)

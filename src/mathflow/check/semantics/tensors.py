@@ -155,6 +155,9 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         result = rule.infer(bound)
     except (Problem, UnknownResult, ZeroDivisionError) as failure:
         ev.forget_demands(start)
+        if bound is None and isinstance(failure, Problem):
+            # The parameters may be those of another version of TensorFlow.
+            return ev.python_error(call.node, failure)
         return give_up(ev, failure, call, [*args, *kwargs.values()])
     finally:
         if bound:

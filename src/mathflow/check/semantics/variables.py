@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import builtins
+from dataclasses import replace
 
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.semantics import attributes, branches, containers, subscripts
 from mathflow.check.state import joins, patterns
+from mathflow.check.state.observations import Assigned
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Either, External, List, Value, plain_int
+from mathflow.check.state.values import Either, External, List, ShapeOf, Value, plain_int
 from mathflow.check.syntax import names
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Unknown
@@ -31,6 +33,9 @@ def read(ev: Evaluator, node: ast.Name) -> Value:
             return External(f"builtins.{node.id}")
         return ev.unknown(node, f"`{node.id}` is not defined here")
     if scope.store is not ev.store:
+        if scope.cell(node.id).rebound and ev.frames[0].function and not (ev.proving or ev.traced):
+            # Nothing tells which of its values the variable has when this function runs.
+            value = value if Mode.SETUP in ev.mode or isinstance(value, External) else Unknown()
         value = _from_outside(ev, value, node, closure=scope.kind == "function")
     return branches.resolve(ev, value)
 
@@ -45,7 +50,8 @@ def _from_outside(ev: Evaluator, value: Value, node: ast.Name, closure: bool) ->
         fix = "read the size from a tensor, as in `x.shape[0]`, or take it as `Annotated[int, N]`"
         return ev.unsupported(node, f"`{node.id}` names a size only in annotations", fix)
     if isinstance(value, Unknown):
-        return ev.unknown(node, f"the type of `{node.id}` is not known")
+        unknown = ev.unknown(node, f"the type of `{node.id}` is not known")
+        return replace(unknown, external=value.external)
     if isinstance(value, Tensor):
         value = containers.sourced(ev, value, f"`{node.id}`")
     return containers.loosen(value) if closure else value
@@ -55,12 +61,16 @@ def bind(ev: Evaluator, name: str, value: Value) -> None:
     scope = ev.frame.scope
     if scope.declared and name not in scope.declared.locals:
         scope = scope.owner(name) or scope.module
-    ev.store.write(scope.cell(name), value)
+    cell = scope.cell(name)
+    cell.rebound |= cell.value is not UNBOUND and cell.value is not value
+    ev.store.write(cell, value)
     if scope.cls and (private := names.mangled(name, scope.cls.name)) != name:
         ev.store.write(scope.cell(private), value)
 
 
 def assign(ev: Evaluator, target: ast.expr, value: Value, syntax: ast.expr | None = None) -> None:
+    if isinstance(target, ast.Name | ast.Attribute):
+        ev.observe(target, Assigned(value))
     match target:
         case ast.Name(id=name):
             if isinstance(value, List) and isinstance(syntax, ast.List):
@@ -88,11 +98,12 @@ def unpack(
     held = containers.spread(ev, value, syntax or target)
     if held is None:
         return (value if isinstance(value, Unknown) and not value.loss else Unknown(),) * count
+    of_tensors = isinstance(value, Tensor | ShapeOf) or containers.holds_tensors(value)
+    report = ev.fail if of_tensors else ev.python_error
     if isinstance(held, Repeated):
         if star is None and not ev.solver.equate(held.length, Size.of(count)):
-            return (
-                ev.fail(target, f"cannot unpack {held.length} values into {count} names"),
-            ) * count
+            message = f"cannot unpack {held.length} values into {count} names"
+            return (report(target, message),) * count
         rest = containers.new_list(ev, Repeated(held.item, held.length - (count - 1)))
         return tuple(rest if index == star else _one_of(ev, held.item) for index in range(count))
     before, after = (count, 0) if star is None else (star, count - star - 1)
@@ -101,7 +112,7 @@ def unpack(
     if len(held) < before + after or (star is None and len(held) > count):
         wanted = f"{count} names" if star is None else f"{count - 1} names and a starred one"
         what = f"the {len(held)} sizes of this shape" if _are_sizes(held) else f"{len(held)} values"
-        return (ev.fail(target, f"cannot unpack {what} into {wanted}"),) * count
+        return (report(target, f"cannot unpack {what} into {wanted}"),) * count
     middle = () if star is None else (containers.new_list(ev, held[before : len(held) - after]),)
     return (*held[:before], *middle, *held[len(held) - after :])
 

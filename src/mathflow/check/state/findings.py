@@ -19,6 +19,8 @@ class Finding:
     cause: tuple[Span, ...]
     silenced: bool
     problem: Problem
+    # It has nothing to do with a model, and so is outside the scope "models".
+    in_plain_code: bool = False
 
     @staticmethod
     def at(source: Source, node: ast.AST, problem: Problem) -> Finding:

@@ -29,6 +29,20 @@ class Seen:
     value: Value
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Assigned:
+    """A variable or an attribute was given this value."""
+
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Lost:
+    """The checker gave up on an expression that is probably a tensor."""
+
+    reason: str
+
+
 @dataclass(frozen=True, slots=True)
 class Applied:
     """A call or an operator was this op."""
@@ -100,7 +114,18 @@ class Idiom:
 
 
 Observation: TypeAlias = (
-    Seen | Applied | Lifted | Followed | Tested | Carried | Verified | Named | Idiom | Work
+    Seen
+    | Assigned
+    | Lost
+    | Applied
+    | Lifted
+    | Followed
+    | Tested
+    | Carried
+    | Verified
+    | Named
+    | Idiom
+    | Work
 )
 _O = TypeVar("_O", bound=Observation)
 

@@ -16,7 +16,7 @@ UNBOUND = _Unbound()
 class Cell:
     """A variable, an attribute, or the contents of a list or dict."""
 
-    __slots__ = ("born", "name", "store", "value")
+    __slots__ = ("born", "name", "rebound", "store", "value")
 
     def __init__(self, value: object = UNBOUND, store: Store | None = None, name: str = "") -> None:
         self.value = value
@@ -26,6 +26,8 @@ class Cell:
         self.name = name
         # The journal's clock when its scope or its container came to be.
         self.born = store.clock if store else 0
+        # The variable was assigned more than once.
+        self.rebound = False
 
 
 Changes: TypeAlias = dict[Cell, object]

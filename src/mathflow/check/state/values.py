@@ -143,6 +143,8 @@ class Function:
     wrapped: bool = False
     jit: bool = False
     optimize: bool = True
+    # The specs that `tf.function` was given for its parameters.
+    input_signature: tuple[Value, ...] = ()
     owner: Class | None = None
     patterns: dict[str, Pattern] | None = None
 

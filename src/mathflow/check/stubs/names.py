@@ -17,6 +17,7 @@ from mathflow.shapes import dtypes
 _SAME_NAME = {
     "tensorflow": "tf",
     "keras": "tf.keras",
+    "keras_core": "tf.keras",
     "tf.compat.v2": "tf",
     "tf.losses": "tf.keras.losses",
     "tf.optimizers": "tf.keras.optimizers",
@@ -55,7 +56,10 @@ _CONSTANTS: dict[str, Value] = {
 
 
 def is_library(top: str) -> bool:
-    return top in ("tensorflow", "keras", "numpy", "mathflow") or top in sys.stdlib_module_names
+    return (
+        top in ("tensorflow", "keras", "keras_core", "numpy", "mathflow")
+        or top in sys.stdlib_module_names
+    )
 
 
 def module(name: str) -> External:

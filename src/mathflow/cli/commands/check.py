@@ -78,7 +78,8 @@ class _Check:
 
 
 def _severity(diagnostic: Diagnostic, strict: bool) -> Severity:
-    return "error" if strict and diagnostic.code != diagnostics.REVEAL else diagnostic.severity
+    counts = strict and diagnostic.code != diagnostics.REVEAL and not diagnostic.advisory
+    return "error" if counts else diagnostic.severity
 
 
 @contextmanager

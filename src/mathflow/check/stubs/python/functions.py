@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import containers
 from mathflow.check.state.values import Bound, External, Function, Instance, Invocation, Value
 from mathflow.check.stubs.registry import Stub, implements
 
@@ -70,13 +71,21 @@ def _transparent(
 ) -> Value:
     """A wrapper that keeps a function's types, and through which calls must still go."""
     if isinstance(function, Bound):
-        return Bound(replace(function.function, wrapped=True), function.receiver)
+        return Bound(_wrapped(ev, function.function, options), function.receiver)
     if isinstance(function, Function):
-        return replace(function, wrapped=True)
+        return _wrapped(ev, function, options)
     if isinstance(function, External | Instance | LibraryObject):
         return Partial(function, (), {})
     configured = function is None or isinstance(function, int)
-    return Stub(_transparent) if configured else NotImplemented
+    return Partial(Stub(_transparent), (), options) if configured else NotImplemented
+
+
+def _wrapped(ev: Evaluator, function: Function, options: dict[str, Value]) -> Function:
+    specs = tuple(containers.parts(options.get("input_signature")))
+    wrapped = replace(function, wrapped=True, input_signature=specs or function.input_signature)
+    if specs and not ev.traced:
+        ev.session.defined(wrapped, ev, promoted=True)
+    return wrapped
 
 
 @implements("abc.abstractmethod", "typing.final", "typing.override", "typing.no_type_check")

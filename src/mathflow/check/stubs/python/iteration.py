@@ -173,7 +173,9 @@ def _zip(ev: Evaluator, call: Invocation, *iterables: Value, strict: Value = Fal
     if len(set(iterators)) < len(iterators):
         return ev.unknown(call.node, "one iterator is read in several places")
     if strict is True and not all(ev.solver.equate(lengths[0], other) for other in lengths[1:]):
-        return ev.fail(call.node, f"cannot zip lists of {' and '.join(map(str, lengths))} items")
+        return ev.python_error(
+            call.node, f"cannot zip lists of {' and '.join(map(str, lengths))} items"
+        )
     known = [column for column in columns if isinstance(column, tuple)]
     # Layers have no common type, so a list beside them is taken to have an item for each.
     layers = any(isinstance(item, Instance | LibraryObject) for column in known for item in column)

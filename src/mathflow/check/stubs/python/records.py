@@ -37,7 +37,7 @@ def _replace(ev: Evaluator, call: Invocation, record: Value, /, **changes: Value
         return NotImplemented
     cls, fields = record.cls, fields_of(ev, record, call.node)
     if stray := changes.keys() - fields.keys():
-        return ev.fail(call.node, f"`{cls.name}` has no field `{min(stray)}`")
+        return ev.python_error(call.node, f"`{cls.name}` has no field `{min(stray)}`")
     if cls.record_kind == "tuple":
         return containers.new_instance(ev, cls, fields | changes)
     # A dataclass is made afresh, so `__post_init__` works out its derived fields again.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import arithmetic, containers
+from mathflow.check.semantics import arithmetic, containers, tensors
 from mathflow.check.state.values import Invocation, ShapeOf, Truth, Value, plain_int
 from mathflow.check.stubs.common import sequence, shape_of
 from mathflow.check.stubs.registry import implements, stands_for
@@ -49,7 +49,8 @@ def _concatenate(ev: Evaluator, call: Invocation, shape: ShapeOf, other: Value) 
 def _tensor_spec(
     ev: Evaluator, call: Invocation, shape: Value, dtype: Value = dtypes.FLOAT32, name: Value = None
 ) -> Value:
-    return Tensor(dtype if isinstance(dtype, DType) else dtypes.ANY, shape_of(ev, shape, call.node))
+    spec = Tensor(dtype if isinstance(dtype, DType) else dtypes.ANY, shape_of(ev, shape, call.node))
+    return tensors.from_result(ev, spec, ev.origin("the `TensorSpec`", call.node))
 
 
 @implements("tf.is_tensor")

@@ -1,0 +1,161 @@
+"""Reading the functions of plain code that its top level was not seen to call.
+
+Each is run on unknown arguments. If nothing in the file even names it, it is run with its defaults
+too. That also comes upon the models that are nested in functions.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from mathflow import diagnostics, limits
+from mathflow.check.contracts import instances, making
+from mathflow.check.evaluator import Evaluator, Mode
+from mathflow.check.modules import FileScope
+from mathflow.check.project import Project
+from mathflow.check.reach import Reach
+from mathflow.check.semantics import containers, definitions, functions
+from mathflow.check.state.findings import Finding
+from mathflow.check.state.frames import Frame
+from mathflow.check.state.observations import Context
+from mathflow.check.state.patterns import Bindings, Step
+from mathflow.check.state.scopes import Class, Scope
+from mathflow.check.state.store import Store
+from mathflow.check.state.values import Function, Value
+from mathflow.check.syntax import catching, names
+from mathflow.check.syntax.source import Source
+from mathflow.ops import suspicious
+from mathflow.ops.values import Problem
+
+_WORD = re.compile(r"\w+")
+
+
+class PlainReader:
+    def __init__(self, project: Project, scope: FileScope) -> None:
+        self.project, self.scope, self.source = project, scope, scope.source
+        assert scope.top_level is not None
+        self.runs: list[Evaluator] = [scope.top_level]
+        self._followed = set(scope.top_level.followed)
+        self._reach = (
+            Reach(scope.source) if project.uses_mathflow(Path(scope.source.path)) else None
+        )
+        self._mentions = Counter(_WORD.findall(scope.source.text))
+        self._done: set[ast.AST] = set()
+
+    @cached_property
+    def _guarded(self) -> set[str]:
+        return catching.guarded_names(self.source.tree)
+
+    def read(self) -> None:
+        self._read_pending()
+        if self._reach:
+            _define_unreached_models(self.project, self.scope)
+            self._read_pending()
+
+    def _read_pending(self) -> None:
+        while pending := [f for f in self.scope.defined() if f.node not in self._done]:
+            # Those that nothing names go first, since they call the others with known arguments.
+            for function in sorted(pending, key=self._is_named):
+                self._done.add(function.node)
+                if function.role == "helper" and not self.scope.is_replaced(function):
+                    self._read(function)
+
+    def _is_named(self, function: Function) -> bool:
+        owner = function.scope.cls
+        return self._mentions[owner.name if owner else function.name] > 1
+
+    def _read(self, function: Function) -> None:
+        is_open = self.project.scope == "all" and function.node not in self._followed
+        if not is_open and not (self._reach and self._reach.includes(function)):
+            return
+        variants = [{}, function.defaults] if function.defaults else [{}]
+        for given in variants[: 1 if self._is_named(function) else 2]:
+            ev = self.project.outside(function)
+            run = partial(_run_on_any_arguments, ev, function, given)
+            self.scope.run_plain(ev, run, function.node)
+            ev.store.restore_outside()
+            if ev.findings and self._may_be_meant_to_fail(function):
+                ev.findings.clear()
+            self._followed |= ev.followed
+            self.runs.append(ev)
+
+    def _may_be_meant_to_fail(self, function: Function) -> bool:
+        decorators = getattr(function.node, "decorator_list", ())
+        return function.name in self._guarded or any(map(catching.expects_failure, decorators))
+
+    def findings(self) -> Iterator[Finding]:
+        for ev in self.runs:
+            yield from (f for f in ev.findings if not suspicious.withdrawn(f.problem))
+        for code, cause in self.scope.unfinished.items():
+            assert isinstance(code, ast.stmt | ast.Lambda)
+            calls_models = bool(self._reach and self._reach.is_named_in(code))
+            is_limit = isinstance(cause, limits.OutOfSteps | limits.LimitError)
+            # Other code that is past a limit is only counted.
+            if calls_models or not is_limit:
+                yield replace(_unread(self.source, code, cause), in_plain_code=not calls_models)
+
+
+def _unread(source: Source, code: ast.AST, cause: Exception) -> Finding:
+    if isinstance(cause, limits.OutOfSteps | limits.LimitError):
+        why, fix = f"it is past a limit of the checker: {cause}", "split it into smaller functions"
+    else:
+        why = f"mathflow failed on it: {cause!r}"
+        fix = "this is a fault in mathflow; please report it"
+    message = f"the rest of this code is not checked, as {why}"
+    return Finding.at(source, code, Problem(message, diagnostics.UNCHECKED, fix=fix))
+
+
+def _run_on_any_arguments(ev: Evaluator, function: Function, given: dict[str, Value]) -> None:
+    factory = making.ValueFactory(ev, Bindings(), "parameter `{}`")
+    cls, parameters = function.scope.cls, names.parameters(function.node.args)
+    is_method = bool(cls and parameters and function.binding not in ("static", "class"))
+    with suppress(Problem):
+        with ev.also(Mode.GUESS):
+            arguments = making.general_parameters(ev, function, factory, skip_first=is_method)
+        arguments |= given | dict(zip(arguments, function.input_signature, strict=False))
+        if cls and is_method:
+            arguments[parameters[0].arg] = _any_instance(ev, cls, function, factory)
+        frame = ev.frames[0] = functions.open_frame(ev, function, ev.frame.context, arguments)
+        frame.bindings = factory.bindings
+        functions.run_body(ev, frame)
+
+
+def _any_instance(
+    ev: Evaluator, cls: Class, method: Function, factory: making.ValueFactory
+) -> Value:
+    if method.name == "__init__":
+        return replace(containers.new_instance(ev, cls, {}), exact=False)
+    with ev.also(Mode.SETUP):
+        instance = making.general_instance(ev, cls, factory, (Step("name", "self"),))
+    instances.forget_what_changes(ev, instance, method)
+    return instance
+
+
+def _define_unreached_models(project: Project, scope: FileScope) -> None:
+    """Define the models that no path was seen to reach, so that none goes unchecked."""
+    pending: list[tuple[ast.AST, Scope]] = [(scope.source.tree, scope)]
+    while pending:
+        parent, outer = pending.pop()
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.expr):
+                continue
+            inner = outer
+            if isinstance(node, ast.FunctionDef):
+                inner = Scope("function", outer, Store(), names.declared(node))
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and _is_unreached(node, scope):
+                ev = project.evaluator(Frame(scope.source, outer, Context(None, native=True)))
+                scope.run_plain(ev, partial(definitions.decorated, ev, node), node)
+            pending.append((node, inner))
+
+
+def _is_unreached(node: ast.FunctionDef | ast.ClassDef, scope: FileScope) -> bool:
+    members = node.body if isinstance(node, ast.ClassDef) else [node]
+    decorated = (m for m in members if isinstance(m, ast.FunctionDef) and m.decorator_list)
+    return any(member not in scope.functions for member in decorated)

@@ -1,0 +1,109 @@
+"""What the checker knew at each span of a file, for `explain` and the editor."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias, TypeVar
+
+from mathflow.check.semantics import containers
+from mathflow.check.state.observations import Assigned, Context, Lost, Observation, Seen
+from mathflow.check.state.values import Value
+from mathflow.check.state.work import RanLoop, Work
+from mathflow.check.syntax.source import Source
+from mathflow.ops.checks import provenance
+from mathflow.shapes.origin import Origin, Span
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+Log: TypeAlias = list[tuple[Context, ast.AST, Observation]]
+_O = TypeVar("_O", bound=Observation)
+_MOST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Typed:
+    """An expression, or a variable where it is assigned, with its value on each visit."""
+
+    span: Span
+    node: ast.AST
+    values: tuple[Value, ...]
+    is_assigned: bool
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        leaves = (leaf for value in self.values for leaf in containers.leaves(value))
+        return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+
+    @property
+    def text(self) -> str:
+        """Its type, as an annotation would write it. A helper's differs from call to call."""
+        kinds = list(dict.fromkeys(map(containers.format_type, self.values)))
+        known = [kind for kind in kinds if kind != "Any"] or kinds
+        return " | ".join(known[:_MOST_SHOWN] + ["..."] * (len(known) > _MOST_SHOWN))
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        """Notes on where its sizes came from."""
+        axes = (axis for tensor in self.tensors[:1] for axis in tensor.shape)
+        return provenance(axis for axis in axes if isinstance(axis, Size))
+
+
+class Spans:
+    """Sorts what evaluations observed by where in one file they did."""
+
+    def __init__(self, source: Source, logs: Iterable[Log]) -> None:
+        self._source, self._logs = source, list(logs)
+
+    def _observed(self, *kinds: type[_O]) -> Iterator[tuple[ast.AST, _O]]:
+        for log in self._logs:
+            for context, node, observation in log:
+                if isinstance(observation, kinds) and self._is_here(context, node):
+                    yield node, observation
+
+    def _is_here(self, context: Context, node: ast.AST) -> bool:
+        home = context.function is None or context.function.source is self._source
+        return home and hasattr(node, "lineno")
+
+    @cached_property
+    def types(self) -> list[Typed]:
+        """All that was evaluated, in the order of the source."""
+        values: defaultdict[tuple[ast.AST, bool], list[Value]] = defaultdict(list)
+        for node, seen in self._observed(Seen):
+            values[node, False].append(seen.value)
+        for node, assigned in self._observed(Assigned):
+            values[node, True].append(assigned.value)
+        found = (
+            Typed(self._source.span(node), node, tuple(visits), is_assigned)
+            for (node, is_assigned), visits in values.items()
+        )
+        return sorted(found, key=lambda typed: typed.span)
+
+    def at(self, line: int, column: int) -> Typed | None:
+        """Return the innermost expression at a place, whose column counts UTF-8 bytes."""
+        around = [
+            typed
+            for typed in self.types
+            if isinstance(typed.node, ast.expr)
+            and typed.span[1:3] <= (line, column) < typed.span[3:5]
+        ]
+        return max(around, key=_narrowness, default=None)
+
+    @cached_property
+    def losses(self) -> list[Origin]:
+        """Where shapes were lost, and why."""
+        reasons = {self._source.span(node): lost.reason for node, lost in self._observed(Lost)}
+        return [Origin(reasons[span], span) for span in sorted(reasons)]
+
+    @cached_property
+    def operations(self) -> int:
+        """The number of places at which an op, a layer or a model was held to its rule."""
+        return len({node for node, work in self._observed(Work) if not isinstance(work, RanLoop)})
+
+
+def _narrowness(typed: Typed) -> tuple[int, ...]:
+    span = typed.span
+    return span.line, span.column, -span.end_line, -span.end_column, typed.is_assigned

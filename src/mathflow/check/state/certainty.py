@@ -1,0 +1,50 @@
+"""When a failure in plain code is certain enough to report.
+
+Each undecided branch on the way to a line leaves a flag on the path. A plain `Flag` is a test that
+the checker could not follow: it may well have looked at the very shapes that fail, so the line may
+never run with them. The two kinds here say more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from mathflow import diagnostics
+from mathflow.shapes.conditions import Compare, Condition, Flag
+from mathflow.shapes.size import Size
+
+_CODES = (diagnostics.SHAPE, diagnostics.DTYPE, diagnostics.LITERAL, diagnostics.GRADIENT)
+
+
+class FreeFlag(Flag):
+    """A truth that data, chance or the environment decides, so that either arm may well run."""
+
+
+class CaughtFlag(Flag):
+    """Marks code whose exceptions are caught, or even expected."""
+
+
+def free_flag() -> Condition:
+    return Compare(Size.of(FreeFlag("a condition", opposite="not a condition")), "!=")
+
+
+def caught_flag() -> Condition:
+    return Compare(Size.of(CaughtFlag("no exception", opposite="an exception")), "!=")
+
+
+def is_failure(code: str) -> bool:
+    """Tell whether a code stands for an exception that running the line would raise."""
+    return code in _CODES
+
+
+def _flags(path: Iterable[Condition]) -> Iterator[Flag]:
+    return (symbol for step in path for symbol in step.symbols if isinstance(symbol, Flag))
+
+
+def is_caught(path: Iterable[Condition]) -> bool:
+    return any(isinstance(flag, CaughtFlag) for flag in _flags(path))
+
+
+def is_reachable(path: Iterable[Condition]) -> bool:
+    """Tell whether some run takes this path, with nothing on it to catch an exception."""
+    return all(isinstance(flag, FreeFlag) for flag in _flags(path))

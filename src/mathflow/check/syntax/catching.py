@@ -1,0 +1,60 @@
+"""Which code is written to catch the exception of a wrong shape, or to expect it."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+# A handler of these alone lets the exception of a wrong shape or dtype through.
+_UNRELATED = frozenset(
+    [
+        "KeyboardInterrupt",
+        "SystemExit",
+        "StopIteration",
+        "OutOfRangeError",
+        "ResourceExhaustedError",
+        "ImportError",
+        "ModuleNotFoundError",
+        "OSError",
+        "IOError",
+        "FileNotFoundError",
+        "FileExistsError",
+        "EOFError",
+        "KeyError",
+        "NameError",
+        "MemoryError",
+    ]
+)
+_NAMED = ast.Name | ast.Attribute | ast.FunctionDef
+_EXPECTS_FAILURE = re.compile(r"raise|suppress|fail|expect|error|exception|skip", re.IGNORECASE)
+
+
+def _last_name(node: ast.AST | None) -> str:
+    if isinstance(node, ast.Call):
+        return _last_name(node.func)
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def catches_mistakes(node: ast.Try | ast.TryStar) -> bool:
+    kinds = (handler.type for handler in node.handlers)
+    caught = (one for kind in kinds for one in getattr(kind, "elts", [kind]))
+    return not all(_last_name(kind) in _UNRELATED for kind in caught)
+
+
+def expects_failure(node: ast.expr) -> bool:
+    """Tell by its name whether a context manager, decorator or call is like `pytest.raises`."""
+    return bool(_EXPECTS_FAILURE.search(_last_name(node)))
+
+
+def guarded_names(tree: ast.AST) -> set[str]:
+    """Return the names of what may be called only where its failure is caught."""
+    guarded: list[ast.AST] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Try | ast.TryStar) and catches_mistakes(node):
+            guarded += node.body
+        elif isinstance(node, ast.With):
+            guarded += node.body * any(expects_failure(item.context_expr) for item in node.items)
+        elif isinstance(node, ast.Call) and expects_failure(node):
+            guarded += [*node.args, *node.keywords]
+    parts = (part for root in guarded for part in ast.walk(root))
+    return {getattr(p, "name", None) or _last_name(p) for p in parts if isinstance(p, _NAMED)}
