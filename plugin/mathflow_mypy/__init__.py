@@ -1,15 +1,13 @@
 """The mypy plugin: `plugins = ["mathflow_mypy"]`.
 
-As mypy starts on each module that has to do with mathflow, the plugin has the engine check it,
-passes on the diagnostics, and hides from mypy the expressions that only the engine can type.
+As mypy starts on each module that reaches TensorFlow, Keras or mathflow, the plugin has the engine
+check it, passes on the diagnostics, and hides from mypy what only the engine can type.
 
 Nothing of the package `mathflow` is imported until a module needs it, so that other projects, and
 runs that find all in the cache, do not pay for it.
 """
 
 from __future__ import annotations
-
-from pathlib import Path
 
 from mypy.nodes import MypyFile
 from mypy.options import Options
@@ -43,23 +41,16 @@ class MathflowPlugin(Plugin):
     def _start(self, module: Module) -> None:
         try:
             self._inputs.announce(module)
-            if self._relevance.decide(module) and _has_models(module.tree):
-                self._check(module)
+            if self._relevance.decide(module) and _is_checked(module.tree):
+                from mathflow_mypy import checking
+
+                checking.check(module, self._inputs)
         except Exception as fault:
             messages = (
                 f"mathflow failed while checking `{module.tree.fullname}`: {fault!r}",
                 "help: this is a fault in mathflow and not in your code; please report it",
             )
             module.report("tensor-unsupported", messages, (1, 0, 1, 0), is_note=False)
-
-    def _check(self, module: Module) -> None:
-        from mathflow_mypy import checking
-
-        project = checking.MypyProject(module, self._inputs)
-        try:
-            checking.check(project, module, Path(module.tree.path))
-        finally:
-            self._inputs.record(module, project.files_read)
 
 
 def _is_tensor_type(fullname: str) -> bool:
@@ -75,7 +66,7 @@ def _tensor_type(ctx: AnalyzeTypeContext) -> Type:
     return AnyType(TypeOfAny.special_form)
 
 
-def _has_models(tree: MypyFile) -> bool:
+def _is_checked(tree: MypyFile) -> bool:
     is_ours = tree.fullname.partition(".")[0] in ("mathflow", "mathflow_mypy")
     return not tree.is_stub and (not is_ours or tree.fullname == "mathflow.nn")
 

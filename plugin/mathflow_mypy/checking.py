@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import ast
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from mathflow import diagnostics
+from mathflow import diagnostics, settings
 from mathflow.check import stubs
-from mathflow.check.analysis import Analysis, check_file
-from mathflow.check.contracts import hints
-from mathflow.check.expansion import Expansion
-from mathflow.check.modules import FileScope
+from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
-from mathflow.check.proving import expand
-from mathflow.check.state.values import Function
 from mathflow.check.syntax.source import Source, deep_recursion
+from mathflow.check.tensor_code import TensorCode
 from mathflow.diagnostics import Diagnostic
-from mathflow.ops.values import Problem
-from mathflow.shapes import dtypes
 from mathflow_mypy import freshness, rewriting
 from mathflow_mypy.freshness import Inputs
 from mathflow_mypy.internals import Module
-from mathflow_mypy.tensor_code import TensorCode
-
-_TELLS_A_SHAPE = re.compile(rf"\b({'|'.join(dtypes.BY_TITLE)}|TensorShape|Annotated)\b")
+from mathflow_mypy.relevance import is_installed
 
 
 class MypyProject(Project):
@@ -38,8 +26,8 @@ class MypyProject(Project):
     happened to be checked before it.
     """
 
-    def __init__(self, module: Module, inputs: Inputs) -> None:
-        super().__init__(map(Path, module.options.mypy_path))
+    def __init__(self, module: Module, inputs: Inputs, scope: str) -> None:
+        super().__init__(map(Path, module.options.mypy_path), scope)
         self._loaded, self._inputs = module.loaded, inputs
         # The digest of each, by `freshness.key`.
         self.files_read: dict[str, str] = {}
@@ -52,7 +40,7 @@ class MypyProject(Project):
         tree = None if level else self._loaded.get(name)
         if tree and not tree.is_stub and not stubs.is_library(name.partition(".")[0]):
             path = Path(tree.path)
-            if {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+            if not is_installed(tree):
                 return path / "__init__.py" if path.is_dir() else path
         return super()._locate(name, level, importer)
 
@@ -63,67 +51,50 @@ def _source(path: Path, actual: Path, digest: str) -> Source:
     return Source(str(path), Source.read(actual).text)
 
 
-def check(project: MypyProject, module: Module, path: Path) -> None:
-    report = check_file(project, path)
-    if unreadable := [d for d in report.diagnostics if d.code == diagnostics.SYNTAX]:
+def check(module: Module, inputs: Inputs) -> None:
+    path = Path(module.tree.path)
+    # Settings may yet be written in any of these files, and would change the verdict.
+    digests = {freshness.key(file): inputs.digest(file) for file in settings.candidate_files(path)}
+    project = MypyProject(module, inputs, _scope(module))
+    try:
+        _check(project, module, path)
+    finally:
+        inputs.record(module, digests | project.files_read)
+
+
+def _scope(module: Module) -> str:
+    # mypy reports nothing in an installed module, which matters only for the models in it.
+    if is_installed(module.tree):
+        return "models"
+    try:
+        return settings.settings_for(Path(module.tree.path)).scope
+    except settings.BadSettings as problem:
+        module.report("misc", [diagnostics.printable(str(problem))], (1, 0, 1, 0), is_note=False)
+        return "models"
+
+
+def _check(project: Project, module: Module, path: Path) -> None:
+    analysis = check_file(project, path)
+    if unreadable := [d for d in analysis.diagnostics if d.code == diagnostics.SYNTAX]:
         # mypy has read what this Python cannot, such as newer syntax or the text of `mypy -c`.
         message = f"mathflow could not check this module: {unreadable[0].message}"
         _report(module, replace(unreadable[0], code=diagnostics.UNCHECKED, message=message))
+    if analysis.source is None:
         return
-    told = [d for d in report.diagnostics if d.code != diagnostics.REVEAL or _tells_a_shape(d)]
-    for diagnostic in told:
-        _report(module, diagnostic)
-    if not project.is_relevant(path):
-        return
-    scope = project.load(path)
-    expansions = [*report.models.values(), *_helpers_of_other_modules(project, scope, report)]
-    _use_ignores(module, scope, report, expansions)
-    revealed = {d.span for d in (*told, *report.silenced) if d.code == diagnostics.REVEAL}
-    with deep_recursion():
-        code = TensorCode(scope, expansions, revealed, "tensorflow" in module.loaded)
-        rewriting.rewrite(module, scope.source.tree, code.treatments)
+    code = TensorCode(project, path, analysis, has_stubs="tensorflow" in module.loaded)
+    for diagnostic in analysis.diagnostics:
+        if diagnostic.code != diagnostics.REVEAL or diagnostic.span in code.revealed:
+            _report(module, diagnostic)
+    for span, ignored in code.ignored:
+        module.use_ignores(span.line, span.end_line, ignored)
+    if code.treatments or project.uses_mathflow(path):
+        with deep_recursion():
+            rewriting.rewrite(module, analysis.source.tree, code.treatments)
 
 
 def _report(module: Module, diagnostic: Diagnostic) -> None:
     messages = map(diagnostics.printable, (diagnostic.message, *diagnostic.details))
     place = diagnostic.line, diagnostic.column, diagnostic.span.end_line, diagnostic.end_column
-    module.report(diagnostic.code, messages, place, is_note=diagnostic.severity == "note")
-
-
-def _tells_a_shape(reveal: Diagnostic) -> bool:
-    """Of anything else, mypy's own `reveal_type` says more."""
-    return bool(_TELLS_A_SHAPE.search(reveal.message))
-
-
-def _helpers_of_other_modules(
-    project: Project, scope: FileScope, report: Analysis
-) -> Iterator[Expansion]:
-    """Expand the plain functions that take or give tensors, as a model elsewhere may call them."""
-    reached: set[ast.AST] = {
-        context.function.node
-        for context in TensorCode.contexts(report.models.values())
-        if context.function
-    }
-    for _, function in list(scope.functions.values()):
-        if function.node not in reached and _is_annotated_with_tensors(project, function):
-            yield expand(project, function)
-
-
-def _is_annotated_with_tensors(project: Project, function: Function) -> bool:
-    ev = project.outside(function)
-    with suppress(Problem):
-        declared = hints.of_function(ev, function).values()
-        return any(hints.has_tensors(ev, pattern) for pattern in declared)
-    return False
-
-
-def _use_ignores(
-    module: Module, scope: FileScope, report: Analysis, expansions: list[Expansion]
-) -> None:
-    for diagnostic in report.silenced:
-        module.use_ignores(diagnostic.line, diagnostic.span.end_line, diagnostic.code)
-    # An ignore may also stand on any of the calls that lead to the mistake.
-    for finding in (f for expansion in expansions for f in expansion.findings if f.silenced):
-        for span in finding.cause:
-            if span.file == scope.source.path:
-                module.use_ignores(span.line, span.end_line, finding.diagnostic.code)
+    # mypy has no warnings. One on a model is an error, and one on plain code is a note.
+    is_note = diagnostic.severity == "note" or diagnostic.advisory
+    module.report(diagnostic.code, messages, place, is_note)

@@ -38,6 +38,8 @@ class Inputs:
         self._folder = Path(options.cache_dir, "mathflow")
         self._shadows = {os.path.realpath(real): copy for real, copy in options.shadow_file or ()}
         self._recorded: dict[str, dict[str, str]] = {}
+        # mypy tests its whole cache before it checks anything, and modules share most inputs.
+        self._digest_at_start = cache(self.digest)
 
     def shadowed(self, path: Path) -> Path:
         """Return the file that mypy reads in the place of this one."""
@@ -82,7 +84,7 @@ class Inputs:
             return None
         try:
             paths = json.loads((self._folder / name).read_text())
-            return _combine({path: self.digest(Path(path)) for path in paths})
+            return _combine({path: self._digest_at_start(Path(path)) for path in paths})
         except (OSError, ValueError, TypeError):
             return "damaged"
 

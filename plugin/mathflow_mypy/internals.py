@@ -27,7 +27,7 @@ _CODES = {
     }.items()
 }
 # mypy prints the code of a note only if it is listed here.
-errors.SHOW_NOTE_CODES.add("tensor-unchecked")
+errors.SHOW_NOTE_CODES.update(["tensor-unchecked", "tensor-suspicious"])
 
 TypeHook: TypeAlias = Callable[[AnalyzeTypeContext], Type]
 

@@ -5,33 +5,24 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from enum import Enum
 from functools import cache
 from typing import Any, TypeAlias
 
 from mypy import nodes
 from mypy.types import AnyType, CallableType, Instance, TypeOfAny
 
+from mathflow.check.tensor_code import Treatment
 from mathflow_mypy.internals import Module
 
 _FITTING = "mathflow.annotations._Fitting"
 _BASE = "__mathflow_base__"
-
-
-class Treatment(Enum):
-    # An expression is still checked within, but has another type for whatever uses it.
-    ANY = "Any"
-    FITS = _FITTING
-    BOOL = "builtins.bool"
-    INT = "builtins.int"
-    FLOAT = "builtins.float"
-    # `Float32[B, 2 * H]` loses its axes, which mypy would refuse in an alias.
-    TENSOR_TYPE = "tensor type"
-    # A base class from TensorFlow becomes one that may be subclassed.
-    BASE = "base"
-    # A function needs no return annotation.
-    MODEL = "model"
-
+# The type that each treatment gives an expression, by way of `Any`.
+_TYPES = {
+    Treatment.FITS: _FITTING,
+    Treatment.BOOL: "builtins.bool",
+    Treatment.INT: "builtins.int",
+    Treatment.FLOAT: "builtins.float",
+}
 
 # A line, and what a node on it is. Columns are left out, since each parser counts its own.
 _Key: TypeAlias = tuple[int, str | None]
@@ -187,7 +178,7 @@ def _treated(module: Module, node: nodes.Node, treatment: Treatment) -> nodes.No
     elif isinstance(node, nodes.Expression):
         # Going by way of `Any` keeps the second cast from being called redundant.
         hidden = _at(node, nodes.CastExpr(node, AnyType(TypeOfAny.special_form)))
-        target = module.instance(treatment.value)
+        target = module.instance(_TYPES[treatment]) if treatment in _TYPES else None
         return _at(node, nodes.CastExpr(hidden, target)) if target else hidden
     return node
 

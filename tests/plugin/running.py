@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -40,11 +41,18 @@ class Mypy:
         messages = []
         for message in map(json.loads, re.findall(r"^{.*", done.stdout, re.MULTILINE)):
             # mypy folds the notes on an error into its hint, but not those on a note.
-            if message["message"].startswith("help: "):
-                messages[-1]["hint"] = message["message"]
+            if messages and _follows_a_note(message, messages[-1]):
+                hints = messages[-1]["hint"], message["message"]
+                messages[-1]["hint"] = "\n".join(filter(None, hints))
             elif message["file"].endswith(".py"):
                 messages.append(message)
         return messages
+
+
+def _follows_a_note(message, last):
+    place = itemgetter("file", "line", "column", "code", "severity")
+    is_ours = message["code"] in ("tensor-unchecked", "tensor-suspicious")
+    return is_ours and message["severity"] == "note" and place(message) == place(last)
 
 
 NEWEST = Mypy()

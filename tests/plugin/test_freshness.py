@@ -33,6 +33,13 @@ def entry(x: mf.Float32[{}]) -> Any:
     return x
 """
 PLAIN_ENTRY = "from typing import Any\ndef entry(x: Any) -> Any: ...\n"
+SCRIPT = """\
+import tensorflow as tf
+from helpers import step
+
+def main():  # type: ignore[no-untyped-def]
+    step(tf.ones([2, 3])) @ tf.ones([3, 1])
+"""
 PROJECT = {
     "net": NET,
     "helpers": HELPERS.format("x[:, : settings.WIDTH]"),
@@ -41,15 +48,17 @@ PROJECT = {
     "library": PLAIN_ENTRY,
     "relay": "from typing import Any\nfrom library import entry\ngo: Any = entry\n",
     "app": "from relay import go\ndef main() -> None:\n    go([1.0, 2.0])\n",
+    "script": SCRIPT,
 }
 IN_NET, IN_APP = ("net.py", 8, "tensor-shape"), ("app.py", 3, "tensor-shape")
+IN_SCRIPT = "script.py", 5, "tensor-shape"
 # Each edit, and all that is wrong after it. None changes what mypy sees of the importers.
 EDITS = [
     ({}, []),
-    ({"base": "WIDTH = 2\n", "library": ENTRY.format(3)}, [IN_APP, IN_NET]),
-    ({}, [IN_APP, IN_NET]),
+    ({"base": "WIDTH = 2\n", "library": ENTRY.format(3)}, [IN_APP, IN_NET, IN_SCRIPT]),
+    ({}, [IN_APP, IN_NET, IN_SCRIPT]),
     ({"helpers": HELPERS.format("x * settings.WIDTH"), "library": ENTRY.format(2)}, []),
-    ({"helpers": HELPERS.format("x[:, :2]")}, [IN_NET]),
+    ({"helpers": HELPERS.format("x[:, :2]")}, [IN_NET, IN_SCRIPT]),
 ]
 
 
@@ -85,7 +94,7 @@ def test_the_cache_is_used_when_whole_and_rebuilt_when_damaged(tmp_path):
     assert not checked_again()
     write(tmp_path, base="WIDTH = 2\n")
     (tmp_path / ".mypy_cache/mathflow/net").write_text("[1, {")
-    assert places(NEWEST.messages(tmp_path)) == [IN_NET]
+    assert places(NEWEST.messages(tmp_path)) == [IN_NET, IN_SCRIPT]
     write(tmp_path, base="WIDTH = 3\n")
     (tmp_path / ".mypy_cache/mathflow/net").unlink()
     assert places(NEWEST.messages(tmp_path)) == []
@@ -97,4 +106,4 @@ def test_a_copied_cache_is_held_to_the_files_of_the_copy(tmp_path):
     copy = shutil.copytree(tmp_path / "original", tmp_path / "copy")
     assert "Metadata fresh for net" in NEWEST.execute(copy, "-v", ".").stderr
     write(copy, base="WIDTH = 2\n")
-    assert places(NEWEST.messages(copy)) == [IN_NET]
+    assert places(NEWEST.messages(copy)) == [IN_NET, IN_SCRIPT]

@@ -1,8 +1,12 @@
 """The plugin follows mypy's options, runs none of the user's code and survives its own faults."""
 
 import pytest
+from mypy.errorcodes import error_codes
 
-from tests.plugin.running import NEWEST, OLDEST, Mypy, places, with_plugin, write
+from mathflow import diagnostics
+from mathflow.check.relevance import PACKAGES
+from mathflow_mypy import relevance
+from tests.plugin.running import CONFIGURATION, NEWEST, OLDEST, Mypy, places, with_plugin, write
 
 NET = """\
 import mathflow as mf
@@ -98,3 +102,17 @@ checking.check_file = lambda project, path: 1 / 0 if "broken" in path.name else 
     fault, own = ("broken.py", 1, "tensor-unsupported"), ("broken.py", 8, "assignment")
     assert places(found) == [fault, own, *WRONG]
     assert any("a fault in mathflow" in (message["hint"] or "") for message in found)
+
+
+def test_the_scope_is_obeyed_and_a_change_of_it_is_noticed(tmp_path):
+    write(tmp_path, app="import tensorflow as tf\ntf.ones([2, 3]) @ tf.ones([2, 3])\n")
+    wrong, bad_setting = [("app.py", 2, "tensor-shape")], [("app.py", 1, "misc")]
+    for scope, expected in [("all", wrong), ("models", []), ("some", bad_setting), ("all", wrong)]:
+        table = f'[tool.mathflow]\nscope = "{scope}"\n'
+        (tmp_path / "pyproject.toml").write_text(CONFIGURATION + table)
+        assert places(NEWEST.messages(tmp_path)) == expected
+
+
+def test_the_plugin_knows_the_engines_packages_and_codes():
+    assert PACKAGES["all"] == relevance.PACKAGES
+    assert {c for c in diagnostics.DESCRIPTIONS if c.startswith("tensor-")} <= error_codes.keys()

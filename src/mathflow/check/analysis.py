@@ -11,7 +11,7 @@ from mathflow.check.modules import FileScope
 from mathflow.check.plain import PlainReader
 from mathflow.check.project import Project
 from mathflow.check.spans import Spans
-from mathflow.check.state.findings import distinct
+from mathflow.check.state.findings import distinct, ignored_places
 from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
 from mathflow.diagnostics import Diagnostic
 from mathflow.shapes.origin import Span
@@ -30,6 +30,12 @@ class Analysis:
     spans: Spans = field(default_factory=lambda: Spans(Source("", ""), ()))
     # The statements and functions of plain code that were not read to their end.
     unread: list[Span] = field(default_factory=list)
+    # The plain code's share of `spans`. It is empty if plain code is outside the scope.
+    plain: Spans = field(default_factory=lambda: Spans(Source("", ""), ()))
+    # The file, if it was checked and not passed over.
+    source: Source | None = None
+    # Each place in it where a `# type: ignore` has silenced something, with the code.
+    ignored: list[tuple[Span, str]] = field(default_factory=list)
 
     @property
     def is_unreadable(self) -> bool:
@@ -73,7 +79,11 @@ def _check(project: Project, scope: FileScope) -> Analysis:
     logs = [*(ev.log for ev in reader.runs), *(model.log for model in models)]
     unread = list(map(scope.source.span, scope.unfinished))
     analysis = Analysis(models=_by_name(models), spans=Spans(scope.source, logs), unread=unread)
-    for finding in distinct([*(f for model in models for f in model.findings), *in_plain_code]):
+    if project.scope == "all":
+        analysis.plain = Spans(scope.source, (ev.log for ev in reader.runs))
+    findings = [*(f for model in models for f in model.findings), *in_plain_code]
+    analysis.source, analysis.ignored = scope.source, ignored_places(findings, scope.source)
+    for finding in distinct(findings):
         last = scope.source.line(finding.diagnostic.span.end_line)
         advisory = finding.in_plain_code and finding.diagnostic.severity != "error"
         diagnostic = replace(finding.diagnostic, end_text=last, advisory=advisory)

@@ -30,7 +30,7 @@ def parser() -> ArgumentParser:
     def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    check = command("check", "check the models in files and folders")
+    check = command("check", "check files, notebooks and folders")
     check.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
     check.add_argument(
         "--format",
@@ -41,7 +41,12 @@ def parser() -> ArgumentParser:
     check.add_argument(
         "--strict",
         action=BooleanOptionalAction,
-        help="turn warnings and unchecked notes into errors",
+        help="turn warnings and unchecked notes on models into errors",
+    )
+    check.add_argument(
+        "--scope",
+        choices=("all", "models"),
+        help="all TensorFlow and Keras code (the default), or only models and the calls of them",
     )
     check.add_argument(
         "--baseline", type=Path, metavar="FILE", help="report only what this file does not list"

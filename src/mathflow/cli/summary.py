@@ -1,7 +1,8 @@
-"""What a check comes to: its last line, and its exit status."""
+"""What a check comes to: its last lines, and its exit status."""
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mathflow import diagnostics
@@ -17,14 +18,28 @@ _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 class Summary:
     reported: list[tuple[Diagnostic, Severity]] = field(default_factory=list)
     _files: int = 0
+    # Those that reach something in the scope.
+    _files_read: int = 0
     _models: int = 0
+    # These two are counted in plain code alone. A model's losses are notes.
+    _operations: int = 0
+    _losses: int = 0
+    _unread: int = 0
     _in_baseline: int = 0
+    _reads_plain_code: bool = False
 
-    def add(self, analysis: Analysis, reported: list[tuple[Diagnostic, Severity]]) -> None:
+    def add(
+        self, analysis: Analysis, reported: list[tuple[Diagnostic, Severity]], scope: str
+    ) -> None:
         self.reported += reported
         self._files += 1
+        self._files_read += analysis.source is not None
         self._models += len(analysis.models)
+        self._operations += analysis.plain.operations
+        self._losses += len(analysis.plain.losses)
+        self._unread += len(analysis.unread)
         self._in_baseline += len(analysis.diagnostics) - len(reported)
+        self._reads_plain_code |= scope == "all"
 
     @property
     def exit_status(self) -> int:
@@ -33,11 +48,38 @@ class Summary:
         has_errors = any(severity == "error" for _, severity in self.reported)
         return status.ERRORS if has_errors else status.CLEAN
 
-    def line(self) -> str:
+    def text(self) -> str:
+        return "\n".join([*self._gaps(), self._verdict()])
+
+    def _gaps(self) -> Iterator[str]:
+        if self._losses:
+            places = counted(self._losses, "place")
+            yield f"Shapes were lost at {places} in plain code; `mathflow explain FILE` shows where"
+        if self._unread:
+            pieces = "statement or function" if self._unread == 1 else "statements or functions"
+            yield f"{self._unread:,} {pieces} could not be read to the end"
+
+    def _verdict(self) -> str:
+        paint, files = terminal.painter(sys.stdout), counted(self._files, "file")
         tally = Counter(severity for _, severity in self.reported)
         counts = [counted(tally[severity], severity) for severity in _SEVERITIES if tally[severity]]
+        checked = [counted(self._models, "model")] if self._models else []
+        checked += [counted(self._operations, "operation")] if self._operations else []
+        if not (checked or self.reported or self._in_baseline):
+            return f"{paint('warning', 'Nothing was checked')} in {files}: {self._why_nothing()}"
+        if 0 < self._files_read < self._files:
+            files = f"{self._files_read:,} of {files}"
+        subject = f"{' and '.join(checked)} in {files}" if checked else files
         verdict = ", ".join(counts if tally["error"] else ["no errors", *counts])
-        painted = terminal.painter(sys.stdout)("error" if tally["error"] else "success", verdict)
         known = f" ({self._in_baseline:,} more in the baseline)" if self._in_baseline else ""
-        subject = f"{counted(self._models, 'model')} in {counted(self._files, 'file')}"
+        painted = paint("error" if tally["error"] else "success", verdict)
         return f"Checked {subject}: {painted}{known}"
+
+    def _why_nothing(self) -> str:
+        if not self._files:
+            return "found no .py or .ipynb file that is not excluded"
+        if not self._reads_plain_code:
+            return 'found no model, and the scope is "models"'
+        if not self._files_read:
+            return "found no use of TensorFlow or Keras"
+        return "found no operation whose shapes are known"

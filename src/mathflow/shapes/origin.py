@@ -1,5 +1,6 @@
 """Places in the user's source, and where a size came from."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -44,10 +45,20 @@ class Mention(NamedTuple):
     cell: int | None = None
 
     def __str__(self) -> str:
-        place = f"line {self.span.line}" if self.is_local else f"{self.span.file}:{self.span.line}"
+        place = f"line {self.span.line}"
         if self.cell is not None:
-            place = f"cell {self.cell}, line {self.span.line}"
+            place = f"cell {self.cell}, {place}"
+        elif not self.is_local:
+            place = f"{_from_here(self.span.file)}:{self.span.line}"
         return self.form.format(self.text, place)
+
+
+def _from_here(file: str) -> str:
+    """Shorten the path of a file that lies under the working directory."""
+    try:
+        return file.removeprefix(os.getcwd() + os.sep)
+    except FileNotFoundError:
+        return file
 
 
 class Note(str):

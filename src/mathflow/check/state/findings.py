@@ -50,3 +50,14 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
         # What is shown at a call may be that caller's fault, and must not hide another caller's.
         seen |= keys | ({anywhere} if diagnostic.span in finding.cause else set())
     return sorted(kept, key=lambda finding: finding.diagnostic.span)
+
+
+def ignored_places(findings: Iterable[Finding], source: Source) -> list[tuple[Span, str]]:
+    """Return where in a file comments have silenced these: at a mistake, or at a call above it."""
+    return [
+        (span, finding.diagnostic.code)
+        for finding in findings
+        if finding.silenced
+        for span in (finding.diagnostic.span, *finding.cause)
+        if span.file == source.path
+    ]

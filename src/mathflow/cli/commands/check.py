@@ -40,7 +40,8 @@ class _Check:
 
     def __init__(self, options: Namespace) -> None:
         self._options = options
-        self._project = Project()
+        # One for each scope, as the folders that are named may have different settings.
+        self._projects: dict[str, Project] = {}
         self._summary = Summary()
         self._baseline = None
         if options.baseline:
@@ -49,12 +50,16 @@ class _Check:
     def file(self, file: Found) -> list[tuple[Diagnostic, Severity]]:
         """Check a file, and return what is to be reported of it."""
         options = self._options
-        analysis = check_file(self._project, file.path, always_parse=file.named)
+        scope = options.scope or file.settings.scope
+        if scope not in self._projects:
+            self._projects[scope] = Project(scope=scope)
+        project = self._projects[scope]
+        analysis = check_file(project, file.path, always_parse=file.named)
         found = analysis.diagnostics
         if self._baseline:
             # That a file cannot be opened is never excused.
             with suppress(Unreadable):
-                source = self._project.load(file.path).source
+                source = project.load(file.path).source
                 if options.update_baseline:
                     self._baseline.accept(found, source)
                 found = self._baseline.new_among(found, source)
@@ -62,14 +67,14 @@ class _Check:
         # The file may have been read first through an import, under another path.
         renamed = (replace(d, span=d.span._replace(file=str(file.path))) for d in found)
         reported = [(diagnostic, _severity(diagnostic, strict)) for diagnostic in renamed]
-        self._summary.add(analysis, reported)
+        self._summary.add(analysis, reported, scope)
         return reported
 
     def finish(self) -> int:
         if self._baseline and self._options.update_baseline:
             self._baseline.save()
         if self._options.format == "text":
-            print(self._summary.line())
+            print(self._summary.text())
         elif self._options.format == "sarif":
             from mathflow.cli.sarif import as_sarif
 

@@ -1,54 +1,111 @@
-"""Finding the syntax that mypy would misjudge, because it means something else in a model."""
+"""The syntax that a Python type checker would misjudge, because it means more in a model.
+
+`[[1]] @ [[2]]` is a product there, and a name may hold a list and later a tensor. The mypy plugin
+hides these places from mypy.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
 
+from mathflow import diagnostics
+from mathflow.check.analysis import Analysis
+from mathflow.check.contracts import hints
 from mathflow.check.expansion import Expansion
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.modules import FileScope
+from mathflow.check.project import Project
+from mathflow.check.proving import expand
 from mathflow.check.semantics import containers
+from mathflow.check.state.findings import ignored_places
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Applied, Context
-from mathflow.check.state.values import External, List, ShapeOf, Truth, Value
+from mathflow.check.state.values import External, Function, List, ShapeOf, Truth, Value
 from mathflow.check.stubs.registry import Stub
-from mathflow.ops.values import Scalar, Unknown
+from mathflow.check.syntax.source import deep_recursion
+from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Span
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
-from mathflow_mypy.rewriting import Treatment
+
+
+class Treatment(Enum):
+    # An expression is still checked within, but has another type for whatever uses it.
+    ANY = auto()
+    # That type fits every declared result.
+    FITS = auto()
+    BOOL = auto()
+    INT = auto()
+    FLOAT = auto()
+    # `Float32[B, 2 * H]` loses its axes, which mypy would refuse in an alias.
+    TENSOR_TYPE = auto()
+    # A base class from TensorFlow becomes one that may be subclassed.
+    BASE = auto()
+    # A function needs no return annotation.
+    MODEL = auto()
 
 
 class TensorCode:
-    """What to do with each such piece of one module, going by what the engine saw there."""
+    """What to do with each such piece of one checked file, going by what was seen there."""
 
-    def __init__(
-        self, scope: FileScope, expansions: list[Expansion], revealed: set[Span], has_stubs: bool
-    ) -> None:
+    def __init__(self, project: Project, path: Path, analysis: Analysis, has_stubs: bool) -> None:
+        """`has_stubs` tells whether the type checker has stubs for TensorFlow."""
         self.treatments: dict[ast.AST, Treatment] = {}
-        self._scope, self._revealed, self._has_stubs = scope, revealed, has_stubs
+        # The arguments of `reveal_type` that have a shape. Of others, a type checker says more.
+        self.revealed: set[Span] = set()
+        self.ignored = list(analysis.ignored)
+        self._scope, self._has_stubs = project.load(path), has_stubs
         self._values: defaultdict[ast.AST, list[Value]] = defaultdict(list)
         self._ops: set[ast.AST] = set()
         self._traced: set[ast.AST] = set()
-        for context in self.contexts(expansions):
+        with deep_recursion():
+            # In a file that cannot reach a model, all syntax means what it does in Python.
+            if project.uses_mathflow(path):
+                self._gather(analysis.models.values())
+                helpers = list(self._helpers_of_other_modules(project))
+                self._gather(helpers)
+                findings = (finding for helper in helpers for finding in helper.findings)
+                self.ignored += ignored_places(findings, self._scope.source)
+                models = (f.node for f in self._scope.defined() if f.role == "model")
+                self.treatments |= dict.fromkeys(models, Treatment.MODEL)
+                self._visit(self._scope.source.tree, set())
+            self._take_over_reveals(analysis)
+
+    def _gather(self, expansions: Iterable[Expansion]) -> None:
+        pending = [expansion.context for expansion in expansions]
+        while pending:
+            context = pending.pop()
+            pending += context.children.values()
             self._traced.update([context.function.node] if context.function else [])
             for node in context.observed:
                 self._values[node] += context.values(node)
                 self._ops.update([node] if context.all(node, Applied) else [])
-        for _, function in scope.functions.values():
-            if function.role == "model":
-                self.treatments[function.node] = Treatment.MODEL
-        self._visit(scope.source.tree, set())
 
-    @staticmethod
-    def contexts(expansions: Iterable[Expansion]) -> Iterator[Context]:
-        pending = [expansion.context for expansion in expansions]
-        while pending:
-            yield (context := pending.pop())
-            pending += context.children.values()
+    def _helpers_of_other_modules(self, project: Project) -> Iterator[Expansion]:
+        """Expand plain functions that take or give tensors. Models elsewhere may call them."""
+        for function in self._scope.defined():
+            if function.node not in self._traced and _is_annotated_with_tensors(project, function):
+                yield expand(project, function)
+
+    def _take_over_reveals(self, analysis: Analysis) -> None:
+        found = (*analysis.diagnostics, *analysis.silenced)
+        asked = {diagnostic.span for diagnostic in found if diagnostic.code == diagnostics.REVEAL}
+        for typed in analysis.spans.types if asked else ():
+            in_model = self._values.get(typed.node, ())
+            if typed.span in asked and (
+                any(map(_has_shape, typed.values)) or any(map(_is_literal_array, in_model))
+            ):
+                self.revealed.add(typed.span)
+        for node in ast.walk(self._scope.source.tree) if self.revealed else ():
+            match node:
+                case ast.Call(callee, [shown]) if self._scope.source.span(shown) in self.revealed:
+                    if ast.unparse(callee).rpartition(".")[2] == "reveal_type":
+                        self.treatments[callee] = Treatment.ANY
 
     def _visit(self, node: ast.AST, bound: set[str]) -> None:
         """Treat a node after its parts. `bound` gathers the names that its function has set."""
@@ -74,9 +131,6 @@ class TensorCode:
             case ast.Call(ast.Name("isinstance"), arguments):
                 for argument in arguments:
                     self.treatments.pop(argument, None)
-            case ast.Call(callee, [shown]) if self._scope.source.span(shown) in self._revealed:
-                if ast.unparse(callee).rpartition(".")[2] == "reveal_type":
-                    self.treatments[callee] = Treatment.ANY
             case ast.Return(value) if value and not isinstance(value, ast.Constant):
                 kinds = {_result_kind(seen) for seen in self._values[node] + self._values[value]}
                 if kind := Treatment.FITS if Treatment.FITS in kinds else _only(kinds):
@@ -130,6 +184,21 @@ class TensorCode:
         scope = self._scope
         ev = scope.project.evaluator(Frame(scope.source, scope, Context(None)))
         return ev.annotation(node, scope)
+
+
+def _is_annotated_with_tensors(project: Project, function: Function) -> bool:
+    ev = project.outside(function)
+    with suppress(Problem):
+        declared = hints.of_function(ev, function).values()
+        return any(hints.has_tensors(ev, pattern) for pattern in declared)
+    return False
+
+
+def _has_shape(value: Value) -> bool:
+    return any(
+        isinstance(leaf, Tensor | ShapeOf) or (isinstance(leaf, Size) and not leaf.flexible)
+        for leaf in containers.leaves(value)
+    )
 
 
 def _operands(node: ast.AST) -> list[ast.expr]:
