@@ -112,7 +112,7 @@ def convolution(draw, title):
         options |= some(draw, groups=[2], dilation_rate=[2])
     else:
         options |= some(draw, depth_multiplier=[2], dilation_rate=[2])
-        # TensorFlow's depthwise kernels take one stride for all the axes.
+        # Only oneDNN's depthwise kernels take unequal strides, which get a warning.
         options |= {"strides": 2} if "strides" in options else {}
     filters = [] if title.startswith("Depthwise") else [pick(draw, 4, 3)]
     return call(*filters, steps(draw, title, 2, 3, 1), **options), call(image(draw, title, options))
@@ -129,7 +129,8 @@ def adaptive_pooling(draw, title):
     options, rank = layout(draw), int(title[-2])
     # Keras runs on some other ranks, to no purpose.
     x = tensor(draw, 2, *shape(draw, rank + 1, rank + 1, 3, 7))
-    return call(steps(draw, title, 2, 3, 1), **options), call(x)
+    # An `output_size` of 1 runs or fails by the kernel, and gets a warning.
+    return call(steps(draw, title, 2, 3), **options), call(x)
 
 
 @case(r"Global\w+")

@@ -161,7 +161,7 @@ def run_rule(name, arguments, shape_of):
         return refusal, solver
 
 
-def assert_same_type(inferred, real, values, batches):
+def assert_same_type(inferred, real, values, batches, open_dtype=False):
     if isinstance(inferred, Named):
         assert tuple(inferred.fields) == real._fields
         inferred = tuple(inferred.fields.values())
@@ -169,9 +169,9 @@ def assert_same_type(inferred, real, values, batches):
         assert real is None
     elif isinstance(inferred, list | tuple):
         for part, real_part in zip(inferred, real, strict=True):
-            assert_same_type(part, real_part, values, batches)
+            assert_same_type(part, real_part, values, batches, open_dtype)
     else:
-        assert inferred.dtype.name == real.dtype.name
+        assert inferred.dtype.name == real.dtype.name or (open_dtype and inferred.dtype.generic)
         assert (inferred.form == "sparse") == isinstance(real, tf.SparseTensor)
         assert_same_sizes(inferred.shape, list(real.shape), values, batches)
         if inferred.contents is not None:

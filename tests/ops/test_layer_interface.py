@@ -195,3 +195,29 @@ def test_odd_arguments_are_refused_or_lost_but_never_crash(name):
 def test_states_may_come_in_a_list_of_unknown_length():
     states = Repeated(floats(B, 4), Size.fresh())
     assert apply(new("LSTM", 4), floats(B, T, D), initial_state=states).result == floats(B, 4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "fix"),
+    [
+        (new("AdaptiveAveragePooling2D", 1), "GlobalAveragePooling2D(keepdims=True)"),
+        (new("AdaptiveMaxPooling2D", (2, 1)), "GlobalMaxPooling2D(keepdims=True)"),
+        (new("DepthwiseConv2D", 2, (1, 2)), "one stride"),
+        (new("SeparableConv2D", 4, 2, (2, 1)), "one stride"),
+    ],
+)
+def test_what_runs_only_on_some_kernels_gets_a_warning(layer, fix):
+    (warning,) = apply(layer, floats(B, 6, 6, 3)).warnings
+    assert fix in warning.fix
+
+
+def test_adaptive_pooling_to_one_element_fails_in_a_trace():
+    with pytest.raises(ValueError, match="Negative dimension"):
+        tf.function(tf.keras.layers.AdaptiveAveragePooling2D(1))(tf.ones([2, 6, 6, 3]))
+
+
+def test_resized_integers_have_no_certain_dtype():
+    live, pixels = tf.keras.layers.Resizing(4, 4), tf.ones([2, 8, 8, 3], tf.int32)
+    assert live(pixels).dtype != tf.function(live)(pixels).dtype
+    resized = apply(new("Resizing", 4, 4), Tensor.of(INT32, [B, 8, 8, 3])).result
+    assert str(resized) == "Tensor[B, 4, 4, 3]"

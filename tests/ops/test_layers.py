@@ -67,7 +67,9 @@ def call_typed(layer, arguments, solver, shape_of=tuple):
 def assert_same_result(applied, real, values, batches):
     assert tf.nest.is_nested(real) != isinstance(applied.result, Tensor)
     for part, real_part in zip(*map(tf.nest.flatten, (applied.result, real)), strict=True):
-        assert_same_type(part, real_part, values, batches)
+        # What a preprocessing layer makes of integers depends on whether it is traced.
+        undecided = real_part.dtype.is_integer
+        assert_same_type(part, real_part, values, batches, open_dtype=undecided)
 
 
 def agree_on_numbers(layer, arguments, real):

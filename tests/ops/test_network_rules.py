@@ -96,6 +96,7 @@ def test_groups_that_the_signature_shows(channels, depth, outputs):
         ("nn.conv1d", (floats(B, W, C), floats(3, 1, 8), 1, "SAME"), "C and 1 differ"),
         ("nn.conv1d", (floats(B, 4, 3), floats(5, 3, 8), 1, "VALID"), "does not fit"),
         ("nn.conv2d", (floats(B, 3, H, W), floats(3, 3, 3, 8), 1, "SAME"), "transpose the input"),
+        ("nn.conv2d", (floats(B, H, W, 1), floats(1, 1, 1, 1), 1, [[1, 0]] * 4), "be padded"),
         ("nn.max_pool1d", (floats(B, 2, C), 3, 1, "VALID"), "does not fit"),
         ("nn.max_pool2d", (floats(B, H, W, C), 2, [2, 2, 1, 1], "SAME"), "on the batch axis"),
         ("nn.avg_pool2d", (floats(B, H, W, C), [1, 1, 2, 2], 2, "SAME"), "on the channel axis"),

@@ -2,13 +2,13 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Mapping
+from types import ModuleType
 from typing import NamedTuple
 
 from mathflow import ops
 from mathflow.check import stubs
 from mathflow.ops import layers
-
-_LAYERS, _RULES = "mathflow.ops.layers", "mathflow.ops.rules"
 
 
 class Family(NamedTuple):
@@ -17,17 +17,17 @@ class Family(NamedTuple):
     names: list[str]
 
 
-def summary_of(module: str) -> str:
-    return (sys.modules[module].__doc__ or "").partition("\n")[0]
+def summary_of(infer: object) -> str:
+    """Return the first line of the docstring of the module that defines a rule."""
+    return (_home(infer).__doc__ or "").partition("\n")[0]
 
 
 def op_families() -> list[Family]:
-    return _families(_RULES, {name: rule.family for name, rule in ops.all_rules().items()})
+    return _families({name: rule.infer for name, rule in ops.all_rules().items()})
 
 
 def layer_families() -> list[Family]:
-    rules = layers.all_rules().items()
-    return _families(_LAYERS, {n: rule.infer.__module__.rpartition(".")[2] for n, rule in rules})
+    return _families({name: rule.infer for name, rule in layers.all_rules().items()})
 
 
 def followed() -> list[str]:
@@ -43,11 +43,14 @@ def totals() -> str:
     )
 
 
-def _families(package: str, families: dict[str, str]) -> list[Family]:
+def _home(infer: object) -> ModuleType:
+    return sys.modules[getattr(infer, "func", infer).__module__]
+
+
+def _families(rules: Mapping[str, object]) -> list[Family]:
+    """Group the rules for reading, as their source is grouped."""
     members = defaultdict(list)
-    for name, family in families.items():
-        members[family].append(name)
-    return [
-        Family(family.replace("_", " "), summary_of(f"{package}.{family}"), sorted(names))
-        for family, names in sorted(members.items())
-    ]
+    for name, infer in rules.items():
+        title = _home(infer).__name__.rpartition(".")[2].replace("_", " ")
+        members[title, summary_of(infer)].append(name)
+    return [Family(*heading, sorted(names)) for heading, names in sorted(members.items())]

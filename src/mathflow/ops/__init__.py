@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 
 from mathflow.ops import catalogue, rules
-from mathflow.ops.registry import RULES, Rule
+from mathflow.ops.registry import LIBRARIES, RULES, Rule
 
 
 @cache
@@ -18,3 +18,8 @@ def all_rules() -> dict[str, Rule]:
 def find(name: str) -> Rule | None:
     """Return the rule for a function, given any of its aliases."""
     return all_rules().get(catalogue.canonical(name))
+
+
+def has_rules(package: str) -> bool:
+    """Tell whether a package other than TensorFlow, such as `einops`, has had a rule declared."""
+    return package in LIBRARIES

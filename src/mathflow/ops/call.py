@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 from mathflow import diagnostics
 from mathflow.ops import catalogue, literals
 from mathflow.ops.checks import Checks
-from mathflow.ops.literals import Data, Repeated
-from mathflow.ops.values import Scalar, Unknown, UnknownResult
+from mathflow.ops.literals import Data
+from mathflow.ops.values import Repeated, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
@@ -132,7 +132,8 @@ class Call(Checks):
                 # As in Python, a lone bool counts as 0 or 1: `x * training`.
                 return Tensor.of(dtype)
             if misfit := operand.misfit(dtype):
-                fix = "`tf.cast` the tensor to a float dtype" if "float" in misfit else None
+                fractional = "float" in operand.kinds and dtype.kind != "string"
+                fix = "`tf.cast` the tensor to a float dtype" if fractional else None
                 self.fail(f"{misfit} does not fit {dtype}", code=diagnostics.DTYPE, fix=fix)
             return operand.tensor(dtype)
         if _yields(operand) and operand.dtype != dtype:
@@ -157,7 +158,7 @@ class Call(Checks):
         members = [d for d in dtypes.BY_NAME.values() if d.name in wanted or d.kind in wanted]
         if not any(dtype.admits(member) for member in members):
             fix = "convert with `tf.cast`" if dtype.kind != "string" else None
-            problem = f"{what} must be {_spell_dtypes(members)}, not {dtype}"
+            problem = f"{what} must be {_format_dtypes(members)}, not {dtype}"
             self.fail(problem, code=diagnostics.DTYPE, fix=fix)
 
     # Sizes
@@ -288,7 +289,7 @@ def _needs_lift(operand: Tensor | Data, dtype: DType, leads: bool) -> bool:
     return bool(operand.shape) or (operand.natural != dtype and (leads or operand.symbolic))
 
 
-def _spell_dtypes(members: Iterable[DType]) -> str:
+def _format_dtypes(members: Iterable[DType]) -> str:
     members = list(members)
     words = []
     for kind in dict.fromkeys(member.kind for member in members):

@@ -28,6 +28,10 @@ def canonical(name: str) -> str:
     return str(_section("aliases").get(name, name))
 
 
+def has(name: str) -> bool:
+    return name in _section("functions")
+
+
 def aliases(name: str) -> list[str]:
     return [alias for alias, target in _section("aliases").items() if target == name]
 
@@ -54,8 +58,8 @@ def members(module: str) -> frozenset[str]:
 
 @cache
 def signature(name: str) -> Signature | None:
-    spelled = _section("functions").get(name)
-    return None if spelled is None else parse_signature(spelled)
+    parameters_text = _section("functions").get(name)
+    return None if parameters_text is None else parse_signature(parameters_text)
 
 
 @cache
@@ -65,10 +69,10 @@ def allowed_dtypes(op: str) -> frozenset[str]:
     return frozenset(_section("ops")[op][attribute or "T"].split())
 
 
-def parse_signature(spelled: Iterable[str]) -> Signature:
+def parse_signature(parameters_text: Iterable[str]) -> Signature:
     parameters = []
     kind: Any = Parameter.POSITIONAL_OR_KEYWORD
-    for text in spelled:
+    for text in parameters_text:
         name, given, default = text.partition("=")
         if name.startswith("**"):
             parameters.append(Parameter(name[2:], Parameter.VAR_KEYWORD))

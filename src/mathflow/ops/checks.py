@@ -37,6 +37,8 @@ def provenance(sizes: Iterable[Size]) -> tuple[str, ...]:
 class Checks:
     def __init__(self, name: str, solver: Solver) -> None:
         self.name = name
+        # What messages call it. A rule that serves another speaks under that one's title.
+        self.title = name
         self.solver = solver
         # The tensors read so far, which messages show.
         self.operands: list[Tensor] = []
@@ -56,7 +58,7 @@ class Checks:
         notes = provenance(sizes)
         if self.subject and types and types not in self.subject:
             notes += (f"the operands are {types}",)
-        subject = self.subject or f"cannot apply {self.name}" + (f" to {types}" if types else "")
+        subject = self.subject or f"cannot apply {self.title}" + (f" to {types}" if types else "")
         raise Problem(f"{subject}: {problem}", code, notes, fix)
 
     def warn(self, message: str, *sizes: Size, fix: str) -> None:

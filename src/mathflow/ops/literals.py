@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from mathflow import diagnostics
 from mathflow.ops.values import Problem, Scalar, UnknownResult
+from mathflow.ops.values import Repeated as Repeated
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType, Kind
 from mathflow.shapes.origin import Origin
@@ -35,14 +36,6 @@ _NATURAL: dict[Kind, DType] = {
     "int": dtypes.INT32,
     "bool": dtypes.BOOL,
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Repeated:
-    """A list of `length` items of one type, such as one that a loop filled."""
-
-    item: object
-    length: Size
 
 
 class Written(list[object]):

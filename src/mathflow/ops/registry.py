@@ -7,9 +7,10 @@ from inspect import Signature
 from typing import Any, TypeAlias, TypeVar
 
 from mathflow import diagnostics
-from mathflow.ops import catalogue
+from mathflow.ops import catalogue, costs
 from mathflow.ops.call import Call
 from mathflow.ops.values import Problem, Result
+from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 
 Infer: TypeAlias = Callable[[Call], Result]
@@ -23,11 +24,9 @@ class Rule:
     # Running it twice, or not at all, is observable: it is random, or it checks something.
     effect: bool = False
     own_signature: Signature | None = None
-
-    @property
-    def family(self) -> str:
-        """The name of its module under `rules/`."""
-        return str(getattr(self.infer, "func", self.infer).__module__).rpartition(".")[2]
+    cost: costs.Cost | None = None
+    # The op takes ragged tensors, and treats a ragged axis like any other.
+    ragged: bool = False
 
     @property
     def signature(self) -> Signature:
@@ -38,23 +37,36 @@ class Rule:
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any], solver: Solver) -> Call:
         return Call(self.name, bind(self.name, self.signature, args, kwargs), solver)
 
+    def operations(self, arguments: Mapping[str, Any], result: object) -> Size | None:
+        """Count the arithmetic of a call that the rule accepted, if its types tell."""
+        return costs.operations(self.cost, costs.Work((*arguments.values(),), arguments, result))
+
 
 RULES: dict[str, Rule] = {}
+# The packages outside TensorFlow that have a rule.
+LIBRARIES: set[str] = set()
 
 
 def rule(
-    *names: str, effect: bool = False, parameters: str | None = None
+    *names: str,
+    cost: costs.Cost | None = None,
+    effect: bool = False,
+    ragged: bool = False,
+    parameters: str | None = None,
 ) -> Callable[[_Infer], _Infer]:
-    """Register a rule under any one alias of each function.
+    """Declare ops, each by any one of its aliases, with their rule, cost and effects.
 
-    `parameters` is for what the catalogue does not hold, such as `operator.add`: "x y".
+    `parameters` is for what the catalogue does not hold, such as `operator.add` ("x y") or a
+    function of another library.
     """
     signature = None if parameters is None else catalogue.parse_signature(parameters.split())
 
     def register(infer: _Infer) -> _Infer:
         for name in map(catalogue.canonical, names):
             assert name not in RULES, f"{name} has two rules"
-            RULES[name] = Rule(name, infer, effect, signature)
+            assert signature or catalogue.has(name), f"{name} needs its `parameters`"
+            LIBRARIES.update({name.partition(".")[0]} - {"tf", "operator"})
+            RULES[name] = Rule(name, infer, effect, signature, cost, ragged)
         return infer
 
     return register

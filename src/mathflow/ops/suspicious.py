@@ -93,9 +93,14 @@ def _moved_axis(c: Checks, source: Shape, result: Shape) -> Size | None:
     return None
 
 
+def padded(c: Checks, size: Size) -> Size:
+    """Mark a size that this call has lengthened, which `reshaped` looks for."""
+    span = c.solver.origin.span if c.solver.origin else None
+    return size.with_origin(size.origin or Origin(f"the result of `{c.name}`", span, padded=True))
+
+
 def _is_padded(axis: Axis) -> bool:
-    origin = axis.origin if isinstance(axis, Size) else None
-    return origin is not None and origin.text.endswith(("`tf.pad`", "`tf.concat`"))
+    return isinstance(axis, Size) and axis.origin is not None and axis.origin.padded
 
 
 def _crossing(c: Checks, column: Shape, row: Shape) -> int | None:

@@ -8,15 +8,21 @@ sizes may hold a `Batch`, as `x.shape[:-1]` does when `x` is `Float32[..., D]`.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from mathflow import diagnostics
 from mathflow.shapes.dtypes import Kind
 from mathflow.shapes.origin import Origin
+from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
-if TYPE_CHECKING:
-    from mathflow.ops.literals import Repeated
+
+@dataclass(frozen=True, slots=True)
+class Repeated:
+    """A list of `length` items of one type, such as one that a loop filled."""
+
+    item: object
+    length: Size
 
 
 @dataclass(frozen=True, slots=True)

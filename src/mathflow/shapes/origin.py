@@ -26,6 +26,8 @@ class Origin:
     deliberate: bool = False
     # The size is a layer's own, as the 1 of `Dense(1)` is, however flexible that makes it.
     of_layer: bool = False
+    # The axis was lengthened, by padding or joining.
+    padded: bool = False
 
     def __str__(self) -> str:
         return str(Note(self))

@@ -90,7 +90,7 @@ def _call_external(ev: Evaluator, name: str, call: Invocation) -> Value:
         result = stub.call(ev, call)
         if result is not NotImplemented:
             return result
-    if call.unspread or not name.startswith("tf."):
+    if call.unspread or not (name.startswith("tf.") or ops.has_rules(name.partition(".")[0])):
         return NotImplemented
     if rule := ops.find(name):
         return tensors.apply(ev, rule, call)

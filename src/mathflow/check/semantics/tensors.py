@@ -147,7 +147,8 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
                 return found
     args = [as_data(ev, value, call.node) for value in call.args]
     kwargs = {name: as_data(ev, value, call.node) for name, value in call.kwargs.items()}
-    label = f"`{rule.name}`" if rule.name.startswith("tf.") else "this operation"
+    is_operator = rule.name.startswith("operator.")
+    label = "this operation" if is_operator else f"`{rule.name}`"
     start, ev.solver.origin = ev.checkpoint(), ev.origin(label, call.node)
     bound = None
     try:
@@ -168,7 +169,7 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
     if not call.indirect:
         ev.observe(call.node, Applied(rule.name, rule.effect))
         _lift_arguments(ev, rule, call, bound)
-    made = label.replace("this operation", "an operation")
+    made = "an operation" if is_operator else label
     value = from_result(ev, result, ev.origin(f"the result of {made}", call.node))
     if isinstance(value, Tensor) and value.rank is None and args:
         ev.used_as_tensor(args[0], call.node)

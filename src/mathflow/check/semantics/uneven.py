@@ -15,21 +15,6 @@ from mathflow.shapes.tensor import Tensor
 Dense: TypeAlias = Callable[[Invocation], Value]
 
 
-# The rules that treat a ragged axis like any other.
-_FAMILIES = ("unary", "binary", "reductions", "strings")
-
-
-_OTHERS = (
-    "tf.cast",
-    "tf.gather",
-    "tf.nn.embedding_lookup",
-    "tf.zeros_like",
-    "tf.ones_like",
-    "tf.expand_dims",
-    "tf.nn.softmax",
-)
-
-
 _ON_SPARSE = ("operator.mul", "operator.truediv", "tf.cast", "tf.abs", "tf.square", "tf.sqrt")
 
 
@@ -50,7 +35,7 @@ def apply(dense: Dense, rule: Rule, call: Invocation) -> Value:
         return _indexed(dense, call, *call.args)
     if not any(map(is_ragged, call.values)):
         return NotImplemented
-    if rule.family not in _FAMILIES and rule.name not in _OTHERS:
+    if not rule.ragged:
         return NotImplemented
     given = [value for value in call.values if isinstance(value, Tensor) and is_ragged(value)]
     kwargs = {name: padded(value) for name, value in call.kwargs.items()}

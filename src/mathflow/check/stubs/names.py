@@ -8,6 +8,7 @@ import math
 import string
 import sys
 
+from mathflow import ops
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.scopes import Scope
 from mathflow.check.state.values import External, Value
@@ -56,10 +57,8 @@ _CONSTANTS: dict[str, Value] = {
 
 
 def is_library(top: str) -> bool:
-    return (
-        top in ("tensorflow", "keras", "keras_core", "numpy", "mathflow")
-        or top in sys.stdlib_module_names
-    )
+    own = top in ("tensorflow", "keras", "keras_core", "numpy", "mathflow")
+    return own or top in sys.stdlib_module_names or ops.has_rules(top)
 
 
 def module(name: str) -> External:

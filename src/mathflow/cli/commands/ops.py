@@ -74,13 +74,13 @@ def _suggestion(name: str) -> str:
 
 def _rule(name: str) -> Iterator[tuple[str, str]]:
     if rule := ops.find(name):
-        yield "family", coverage.summary_of(f"mathflow.ops.rules.{rule.family}")
+        yield "family", coverage.summary_of(rule.infer)
         yield "rule", _description(rule.infer)
         yield from _by_example(rule)
         if rule.effect:
             yield "effect", "Calls of it are never merged, dropped or reordered."
     elif layer := layers.all_rules().get(name):
-        yield "family", coverage.summary_of(layer.infer.__module__)
+        yield "family", coverage.summary_of(layer.infer)
         yield "rule", _description(layer.infer)
         yield "settings", ", ".join(layer.settings)
         yield "weights", ", ".join(layer.weights)

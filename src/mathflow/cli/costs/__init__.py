@@ -7,14 +7,14 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from mathflow import diagnostics
+from mathflow import diagnostics, ops
 from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.semantics import containers
 from mathflow.check.state.observations import Context, Seen
 from mathflow.check.state.values import Dict, Instance, List, Module, Value
 from mathflow.check.state.work import RanLayer, RanLoop, RanOp
 from mathflow.check.syntax import names
-from mathflow.cli.costs import operations
+from mathflow.ops import layers
 from mathflow.ops.literals import Repeated
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Tensor, count_of
@@ -73,7 +73,7 @@ class Accountant:
         for place, (context, node, entry) in enumerate(model.log):
             match entry:
                 case RanOp():
-                    items.append((place, _counted(entry.name, operations.of_op(entry))))
+                    items.append((place, _of_op(entry)))
                 case RanLayer():
                     items.append((place, _of_layer(entry)))
                 case RanModel():
@@ -118,8 +118,13 @@ def _holding(key: Hashable, count: Size, shared: bool = False) -> Costs:
     return Costs(per_item=held) if shared else Costs(weights=held)
 
 
+def _of_op(call: RanOp) -> Costs:
+    rule = ops.find(call.name)
+    return _counted(call.name, rule.operations(call.arguments, call.result) if rule else None)
+
+
 def _of_layer(call: RanLayer) -> Costs:
-    costs = _counted(call.built.title, operations.of_layer(call))
+    costs = _counted(call.built.title, layers.operations(call.built, call.inputs, call.result))
     count = numbers_in(tuple(call.built.weights.values()))
     costs.add(_holding(id(call.owner), count, getattr(call.owner, "shared", False)))
     return costs

@@ -1,8 +1,19 @@
 """Reading tensors as batches of matrices."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor
+from mathflow.shapes.tensor import Shape, Tensor, count_of
+
+
+def factorization_cost(thirds: int) -> costs.Cost:
+    """Return the cost of an op that takes this many thirds of n**3 for each n by n matrix."""
+
+    def cost(work: costs.Work) -> Size:
+        matrices = costs.shape_of(work.inputs[0])
+        return thirds * count_of(matrices) * costs.last_axes(matrices, 1)[1][0] // 3
+
+    return cost
 
 
 def matrix(c: Call, tensor: Tensor, what: str = "the matrix") -> tuple[Shape, Size, Size]:

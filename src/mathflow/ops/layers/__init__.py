@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from mathflow.ops import catalogue
+from mathflow.ops import catalogue, costs
 from mathflow.ops.layers import construction, reflection
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import LAYER_RULES, Applied, Layer, LayerRule
@@ -16,7 +16,17 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch, Tensor
 
-__all__ = ["Applied", "Layer", "all_rules", "apply", "build", "construct", "has_rule", "reflect"]
+__all__ = [
+    "Applied",
+    "Layer",
+    "all_rules",
+    "apply",
+    "build",
+    "construct",
+    "has_rule",
+    "operations",
+    "reflect",
+]
 
 _FAMILIES = (
     "attention dense elementwise losses merging normalization preprocessing recurrent reshaping"
@@ -52,6 +62,12 @@ def apply(layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any], solver: 
     call = LayerCall(layer, args, kwargs, solver)
     result = all_rules()[layer.name].infer(call)
     return Applied(result, call.layer, call.warnings)
+
+
+def operations(layer: Layer, inputs: tuple[object, ...], result: object) -> Size | None:
+    """Count the arithmetic of a call of a built layer, if its types tell."""
+    work = costs.Work(inputs, layer.config, result, layer.weights)
+    return costs.operations(all_rules()[layer.name].cost, work)
 
 
 def build(layer: Layer, input_shape: object, solver: Solver) -> Layer:

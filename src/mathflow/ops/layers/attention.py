@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mathflow.ops import costs
 from mathflow.ops.common.axes import NEW_AXIS
 from mathflow.ops.keras_dtypes import common, float_for
 from mathflow.ops.layers import settings
@@ -11,7 +12,7 @@ from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import count, flag, integers, one_of, optional
 from mathflow.ops.values import Result, UnknownResult
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor
+from mathflow.shapes.tensor import Shape, Tensor, count_of
 
 _OPTIONS = "training=None return_attention_scores=False use_causal_mask=False"
 _SEQUENCES = "it takes [batch, steps, features]"
@@ -23,6 +24,21 @@ _WITH_HEADS: dict[str, Any] = {
     "use_bias": flag,
     "use_gate": flag,
 }
+
+
+def _heads_cost(work: costs.Work) -> Size:
+    """Count the four projections, the scores and the weighted sum."""
+    query, value, *_ = *costs.tensors_in(work.inputs), None, None
+    if not query or not value or len(work.kernels) != 4 or (query.rank, value.rank) != (3, 3):
+        raise UnknownResult
+    queries, sources = costs.positions(query.shape), costs.positions(value.shape)
+    on_query, on_key, on_value, on_output = (
+        work.kernels[f"{name}_dense.kernel"] for name in ("query", "key", "value", "output")
+    )
+    projections = queries * (on_query.count + on_output.count)
+    projections += sources * (on_key.count + on_value.count)
+    widths = count_of(on_query.shape[1:]) + count_of(on_output.shape[:2])
+    return 2 * (projections + queries * count_of(value.shape[1:2]) * widths)
 
 
 @layer_rule(
@@ -64,6 +80,7 @@ def _with_scores(c: LayerCall, output: Tensor, scores: Shape) -> Result:
 
 @layer_rule(
     "MultiHeadAttention",
+    cost=_heads_cost,
     fixed={"rank": "query_dense.input_spec.ndim"},
     num_heads=count,
     key_dim=count,
@@ -96,6 +113,7 @@ def multi_head_attention(c: LayerCall) -> Result:
 
 @layer_rule(
     "GroupQueryAttention",
+    cost=_heads_cost,
     head_dim=count,
     num_query_heads=count,
     num_key_value_heads=count,

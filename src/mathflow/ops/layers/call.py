@@ -11,7 +11,7 @@ from mathflow.ops.layers.layer import LAYER_RULES, Layer
 from mathflow.ops.layers.settings import ACTIVATIONS, spatial_rank
 from mathflow.ops.registry import bind
 from mathflow.ops.suspicious import unit_axis
-from mathflow.ops.values import Problem, Result, Scalar, Unknown, UnknownResult
+from mathflow.ops.values import Result, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.origin import Origin
@@ -145,12 +145,8 @@ class LayerCall(Call):
         rule = ops.find(name)
         assert rule is not None, f"{name} has no rule"
         call = rule.bind(args, kwargs, self.solver)
-        call.warnings = self.warnings
-        try:
-            result = rule.infer(call)
-        except Problem as problem:
-            message = problem.message.replace(rule.name, self.name, 1)
-            raise Problem(message, problem.code, problem.notes, problem.fix) from None
+        call.title, call.warnings = self.title, self.warnings
+        result = rule.infer(call)
         assert isinstance(result, Tensor)
         return result
 
@@ -174,7 +170,7 @@ class LayerCall(Call):
         prefix = f"{key}."
         own = {p.removeprefix(prefix): w for p, w in self.weights.items() if p.startswith(prefix)}
         call = LayerCall(replace(self.wrapped(key), weights=own), args, kwargs, self.solver)
-        call.name, call.warnings = f"{call.name} in {self.name}", self.warnings
+        call.title, call.warnings = f"{call.title} in {self.title}", self.warnings
         result = LAYER_RULES[call.layer.name].infer(call)
         self.config[key] = replace(call.layer, weights={})
         self.weights |= {prefix + path: weight for path, weight in call.weights.items()}

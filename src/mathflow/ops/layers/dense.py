@@ -2,6 +2,7 @@
 
 import re
 
+from mathflow.ops import costs
 from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -14,7 +15,14 @@ from mathflow.shapes.tensor import Tensor
 _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?(1)\1)([a-zA-Z]+)(?(3)\3)")
 
 
-@layer_rule("Dense", weights="kernel bias", units=count, use_bias=flag, activation=activation)
+@layer_rule(
+    "Dense",
+    cost=costs.kernels_per_input,
+    weights="kernel bias",
+    units=count,
+    use_bias=flag,
+    activation=activation,
+)
 def dense(c: LayerCall) -> Tensor:
     x, units = c.input(), c.setting("units")
     batch, (features,) = c.last(x, 1, "the input")
@@ -27,6 +35,7 @@ def dense(c: LayerCall) -> Tensor:
 
 @layer_rule(
     "Embedding",
+    cost=costs.free,
     weights="embeddings",
     keywords="input_length",
     input_dim=count,

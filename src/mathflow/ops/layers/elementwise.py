@@ -1,5 +1,6 @@
 """Layers that keep the shape of their input."""
 
+from mathflow.ops import costs
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -17,28 +18,31 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 
-@layer_rule("Identity ActivityRegularization Dropout AlphaDropout GaussianDropout GaussianNoise")
+@layer_rule(
+    "Identity ActivityRegularization Dropout AlphaDropout GaussianDropout GaussianNoise",
+    cost=costs.per_result,
+)
 def identity(c: LayerCall) -> Tensor:
     if isinstance(c["inputs"], list | tuple):
         raise UnknownResult(f"{c.name} has no rule for a list of tensors")
     return c.input(allow=None)
 
 
-@layer_rule("SpatialDropout1D")
-@layer_rule("SpatialDropout2D SpatialDropout3D", data_format=data_format)
+@layer_rule("SpatialDropout1D", cost=costs.per_result)
+@layer_rule("SpatialDropout2D SpatialDropout3D", cost=costs.per_result, data_format=data_format)
 def spatial_dropout(c: LayerCall) -> Tensor:
     x = c.input(allow=None)
     return x.with_shape(c.as_image(*c.image(x)))
 
 
-@layer_rule("Masking")
+@layer_rule("Masking", cost=costs.per_result)
 def masking(c: LayerCall) -> Tensor:
     x = c.input()
     c.last(x, 1, "the input")
     return x.with_dtype(dtypes.INT32) if x.dtype == dtypes.BOOL else x
 
 
-@layer_rule("Activation", activation=any_activation)
+@layer_rule("Activation", cost=costs.per_result, activation=any_activation)
 def activation(c: LayerCall) -> Tensor:
     x = c.input(allow=None)
     if isinstance(function := c.config["activation"], Unknown):
@@ -46,21 +50,25 @@ def activation(c: LayerCall) -> Tensor:
     return c.function(f"{ACTIVATIONS}.{function}", x)
 
 
-@layer_rule("ELU")
-@layer_rule("LeakyReLU", keywords="alpha")
+@layer_rule("ELU", cost=costs.per_result)
+@layer_rule("LeakyReLU", cost=costs.per_result, keywords="alpha")
 def rectifier(c: LayerCall) -> Tensor:
     function = "elu" if c.layer.title == "ELU" else "leaky_relu"
     return c.function(f"{ACTIVATIONS}.{function}", c.input())
 
 
-@layer_rule("ReLU", negative_slope=lambda c, name: c[name] != 0)
+@layer_rule("ReLU", cost=costs.per_result, negative_slope=lambda c, name: c[name] != 0)
 def relu(c: LayerCall) -> Tensor:
     slope = Unknown() if c.config["negative_slope"] else 0
     return c.function(f"{ACTIVATIONS}.relu", c.input(), slope)
 
 
 @layer_rule(
-    "PReLU", weights="alpha", fixed={"rank": "input_spec.ndim"}, shared_axes=optional(integers)
+    "PReLU",
+    cost=costs.per_result,
+    weights="alpha",
+    fixed={"rank": "input_spec.ndim"},
+    shared_axes=optional(integers),
 )
 def learnt_rectifier(c: LayerCall) -> Tensor:
     x = c.input(allow=("float",))
@@ -77,7 +85,7 @@ def learnt_rectifier(c: LayerCall) -> Tensor:
     return x
 
 
-@layer_rule("Softmax", call="inputs mask=None", axis=optional(integers))
+@layer_rule("Softmax", cost=costs.per_result, call="inputs mask=None", axis=optional(integers))
 def softmax(c: LayerCall) -> Tensor:
     x = c.input()
     if isinstance(axes := c.config["axis"], tuple):

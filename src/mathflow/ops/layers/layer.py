@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from inspect import Signature
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from mathflow.ops import catalogue
 from mathflow.ops.call import Call
+from mathflow.ops.costs import Cost
 from mathflow.ops.values import Problem, Result
 from mathflow.shapes.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mathflow.ops.layers.call import LayerCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +42,8 @@ class Applied(NamedTuple):
     warnings: list[Problem]
 
 
-Infer: TypeAlias = Callable[["LayerCall"], Result]
+# Takes a `LayerCall`.
+Infer: TypeAlias = Callable[..., Result]
 # Checks one constructor argument and returns its normal form.
 Reader: TypeAlias = Callable[[Call, str], object]
 _Infer = TypeVar("_Infer", bound=Infer)
@@ -61,6 +60,7 @@ class LayerRule:
     keywords: tuple[str, ...]
     # Keys of the config that the first call fills in, each with its path on a live layer.
     fixed: Mapping[str, str]
+    cost: Cost | None
 
 
 LAYER_RULES: dict[str, LayerRule] = {}
@@ -74,6 +74,7 @@ def layer_rule(
     weights: str = "",
     keywords: str = "",
     fixed: Mapping[str, str] | None = None,
+    cost: Cost | None = None,
     **settings: Reader,
 ) -> Callable[[_Infer], _Infer]:
     """Register a rule for classes, with a reader for each constructor argument that it needs."""
@@ -86,7 +87,13 @@ def layer_rule(
             name = catalogue.canonical(f"{module}.{title}")
             assert name not in LAYER_RULES, f"{name} has two rules"
             LAYER_RULES[name] = LayerRule(
-                infer, signature, settings, (*weights.split(),), (*keywords.split(),), fixed or {}
+                infer,
+                signature,
+                settings,
+                (*weights.split(),),
+                (*keywords.split(),),
+                fixed or {},
+                cost,
             )
         return infer
 

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
+from mathflow.ops import costs
 from mathflow.ops.common.labels import lined_up
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -72,6 +73,7 @@ _reduction = one_of("sum_over_batch_size", "sum", "mean", "mean_with_sample_weig
 for _title, (_, _settings) in _LOSSES.items():
     _register = layer_rule(
         _title,
+        cost=costs.per_input,
         module=_MODULE,
         call="y_true y_pred sample_weight=None",
         reduction=_reduction,

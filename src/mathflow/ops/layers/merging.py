@@ -1,5 +1,6 @@
 """Layers that join a list of tensors into one."""
 
+from mathflow.ops import costs
 from mathflow.ops.common.axes import NEW_AXIS
 from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.keras_dtypes import common, float_for
@@ -12,7 +13,11 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, rank_of
 
 
-@layer_rule("Add Subtract Multiply Average Maximum Minimum", fixed={"uneven": "reshape_required"})
+@layer_rule(
+    "Add Subtract Multiply Average Maximum Minimum",
+    cost=costs.per_result,
+    fixed={"uneven": "reshape_required"},
+)
 def merge(c: LayerCall) -> Tensor:
     """The shapes broadcast, but one of lower rank gains its axes after the batch."""
     tensors = _pair(c) if c.layer.title == "Subtract" else c.inputs()
@@ -53,14 +58,14 @@ def _pair(c: LayerCall) -> list[Tensor]:
     return tensors
 
 
-@layer_rule("Concatenate", axis=integer)
+@layer_rule("Concatenate", cost=costs.per_result, axis=integer)
 def concatenate(c: LayerCall) -> Tensor:
     tensors = c.inputs(allow=None)
     before, size, after = concatenated(c, [x.shape for x in tensors], c.setting("axis"))
     return Tensor.of(common(*(x.dtype for x in tensors)), [*before, size, *after])
 
 
-@layer_rule("Dot", axes=integers, normalize=flag)
+@layer_rule("Dot", cost=costs.per_result, axes=integers, normalize=flag)
 def dot(c: LayerCall) -> Tensor:
     """For each item of the batch, contract one axis of each input."""
     (a, b), axes = _pair(c), c.setting("axes")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from mathflow.ops import costs
 from mathflow.ops.common.axes import distinct_axes
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
@@ -38,6 +39,7 @@ def _weights(c: LayerCall, sizes: list[Size] | None, **weights: str | None) -> N
 
 @layer_rule(
     "BatchNormalization",
+    cost=costs.per_input,
     call="inputs training=None mask=None",
     weights="gamma beta moving_mean moving_variance",
     fixed=_RANK,
@@ -54,6 +56,7 @@ def batch_normalization(c: LayerCall) -> Tensor:
 
 @layer_rule(
     "LayerNormalization",
+    cost=costs.per_input,
     weights="gamma beta",
     keywords="rms_scaling",
     autocast=never,
@@ -77,6 +80,7 @@ def layer_normalization(c: LayerCall) -> Tensor:
 
 @layer_rule(
     "GroupNormalization",
+    cost=costs.per_input,
     weights="gamma beta",
     fixed=_RANK,
     autocast=never,
@@ -96,21 +100,27 @@ def group_normalization(c: LayerCall) -> Tensor:
     return x.with_dtype(c.compute_dtype)
 
 
-@layer_rule("RMSNormalization", call="x", weights="scale", axis=integers)
+@layer_rule("RMSNormalization", cost=costs.per_input, call="x", weights="scale", axis=integers)
 def rms_normalization(c: LayerCall) -> Tensor:
     x = c.input("x")
     _weights(c, _sizes_on(c, x, c.config["axis"]), scale=None)
     return x
 
 
-@layer_rule("UnitNormalization", axis=integers)
+@layer_rule("UnitNormalization", cost=costs.per_input, axis=integers)
 def unit_normalization(c: LayerCall) -> Tensor:
     x = c.input()
     _sizes_on(c, x, c.config["axis"])
     return x.with_dtype(float_for(x.dtype))
 
 
-@layer_rule("Normalization", weights="mean", axis=optional(integers), mean=optional(extent))
+@layer_rule(
+    "Normalization",
+    cost=costs.per_input,
+    weights="mean",
+    axis=optional(integers),
+    mean=optional(extent),
+)
 def standardization(c: LayerCall) -> Tensor:
     x, axes = c.data("inputs"), c.config["axis"] or ()
     if "mean" in c.weights:
@@ -125,7 +135,7 @@ def standardization(c: LayerCall) -> Tensor:
     return x
 
 
-@layer_rule("Rescaling", scale=extent, offset=extent)
+@layer_rule("Rescaling", cost=costs.per_input, scale=extent, offset=extent)
 def rescaling(c: LayerCall) -> Tensor:
     x = c.data("inputs")
     return x.with_shape(c.broadcast(x.shape, c.setting("scale"), c.setting("offset")))

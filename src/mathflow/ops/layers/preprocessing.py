@@ -53,8 +53,9 @@ def center_crop(c: LayerCall) -> Tensor:
 
 @layer_rule("Resizing", call=_CALL, **_EXTENT)
 def resizing(c: LayerCall) -> Tensor:
-    """Unlike a crop, it leaves integers as they are."""
-    return center_crop(c).with_dtype(c.input("data", REAL).dtype)
+    """Integers stay integers in an eager call, and become floats in a traced one."""
+    x = center_crop(c)
+    return x if c.input("data", REAL).dtype.kind == "float" else x.with_dtype(dtypes.ANY)
 
 
 @layer_rule("RandomCrop", call=_CALL, **_EXTENT)

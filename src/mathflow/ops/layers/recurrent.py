@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.windows import strided_or_dilated
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import Layer, layer_rule
 from mathflow.ops.layers.settings import count, flag, one_of, wrapped
 from mathflow.ops.layers.sliding import WINDOW, convolved
-from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Result, Unknown, UnknownResult
+from mathflow.ops.values import Repeated, Result, Unknown, UnknownResult
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor
 
@@ -61,15 +61,24 @@ def _states(c: LayerCall, name: str, shape: Shape, count: int) -> list[Tensor]:
     return needed
 
 
-@layer_rule("LSTMCell", call="inputs states training=None", keywords="implementation", **_CELL)
+@layer_rule(
+    "LSTMCell",
+    cost=costs.kernels_per_input,
+    call="inputs states training=None",
+    keywords="implementation",
+    **_CELL,
+)
 @layer_rule(
     "GRUCell",
+    cost=costs.kernels_per_input,
     call="inputs states training=None",
     keywords="implementation",
     reset_after=flag,
     **_CELL,
 )
-@layer_rule("SimpleRNNCell", call="sequence states training=None", **_CELL)
+@layer_rule(
+    "SimpleRNNCell", cost=costs.kernels_per_input, call="sequence states training=None", **_CELL
+)
 def cell(c: LayerCall) -> Result:
     x = c.input(c.parameters[0])
     batch, features = c.exactly(x, 2, "the input", "a cell takes one step, [batch, features]")
@@ -79,10 +88,12 @@ def cell(c: LayerCall) -> Result:
     return states[0], states[0] if isinstance(c["states"], Tensor) else [*states]
 
 
-@layer_rule("SimpleRNN", keywords="zero_output_for_mask", **_BUILT_IN)
-@layer_rule("LSTM", keywords=_GATED_KEYWORDS, **_BUILT_IN)
-@layer_rule("GRU", keywords=_GATED_KEYWORDS, reset_after=flag, **_BUILT_IN)
-@layer_rule("RNN", cell=wrapped, **_RUNNER)
+@layer_rule("SimpleRNN", cost=costs.kernels_per_input, keywords="zero_output_for_mask", **_BUILT_IN)
+@layer_rule("LSTM", cost=costs.kernels_per_input, keywords=_GATED_KEYWORDS, **_BUILT_IN)
+@layer_rule(
+    "GRU", cost=costs.kernels_per_input, keywords=_GATED_KEYWORDS, reset_after=flag, **_BUILT_IN
+)
+@layer_rule("RNN", cost=costs.kernels_per_input, cell=wrapped, **_RUNNER)
 def recurrent(c: LayerCall) -> Result:
     x = c.input("sequences")
     cell = c.wrapped("cell") if "cell" in c.config else c.layer
@@ -143,6 +154,7 @@ def _direction(c: Call, name: str) -> object:
 
 @layer_rule(
     "Bidirectional",
+    cost=costs.kernels_per_input,
     call=_SEQUENCE_CALL,
     forward_layer=_direction,
     backward_layer=_direction,
@@ -177,7 +189,12 @@ def _merged(c: LayerCall, forward: Tensor, backward: Tensor) -> list[Tensor]:
     return [forward.with_shape([*c.same_shape(leading, other), width + more])]
 
 
-@layer_rule("TimeDistributed", call="inputs training=None mask=None", layer=wrapped)
+@layer_rule(
+    "TimeDistributed",
+    cost=costs.kernels_per_input,
+    call="inputs training=None mask=None",
+    layer=wrapped,
+)
 def time_distributed(c: LayerCall) -> Tensor:
     x = c.input(allow=None)
     c.first(x, 3, "the input")

@@ -1,5 +1,6 @@
 """Layers that rearrange, grow or trim their input."""
 
+from mathflow.ops import costs
 from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -9,14 +10,14 @@ from mathflow.shapes.conditions import at_least
 from mathflow.shapes.tensor import Tensor, as_shape, count_of
 
 
-@layer_rule("Flatten")
+@layer_rule("Flatten", cost=costs.free)
 def flatten(c: LayerCall) -> Tensor:
     x = c.input(allow=None)
     (batch,), rest = c.first(x, 1, "the input")
     return x.with_shape([batch, *rest] if x.rank == 2 else [batch, count_of(rest)])
 
 
-@layer_rule("Reshape", target_shape=settings.shape)
+@layer_rule("Reshape", cost=costs.free, target_shape=settings.shape)
 def reshape(c: LayerCall) -> Tensor:
     x, target = c.input(allow=None), c.setting("target_shape")
     (batch,), rest = c.first(x, 1, "the input")
@@ -24,7 +25,7 @@ def reshape(c: LayerCall) -> Tensor:
     return x.with_shape([batch, *reshaped(c, rest, target)])
 
 
-@layer_rule("Permute", dims=integers)
+@layer_rule("Permute", cost=costs.free, dims=integers)
 def permute(c: LayerCall) -> Tensor:
     x, order = c.input(allow=None), c.setting("dims")
     if sorted(order) != list(range(1, len(order) + 1)):
@@ -33,15 +34,15 @@ def permute(c: LayerCall) -> Tensor:
     return x.with_shape(sizes[axis] for axis in (0, *order))
 
 
-@layer_rule("RepeatVector", n=count)
+@layer_rule("RepeatVector", cost=costs.free, n=count)
 def repeat_vector(c: LayerCall) -> Tensor:
     x = c.input(allow=None)
     batch, features = c.exactly(x, 2, "the input")
     return x.with_shape([batch, c.setting("n"), features])
 
 
-@layer_rule("UpSampling1D", size=per_axis)
-@layer_rule("UpSampling2D UpSampling3D", size=per_axis, data_format=data_format)
+@layer_rule("UpSampling1D", cost=costs.free, size=per_axis)
+@layer_rule("UpSampling2D UpSampling3D", cost=costs.free, size=per_axis, data_format=data_format)
 def up_sampling(c: LayerCall) -> Tensor:
     x = c.input()
     batch, space, channels = c.image(x)
@@ -49,7 +50,12 @@ def up_sampling(c: LayerCall) -> Tensor:
     return x.with_shape(c.as_image(batch, grown, channels))
 
 
-@layer_rule("ZeroPadding1D ZeroPadding2D ZeroPadding3D", padding=margins, data_format=data_format)
+@layer_rule(
+    "ZeroPadding1D ZeroPadding2D ZeroPadding3D",
+    cost=costs.free,
+    padding=margins,
+    data_format=data_format,
+)
 def zero_padding(c: LayerCall) -> Tensor:
     x = c.input()
     batch, space, channels = c.image(x)
@@ -57,8 +63,8 @@ def zero_padding(c: LayerCall) -> Tensor:
     return x.with_shape(c.as_image(batch, padded, channels))
 
 
-@layer_rule("Cropping1D", cropping=margins)
-@layer_rule("Cropping2D Cropping3D", cropping=margins, data_format=data_format)
+@layer_rule("Cropping1D", cost=costs.free, cropping=margins)
+@layer_rule("Cropping2D Cropping3D", cost=costs.free, cropping=margins, data_format=data_format)
 def cropping(c: LayerCall) -> Tensor:
     x = c.input(allow=None)
     batch, space, channels = c.image(x)

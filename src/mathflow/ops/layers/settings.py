@@ -11,8 +11,7 @@ from mathflow.ops import catalogue
 from mathflow.ops.call import Call
 from mathflow.ops.checks import Checks
 from mathflow.ops.layers.layer import Layer, Reader
-from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Scalar, Unknown, UnknownResult
+from mathflow.ops.values import Repeated, Scalar, Unknown, UnknownResult
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor
 

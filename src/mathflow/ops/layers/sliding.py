@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mathflow.ops import costs
 from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.common.windows import strided_or_dilated, window_output, window_span
 from mathflow.ops.keras_dtypes import float_for
@@ -34,6 +35,7 @@ _CONVOLUTION: dict[str, Any] = {**WINDOW, "use_bias": flag, "activation": activa
 
 @layer_rule(
     "Conv1D Conv2D Conv3D",
+    cost=costs.kernels_per_result,
     weights="kernel bias",
     keywords="lora_rank lora_alpha",
     filters=count,
@@ -52,7 +54,11 @@ def convolution(c: LayerCall) -> Tensor:
 
 
 @layer_rule(
-    "DepthwiseConv1D DepthwiseConv2D", weights="kernel bias", depth_multiplier=count, **_CONVOLUTION
+    "DepthwiseConv1D DepthwiseConv2D",
+    cost=costs.kernels_per_result,
+    weights="kernel bias",
+    depth_multiplier=count,
+    **_CONVOLUTION,
 )
 def depthwise_convolution(c: LayerCall) -> Tensor:
     x = c.input(allow=["float"])
@@ -63,6 +69,7 @@ def depthwise_convolution(c: LayerCall) -> Tensor:
 
 @layer_rule(
     "SeparableConv1D SeparableConv2D",
+    cost=costs.kernels_per_result,
     weights="depthwise_kernel pointwise_kernel bias",
     filters=count,
     depth_multiplier=count,
@@ -78,6 +85,12 @@ def separable_convolution(c: LayerCall) -> Tensor:
 
 def _depthwise(c: LayerCall, kernel: str, channels: Size) -> Size:
     multiplier: Size = c.setting("depth_multiplier")
+    strides = [stride.value for stride in c.setting("strides")]
+    if None not in strides and len(set(strides)) > 1 and set(c.setting("dilation_rate")) == {1}:
+        c.warn(
+            f"{c.name} with unequal strides {strides} fails on GPUs, and on CPUs without oneDNN",
+            fix="give it one stride for both axes, and pool or slice the other axis afterwards",
+        )
     c.fit(kernel, -2, channels, "channels")
     c.weight(kernel, *c.setting("kernel_size"), channels, multiplier)
     return _scaled(channels, channels * multiplier)
@@ -85,6 +98,7 @@ def _depthwise(c: LayerCall, kernel: str, channels: Size) -> Size:
 
 @layer_rule(
     "Conv1DTranspose Conv2DTranspose Conv3DTranspose",
+    cost=costs.kernels_per_input,
     weights="kernel bias",
     filters=count,
     output_padding=optional(amounts),
@@ -148,6 +162,7 @@ def _finished(c: LayerCall, x: Tensor, batch: Size, space: list[Size], channels:
 
 @layer_rule(
     "MaxPool1D MaxPool2D MaxPool3D AveragePooling1D AveragePooling2D AveragePooling3D",
+    cost=costs.per_input,
     pool_size=per_axis,
     strides=lambda c, name: per_axis(c, name if c.given(name) else "pool_size"),
     padding=padding,
@@ -163,13 +178,20 @@ def pooling(c: LayerCall) -> Tensor:
 @layer_rule(
     "AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D"
     " AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D",
+    cost=costs.per_input,
     output_size=per_axis,
     data_format=data_format,
 )
 def adaptive_pooling(c: LayerCall) -> Tensor:
     x = _pooled_input(c)
     batch, _, channels = c.image(x)
-    return x.with_shape(c.as_image(batch, c.setting("output_size"), channels))
+    if 1 in (sizes := c.setting("output_size")):
+        # It runs eagerly on some CPUs. Keras also pools with a window one longer than the axis.
+        c.warn(
+            f"{c.name} with an `output_size` of 1 fails in `fit`, `predict` and `tf.function`",
+            fix=f"use `{c.name.replace('Adaptive', 'Global')}(keepdims=True)`",
+        )
+    return x.with_shape(c.as_image(batch, sizes, channels))
 
 
 def _pooled_input(c: LayerCall) -> Tensor:
@@ -180,6 +202,7 @@ def _pooled_input(c: LayerCall) -> Tensor:
 @layer_rule(
     "GlobalMaxPool1D GlobalMaxPool2D GlobalMaxPool3D"
     " GlobalAveragePooling1D GlobalAveragePooling2D GlobalAveragePooling3D",
+    cost=costs.per_input,
     data_format=data_format,
     keepdims=flag,
 )

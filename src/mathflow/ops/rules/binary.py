@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mathflow import diagnostics
-from mathflow.ops import literals, suspicious
+from mathflow.ops import costs, literals, suspicious
 from mathflow.ops.call import Allowed, Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arithmetic import Arithmetic, computed, power
@@ -30,7 +30,9 @@ class Binary:
     def __call__(self, c: Call) -> Tensor:
         slots = c.parameters[:2]
         if self.action:
-            c.subject = "cannot " + self.action.format(*(_spell(c, slot) for slot in slots))
+            c.subject = "cannot " + self.action.format(
+                *(_format_operand(c, slot) for slot in slots)
+            )
         x, y = c.tensors(*slots, allow=self.allow)
         pairs = self.arithmetic in (operator.add, operator.mul)
         shape = suspicious.broadcast_operands(c, x, y, pairs=pairs)
@@ -40,7 +42,7 @@ class Binary:
         return computed(result, self.arithmetic, x, y)
 
 
-def _spell(c: Call, slot: str) -> str:
+def _format_operand(c: Call, slot: str) -> str:
     value = c[slot]
     if isinstance(value, list | tuple):
         return format_shape(literals.describe(value, c.solver).shape)
@@ -124,20 +126,27 @@ _OTHERS = {
 }
 
 for names, binary in _OPERATORS.items():
-    rule(*(f"operator.{name}" for name in names.split()), parameters="x y")(binary)
+    rule(
+        *(f"operator.{name}" for name in names.split()),
+        cost=costs.per_result,
+        ragged=True,
+        parameters="x y",
+    )(binary)
 for module, table in {"tf.math": _MATH, "tf": _OTHERS}.items():
     for names, binary in table.items():
-        rule(*(f"{module}.{name}" for name in names.split()))(binary)
+        rule(*(f"{module}.{name}" for name in names.split()), cost=costs.per_result, ragged=True)(
+            binary
+        )
 
 
-@rule("tf.complex")
+@rule("tf.complex", cost=costs.per_result, ragged=True)
 def complex_from_parts(c: Call) -> Tensor:
     result = Binary("Complex")(c)
     c.lift(["real", "imag"], result.dtype)
     return result.with_dtype(dtypes.complex_of(result.dtype))
 
 
-@rule("operator.eq", "operator.ne", parameters="x y")
+@rule("operator.eq", "operator.ne", cost=costs.per_result, ragged=True, parameters="x y")
 def equality(c: Call) -> Tensor:
     """Shapes must broadcast, although TensorFlow answers with one scalar when they do not."""
     if c["x"] is None or c["y"] is None:
@@ -145,7 +154,7 @@ def equality(c: Call) -> Tensor:
     return _EQUALITY(c)
 
 
-@rule("operator.mul", parameters="x y")
+@rule("operator.mul", cost=costs.per_result, ragged=True, parameters="x y")
 def times(c: Call) -> Tensor:
     """If either tensor is bool, TensorFlow multiplies as int32 and casts the product to bool."""
     masked = any(_is_tensor(c[slot]) and c[slot].dtype == dtypes.BOOL for slot in "xy")

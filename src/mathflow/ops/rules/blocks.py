@@ -1,5 +1,6 @@
 """Ops that move blocks of space to the depth or the batch, and back."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arguments import size_pairs
@@ -11,7 +12,7 @@ from mathflow.shapes.size import Size, product
 from mathflow.shapes.tensor import Tensor
 
 
-@rule("tf.nn.space_to_depth", "tf.nn.depth_to_space")
+@rule("tf.nn.space_to_depth", "tf.nn.depth_to_space", cost=costs.free)
 def depth_blocks(c: Call) -> Tensor:
     x, block = c.tensor("input"), c.size("block_size", least=2)
     channels_first = c.choice("data_format", "NHWC", "NCHW") == "NCHW"
@@ -36,7 +37,7 @@ def _blocks(c: Call) -> tuple[Size, ...]:
     return blocks
 
 
-@rule("tf.space_to_batch", "tf.space_to_batch_nd")
+@rule("tf.space_to_batch", "tf.space_to_batch_nd", cost=costs.free)
 def space_to_batch(c: Call) -> Tensor:
     x, blocks = c.tensor("input", REAL), _blocks(c)
     (batch, *space), rest = c.first(x, 1 + len(blocks), "`input`")
@@ -48,7 +49,7 @@ def space_to_batch(c: Call) -> Tensor:
     return x.with_shape([batch * product(blocks), *space, *rest])
 
 
-@rule("tf.batch_to_space")
+@rule("tf.batch_to_space", cost=costs.free)
 def batch_to_space(c: Call) -> Tensor:
     x, blocks = c.tensor("input", REAL), _blocks(c)
     (batch, *space), rest = c.first(x, 1 + len(blocks), "`input`")
@@ -59,7 +60,7 @@ def batch_to_space(c: Call) -> Tensor:
     return x.with_shape([c.divide(batch, product(blocks), "the batch size"), *space, *rest])
 
 
-@rule("tf.required_space_to_batch_paddings")
+@rule("tf.required_space_to_batch_paddings", cost=costs.free)
 def required_paddings(c: Call) -> Result:
     blocks = _blocks(c)
     sizes = c.ranked(c.shape("input_shape"))

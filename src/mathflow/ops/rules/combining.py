@@ -3,20 +3,19 @@
 from functools import reduce
 
 from mathflow import diagnostics
-from mathflow.ops import suspicious
+from mathflow.ops import costs, suspicious
 from mathflow.ops.call import Call
 from mathflow.ops.common.axes import same_or_scalar
 from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.common.reducing import reduced
-from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.passing import asserting_shape
-from mathflow.ops.values import Result, Unknown
+from mathflow.ops.values import Repeated, Result, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor, format_shape
 
 
-@rule("tf.add_n")
+@rule("tf.add_n", cost=costs.per_result)
 def add_n(c: Call) -> Tensor:
     if isinstance(c["inputs"], Tensor | Repeated):
         stacked = c.tensor("inputs", "AddN")
@@ -31,7 +30,7 @@ def add_n(c: Call) -> Tensor:
     )
 
 
-@rule("tf.math.accumulate_n")
+@rule("tf.math.accumulate_n", cost=costs.per_result)
 def accumulate_n(c: Call) -> Tensor:
     total = add_n(c)
     stated = c.dtype("tensor_dtype", default=total.dtype)
@@ -40,20 +39,20 @@ def accumulate_n(c: Call) -> Tensor:
     return asserting_shape(c, total)
 
 
-@rule("tf.scalar_mul")
+@rule("tf.scalar_mul", cost=costs.per_result)
 def scalar_mul(c: Call) -> Tensor:
     scalar, x = c.tensors("scalar", "x", allow="Mul")
     c.exactly(scalar, 0, "`scalar`", fix="use `*`, which broadcasts")
     return x.with_dtype(x.dtype)
 
 
-@rule("tf.math.betainc")
+@rule("tf.math.betainc", cost=costs.per_result)
 def betainc(c: Call) -> Tensor:
     operands = c.tensors("a", "b", "x", allow="Betainc")
     return operands[0].with_shape(same_or_scalar(c, operands))
 
 
-@rule("tf.math.polyval")
+@rule("tf.math.polyval", cost=costs.per_result)
 def polyval(c: Call) -> Tensor:
     x, *coefficients = c.tensors("x", *c.items("coeffs"))
     c.lift(["x", *c.items("coeffs")], x.dtype)
@@ -70,7 +69,7 @@ def _stretch_to(c: Call, t: Tensor, bound: Tensor, name: str) -> None:
         c.same_shape(t.shape, shape, fix=fix)
 
 
-@rule("tf.clip_by_value")
+@rule("tf.clip_by_value", cost=costs.per_result)
 def clip_by_value(c: Call) -> Tensor:
     names = [n for n in ("clip_value_min", "clip_value_max") if not isinstance(c[n], Unknown)]
     t, *bounds = c.tensors("t", *names, allow="Minimum")
@@ -79,7 +78,7 @@ def clip_by_value(c: Call) -> Tensor:
     return t.with_dtype(t.dtype)
 
 
-@rule("tf.clip_by_norm")
+@rule("tf.clip_by_norm", cost=costs.per_result)
 def clip_by_norm(c: Call) -> Tensor:
     t = c.tensor("t", ["float"])
     if not isinstance(c["axes"], Unknown):
@@ -89,7 +88,7 @@ def clip_by_norm(c: Call) -> Tensor:
     return t.with_dtype(t.dtype)
 
 
-@rule("tf.linalg.global_norm")
+@rule("tf.linalg.global_norm", cost=costs.per_result)
 def global_norm(c: Call) -> Tensor:
     """The list may hold None, as a list of gradients does."""
     if isinstance(c["t_list"], Unknown | Repeated):
@@ -102,7 +101,7 @@ def global_norm(c: Call) -> Tensor:
     return Tensor.of(c.tensors(*known, allow="L2Loss")[0].dtype)
 
 
-@rule("tf.clip_by_global_norm")
+@rule("tf.clip_by_global_norm", cost=costs.per_result)
 def clip_by_global_norm(c: Call) -> Result:
     norm = c.tensor("use_norm", ["float"], lenient=True) if c.given("use_norm") else global_norm(c)
     if isinstance(c["t_list"], Unknown):

@@ -6,12 +6,13 @@ What only the CPU lacks (channels first, some dilations and groups) is accepted:
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.layouts import Layout
 from mathflow.ops.common.windows import Padding, slide, strided_or_dilated
 from mathflow.ops.registry import rule
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor, as_shape, rank_of
+from mathflow.shapes.tensor import Shape, Tensor, as_shape, count_of, rank_of
 
 _PLANE = Layout(2)
 _FILTER_FIX = "filters are laid out as [*window, in_channels, out_channels]"
@@ -26,7 +27,23 @@ class _Steps(NamedTuple):
     dilations: Sequence[Size]
 
 
-@rule("tf.nn.conv1d")
+def _sliding_cost(work: costs.Work) -> Size:
+    return _filters_over(work, work.output.shape)
+
+
+def _transposed_cost(work: costs.Work) -> Size:
+    return _filters_over(work, costs.shape_of(work.inputs[0]))
+
+
+def _filters_over(work: costs.Work, shape: Shape) -> Size:
+    """Each number of the filters is used once at each position."""
+    names = work.arguments.keys() & {"filter", "filters", "depthwise_filter", "pointwise_filter"}
+    numbers = sum((count_of(costs.shape_of(work.arguments[name])) for name in names), Size.of(0))
+    first = str(work.arguments.get("data_format")).startswith("NC")
+    return 2 * numbers * costs.positions(shape, channels_first=first)
+
+
+@rule("tf.nn.conv1d", cost=_sliding_cost)
 def conv1d(c: Call) -> Tensor:
     layout = Layout.read(c, 1)
     x, filters = _operands(c, layout)
@@ -34,7 +51,7 @@ def conv1d(c: Call) -> Tensor:
     return _convolve(c, layout, x, filters, _Steps(strides, layout.paddings(c), dilations))
 
 
-@rule("tf.nn.conv2d")
+@rule("tf.nn.conv2d", cost=_sliding_cost)
 def conv2d(c: Call) -> Tensor:
     layout = Layout.read(c, 2)
     x, filters = _operands(c, layout)
@@ -43,7 +60,7 @@ def conv2d(c: Call) -> Tensor:
     return _convolve(c, layout, x, filters, _Steps(strides, paddings, dilations))
 
 
-@rule("tf.nn.conv3d")
+@rule("tf.nn.conv3d", cost=_sliding_cost)
 def conv3d(c: Call) -> Tensor:
     layout = Layout.read(c, 3)
     x, filters = _operands(c, layout)
@@ -51,7 +68,7 @@ def conv3d(c: Call) -> Tensor:
     return _convolve(c, layout, x, filters, _Steps(strides, layout.paddings(c), dilations))
 
 
-@rule("tf.nn.convolution")
+@rule("tf.nn.convolution", cost=_sliding_cost)
 def convolution(c: Call) -> Tensor:
     x, filters = c.tensors("input", "filters")
     layout = Layout.read(c, len(c.ranked(filters)) - 2)
@@ -61,7 +78,7 @@ def convolution(c: Call) -> Tensor:
     return _convolve(c, layout, x, filters, _Steps(strides, layout.paddings(c), dilations))
 
 
-@rule("tf.nn.atrous_conv2d")
+@rule("tf.nn.atrous_conv2d", cost=_sliding_cost)
 def atrous_conv2d(c: Call) -> Tensor:
     x, filters = _operands(c, _PLANE, "value")
     _PLANE.split(c, x)
@@ -115,28 +132,28 @@ def _may_be_grouped(c: Call, channels: Size, depth: Size, outputs: Size) -> bool
 # Transposed convolutions
 
 
-@rule("tf.nn.conv1d_transpose")
+@rule("tf.nn.conv1d_transpose", cost=_transposed_cost)
 def conv1d_transpose(c: Call) -> Tensor:
     return _transposed(c, 1)
 
 
-@rule("tf.nn.conv2d_transpose")
+@rule("tf.nn.conv2d_transpose", cost=_transposed_cost)
 def conv2d_transpose(c: Call) -> Tensor:
     return _transposed(c, 2)
 
 
-@rule("tf.nn.conv3d_transpose")
+@rule("tf.nn.conv3d_transpose", cost=_transposed_cost)
 def conv3d_transpose(c: Call) -> Tensor:
     return _transposed(c, 3)
 
 
-@rule("tf.nn.conv_transpose")
+@rule("tf.nn.conv_transpose", cost=_transposed_cost)
 def conv_transpose(c: Call) -> Tensor:
     target = c.shape("output_shape")
     return _transposed(c, (rank_of(target) or len(c.ranked(c.tensor("filters")))) - 2)
 
 
-@rule("tf.nn.atrous_conv2d_transpose")
+@rule("tf.nn.atrous_conv2d_transpose", cost=_transposed_cost)
 def atrous_conv2d_transpose(c: Call) -> Tensor:
     x, filters = _operands(c, _PLANE, "value")
     return _reverse(c, _PLANE, x, filters, _Steps([1, 1], _PLANE.paddings(c), [c.size("rate")] * 2))
@@ -183,13 +200,13 @@ def _target(c: Call, layout: Layout) -> Shape:
 # Depthwise convolutions
 
 
-@rule("tf.nn.depthwise_conv2d")
+@rule("tf.nn.depthwise_conv2d", cost=_sliding_cost)
 def depthwise_conv2d(c: Call) -> Tensor:
     x, filters = c.tensors("input", "filter", allow="DepthwiseConv2dNative")
     return x.with_shape(_depthwise(c, x.shape, filters.shape, _rates(c)))
 
 
-@rule("tf.nn.separable_conv2d")
+@rule("tf.nn.separable_conv2d", cost=_sliding_cost)
 def separable_conv2d(c: Call) -> Tensor:
     names = "input", "depthwise_filter", "pointwise_filter"
     x, filters, pointwise = c.tensors(*names, allow="DepthwiseConv2dNative")
@@ -247,12 +264,12 @@ def _depthwise(c: Call, x: Shape, filters: Shape, dilations: Sequence[Size | int
 # Greyscale morphology
 
 
-@rule("tf.nn.dilation2d")
+@rule("tf.nn.dilation2d", cost=_sliding_cost)
 def dilation2d(c: Call) -> Tensor:
     return _morph(c, *c.tensors("input", "filters", allow="Dilation2D"))
 
 
-@rule("tf.nn.erosion2d")
+@rule("tf.nn.erosion2d", cost=_sliding_cost)
 def erosion2d(c: Call) -> Tensor:
     x, filters = c.tensors("value", "filters", allow="Dilation2D")
     c.allow(x.dtype, "Neg")

@@ -3,7 +3,7 @@
 import math
 
 from mathflow import diagnostics
-from mathflow.ops import literals
+from mathflow.ops import costs, literals
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arguments import python_data
@@ -24,7 +24,7 @@ _RANGE_DTYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64")
 _EXACT_IN_FLOAT32 = 2**24
 
 
-@rule("tf.constant")
+@rule("tf.constant", cost=costs.free)
 def constant(c: Call) -> Tensor:
     if isinstance(c["value"], list | tuple) and _holds_array(c["value"]):
         c.fail("a list of tensors is not a constant", fix="use `tf.stack`")
@@ -46,7 +46,7 @@ def _holds_array(value: object) -> bool:
     return isinstance(value, Tensor) and value.form == "tensor" and bool(value.rank)
 
 
-@rule("tf.convert_to_tensor")
+@rule("tf.convert_to_tensor", cost=costs.free)
 def convert_to_tensor(c: Call) -> Tensor:
     dtype = c.dtype("dtype") if c.given("dtype") else None
     if dtype is None and c.given("dtype_hint"):
@@ -91,18 +91,18 @@ def _uniform(c: Call, tensor: Tensor) -> Tensor:
     return contents.filled(tensor, element)
 
 
-@rule("tf.zeros", "tf.ones")
+@rule("tf.zeros", "tf.ones", cost=costs.free)
 def zeros(c: Call) -> Tensor:
     return _uniform(c, Tensor(c.dtype("dtype"), marking_units(c.shape("shape", scalar=True))))
 
 
-@rule("tf.zeros_like", "tf.ones_like")
+@rule("tf.zeros_like", "tf.ones_like", cost=costs.free, ragged=True)
 def zeros_like(c: Call) -> Tensor:
     x = c.tensor("input", lenient=c.given("dtype"))
     return _uniform(c, Tensor(c.dtype("dtype", default=x.dtype), x.shape))
 
 
-@rule("tf.fill")
+@rule("tf.fill", cost=costs.free)
 def fill(c: Call) -> Tensor:
     value = c.tensor("value", lenient=True)
     _check_one_element(c, value, "value")
@@ -116,7 +116,7 @@ def _check_one_element(c: Call, tensor: Tensor, name: str) -> None:
         c.exactly(tensor, 0, f"`{name}`")
 
 
-@rule("tf.eye")
+@rule("tf.eye", cost=costs.free)
 def eye(c: Call) -> Tensor:
     rows = c.size("num_rows")
     columns = c.size("num_columns") if c.given("num_columns") else rows
@@ -124,7 +124,7 @@ def eye(c: Call) -> Tensor:
     return Tensor.of(c.dtype("dtype", NUMBERS_OR_BOOL), [*batch, rows, columns])
 
 
-@rule("tf.range")
+@rule("tf.range", cost=costs.free)
 def range_(c: Call) -> Tensor:
     names = ["start", "limit", "delta"] if c.given("limit") else ["start", "delta"]
     dtype = c.dtype("dtype", _RANGE_DTYPES) if c.given("dtype") else None
@@ -199,7 +199,7 @@ def _float_steps(c: Call, dtype: DType, start: float, limit: float, delta: float
     return Size.of(math.ceil(steps)) if math.isfinite(steps) else Size.fresh()
 
 
-@rule("tf.linspace")
+@rule("tf.linspace", cost=costs.free)
 def linspace(c: Call) -> Tensor:
     start = c.tensor("start", NUMBERS)
     stop = c.tensor("stop", dtype=start.dtype)
@@ -207,7 +207,7 @@ def linspace(c: Call) -> Tensor:
     return Tensor.of(quotient_of(start.dtype), shape)
 
 
-@rule("tf.meshgrid")
+@rule("tf.meshgrid", cost=costs.free)
 def meshgrid(c: Call) -> Result:
     options = {"indexing": "xy", "name": None, **c["kwargs"]}
     if stray := options.keys() - {"indexing", "name"}:
@@ -222,7 +222,7 @@ def meshgrid(c: Call) -> Result:
     return [Tensor.of(dtype, sizes) for _ in tensors]
 
 
-@rule("tf.one_hot")
+@rule("tf.one_hot", cost=costs.free)
 def one_hot(c: Call) -> Tensor:
     indices = c.tensor("indices", "OneHot.TI")
     dtype = c.dtype("dtype") if c.given("dtype") else None
@@ -243,7 +243,7 @@ def one_hot(c: Call) -> Tensor:
     return Tensor.of(dtype, inserted(c, indices.shape, axis, c.size("depth")))
 
 
-@rule("tf.sequence_mask")
+@rule("tf.sequence_mask", cost=costs.free)
 def sequence_mask(c: Call) -> Tensor:
     lengths = c.tensor("lengths", NUMBERS_OR_BOOL if c.given("maxlen") else _RANGE_DTYPES)
     if not c.given("maxlen"):

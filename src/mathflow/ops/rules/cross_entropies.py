@@ -1,6 +1,7 @@
 """The losses of `tf.nn` that compare labels with logits, and those that total a loss."""
 
 from mathflow import diagnostics
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.arguments import factor
 from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS
@@ -19,7 +20,7 @@ from mathflow.shapes.tensor import Shape, Tensor, as_shape, count_of, format_sha
 _SPARSE = "tf.nn.sparse_softmax_cross_entropy_with_logits"
 
 
-@rule("tf.nn.softmax_cross_entropy_with_logits")
+@rule("tf.nn.softmax_cross_entropy_with_logits", cost=costs.per_input)
 def softmax_cross_entropy(c: Call) -> Tensor:
     labels, logits = c.tensor("labels"), c.tensor("logits", ["float"])
     axis = c.integer("axis", default=-1)
@@ -76,7 +77,7 @@ def _match_rows(c: Call, given: Shape, wanted: Shape) -> bool:
     return False
 
 
-@rule(_SPARSE)
+@rule(_SPARSE, cost=costs.per_input)
 def sparse_softmax_cross_entropy(c: Call) -> Tensor:
     labels, logits = c.tensor("labels"), c.tensor("logits", ["float"])
     rows = match_class_ids(c, labels, logits, "tf.nn.softmax_cross_entropy_with_logits")
@@ -84,7 +85,7 @@ def sparse_softmax_cross_entropy(c: Call) -> Tensor:
     return logits.with_shape(rows)
 
 
-@rule("tf.nn.sigmoid_cross_entropy_with_logits")
+@rule("tf.nn.sigmoid_cross_entropy_with_logits", cost=costs.per_input)
 def sigmoid_cross_entropy(c: Call) -> Tensor:
     given = c["labels"]
     if isinstance(given, Tensor) and given.form == "tensor" and given.dtype.kind in ("int", "bool"):
@@ -94,31 +95,31 @@ def sigmoid_cross_entropy(c: Call) -> Tensor:
     return logits.with_shape(match_elements(c, labels, logits))
 
 
-@rule("tf.nn.weighted_cross_entropy_with_logits")
+@rule("tf.nn.weighted_cross_entropy_with_logits", cost=costs.per_input)
 def weighted_cross_entropy(c: Call) -> Tensor:
     loss = sigmoid_cross_entropy(c)
     weight = loss.with_shape(factor(c, "pos_weight", loss.dtype))
     return loss.with_shape(broadcast_operands(c, loss, weight))
 
 
-@rule("tf.nn.log_poisson_loss")
+@rule("tf.nn.log_poisson_loss", cost=costs.per_input)
 def log_poisson_loss(c: Call) -> Tensor:
     targets, log_input = c.tensors("targets", "log_input", allow=INEXACT)
     return log_input.with_shape(match_elements(c, targets, log_input))
 
 
-@rule("tf.nn.l2_loss")
+@rule("tf.nn.l2_loss", cost=costs.per_input)
 def l2_loss(c: Call) -> Tensor:
     return c.tensor("t", "L2Loss").with_shape(())
 
 
-@rule("tf.nn.scale_regularization_loss")
+@rule("tf.nn.scale_regularization_loss", cost=costs.per_input)
 def scale_regularization_loss(c: Call) -> Tensor:
     loss = c.tensor("regularization_loss", NUMBERS)
     return Tensor.of(quotient_of(loss.dtype))
 
 
-@rule("tf.nn.compute_average_loss")
+@rule("tf.nn.compute_average_loss", cost=costs.per_input)
 def compute_average_loss(c: Call) -> Tensor:
     loss = c.tensor("per_example_loss", NUMBERS)
     if c.given("global_batch_size"):

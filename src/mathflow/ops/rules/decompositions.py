@@ -6,7 +6,7 @@ from mathflow.ops.call import Call
 from mathflow.ops.common.axes import distinct_axes
 from mathflow.ops.common.dtype_sets import INEXACT, SIGNED, WIDE_FLOATS, WIDE_INEXACT
 from mathflow.ops.common.indices import index_dtype
-from mathflow.ops.common.matrices import matrix, square
+from mathflow.ops.common.matrices import factorization_cost, matrix, square
 from mathflow.ops.common.reducing import reduced, reduced_over
 from mathflow.ops.registry import rule
 from mathflow.ops.suspicious import unit_axis
@@ -35,20 +35,23 @@ def _shorter(c: Call, rows: Size, columns: Size) -> Size:
     return traced(c.solver.facts.simplify(minimum(rows, columns)), rows, columns)
 
 
-@rule(*(f"tf.linalg.{name}" for name in ("inv", "cholesky", "expm", "logm", "sqrtm")))
+@rule("tf.linalg.inv", cost=factorization_cost(6))
+@rule("tf.linalg.cholesky", cost=factorization_cost(1))
+@rule("tf.linalg.expm", "tf.linalg.logm", "tf.linalg.sqrtm")
 def square_to_square(c: Call) -> Tensor:
     x = _operand(c)
     square(c, x)
     return x.with_shape(x.shape)
 
 
-@rule("tf.linalg.det", "tf.linalg.logdet")
+@rule("tf.linalg.det", cost=factorization_cost(2))
+@rule("tf.linalg.logdet", cost=factorization_cost(1))
 def det(c: Call) -> Tensor:
     x = _operand(c)
     return x.with_shape(square(c, x)[0])
 
 
-@rule("tf.linalg.slogdet")
+@rule("tf.linalg.slogdet", cost=factorization_cost(2))
 def slogdet(c: Call) -> Named:
     return Named(dict.fromkeys(("sign", "log_abs_determinant"), det(c)))
 
@@ -65,7 +68,7 @@ def eig(c: Call) -> Result:
     return values if "vals" in c.name else (values, Tensor.of(dtype, [*batch, n, n]))
 
 
-@rule("tf.linalg.lu")
+@rule("tf.linalg.lu", cost=factorization_cost(2))
 def lu(c: Call) -> Named:
     x = _operand(c)
     batch, n = square(c, x)
@@ -105,7 +108,7 @@ def matrix_rank(c: Call) -> Tensor:
     return Tensor.of(dtypes.INT32, matrix(c, _operand(c))[0])
 
 
-@rule("tf.norm")
+@rule("tf.norm", cost=lambda work: 2 * work.input.count)
 def norm(c: Call) -> Tensor:
     x = c.tensor("tensor", SIGNED)
     axes = _norm_axes(c, x)

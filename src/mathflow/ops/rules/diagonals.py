@@ -1,5 +1,6 @@
 """Transposes, diagonals and bands of matrices."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.arguments import check_choice, check_scalar
 from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL
@@ -12,20 +13,20 @@ from mathflow.shapes.tensor import Shape, Tensor, format_shape
 _TENSOR_DIAG = ("float16", "float32", "float64", "int32", "int64", "complex")
 
 
-@rule("tf.linalg.matrix_transpose", "tf.linalg.adjoint")
+@rule("tf.linalg.matrix_transpose", "tf.linalg.adjoint", cost=costs.free)
 def matrix_transpose(c: Call) -> Tensor:
     x = c.tensor(c.parameters[0])
     batch, rows, columns = matrix(c, x)
     return x.with_shape([*batch, columns, rows])
 
 
-@rule("tf.linalg.trace")
+@rule("tf.linalg.trace", cost=costs.free)
 def trace(c: Call) -> Tensor:
     x = c.tensor("x", "Sum")
     return x.with_shape(matrix(c, x)[0])
 
 
-@rule("tf.linalg.band_part")
+@rule("tf.linalg.band_part", cost=costs.free)
 def band_part(c: Call) -> Tensor:
     x = c.tensor("input", NUMBERS_OR_BOOL)
     _, rows, columns = matrix(c, x)
@@ -78,7 +79,7 @@ def _check_padding(c: Call, x: Tensor) -> None:
         check_scalar(c, "padding_value", x.dtype)
 
 
-@rule("tf.linalg.diag_part")
+@rule("tf.linalg.diag_part", cost=costs.free)
 def diag_part(c: Call) -> Tensor:
     x = c.tensor("input", NUMBERS_OR_BOOL)
     _check_padding(c, x)
@@ -86,7 +87,7 @@ def diag_part(c: Call) -> Tensor:
     return x.with_shape([*batch, *_band_shape(c, rows, columns)])
 
 
-@rule("tf.linalg.set_diag")
+@rule("tf.linalg.set_diag", cost=costs.free)
 def set_diag(c: Call) -> Tensor:
     x, diagonal = c.tensors("input", "diagonal", allow=NUMBERS_OR_BOOL)
     batch, rows, columns = matrix(c, x)
@@ -96,7 +97,7 @@ def set_diag(c: Call) -> Tensor:
     return x.with_shape(x.shape)
 
 
-@rule("tf.linalg.diag")
+@rule("tf.linalg.diag", cost=costs.free)
 def diag(c: Call) -> Tensor:
     """The matrix is the smallest that holds the diagonals, but for one size that is given."""
     x = c.tensor("diagonal", NUMBERS_OR_BOOL)
@@ -122,14 +123,14 @@ def diag(c: Call) -> Tensor:
     return x.with_shape([*batch, *shape])
 
 
-@rule("tf.linalg.tensor_diag")
+@rule("tf.linalg.tensor_diag", cost=costs.free)
 def tensor_diag(c: Call) -> Tensor:
     x = c.tensor("diagonal", _TENSOR_DIAG)
     c.first(x, 1, "`diagonal`")
     return x.with_shape(x.shape * 2)
 
 
-@rule("tf.linalg.tensor_diag_part")
+@rule("tf.linalg.tensor_diag_part", cost=costs.free)
 def tensor_diag_part(c: Call) -> Tensor:
     x = c.tensor("input", _TENSOR_DIAG)
     sizes = c.ranked(x)

@@ -3,14 +3,14 @@
 from functools import reduce
 
 from mathflow import limits
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.axes import axes_after
 from mathflow.ops.common.dtype_sets import NUMBERS, REAL, WIDE_INTS
 from mathflow.ops.common.indices import check_index, check_index_dtype
-from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
-from mathflow.ops.values import Result, UnknownResult
+from mathflow.ops.values import Repeated, Result, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Shape, Tensor, count_of, format_shape, rank_of
@@ -23,7 +23,7 @@ _SCATTERS = {
 }
 
 
-@rule("tf.gather")
+@rule("tf.gather", cost=costs.free, ragged=True)
 def gather(c: Call) -> Tensor:
     """The axis is replaced by the shape of the indices, less their batch axes."""
     params, indices = c.tensor("params"), c.tensor("indices", _LOOKUP_DTYPES)
@@ -81,7 +81,7 @@ def _addressed(c: Call, target: Shape, indices: Tensor, picks: Shape) -> tuple[S
     return rows, rest
 
 
-@rule("tf.gather_nd")
+@rule("tf.gather_nd", cost=costs.free)
 def gather_nd(c: Call) -> Tensor:
     params, indices = c.tensor("params"), c.tensor("indices", _LOOKUP_DTYPES)
     batch_dims = c.integer("batch_dims")
@@ -101,7 +101,7 @@ def _check_updates(c: Call, target: Shape, indices: Tensor, updates: Tensor) -> 
     c.same_shape(updates.shape, rows + rest, "the given and the needed shapes", fix)
 
 
-@rule("tf.scatter_nd")
+@rule("tf.scatter_nd", cost=costs.free)
 def scatter_nd(c: Call) -> Tensor:
     indices, updates = c.tensor("indices", WIDE_INTS), c.tensor("updates")
     shape = c.shape("shape")
@@ -111,14 +111,14 @@ def scatter_nd(c: Call) -> Tensor:
     return updates.with_shape(shape)
 
 
-@rule(*(f"tf.tensor_scatter_nd_{how}" for how in _SCATTERS))
+@rule(*(f"tf.tensor_scatter_nd_{how}" for how in _SCATTERS), cost=costs.free)
 def tensor_scatter_nd(c: Call) -> Tensor:
     tensor, updates = c.tensors("tensor", "updates", allow=_SCATTERS[c.name.rpartition("_")[2]])
     _check_updates(c, tensor.shape, c.tensor("indices", WIDE_INTS), updates)
     return tensor.with_shape(tensor.shape)
 
 
-@rule("tf.dynamic_partition")
+@rule("tf.dynamic_partition", cost=costs.free)
 def dynamic_partition(c: Call) -> Result:
     data, partitions = c.tensor("data"), c.tensor("partitions", dtype=dtypes.INT32)
     count, rest = c.size("num_partitions", least=1), axes_after(c, data, partitions, "partitions")
@@ -134,7 +134,7 @@ def dynamic_partition(c: Call) -> Result:
     ]
 
 
-@rule("tf.dynamic_stitch")
+@rule("tf.dynamic_stitch", cost=costs.free)
 def dynamic_stitch(c: Call) -> Tensor:
     indices = [c.tensor(slot, dtype=dtypes.INT32) for slot in c.items("indices")]
     data = c.tensor_list("data")
@@ -148,7 +148,7 @@ def dynamic_stitch(c: Call) -> Tensor:
     return data[0].with_shape([length, *reduce(c.same_shape, rests)])
 
 
-@rule("tf.unravel_index")
+@rule("tf.unravel_index", cost=costs.free)
 def unravel_index(c: Call) -> Tensor:
     indices, dims = c.tensors("indices", "dims", allow=WIDE_INTS)
     c.tensor_slots.discard("dims")

@@ -6,15 +6,15 @@ from types import EllipsisType
 from typing import TypeAlias
 
 from mathflow import diagnostics
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.axes import NEW_AXIS, realign
 from mathflow.ops.common.indices import check_index
-from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
 from mathflow.ops.slicing import slice_axes, slice_length
 from mathflow.ops.suspicious import broadcast_operands
-from mathflow.ops.values import Scalar, Unknown, UnknownResult
+from mathflow.ops.values import Repeated, Scalar, Unknown, UnknownResult
 from mathflow.shapes import conditions, dtypes
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, length_of, rank_of
@@ -25,7 +25,7 @@ Part: TypeAlias = Size | slice | EllipsisType | None
 _TRUTHS = ("bool", "int", "bfloat16", "float32", "float64", "complex")
 
 
-@rule("operator.getitem", parameters="x index")
+@rule("operator.getitem", cost=costs.free, parameters="x index")
 def getitem(c: Call) -> Tensor:
     x, index = c.tensor("x"), c["index"]
     c.subject = f"cannot index {x}"
@@ -78,7 +78,8 @@ def _position(c: Call, item: object) -> Size:
         return next(iter(contents.known_sizes(item)), Size.fresh(signed=True))
     if not isinstance(item, Unknown) and item != Scalar("bool"):
         shown = f"a {item.kind}" if isinstance(item, Scalar) else repr(item)
-        fix = "divide with `//`, or round with `int`" if "float" in f"{type(item)}{shown}" else None
+        fractional = isinstance(item, float) or item == Scalar("float")
+        fix = "divide with `//`, or round with `int`" if fractional else None
         c.fail(f"an index must be an integer, not {shown}", code=diagnostics.DTYPE, fix=fix)
     return Size.fresh(signed=True)
 
@@ -151,7 +152,7 @@ def _numeric_slice(c: Call, part: Part) -> slice | None:
     return slice(*values) if values.count(None) == bounds.count(None) else None
 
 
-@rule("tf.strided_slice")
+@rule("tf.strided_slice", cost=costs.free)
 def strided_slice(c: Call) -> Tensor:
     x = c.tensor("input_")
     begin, end = c.ranked(c.vector("begin")), c.ranked(c.vector("end"))
@@ -175,7 +176,7 @@ def strided_slice(c: Call) -> Tensor:
     return _subscript(c, x, parts)
 
 
-@rule("tf.slice")
+@rule("tf.slice", cost=costs.free)
 def slice_by_size(c: Call) -> Tensor:
     """Unlike a subscript, this does not clamp. A size of -1 takes the rest of its axis."""
     x, begin, wanted = c.tensor("input_"), c.vector("begin"), c.vector("size")
@@ -207,7 +208,7 @@ def _window(c: Call, size: Size, start: Size, length: Size) -> Size:
     return (size if start == 0 else size - start) if takes_rest else length
 
 
-@rule("tf.boolean_mask")
+@rule("tf.boolean_mask", cost=costs.free)
 def boolean_mask(c: Call) -> Tensor:
     x, mask = c.tensor("tensor"), c.tensor("mask", _TRUTHS)
     return _masked(c, x, mask, c.integer("axis", default=0))
@@ -235,7 +236,7 @@ def _masked(c: Call, x: Tensor, mask: Tensor, axis: int) -> Tensor:
     return x.with_shape([*sizes[:axis], Size.fresh(), *after])
 
 
-@rule("tf.where")
+@rule("tf.where", cost=costs.free)
 def where(c: Call) -> Tensor:
     if not c.given("x") and not c.given("y"):
         condition = c.tensor("condition", _TRUTHS)

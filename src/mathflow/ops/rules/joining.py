@@ -3,19 +3,20 @@
 from functools import reduce
 
 from mathflow import limits
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arguments import python_data
 from mathflow.ops.common.axes import inserted, may_be_gap
-from mathflow.ops.literals import Repeated
 from mathflow.ops.registry import rule
-from mathflow.ops.values import Result, Unknown, UnknownResult
+from mathflow.ops.suspicious import padded
+from mathflow.ops.values import Repeated, Result, Unknown, UnknownResult
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, format_shape, rank_of
 
 
-@rule("tf.concat")
+@rule("tf.concat", cost=costs.free)
 def concat(c: Call) -> Tensor:
     values = c["values"]
     if isinstance(values, Repeated):
@@ -32,7 +33,7 @@ def concat(c: Call) -> Tensor:
         # TensorFlow hands a single tensor back without looking at the axis.
         return contents.holding(tensors[0].with_shape(tensors[0].shape), tensors[0].contents)
     before, size, after = concatenated(c, [t.shape for t in tensors], c.integer("axis"))
-    result = tensors[0].with_shape([*before, size, *after])
+    result = tensors[0].with_shape([*before, padded(c, size), *after])
     return contents.holding(result, contents.joined(tensors, before))
 
 
@@ -82,7 +83,7 @@ def _settled(tensor: Tensor) -> Tensor:
     return tensor.map_sizes(lambda s: Size.fresh() if any(x.varying for x in s.symbols) else s)
 
 
-@rule("tf.stack", "tf.parallel_stack")
+@rule("tf.stack", "tf.parallel_stack", cost=costs.free)
 def stack(c: Call) -> Tensor:
     values, axis = c["values"], c.integer("axis") if "axis" in c.arguments else 0
     listed = isinstance(values, list | tuple)
@@ -106,7 +107,7 @@ def stack(c: Call) -> Tensor:
     return _settled(item.with_shape(inserted(c, item.shape, axis, count)))
 
 
-@rule("tf.unstack")
+@rule("tf.unstack", cost=costs.free)
 def unstack(c: Call) -> Result:
     x, axis = c.tensor("value"), c.integer("axis")
     before, count, after = c.around(x, axis)
@@ -118,7 +119,7 @@ def unstack(c: Call) -> Result:
     return [contents.holding(item, contents.selected(x, {axis: [i]})) for i in range(number)]
 
 
-@rule("tf.split")
+@rule("tf.split", cost=costs.free)
 def split(c: Call) -> Result:
     x, axis, how = c.tensor("value"), c.integer("axis"), c["num_or_size_splits"]
     before, size, after = c.around(x, axis)

@@ -1,5 +1,6 @@
 """The activation functions of Keras. Unlike TensorFlow's, many of them turn integers to floats."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.dtype_sets import INEXACT, REAL, REAL_OR_BOOL
 from mathflow.ops.keras_dtypes import float_for
@@ -14,14 +15,14 @@ def _activations(names: str) -> list[str]:
     return [f"tf.keras.activations.{name}" for name in names.split()]
 
 
-@rule(*_activations("linear"))
+@rule(*_activations("linear"), cost=costs.per_result)
 def linear(c: Call) -> Tensor:
     x = c.tensor("x")
     return x.with_dtype(x.dtype)
 
 
 def _pointwise(names: str, *allow: str) -> None:
-    @rule(*_activations(names))
+    @rule(*_activations(names), cost=costs.per_result)
     def pointwise(c: Call) -> Tensor:
         x = c.tensor("x", allow)
         return x.with_dtype(float_for(x.dtype))
@@ -34,13 +35,13 @@ _pointwise("soft_shrink sparse_plus sparse_sigmoid", *REAL_OR_BOOL)
 _pointwise("exponential hard_shrink sigmoid squareplus tanh", *REAL_OR_BOOL, "complex")
 
 
-@rule(*_activations("relu6 threshold"))
+@rule(*_activations("relu6 threshold"), cost=costs.per_result)
 def clipped(c: Call) -> Tensor:
     x = c.tensor("x", REAL)
     return x.with_dtype(x.dtype)
 
 
-@rule(*_activations("relu"))
+@rule(*_activations("relu"), cost=costs.per_result)
 def relu(c: Call) -> Tensor:
     if c["negative_slope"] == 0:
         return clipped(c)
@@ -52,7 +53,7 @@ def relu(c: Call) -> Tensor:
     return x.with_dtype(float_for(x.dtype) if leaky or x.dtype.kind == "float" else dtypes.ANY)
 
 
-@rule(*_activations("softmax log_softmax sparsemax"))
+@rule(*_activations("softmax log_softmax sparsemax"), cost=costs.per_result)
 def softmax(c: Call) -> Tensor:
     function = c.name.rpartition(".")[2]
     x = c.tensor("x", ["float"] if function == "sparsemax" else REAL_OR_BOOL)
@@ -61,7 +62,7 @@ def softmax(c: Call) -> Tensor:
     return x.with_dtype(float_for(x.dtype))
 
 
-@rule(*_activations("glu"))
+@rule(*_activations("glu"), cost=costs.per_result)
 def gated(c: Call) -> Tensor:
     x = c.tensor("x", INEXACT)
     before, size, after = c.around(x, c.integer("axis"))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mathflow.ops import costs
 from mathflow.ops.call import Allowed, Call
 from mathflow.ops.common.arguments import factor, number
 from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, NUMBERS_OR_BOOL, REAL, REAL_OR_BOOL
@@ -31,42 +32,42 @@ def _losses(names: str) -> list[str]:
 # Losses that broadcast
 
 
-@rule(*_losses("mse"))
+@rule(*_losses("mse"), cost=costs.per_input)
 def squared_error(c: Call) -> Tensor:
     return _over_last_axis(c, _errors(c, NUMBERS))
 
 
-@rule(*_losses("mae"))
+@rule(*_losses("mae"), cost=costs.per_input)
 def absolute_error(c: Call) -> Tensor:
     loss = squared_error(c)
     return loss.with_dtype(dtypes.real_of(loss.dtype))
 
 
-@rule(*_losses("huber"))
+@rule(*_losses("huber"), cost=costs.per_input)
 def huber(c: Call) -> Tensor:
     return _over_last_axis(c, _errors(c, REAL))
 
 
-@rule(*_losses("mape"))
+@rule(*_losses("mape"), cost=costs.per_input)
 def percentage_error(c: Call) -> Tensor:
     errors = _errors(c, REAL)
     wide = errors.dtype == dtypes.INT32
     return _over_last_axis(c, errors.with_dtype(dtypes.FLOAT64) if wide else errors)
 
 
-@rule(*_losses("msle"))
+@rule(*_losses("msle"), cost=costs.per_input)
 def logarithmic_error(c: Call) -> Tensor:
     errors = _errors(c, REAL_OR_BOOL)
     # It meets a float32 epsilon, to which narrower dtypes are promoted.
     return _over_last_axis(c, errors.with_dtype(_widened(errors.dtype)))
 
 
-@rule(*_losses("logcosh"))
+@rule(*_losses("logcosh"), cost=costs.per_input)
 def log_cosh(c: Call) -> Tensor:
     return _over_last_axis(c, _errors(c, ["float"]))
 
 
-@rule(*_losses("cosine_similarity"))
+@rule(*_losses("cosine_similarity"), cost=costs.per_input)
 def cosine_similarity(c: Call) -> Tensor:
     truth, guess = lined_up(c, *_operands(c, REAL_OR_BOOL))
     products = _stretched(c, truth, guess)
@@ -80,17 +81,17 @@ def cosine_similarity(c: Call) -> Tensor:
     return _floating(reduced(c, products, "axis", keepdims=False))
 
 
-@rule(*_losses("hinge squared_hinge categorical_hinge kld"))
+@rule(*_losses("hinge squared_hinge categorical_hinge kld"), cost=costs.per_input)
 def plain_loss(c: Call) -> Tensor:
     return _over_last_axis(c, _stretched(c, *_operands(c, ["float"])))
 
 
-@rule(*_losses("poisson"))
+@rule(*_losses("poisson"), cost=costs.per_input)
 def poisson(c: Call) -> Tensor:
     return _over_last_axis(c, _stretched(c, *_operands(c, INEXACT)))
 
 
-@rule(*_losses("dice tversky"))
+@rule(*_losses("dice tversky"), cost=costs.per_input)
 def overlap(c: Call) -> Tensor:
     truth, guess = _operands(c, INEXACT)
     summed = [_stretched(c, truth, guess), *([truth, guess] if "dice" in c.name else [])]
@@ -127,7 +128,7 @@ def _widened(dtype: DType) -> DType:
 # Cross-entropies
 
 
-@rule(*_losses("binary_crossentropy binary_focal_crossentropy"))
+@rule(*_losses("binary_crossentropy binary_focal_crossentropy"), cost=costs.per_input)
 def binary_crossentropy(c: Call) -> Tensor:
     truth, guess = _operands(c, ["float"] if "focal" in c.name else NUMBERS_OR_BOOL)
     number(c, "label_smoothing", 0, 1)
@@ -136,7 +137,7 @@ def binary_crossentropy(c: Call) -> Tensor:
     return _floating(reduced(c, losses, "axis", keepdims=False))
 
 
-@rule(_DENSE)
+@rule(_DENSE, cost=costs.per_input)
 def categorical_crossentropy(c: Call) -> Tensor:
     truth, guess = _operands(c, ["float"])
     number(c, "label_smoothing", 0, 1)
@@ -146,7 +147,7 @@ def categorical_crossentropy(c: Call) -> Tensor:
     return guess.with_shape([*before, *after])
 
 
-@rule(*_losses("categorical_focal_crossentropy"))
+@rule(*_losses("categorical_focal_crossentropy"), cost=costs.per_input)
 def categorical_focal_crossentropy(c: Call) -> Tensor:
     truth, guess = _operands(c, ["float"])
     axis = c.integer("axis")
@@ -167,7 +168,7 @@ def _check_classes(c: Call, truth: Tensor, guess: Tensor, axis: int) -> str | No
     return class_id_fix(classes, _SPARSE) if ids else None
 
 
-@rule(_SPARSE, *_losses("sparse_categorical_focal_crossentropy"))
+@rule(_SPARSE, *_losses("sparse_categorical_focal_crossentropy"), cost=costs.per_input)
 def sparse_categorical_crossentropy(c: Call) -> Tensor:
     truth, guess = _operands(c, ["float"])
     axis = c.integer("axis")
@@ -193,7 +194,7 @@ def _keeps_class_axis(truth: Tensor, guess: Tensor, axis: int) -> bool:
     return truth.shape[-1] == 1 and truth.shape[:axis] == guess.shape[:axis] == truth.shape[:-1]
 
 
-@rule(*_losses("ctc"))
+@rule(*_losses("ctc"), cost=costs.per_input)
 def ctc(c: Call) -> Tensor:
     truth, guess = _operands(c, REAL_OR_BOOL)
     (count, _), (batch, _, _) = c.exactly(truth, 2, "`y_true`"), c.exactly(guess, 3, "`y_pred`")

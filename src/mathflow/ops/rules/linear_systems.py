@@ -1,8 +1,9 @@
 """Solvers of linear systems, for full matrices and for those with structure."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.dtype_sets import WIDE_INEXACT, WIDE_INTS
-from mathflow.ops.common.matrices import matrix, right_side, square
+from mathflow.ops.common.matrices import factorization_cost, matrix, right_side, square
 from mathflow.ops.registry import rule
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
@@ -12,7 +13,17 @@ _MULTIPLIED = ("int16", "int32", "int64", "float", "complex")
 _TILE_FIX = "this op does not broadcast; use `tf.broadcast_to` on the smaller operand"
 
 
-@rule("tf.linalg.solve")
+def _solution_cost(*, thirds: int, sweeps: int) -> costs.Cost:
+    """It takes thirds of n**3 to factor the matrix, and sweeps of n**2 for each column."""
+
+    def cost(work: costs.Work) -> Size:
+        (order,) = costs.last_axes(costs.shape_of(work.inputs[0]), 1)[1]
+        return factorization_cost(thirds)(work) + sweeps * order * work.output.count
+
+    return cost
+
+
+@rule("tf.linalg.solve", cost=_solution_cost(thirds=2, sweeps=2))
 def solve(c: Call) -> Tensor:
     a, rhs = c.tensors("matrix", "rhs", allow=WIDE_INEXACT)
     batch, n = square(c, a)
@@ -20,7 +31,8 @@ def solve(c: Call) -> Tensor:
     return a.with_shape([*c.same_shape(batch, rhs_batch, "batch shapes", _TILE_FIX), n, k])
 
 
-@rule("tf.linalg.triangular_solve", "tf.linalg.cholesky_solve")
+@rule("tf.linalg.triangular_solve", cost=_solution_cost(thirds=0, sweeps=1))
+@rule("tf.linalg.cholesky_solve", cost=_solution_cost(thirds=0, sweeps=2))
 def triangular_solve(c: Call) -> Tensor:
     a, rhs = c.tensors(c.parameters[0], "rhs", allow=WIDE_INEXACT)
     batch, n = square(c, a)

@@ -1,5 +1,6 @@
 """Small parts of networks: biases, dropout, embeddings and the like."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.arguments import number, stateless_seed
 from mathflow.ops.common.indices import ids_below
@@ -8,7 +9,7 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Shape, Tensor, rank_of
 
 
-@rule("tf.nn.bias_add")
+@rule("tf.nn.bias_add", cost=costs.per_input)
 def bias_add(c: Call) -> Tensor:
     x, bias = c.tensors("value", "bias", allow="BiasAdd")
     layout = str(c.constant("data_format") or "NHWC")
@@ -22,7 +23,7 @@ def bias_add(c: Call) -> Tensor:
     return x.with_shape(x.shape)
 
 
-@rule("tf.nn.dropout", effect=True)
+@rule("tf.nn.dropout", cost=costs.per_input, effect=True)
 def dropout(c: Call) -> Tensor:
     x = c.tensor("x", ["float"])
     rate = number(c, "rate", 0, 1, x.dtype)
@@ -36,7 +37,7 @@ def dropout(c: Call) -> Tensor:
     return x.with_shape(x.shape)
 
 
-@rule("tf.nn.experimental.stateless_dropout")
+@rule("tf.nn.experimental.stateless_dropout", cost=costs.per_input)
 def stateless_dropout(c: Call) -> Tensor:
     result = dropout(c)
     if c["rate"] != 0:
@@ -53,7 +54,7 @@ def _noise_shape(c: Call, x: Tensor) -> Shape:
     return tuple(size if c[slot] is None else c.size(slot) for slot, size in pairs)
 
 
-@rule("tf.nn.embedding_lookup")
+@rule("tf.nn.embedding_lookup", cost=costs.free, ragged=True)
 def embedding_lookup(c: Call) -> Tensor:
     allow = ["float"] if c.given("max_norm") else None
     sharded = isinstance(c["params"], list)
@@ -67,7 +68,7 @@ def embedding_lookup(c: Call) -> Tensor:
     return shards[0].with_shape([*ids.shape, *row])
 
 
-@rule("tf.nn.crelu")
+@rule("tf.nn.crelu", cost=costs.per_input)
 def crelu(c: Call) -> Tensor:
     x = c.tensor("features", "Relu")
     c.allow(x.dtype, "Neg")
@@ -75,7 +76,7 @@ def crelu(c: Call) -> Tensor:
     return x.with_shape([*before, 2 * size, *after])
 
 
-@rule("tf.nn.in_top_k")
+@rule("tf.nn.in_top_k", cost=costs.per_input)
 def in_top_k(c: Call) -> Tensor:
     targets = c.tensor("targets", "InTopKV2")
     predictions = c.tensor("predictions", dtype=dtypes.FLOAT32)

@@ -1,5 +1,6 @@
 """Softmax, moments and the normalisations that are built on them."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.arguments import factor
 from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, REAL
@@ -12,7 +13,7 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor, count_of
 
 
-@rule("tf.nn.softmax", "tf.nn.log_softmax")
+@rule("tf.nn.softmax", "tf.nn.log_softmax", cost=costs.per_input, ragged=True)
 def softmax(c: Call) -> Tensor:
     logits = c.tensor("logits", "Softmax")
     axis = c.solver.value(c.size("axis", signed=True)) if c.given("axis") else -1
@@ -21,7 +22,7 @@ def softmax(c: Call) -> Tensor:
     return logits.with_shape(logits.shape)
 
 
-@rule("tf.nn.l2_normalize")
+@rule("tf.nn.l2_normalize", cost=costs.per_input)
 def l2_normalize(c: Call) -> Tensor:
     x, name = c.tensor("x", INEXACT), "dim" if c.given("dim") else "axis"
     if not c.given(name):
@@ -38,7 +39,7 @@ def l2_normalize(c: Call) -> Tensor:
     return x.with_shape(x.shape)
 
 
-@rule("tf.nn.local_response_normalization")
+@rule("tf.nn.local_response_normalization", cost=costs.per_input)
 def local_response_normalization(c: Call) -> Tensor:
     x = c.tensor("input", "LRN")
     Layout(2).split(c, x)
@@ -46,7 +47,7 @@ def local_response_normalization(c: Call) -> Tensor:
     return x.with_shape(x.shape)
 
 
-@rule("tf.nn.moments")
+@rule("tf.nn.moments", cost=costs.per_input)
 def moments(c: Call) -> Result:
     x = c.tensor("x", REAL)
     pair = _pair(c, x)
@@ -55,7 +56,7 @@ def moments(c: Call) -> Result:
     return pair
 
 
-@rule("tf.nn.weighted_moments")
+@rule("tf.nn.weighted_moments", cost=costs.per_input)
 def weighted_moments(c: Call) -> Result:
     x, weights = c.tensor("x", INEXACT), c.tensor("frequency_weights")
     return _pair(c, x.with_shape(broadcast_operands(c, x, weights)))
@@ -70,7 +71,7 @@ def _pair(c: Call, x: Tensor) -> tuple[Tensor, Tensor]:
     return moment, moment
 
 
-@rule("tf.nn.sufficient_statistics")
+@rule("tf.nn.sufficient_statistics", cost=costs.per_input)
 def sufficient_statistics(c: Call) -> Result:
     x = c.tensor("x", NUMBERS)
     c.vector("axes")
@@ -83,7 +84,7 @@ def sufficient_statistics(c: Call) -> Result:
     return x.with_shape(()), total, total, shift
 
 
-@rule("tf.nn.normalize_moments")
+@rule("tf.nn.normalize_moments", cost=costs.per_input)
 def normalize_moments(c: Call) -> Result:
     counts, mean, variance = c.tensors("counts", "mean_ss", "variance_ss", allow=INEXACT)
     shifted = c.broadcast(counts.shape, mean.shape)
@@ -93,12 +94,12 @@ def normalize_moments(c: Call) -> Result:
     )
 
 
-@rule("tf.nn.batch_normalization")
+@rule("tf.nn.batch_normalization", cost=costs.per_input)
 def batch_normalization(c: Call) -> Tensor:
     return _normalize(c, "x", "offset", "scale")
 
 
-@rule("tf.nn.batch_norm_with_global_normalization")
+@rule("tf.nn.batch_norm_with_global_normalization", cost=costs.per_input)
 def batch_norm_with_global_normalization(c: Call) -> Tensor:
     scaled = c.flag("scale_after_normalization")
     return _normalize(c, "input", "beta", *["gamma"] * scaled)

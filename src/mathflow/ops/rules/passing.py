@@ -1,5 +1,6 @@
 """Ops whose results have the types of their arguments: identities, checks and gradients."""
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call, Slot
 from mathflow.ops.registry import rule
 from mathflow.ops.values import Result, Unknown
@@ -7,7 +8,7 @@ from mathflow.shapes.conditions import equal
 from mathflow.shapes.tensor import Batch, Tensor, rank_of
 
 
-@rule("tf.identity", "tf.stop_gradient")
+@rule("tf.identity", "tf.stop_gradient", cost=costs.free)
 def identity(c: Call) -> Tensor:
     return c.tensor("input")
 
@@ -19,24 +20,24 @@ def _each(c: Call, slots: list[Slot]) -> list[Result]:
     ]
 
 
-@rule("tf.identity_n")
+@rule("tf.identity_n", cost=costs.free)
 def identity_n(c: Call) -> Result:
     if not (slots := c.items("input")):
         c.fail("`input` is empty")
     return [c.tensor(slot, lenient=True) for slot in slots]
 
 
-@rule("tf.tuple", effect=True)
+@rule("tf.tuple", cost=costs.free, effect=True)
 def group(c: Call) -> Result:
     return _each(c, c.items("tensors"))
 
 
-@rule("tf.debugging.check_numerics", "tf.debugging.assert_all_finite", effect=True)
+@rule("tf.debugging.check_numerics", "tf.debugging.assert_all_finite", cost=costs.free, effect=True)
 def check_numerics(c: Call) -> Tensor:
     return c.tensor(c.parameters[0], "CheckNumerics")
 
 
-@rule("tf.ensure_shape", effect=True)
+@rule("tf.ensure_shape", cost=costs.free, effect=True)
 def ensure_shape(c: Call) -> Tensor:
     return asserting_shape(c, c.tensor("x", lenient=True))
 
@@ -68,12 +69,12 @@ def _sources(c: Call) -> list[Tensor]:
     return [c.tensor(slot) for slot in _one_or_many(c, "xs")]
 
 
-@rule("tf.gradients", effect=True)
+@rule("tf.gradients", cost=costs.free, effect=True)
 def gradients(c: Call) -> Result:
     """Each gradient has the type of its source."""
     return [x.with_shape(x.shape) for x in _sources(c)]
 
 
-@rule("tf.hessians", effect=True)
+@rule("tf.hessians", cost=costs.free, effect=True)
 def hessians(c: Call) -> Result:
     return [x.with_shape(x.shape * 2) for x in _sources(c)]

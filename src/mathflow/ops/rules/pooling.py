@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.dtype_sets import NUMBERS, REAL
 from mathflow.ops.common.floats import derived, single
@@ -45,11 +46,13 @@ def _allow(c: Call, x: Tensor, layout: Layout, maximum: bool) -> None:
 
 
 for _suffix, _rank in {"": None, "1d": 1, "2d": 2, "3d": 3}.items():
-    rule(f"tf.nn.max_pool{_suffix}")(partial(_pool, maximum=True, rank=_rank))
-    rule(f"tf.nn.avg_pool{_suffix}")(partial(_pool, maximum=False, rank=_rank))
+    rule(f"tf.nn.max_pool{_suffix}", cost=costs.per_input)(partial(_pool, maximum=True, rank=_rank))
+    rule(f"tf.nn.avg_pool{_suffix}", cost=costs.per_input)(
+        partial(_pool, maximum=False, rank=_rank)
+    )
 
 
-@rule("tf.nn.max_pool_with_argmax")
+@rule("tf.nn.max_pool_with_argmax", cost=costs.per_input)
 def max_pool_with_argmax(c: Call) -> Named:
     x, layout = c.tensor("input", REAL), Layout(2)
     c.choice("data_format", "NHWC")
@@ -60,7 +63,7 @@ def max_pool_with_argmax(c: Call) -> Named:
     return Named({"output": x.with_shape(shape), "argmax": Tensor(index, shape)})
 
 
-@rule("tf.nn.pool")
+@rule("tf.nn.pool", cost=costs.per_input)
 def pool(c: Call) -> Tensor:
     x, listed = c.tensor("input"), c.shape("window_shape")
     layout = Layout.read(c, rank_of(listed) or len(c.ranked(x)) - 2)
@@ -86,7 +89,7 @@ def _per_axis(c: Call, name: str, rank: int) -> tuple[Size, ...]:
     return c.sizes(name, rank, fix) if c.given(name) else (Size.of(1),) * rank
 
 
-@rule("tf.nn.fractional_max_pool", "tf.nn.fractional_avg_pool", effect=True)
+@rule("tf.nn.fractional_max_pool", "tf.nn.fractional_avg_pool", cost=costs.per_input, effect=True)
 def fractional_pool(c: Call) -> Named:
     x, layout = c.tensor("value", "FractionalMaxPool"), Layout(2)
     batch, space, channels = layout.split(c, x)
@@ -119,13 +122,13 @@ def _shrink(c: Call, size: Size, ratio: object) -> Size:
     return derived(int(single(value / single(ratio))), size)
 
 
-@rule("tf.image.extract_patches")
+@rule("tf.image.extract_patches", cost=costs.per_input)
 def extract_patches(c: Call) -> Tensor:
     x, layout = c.tensor("images", NUMBERS), Layout(2)
     return _patches(c, x, layout, "sizes", layout.spatial(c, "rates", short=False))
 
 
-@rule("tf.extract_volume_patches")
+@rule("tf.extract_volume_patches", cost=costs.per_input)
 def extract_volume_patches(c: Call) -> Tensor:
     return _patches(c, c.tensor("input", "ExtractVolumePatches"), Layout(3), "ksizes", None)
 

@@ -1,12 +1,16 @@
 """Matrix products, and contractions in general."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from mathflow import diagnostics
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.arguments import python_data
 from mathflow.ops.common.axes import distinct_axes, taken_out
 from mathflow.ops.registry import rule
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes import dtypes, einsum
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_of, format_shape
@@ -16,13 +20,46 @@ _DTYPES = ("float", "complex", "int32", "int64")
 _BYTES = ("int8", "uint8")
 
 
-@rule("operator.matmul", parameters="a b")
+def _product_cost(work: costs.Work) -> Size:
+    flipped = True in (work.arguments.get("transpose_a"), work.arguments.get("adjoint_a"))
+    inner = costs.last_axes(costs.shape_of(work.inputs[0]), 2)[1][0 if flipped else 1]
+    return 2 * inner * work.output.count
+
+
+def _tensordot_cost(work: costs.Work) -> Size:
+    shape, axes = costs.shape_of(work.inputs[0]), work.arguments["axes"]
+    if isinstance(axes, int):
+        return 2 * count_of(costs.last_axes(shape, axes)[1]) * work.output.count
+    own = axes[0] if isinstance(axes, list | tuple) else None
+    summed: Sequence[Any] = own if isinstance(own, list | tuple) else [own]
+    if not all(isinstance(axis, int) and -len(shape) <= axis < len(shape) for axis in summed):
+        raise UnknownResult
+    return 2 * count_of(shape[axis] for axis in summed) * work.output.count
+
+
+def _einsum_cost(work: costs.Work) -> Size:
+    text, operands = work.inputs[:2]
+    # With more than two operands, the count depends on the order that TensorFlow picks.
+    if not isinstance(text, str) or not isinstance(operands, tuple) or len(operands) > 2:
+        raise UnknownResult
+    equation, summed = einsum.parse(text), dict[str, Axis]()
+    for term, shape in zip(equation.inputs, map(costs.shape_of, operands), strict=True):
+        cut = term.index(einsum.ELLIPSIS) if einsum.ELLIPSIS in term else len(term)
+        labelled = [*zip(term[:cut], shape, strict=False)]
+        labelled += zip(reversed(term[cut + 1 :]), reversed(shape), strict=False)
+        summed |= {label: size for label, size in labelled if label not in equation.output}
+    if not summed:
+        return (len(operands) - 1) * work.output.count
+    return len(operands) * count_of(summed.values()) * work.output.count
+
+
+@rule("operator.matmul", cost=_product_cost, parameters="a b")
 def matmul_operator(c: Call) -> Tensor:
     a, b = _factors(c)
     return a.with_shape(product_shape(c, a, b))
 
 
-@rule("tf.matmul")
+@rule("tf.matmul", cost=_product_cost)
 def matmul(c: Call) -> Tensor:
     wanted = c.dtype("output_type") if c.given("output_type") else None
     of_bytes = all(isinstance(c[name], Tensor) and c[name].dtype.name in _BYTES for name in "ab")
@@ -72,7 +109,7 @@ def _by_product(columns: Size) -> Size:
     return columns
 
 
-@rule("tf.linalg.matvec")
+@rule("tf.linalg.matvec", cost=_product_cost)
 def matvec(c: Call) -> Tensor:
     (a, b), flip = c.tensors("a", "b"), _flipped(c, "a")
     c.allow(a.dtype, _DTYPES if (a.rank, b.rank) == (2, 1) else (*_DTYPES, "int16"))
@@ -93,7 +130,7 @@ def cross(c: Call) -> Tensor:
     return a.with_shape([*batch, size])
 
 
-@rule("tf.tensordot")
+@rule("tf.tensordot", cost=_tensordot_cost)
 def tensordot(c: Call) -> Tensor:
     """The result has the free axes of `a`, and then those of `b`."""
     a, b = c.tensors("a", "b", allow=_DTYPES)
@@ -139,7 +176,7 @@ def _contracted_axes(c: Call) -> tuple[list[int], list[int]]:
     return left, right
 
 
-@rule("tf.einsum")
+@rule("tf.einsum", cost=_einsum_cost)
 def einsum_(c: Call) -> Tensor:
     """The axes that share a label are equal, and those under `...` broadcast."""
     equation = _equation(c)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 
-from mathflow.ops import suspicious
+from mathflow.ops import costs, suspicious
 from mathflow.ops.call import Allowed, Call
 from mathflow.ops.common.arithmetic import unless_wrapping
 from mathflow.ops.common.dtype_sets import INEXACT, NO_BFLOAT, NUMBERS, NUMBERS_OR_BOOL
@@ -61,16 +61,16 @@ _TABLE = {
     "std": Reduce(INEXACT, real_of, spread="the standard deviation"),
 }
 for name, reduction in _TABLE.items():
-    rule(f"tf.math.reduce_{name}")(reduction)
+    rule(f"tf.math.reduce_{name}", cost=costs.per_input, ragged=True)(reduction)
 
 
-@rule("tf.math.count_nonzero")
+@rule("tf.math.count_nonzero", cost=costs.per_input, ragged=True)
 def count_nonzero(c: Call) -> Tensor:
     counts = reduced(c, c.tensor("input"), "axis", keepdims=c.flag("keepdims"))
     return counts.with_dtype(c.dtype("dtype", NUMBERS_OR_BOOL))
 
 
-@rule("tf.argmax", "tf.argmin")
+@rule("tf.argmax", "tf.argmin", cost=costs.per_input, ragged=True)
 def position_of_extreme(c: Call) -> Tensor:
     op = "ArgMax" if c.name == "tf.argmax" else "ArgMin"
     x, axis = c.tensor("input", op), c.integer("axis", default=0)
@@ -88,29 +88,31 @@ def _accumulate(c: Call, allow: Allowed) -> Tensor:
     return x.with_shape(x.shape)
 
 
-@rule("tf.cumsum", "tf.math.cumprod")
+@rule("tf.cumsum", "tf.math.cumprod", cost=costs.per_input, ragged=True)
 def cumulate(c: Call) -> Tensor:
     return _accumulate(c, "Cumsum")
 
 
-@rule("tf.math.cumulative_logsumexp")
+@rule("tf.math.cumulative_logsumexp", cost=costs.per_input, ragged=True)
 def cumulative_logsumexp(c: Call) -> Tensor:
     return _accumulate(c, "CumulativeLogsumexp")
 
 
-@rule("tf.math.lbeta")
+@rule("tf.math.lbeta", cost=costs.per_input, ragged=True)
 def lbeta(c: Call) -> Tensor:
     # The CPU has no lgamma for bfloat16.
     return reduced_over(c, c.tensor("x", NO_BFLOAT), [-1], keepdims=False)
 
 
-@rule("tf.math.zero_fraction")
+@rule("tf.math.zero_fraction", cost=costs.per_input, ragged=True)
 def zero_fraction(c: Call) -> Tensor:
     c.tensor("value", lenient=True)
     return Tensor.of(dtypes.FLOAT32)
 
 
-@rule("tf.math.is_non_decreasing", "tf.math.is_strictly_increasing")
+@rule(
+    "tf.math.is_non_decreasing", "tf.math.is_strictly_increasing", cost=costs.per_input, ragged=True
+)
 def is_ordered(c: Call) -> Tensor:
     x = c.tensor("x", NUMBERS, lenient=True)
     if x.dtype.kind == "complex":

@@ -1,6 +1,6 @@
 """Ops that rearrange the axes of one tensor."""
 
-from mathflow.ops import suspicious
+from mathflow.ops import costs, suspicious
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.axes import (
@@ -20,7 +20,7 @@ from mathflow.shapes.size import Size, traced
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, format_shape, rank_of
 
 
-@rule("tf.reshape")
+@rule("tf.reshape", cost=costs.free)
 def reshape(c: Call) -> Tensor:
     x = c.tensor("tensor", lenient=True)
     realign(x)
@@ -103,7 +103,7 @@ def _missing_size(c: Call, source: Shape, others: Shape) -> Size:
     return traced(missing, *(axis for axis in left if isinstance(axis, Size)))
 
 
-@rule("tf.transpose")
+@rule("tf.transpose", cost=costs.free)
 def transpose(c: Call) -> Tensor:
     x = c.tensor("a")
     return x.with_shape(permuted(c, x.shape))
@@ -122,7 +122,7 @@ def permuted(c: Call, shape: Shape) -> Shape:
     return tuple(sizes[axis] for axis in distinct_axes(c, sizes, c.integers("perm"), "perm"))
 
 
-@rule("tf.expand_dims")
+@rule("tf.expand_dims", cost=costs.free, ragged=True)
 def expand_dims(c: Call) -> Tensor:
     x, axes = c.tensor("input"), c.integers("axis")
     if len(axes) != 1:
@@ -131,7 +131,7 @@ def expand_dims(c: Call) -> Tensor:
     return contents.holding(x.with_shape(inserted(c, x.shape, axes[0], NEW_AXIS)), x.contents)
 
 
-@rule("tf.squeeze")
+@rule("tf.squeeze", cost=costs.free)
 def squeeze(c: Call) -> Tensor:
     x, listed = c.tensor("input"), c.integers("axis") if c.given("axis") else []
     # An axis may be listed twice.
@@ -161,7 +161,7 @@ def _may_vanish(c: Call, axis: Axis) -> bool:
     return axis.declared if isinstance(axis, Batch) else c.solver.same(axis, 1) is None
 
 
-@rule("tf.broadcast_to")
+@rule("tf.broadcast_to", cost=costs.free)
 def broadcast_to(c: Call) -> Tensor:
     """Only the input stretches: each of its sizes is 1 or the target's."""
     x, target = c.tensor("input", lenient=True), c.shape("shape")
@@ -178,7 +178,7 @@ def broadcast_to(c: Call) -> Tensor:
     return x.with_shape(target)
 
 
-@rule("tf.bitcast")
+@rule("tf.bitcast", cost=costs.free)
 def bitcast(c: Call) -> Tensor:
     """A narrower dtype adds an axis that holds the pieces, and a wider one takes it away."""
     x, dtype = c.tensor("input", "Bitcast"), c.dtype("type", "Bitcast.type")

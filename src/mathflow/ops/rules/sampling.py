@@ -1,6 +1,7 @@
 """Random ops. Those that are stateful have an effect; the stateless ones are plain functions."""
 
 from mathflow import diagnostics
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.arguments import stateless_seed
 from mathflow.ops.common.dtype_sets import NO_BFLOAT, WIDE_INTS
@@ -24,16 +25,16 @@ def _sample_shape(c: Call) -> Shape:
     return c.shape("shape")
 
 
-@rule("tf.random.stateless_normal", "tf.random.stateless_truncated_normal")
-@rule("tf.random.normal", "tf.random.truncated_normal", effect=True)
+@rule("tf.random.stateless_normal", "tf.random.stateless_truncated_normal", cost=costs.per_result)
+@rule("tf.random.normal", "tf.random.truncated_normal", cost=costs.per_result, effect=True)
 def normal(c: Call) -> Tensor:
     """The samples are scaled and shifted afterwards, so the parameters can stretch them."""
     dtype = c.dtype("dtype", "RandomStandardNormal.dtype")
     return Tensor.of(dtype, c.broadcast(_sample_shape(c), *_parameters(c, dtype, "stddev", "mean")))
 
 
-@rule("tf.random.stateless_uniform")
-@rule("tf.random.uniform", effect=True)
+@rule("tf.random.stateless_uniform", cost=costs.per_result)
+@rule("tf.random.uniform", cost=costs.per_result, effect=True)
 def uniform(c: Call) -> Tensor:
     shape = _sample_shape(c)
     if "stateless" in c.name and not (c.given("minval") or c.given("maxval")):
@@ -58,14 +59,14 @@ def _gamma_parameters(c: Call) -> tuple[DType, Shape]:
     return dtype, c.broadcast(*_parameters(c, dtype, "alpha", "beta") or [()])
 
 
-@rule("tf.random.gamma", effect=True)
+@rule("tf.random.gamma", cost=costs.per_result, effect=True)
 def gamma(c: Call) -> Tensor:
     """It draws `shape` samples from each distribution."""
     dtype, batch = _gamma_parameters(c)
     return Tensor.of(dtype, [*c.shape("shape"), *batch])
 
 
-@rule("tf.random.poisson", effect=True)
+@rule("tf.random.poisson", cost=costs.per_result, effect=True)
 def poisson(c: Call) -> Tensor:
     rates = c.tensor("lam", "RandomPoissonV2.R")
     return Tensor.of(c.dtype("dtype", "RandomPoissonV2.dtype"), [*c.shape("shape"), *rates.shape])
@@ -80,19 +81,19 @@ def _ending_in(c: Call, batch: Shape) -> Shape:
     return shape
 
 
-@rule("tf.random.stateless_gamma")
+@rule("tf.random.stateless_gamma", cost=costs.per_result)
 def stateless_gamma(c: Call) -> Tensor:
     dtype, batch = _gamma_parameters(c)
     return Tensor.of(dtype, _ending_in(c, batch))
 
 
-@rule("tf.random.stateless_poisson")
+@rule("tf.random.stateless_poisson", cost=costs.per_result)
 def stateless_poisson(c: Call) -> Tensor:
     rates = c.tensor("lam", "RandomPoissonV2.R", lenient=True)
     return Tensor.of(c.dtype("dtype", "RandomPoissonV2.dtype"), _ending_in(c, rates.shape))
 
 
-@rule("tf.random.stateless_binomial")
+@rule("tf.random.stateless_binomial", cost=costs.per_result)
 def stateless_binomial(c: Call) -> Tensor:
     probs = c.tensor("probs")
     dtype = probs.dtype if isinstance(c["probs"], Tensor) else dtypes.FLOAT32
@@ -102,7 +103,7 @@ def stateless_binomial(c: Call) -> Tensor:
     return Tensor.of(c.dtype("output_dtype", "StatelessRandomBinomial.dtype"), shape)
 
 
-@rule("tf.random.stateless_parameterized_truncated_normal")
+@rule("tf.random.stateless_parameterized_truncated_normal", cost=costs.per_result)
 def stateless_parameterized_truncated_normal(c: Call) -> Tensor:
     # Each is converted on its own, so a Python float among them is float32.
     names = "means", "stddevs", "minvals", "maxvals"
@@ -112,8 +113,8 @@ def stateless_parameterized_truncated_normal(c: Call) -> Tensor:
     return Tensor.of(dtype, _ending_in(c, batch))
 
 
-@rule("tf.random.stateless_categorical")
-@rule("tf.random.categorical", effect=True)
+@rule("tf.random.stateless_categorical", cost=costs.per_result)
+@rule("tf.random.categorical", cost=costs.per_result, effect=True)
 def categorical(c: Call) -> Tensor:
     # The registry lists integers, for which the CPU has no kernel.
     logits = c.tensor("logits", ["float"])
@@ -126,8 +127,8 @@ def categorical(c: Call) -> Tensor:
     return Tensor.of(dtype, [batch, c.size("num_samples")])
 
 
-@rule("tf.random.experimental.stateless_shuffle")
-@rule("tf.random.shuffle", effect=True)
+@rule("tf.random.experimental.stateless_shuffle", cost=costs.per_result)
+@rule("tf.random.shuffle", cost=costs.per_result, effect=True)
 def shuffle(c: Call) -> Tensor:
     value = c.tensor("value")
     if "stateless" in c.name:
@@ -135,12 +136,12 @@ def shuffle(c: Call) -> Tensor:
     return value.with_shape(value.shape)
 
 
-@rule("tf.random.split")
+@rule("tf.random.split", cost=costs.per_result)
 def split_seed(c: Call) -> Tensor:
     return stateless_seed(c).with_shape([c.size("num"), 2])
 
 
-@rule("tf.random.fold_in")
+@rule("tf.random.fold_in", cost=costs.per_result)
 def fold_in(c: Call) -> Tensor:
     stateless_seed(c)
     data = c.tensor("data", ["int32", "int64", "uint32", "uint64"], lenient=True)
@@ -154,6 +155,7 @@ def fold_in(c: Call) -> Tensor:
     "tf.random.learned_unigram_candidate_sampler",
     "tf.random.fixed_unigram_candidate_sampler",
     "tf.random.all_candidate_sampler",
+    cost=costs.per_result,
     effect=True,
 )
 def candidate_sampler(c: Call) -> Result:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mathflow.ops import costs
 from mathflow.ops.call import Allowed, Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.axes import axes_after
@@ -90,16 +91,20 @@ class Unsorted:
 
 
 for name in ("sum", "prod", "max", "min", "mean"):
-    rule(f"tf.math.segment_{name}")(Sorted(f"Segment{name.title()}"))
+    rule(f"tf.math.segment_{name}", cost=costs.per_input)(Sorted(f"Segment{name.title()}"))
 for name in ("sum", "prod", "max", "min"):
-    rule(f"tf.math.unsorted_segment_{name}")(Unsorted(f"UnsortedSegment{name.title()}"))
-rule("tf.math.unsorted_segment_mean")(Unsorted(REAL, divides=True))
-rule("tf.math.unsorted_segment_sqrt_n")(Unsorted(["float"]))
-rule("tf.sparse.segment_sum")(Gathered("SparseSegmentSum"))
-rule("tf.sparse.segment_mean", "tf.sparse.segment_sqrt_n")(Gathered("SparseSegmentMean"))
+    rule(f"tf.math.unsorted_segment_{name}", cost=costs.per_input)(
+        Unsorted(f"UnsortedSegment{name.title()}")
+    )
+rule("tf.math.unsorted_segment_mean", cost=costs.per_input)(Unsorted(REAL, divides=True))
+rule("tf.math.unsorted_segment_sqrt_n", cost=costs.per_input)(Unsorted(["float"]))
+rule("tf.sparse.segment_sum", cost=costs.per_input)(Gathered("SparseSegmentSum"))
+rule("tf.sparse.segment_mean", "tf.sparse.segment_sqrt_n", cost=costs.per_input)(
+    Gathered("SparseSegmentMean")
+)
 
 
-@rule("tf.math.bincount")
+@rule("tf.math.bincount", cost=costs.per_input)
 def bincount(c: Call) -> Tensor:
     """Counts over all of `arr`, or with `axis=-1` over each row."""
     values = c.tensor("arr", ["float", "complex", "bool", "int32", "int64"])
@@ -129,7 +134,7 @@ def _bins(c: Call) -> Size:
     return most if c.solver.same(least, most) else Size.fresh()
 
 
-@rule("tf.math.confusion_matrix")
+@rule("tf.math.confusion_matrix", cost=costs.per_input)
 def confusion_matrix(c: Call) -> Tensor:
     labels, predictions = (c.tensor(name, NUMBERS_OR_BOOL) for name in ("labels", "predictions"))
     fix = "`tf.argmax` turns scores or one-hot rows into classes"
@@ -159,14 +164,14 @@ def _histogram_values(c: Call, allow: Allowed) -> tuple[Tensor, Tensor, Size]:
     return values, limits, c.size("nbins", least=1)
 
 
-@rule("tf.histogram_fixed_width")
+@rule("tf.histogram_fixed_width", cost=costs.per_input)
 def histogram(c: Call) -> Tensor:
     _, limits, bins = _histogram_values(c, "HistogramFixedWidth")
     c.same_shape(limits.shape, (Size.of(2),), "the shapes of `value_range` and a pair,")
     return Tensor.of(c.dtype("dtype", "HistogramFixedWidth.dtype"), [bins])
 
 
-@rule("tf.histogram_fixed_width_bins")
+@rule("tf.histogram_fixed_width_bins", cost=costs.per_input)
 def histogram_bins(c: Call) -> Tensor:
     """The function ignores its `dtype`, and all of `value_range` past the second element."""
     values, limits, _ = _histogram_values(c, ["float"])

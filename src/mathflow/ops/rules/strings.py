@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from mathflow import diagnostics
+from mathflow.ops import costs
 from mathflow.ops.call import Call, Slot
 from mathflow.ops.common.axes import same_or_scalar
 from mathflow.ops.common.reducing import reduced
@@ -37,14 +38,24 @@ class EachString:
         return text.with_dtype(self.gives)
 
 
-rule("tf.strings.lower", "tf.strings.upper", "tf.strings.strip")(EachString(STRING))
-rule("tf.io.encode_base64", "tf.io.decode_base64")(EachString(STRING))
-rule("tf.strings.regex_replace")(EachString(STRING, ("pattern", "rewrite")))
-rule("tf.strings.regex_full_match")(EachString(dtypes.BOOL, ("pattern",)))
-rule("tf.strings.length")(EachString(dtypes.INT32))
+rule("tf.strings.lower", "tf.strings.upper", "tf.strings.strip", cost=costs.free, ragged=True)(
+    EachString(STRING)
+)
+rule("tf.io.encode_base64", "tf.io.decode_base64", cost=costs.free, ragged=True)(EachString(STRING))
+rule("tf.strings.regex_replace", cost=costs.free, ragged=True)(
+    EachString(STRING, ("pattern", "rewrite"))
+)
+rule("tf.strings.regex_full_match", cost=costs.free, ragged=True)(
+    EachString(dtypes.BOOL, ("pattern",))
+)
+rule("tf.strings.length", cost=costs.free, ragged=True)(EachString(dtypes.INT32))
 
 
-@rule(*(f"tf.strings.to_hash_bucket{kind}" for kind in ("", "_fast", "_strong")))
+@rule(
+    *(f"tf.strings.to_hash_bucket{kind}" for kind in ("", "_fast", "_strong")),
+    cost=costs.free,
+    ragged=True,
+)
 def hash_bucket(c: Call) -> Tensor:
     text = _text(c)
     # A float such as 1e6 is truncated.
@@ -55,34 +66,34 @@ def hash_bucket(c: Call) -> Tensor:
     return text.with_dtype(dtypes.INT64)
 
 
-@rule("tf.strings.as_string")
+@rule("tf.strings.as_string", cost=costs.free, ragged=True)
 def as_string(c: Call) -> Tensor:
     return c.tensor("input", "AsString").with_dtype(STRING)
 
 
-@rule("tf.strings.to_number")
+@rule("tf.strings.to_number", cost=costs.free, ragged=True)
 def to_number(c: Call) -> Tensor:
     return _text(c).with_dtype(c.dtype("out_type", "StringToNumber.out_type"))
 
 
-@rule("tf.strings.format")
+@rule("tf.strings.format", cost=costs.free, ragged=True)
 def formatted(_: Call) -> Tensor:
     return Tensor.of(STRING)
 
 
-@rule("tf.strings.join")
+@rule("tf.strings.join", cost=costs.free, ragged=True)
 def join(c: Call) -> Tensor:
     if isinstance(c["inputs"], Tensor):
         raise UnknownResult("`inputs` is a tensor, which can be iterated only in eager mode")
     return Tensor.of(STRING, same_or_scalar(c, c.tensor_list("inputs", ["string"])))
 
 
-@rule("tf.strings.reduce_join")
+@rule("tf.strings.reduce_join", cost=costs.free, ragged=True)
 def reduce_join(c: Call) -> Tensor:
     return reduced(c, _text(c), "axis", keepdims=c.flag("keepdims"))
 
 
-@rule("tf.strings.unsorted_segment_join")
+@rule("tf.strings.unsorted_segment_join", cost=costs.free, ragged=True)
 def segment_join(c: Call) -> Tensor:
     text = _text(c)
     shape = unsorted_shape(c, text)
@@ -91,7 +102,13 @@ def segment_join(c: Call) -> Tensor:
     return Tensor.of(STRING, shape)
 
 
-@rule("tf.strings.split", "tf.strings.bytes_split", "tf.strings.unicode_split")
+@rule(
+    "tf.strings.split",
+    "tf.strings.bytes_split",
+    "tf.strings.unicode_split",
+    cost=costs.free,
+    ragged=True,
+)
 def split(c: Call) -> Tensor:
     """Each string becomes a row of its own length, so all but a single one are ragged."""
     text = _text(c)
@@ -101,7 +118,7 @@ def split(c: Call) -> Tensor:
     return replace(pieces, form="ragged") if text.shape else pieces
 
 
-@rule("tf.strings.substr")
+@rule("tf.strings.substr", cost=costs.free, ragged=True)
 def substring(c: Call) -> Tensor:
     text = _text(c)
     start, length = c.tensors("pos", "len", allow="Substr")
@@ -112,7 +129,7 @@ def substring(c: Call) -> Tensor:
     return result
 
 
-@rule("tf.io.decode_raw")
+@rule("tf.io.decode_raw", cost=costs.free, ragged=True)
 def decode_raw(c: Call) -> Tensor:
     text, length = _text(c), Size.fresh()
     op = "DecodePaddedRaw" if c.given("fixed_length") else "DecodeRaw"
@@ -125,7 +142,7 @@ def decode_raw(c: Call) -> Tensor:
     return Tensor.of(dtype, [*text.shape, length])
 
 
-@rule("tf.io.decode_csv")
+@rule("tf.io.decode_csv", cost=costs.free, ragged=True)
 def decode_csv(c: Call) -> Result:
     """There is one result for each column, with the dtype of its default."""
     records = _text(c)

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 
 from mathflow import diagnostics
+from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arguments import check_scalar, python_data, size_pairs
 from mathflow.ops.common.axes import distinct_axes, stretches
 from mathflow.ops.common.dtype_sets import WIDE_INTS
 from mathflow.ops.registry import rule
+from mathflow.ops.suspicious import padded
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Tensor, rank_of
@@ -24,7 +26,7 @@ def _times(size: Size, multiple: Size) -> Size:
     return size if multiple == 1 else multiple if size == 1 else size * multiple
 
 
-@rule("tf.tile")
+@rule("tf.tile", cost=costs.free)
 def tile(c: Call) -> Tensor:
     x, multiples = c.tensor("input"), c.shape("multiples")
     rank = rank_of(multiples)
@@ -43,7 +45,7 @@ def tile(c: Call) -> Tensor:
     return result
 
 
-@rule("tf.repeat")
+@rule("tf.repeat", cost=costs.free)
 def repeat(c: Call) -> Tensor:
     x, repeats = c.tensor("input"), python_data(c, "repeats", ["int"])
     before: tuple[Axis, ...] = ()
@@ -67,7 +69,7 @@ def repeat(c: Call) -> Tensor:
     return x.with_shape([*before, total, *after])
 
 
-@rule("tf.pad")
+@rule("tf.pad", cost=costs.free)
 def pad(c: Call) -> Tensor:
     x, mode = c.tensor("tensor"), c["mode"]
     if isinstance(mode, str):
@@ -85,11 +87,12 @@ def pad(c: Call) -> Tensor:
             most = size - (mode == "REFLECT")
             problem = f"{mode} can pad an axis of size {size} by at most {most}, not {amount}"
             c.require(conditions.at_least(most, amount), problem, size)
-        shape.append(size if sum(pair) == 0 else c.solver.facts.simplify(size + sum(pair)))
+        grown = c.solver.facts.simplify(size + sum(pair))
+        shape.append(size if sum(pair) == 0 else padded(c, grown))
     return x.with_shape(shape)
 
 
-@rule("tf.reverse")
+@rule("tf.reverse", cost=costs.free)
 def reverse(c: Call) -> Tensor:
     x = c.tensor("tensor")
     result = x.with_shape(x.shape)
@@ -104,7 +107,7 @@ def reverse(c: Call) -> Tensor:
     return contents.holding(result, contents.selected(x, backwards))
 
 
-@rule("tf.roll")
+@rule("tf.roll", cost=costs.free)
 def roll(c: Call) -> Tensor:
     x = c.tensor("input")
     shift, axis = (python_data(c, name, WIDE_INTS) for name in ("shift", "axis"))
@@ -116,7 +119,7 @@ def roll(c: Call) -> Tensor:
     return x.with_shape(x.shape)
 
 
-@rule("tf.reverse_sequence")
+@rule("tf.reverse_sequence", cost=costs.free)
 def reverse_sequence(c: Call) -> Tensor:
     x, lengths = c.tensor("input"), c.tensor("seq_lengths", WIDE_INTS)
     axes = [c.integer("seq_axis"), c.integer("batch_axis", default=0)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mathflow import diagnostics
-from mathflow.ops import suspicious
+from mathflow.ops import costs, suspicious
 from mathflow.ops.call import Allowed, Call
 from mathflow.ops.common.arithmetic import Arithmetic, computed, unless_wrapping
 from mathflow.ops.common.dtype_sets import INEXACT, NO_BFLOAT, NUMBERS, REAL, SIGNED, WIDE_FLOATS
@@ -72,18 +72,20 @@ _SPECIAL = {
 
 for module, names in _NAMESAKES.items():
     for name in names.split():
-        rule(f"tf.{module}.{name}")(Unary(name.capitalize()))
+        rule(f"tf.{module}.{name}", cost=costs.per_result, ragged=True)(Unary(name.capitalize()))
 for names, unary in _TABLE.items():
-    rule(*(f"tf.{name}" for name in names.split()))(unary)
+    rule(*(f"tf.{name}" for name in names.split()), cost=costs.per_result, ragged=True)(unary)
 for allowed, names in _SPECIAL.items():
-    rule(*(f"tf.math.special.{name}" for name in names.split()))(Unary(allowed))
+    rule(
+        *(f"tf.math.special.{name}" for name in names.split()), cost=costs.per_result, ragged=True
+    )(Unary(allowed))
 
-rule("operator.neg", parameters="x")(_NEGATIVE)
-rule("operator.abs", parameters="x")(_ABSOLUTE)
-rule("operator.invert", parameters="x")(Unary(["bool", "int"]))
+rule("operator.neg", cost=costs.per_result, ragged=True, parameters="x")(_NEGATIVE)
+rule("operator.abs", cost=costs.per_result, ragged=True, parameters="x")(_ABSOLUTE)
+rule("operator.invert", cost=costs.per_result, ragged=True, parameters="x")(Unary(["bool", "int"]))
 
 
-@rule("operator.pos", parameters="x")
+@rule("operator.pos", cost=costs.per_result, ragged=True, parameters="x")
 def positive(c: Call) -> Tensor:
     x = c.tensor("x", NUMBERS)
     if isinstance(c["x"], Tensor) and c["x"].form in ("tensor", "variable"):
@@ -92,7 +94,7 @@ def positive(c: Call) -> Tensor:
     return x
 
 
-@rule("tf.nn.silu")
+@rule("tf.nn.silu", cost=costs.per_result, ragged=True)
 def silu(c: Call) -> Tensor:
     x = c.tensor("features", "Sigmoid")
     if isinstance(c["beta"], int | float | Scalar | Unknown):
@@ -100,7 +102,7 @@ def silu(c: Call) -> Tensor:
     return x.with_shape(suspicious.broadcast_operands(c, x, c.tensor("beta")))
 
 
-@rule("tf.cast")
+@rule("tf.cast", cost=costs.free, ragged=True)
 def cast(c: Call) -> Tensor:
     x, dtype = c.tensor("x", lenient=True), c.dtype("dtype")
     if dtypes.STRING in (ends := {x.dtype, dtype}) and ends - {dtypes.STRING, dtypes.ANY}:
@@ -109,7 +111,7 @@ def cast(c: Call) -> Tensor:
     return unless_wrapping(x.with_dtype(dtype), x.contents)
 
 
-@rule("tf.saturate_cast")
+@rule("tf.saturate_cast", cost=costs.per_result, ragged=True)
 def saturate_cast(c: Call) -> Tensor:
     # It clips first, and the CPU cannot clip uint32 or uint64.
     x = c.tensor("value", [*SIGNED, "uint8", "uint16"])
