@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mathflow import diagnostics
-from mathflow.check.state.findings import Finding
+from mathflow.check.state.findings import Finding, distinct
 from mathflow.check.state.observations import Context, Observation
 from mathflow.check.state.patterns import Bindings, Path
 from mathflow.check.state.values import Function, Value
@@ -52,6 +52,22 @@ class Expansion:
     def signature(self) -> str:
         requirements = "; ".join(map(str, self.requirements))
         return self.type + (f" requires {requirements}" if requirements else "")
+
+
+def errors_with_callees(models: Iterable[Expansion]) -> list[diagnostics.Diagnostic]:
+    """Return the errors of some models and of the models that they call, as the user sees them."""
+    reached = dict.fromkeys(pending := list(models))
+    while pending:
+        new = [callee for callee in pending.pop().callees if callee not in reached]
+        reached |= dict.fromkeys(new)
+        pending += new
+    sources = {model.function.source.path: model.function.source for model in reached}
+    errors = []
+    for finding in distinct(finding for model in reached for finding in model.findings):
+        error, source = finding.diagnostic, sources.get(finding.diagnostic.file)
+        if error.severity == "error" and not finding.silenced:
+            errors.append(source.as_reported(error) if source else error)
+    return errors
 
 
 @dataclass(slots=True, eq=False)

@@ -59,6 +59,9 @@ class Notebook(Source):
         index = bisect_right(self._starts, line) - 1
         return self._numbers[index], line - self._starts[index] + 1
 
+    def written_line(self, number: int) -> str:
+        return self.written.line(number)
+
     def in_cell(self, span: Span) -> tuple[int, Span]:
         """Return the cell in which a span of the module lies, and the span in that cell's text."""
         cell, line = self.place(span.line)

@@ -150,8 +150,22 @@ class Source:
     def ignores(self) -> Ignores:
         return Ignores.read(self.text)
 
+    # A notebook overrides the rest, as its users count lines from the start of each cell.
+
+    def place(self, line: int) -> tuple[int | None, int]:
+        """Return the cell in which a line lies, if any, and its number there."""
+        return None, line
+
+    def written_line(self, number: int) -> str:
+        """Return a line as the user wrote it, which in a notebook may not be Python."""
+        return self.line(number)
+
+    def reworded(self, text: str) -> str:
+        """Return a text with the places that it mentions as the user sees them."""
+        return text
+
     def as_reported(self, diagnostic: Diagnostic) -> Diagnostic:
-        """Return a diagnostic with its places as the user sees them. Notebooks count by cell."""
+        """Return a diagnostic with its places as the user sees them."""
         return diagnostic
 
     def reported_lines(self, cell: int | None) -> list[str]:
