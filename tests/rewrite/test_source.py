@@ -1,18 +1,19 @@
 """What the generated module looks like, and that it stands alone."""
 
 import ast
+import linecache
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from tests.emit.test_behaviour import BODIES, program_with
 
 import mathflow as mf
 from mathflow.rewrite import generate
 from mathflow.rewrite.layout import lay_out
 from tests.checking import check, load
+from tests.rewrite.test_behaviour import BODIES, program_with
 
 NET = r'''
     SCALE = 2
@@ -40,10 +41,12 @@ def source_of(folder, text):
     return generate(*check(folder, text).models.values()).source
 
 
-def test_what_is_read_is_what_runs_but_for_comments(tmp_path):
-    generated = generate(*check(tmp_path, NET).models.values())
-    assert "# Two layers" in generated.source and "# Two layers" not in generated.printed.source
-    assert ast.dump(ast.parse(generated.source)) == ast.dump(ast.parse(generated.printed.source))
+def test_what_runs_is_the_text_that_is_read_and_emitted(tmp_path):
+    program = load(tmp_path, NET)
+    program.net(tf.ones([1, 2]))
+    ran = ["".join(entry[2]) for path, entry in linecache.cache.items() if "<mathflow net" in path]
+    assert program.net.source in ran
+    assert program.net.source == generate(check(tmp_path, NET).models["net"]).source
 
 
 def test_it_keeps_names_comments_and_paragraphs(tmp_path):

@@ -1,16 +1,18 @@
 """What `mathflow emit --main` adds to a generated module."""
 
-import ast
 import builtins
 import re
 import textwrap
 from pathlib import Path
+
+import libcst as cst
 
 import mathflow
 from mathflow.check.expansion import Expansion
 from mathflow.cli.inputs import ScriptInputs, is_named, text_inputs
 from mathflow.rewrite import Generated
 from mathflow.rewrite.layout import INDENT, lay_out
+from mathflow.rewrite.module import Untyped
 from mathflow.shapes import conditions
 
 _LAUNCHER = Path(mathflow.__file__).with_name("runtime") / "launcher.py"
@@ -51,8 +53,6 @@ def entry_point(model: Expansion, generated: Generated) -> str:
 
 def _launcher() -> str:
     """Return the launcher's code, without its docstring and its type hints."""
-    text = _LAUNCHER.read_text(encoding="utf-8")
-    text = "".join(text.splitlines(keepends=True)[ast.parse(text).body[1].lineno - 1 :])
-    text = text.replace("from typing import Any\n", "").replace("\n\n\n", "\n\n")
-    text = re.sub(r": (?:Any|str|bool) = ", "=", text)
-    return re.sub(r": (?:Any|str|bool)(?=[,)])| -> \w+(?=:)", "", text)
+    module = cst.parse_module(_LAUNCHER.read_bytes())
+    text = module.with_changes(body=module.body[1:]).visit(Untyped({})).code.lstrip()
+    return text.replace("from typing import Any\n", "").replace("\n\n\n", "\n\n")

@@ -1,7 +1,12 @@
-"""From a graph to TensorFlow source. This is the only way by which nodes come to run."""
+"""From a graph to TensorFlow source. This is the only way by which nodes come to run.
+
+syntax      nodes become abstract syntax, which remembers what the user wrote in its place
+concrete    libcst transforms the user's concrete tree to match
+fresh       builds the parts that the user did not write, with `precedence` and `layout`
+module      adds imports, constants and the `support` functions, and prints the tree
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from mathflow.check.expansion import Expansion
 from mathflow.check.syntax.source import deep_recursion
@@ -14,24 +19,18 @@ from mathflow.rewrite.module import Printed, print_module
 @dataclass(frozen=True)
 class Generated:
     graph: Graph
-    # The module without the user's comments, which are not worth loading libcst for in a run.
     printed: Printed
     # What each constant and captured object of the module stands for.
     bindings: dict[str, Capture]
-    # The graph as it was before printing took names from it.
-    _unprinted: Graph
 
-    @cached_property
+    @property
     def source(self) -> str:
-        """The same code as `printed`, with the user's comments and paragraphs."""
-        with deep_recursion():
-            return print_module(self._unprinted.fork(), with_users_comments=True).source
+        return self.printed.source
 
 
 def generate(*expansions: Expansion) -> Generated:
     """Return the module for models that have no errors. The last is its entry."""
     lowered = lower(*expansions)
     with deep_recursion():
-        optimize(graph := lowered.graph)
-        unprinted, printed = graph.fork(), print_module(graph, with_users_comments=False)
-        return Generated(graph, printed, lowered.bindings, unprinted)
+        optimize(lowered.graph)
+        return Generated(lowered.graph, print_module(lowered.graph), lowered.bindings)

@@ -4,159 +4,203 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+import libcst as cst
+
+from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes, walk
-from mathflow.compile.graph.nodes import Function, Graph, Region
-from mathflow.diagnostics import printable
-from mathflow.rewrite.layout import INDENT, lay_out
+from mathflow.compile.graph.nodes import Function, Graph
+from mathflow.compile.lowering import refusal
+from mathflow.rewrite.concrete import Notes, Rewriter, lines
 from mathflow.rewrite.syntax import Writer
 from mathflow.shapes.origin import Span
 
-_SLOT = re.compile(r"( *)\0(\d+)")
-_SUPPORT_NAME = re.compile(r"(?<![\w.`])(_\w+|tf)\b")
-
-
-class Line(NamedTuple):
-    text: str
-    # The user's statement that it comes from.
-    span: Span | None = None
-    # The type that is shown in a comment after it.
-    stated: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.text}  # {self.stated}" if self.stated else self.text
-
-    @property
-    def is_comment(self) -> bool:
-        return self.text.lstrip().startswith("#")
+_CAPTURES = "# The objects that are read by name. To run this module alone, set them first."
 
 
 @dataclass(frozen=True)
 class Printed:
     source: str
-    # For each line, from the first, where it comes from.
+    # For each line, from the first, the user's statement that it comes from.
     spans: tuple[Span | None, ...]
     # The name in this module of each support function that it carries.
     support: dict[str, str]
 
 
-def print_module(graph: Graph, with_users_comments: bool) -> Printed:
-    return _Printer(graph, with_users_comments).module()
+def print_module(graph: Graph) -> Printed:
+    return _Printer(graph).module()
 
 
 @cache
-def _support_source() -> dict[str, str]:
-    text = Path(__file__).with_name("support.py").read_text()
-    # Type hints are for our own checks, and would only lengthen the user's module.
-    text = re.sub(
-        r": (Any|int)(?=[,)]|$)| -> (Any|None)(?=:)|\[Any, \.\.\.\]", "", text, flags=re.M
-    )
-    lines = text.split("\n")
+def _support_sources() -> dict[str, str]:
+    text = Path(__file__).with_name("support.py").read_text(encoding="utf-8")
     return {
-        node.name: "\n".join(lines[node.lineno - 1 : node.end_lineno])
+        node.name: "\n".join(text.split("\n")[node.lineno - 1 : node.end_lineno]) + "\n"
         for node in ast.parse(text).body
         if isinstance(node, ast.FunctionDef | ast.ClassDef)
     }
 
 
+@cache
+def _support_tree(name: str, renamed: tuple[tuple[str, str], ...]) -> Any:
+    return cst.parse_statement(_support_sources()[name]).visit(Untyped(dict(renamed)))
+
+
+class Untyped(cst.CSTTransformer):
+    """Fits our own code into a user's module: it loses its type hints, and names that clash."""
+
+    def __init__(self, renamed: Mapping[str, str]) -> None:
+        self._renamed = renamed
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        match node := updated_node:
+            case cst.Name(value=name) if name in self._renamed:
+                return cst.Name(self._renamed[name])
+            case cst.Attribute():
+                return node.with_changes(attr=original_node.attr)
+            case cst.Param(annotation=cst.Annotation()):
+                tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+                equal = tight if node.default else node.equal
+                return node.with_changes(annotation=None, equal=equal)
+            case cst.FunctionDef():
+                return node.with_changes(returns=None)
+            case cst.AnnAssign(value=cst.BaseExpression() as value):
+                return cst.Assign([cst.AssignTarget(node.target)], value)
+            case cst.Subscript(value=cst.Name(value="tuple")):
+                return node.value
+        return node
+
+
 class _Printer:
-    def __init__(self, graph: Graph, with_users_comments: bool) -> None:
-        self.graph, self.with_users_comments = graph, with_users_comments
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         self.names: dict[Function, str] = {}
         self.support: dict[str, str] = {}
         self.writer = Writer(graph, lambda f: self.names.get(f, f.name), self._support_name)
+        self.rewriter = Rewriter(self.writer.written, self.writer.notes)
 
     def _support_name(self, name: str) -> str:
         name = "_" + name.removeprefix("_")
         if name not in self.support:
             self.support[name] = self.graph.new_name(name)
-            for needed in re.findall(r"\b_\w+", _support_source()[name]):
-                if needed in _support_source():
+            for needed in re.findall(r"(?<![\w.`])_\w+", _support_sources()[name]):
+                if needed in _support_sources():
                     self._support_name(needed)
         return self.support[name]
 
     def module(self) -> Printed:
         functions = self._distinct_functions()
-        body: list[Line] = []
-        for section in filter(None, [self._constants(), self._captures()]):
-            body += [Line(""), *section]
-        for definition in [*self._support_functions(), *functions]:
-            body += [Line(""), Line(""), *definition]
-        lines = [*self._heading(ast.parse("\n".join(line.text for line in body))), *body]
-        text = "\n".join(map(str, lines)) + "\n"
-        return Printed(text, tuple(line.span for line in lines), self.support)
+        self._guard_captures(functions)
+        constants, captures, aliases = self._assignments()
+        body = [
+            *self._imports([*constants, *captures, *functions]),
+            *self._section(constants, [""]),
+            *self._section(captures, ["", _CAPTURES]),
+            *self._support_functions(),
+            *(made for function in functions for made in self._section([function], ["", ""])),
+            *self._section(aliases, ["", ""]),
+        ]
+        excused = sorted({code for function in functions for code in _lint_exceptions(function)})
+        header = lines([f"# ruff: noqa: {', '.join(excused)}"] if excused else [])
+        source = cst.Module([self._title(), *body], header).code
+        return Printed(source, self._spans(source, functions), self.support)
 
-    def _heading(self, body: ast.Module) -> list[Line]:
-        names = ", ".join(f"`{name}`" for name in sorted(self.graph.exported))
-        title = f"Generated by mathflow from {names if len(names) < 50 else 'several models'}."
-        lines = [Line(f'"""{title}"""')]
-        if excused := _lint_exceptions(body):
-            lines.insert(0, Line(f"# ruff: noqa: {', '.join(excused)}"))
-        used = {node.id for node in ast.walk(body) if isinstance(node, ast.Name)}
+    def _section(self, statements: list[Any], above: list[str]) -> list[Any]:
+        made: list[Any] = [self.rewriter.statement(statement) for statement in statements]
+        made[:1] = [
+            m.with_changes(leading_lines=[*lines(above), *m.leading_lines]) for m in made[:1]
+        ]
+        return made
+
+    def _title(self) -> Any:
+        models = ", ".join(f"`{name}`" for name in sorted(self.graph.exported))
+        title = f"Generated by mathflow from {models if len(models) < 50 else 'several models'}."
+        return cst.SimpleStatementLine([cst.Expr(cst.SimpleString(f'"""{title}"""'))])
+
+    def _imports(self, body: list[ast.stmt]) -> Iterator[Any]:
+        used = {name for statement in body for name in _names_in(statement)}
+        used |= {self.writer.tf for name in self.support if "tf." in _support_sources()[name]}
         imports = sorted((m, alias) for alias, m in self.graph.imports.items() if alias in used)
         for third_party in (False, True):
             group = [(m, a) for m, a in imports if (m in ("numpy", "tensorflow")) == third_party]
-            lines += [Line("")] * bool(group)
-            lines += [Line(f"import {m}" + f" as {alias}" * (alias != m)) for m, alias in group]
-        return lines
+            for index, (module, alias) in enumerate(group):
+                renamed = cst.AsName(cst.Name(alias)) if alias != module else None
+                statement = cst.Import([cst.ImportAlias(cst.Name(module), renamed)])
+                yield cst.SimpleStatementLine([statement], lines([] if index else [""]))
 
-    def _constants(self) -> list[Line]:
-        return [
-            Line(text)
-            for name, value in self.graph.constants.items()
-            for text in lay_out(f"{name} = {ast.unparse(self.writer.data(value))}", "")
-        ]
+    def _assignments(self) -> tuple[list[ast.stmt], list[ast.stmt], list[ast.stmt]]:
+        """Return what gives values to the outside names. Under mathflow, none of it runs."""
+        graph, writer = self.graph, self.writer
 
-    def _captures(self) -> list[Line]:
-        note = "# The objects that are read by name. To run this module alone, set them first."
-        texts = [f"{name} = ...  # {printable(what)}" for name, what in self.graph.captures.items()]
-        return [Line(text) for text in ([note, *texts] if texts else [])]
+        def assign(name: str, value: nodes.Expr, *beside: str) -> ast.stmt:
+            statement = ast.Assign([ast.Name(name, ast.Store())], writer.expression(value))
+            writer.notes[statement] = Notes(graph.entry.span, beside=list(beside))
+            return statement
 
-    def _support_functions(self) -> list[list[Line]]:
-        names = self.support | {"tf": self.writer.tf}
-        texts = [text for name, text in _support_source().items() if name in self.support]
-        renamed = [_SUPPORT_NAME.sub(lambda m: names.get(m[0], m[0]), text) for text in texts]
-        return [[Line(line) for line in text.split("\n")] for text in renamed]
+        constants = [assign(name, nodes.Literal(data)) for name, data in graph.constants.items()]
+        aliases: list[ast.stmt] = []
+        for name, value in graph.definitions.items():
+            is_alias = isinstance(value, nodes.Reference)
+            (aliases if is_alias else constants).append(assign(name, value))
+        lacking = [(name, graph.captures[name]) for name in self._lacking()]
+        captures = [assign(name, nodes.Literal(...), f"# {what}") for name, what in lacking]
+        return constants, captures, aliases
 
-    def _distinct_functions(self) -> list[list[Line]]:
-        """Print each function. A helper that came out alike for several callers is kept once."""
-        kept: dict[tuple[object, ...], tuple[Function, list[Line]]] = {}
+    def _lacking(self) -> list[str]:
+        return [name for name in self.graph.captures if name not in self.graph.definitions]
+
+    def _guard_captures(self, functions: list[ast.FunctionDef]) -> None:
+        """Have each model name the objects that were not set, as `...` would pass for a value."""
+        lacking, needs = self._lacking(), dict[str, set[str]]()
+        for function in functions if lacking else ():
+            read = names.free(function)
+            needs[function.name] = read.union(*(needs.get(name, ()) for name in read))
+            wanted = [nodes.Literal(name) for name in lacking if name in needs[function.name]]
+            if wanted and function.name in self.graph.exported:
+                check = ast.Expr(self.writer.expression(nodes.Support("needs", tuple(wanted))))
+                function.body.insert(ast.get_docstring(function) is not None, check)
+
+    def _support_functions(self) -> Iterator[Any]:
+        own = self.support | {"tf": self.writer.tf}
+        renamed = tuple((name, new) for name, new in own.items() if name != new)
+        for name in (name for name in _support_sources() if name in self.support):
+            yield _support_tree(name, renamed).with_changes(leading_lines=lines(["", ""]))
+
+    def _distinct_functions(self) -> list[ast.FunctionDef]:
+        """Write each function. A helper that came out alike for several callers is kept once."""
+        graph, notes = self.graph, self.writer.notes
+        # The copies of a helper that are kept get the first of all its copies' names.
+        spare = defaultdict[Span, list[str]](list)
+        for function in graph.functions:
+            spare[function.span] += [function.name] * (function.name not in graph.exported)
+        kept: dict[object, ast.FunctionDef] = {}
         for function in self._needed():
-            lines = self._function(function, "", "")
-            code = [line.text for line in lines if not line.is_comment]
-            exported = function.name in self.graph.exported
-            key = (function.span, function if exported else None, *code)
-            if key in kept:
-                first, earlier = kept[key]
-                self.names[function] = first.name
-                # A type is shown only where it holds for every caller.
-                agreed = [
-                    line if line in lines else line._replace(stated="")
-                    for line in earlier
-                    if line in lines or not line.is_comment
-                ]
-                kept[key] = first, agreed
-            else:
-                kept[key] = function, lines
-        return [
-            [
-                line._replace(text=line.text.replace("def (", f"def {function.name}(", 1))
-                if line.text.startswith("def (")
-                else line
-                for line in lines
-            ]
-            for function, lines in kept.values()
-        ]
+            made = self.writer.function(function)
+            is_unique = function.name in graph.exported or len(spare[function.span]) == 1
+            code = () if is_unique else tuple(map(ast.dump, [made.args, *made.body]))
+            first = kept.setdefault(function if is_unique else (function.span, code), made)
+            if first is made and not is_unique:
+                taken = {definition.name for definition in kept.values() if definition is not made}
+                made.name = next(name for name in spare[function.span] if name not in taken)
+            self.names[function] = first.name
+            # A type is shown only where it holds for every caller.
+            for ours, theirs in zip(_statements(first), _statements(made), strict=True):
+                notes[ours].beside = [c for c in notes[ours].beside if c in notes[theirs].beside]
+        return list(kept.values())
 
     def _needed(self) -> list[Function]:
         """Return the functions that are still called, each after those that it calls."""
         graph = self.graph
         pending = [f for f in graph.functions if f.name in graph.exported or f is graph.entry]
+        pending += [
+            x.function for x in graph.definitions.values() if isinstance(x, nodes.Reference)
+        ]
         needed = set(pending)
         while pending:
             parts = (
@@ -167,130 +211,46 @@ class _Printer:
             needed |= called
         return [function for function in graph.functions if function in needed]
 
-    def _function(self, function: Function, name: str, indent: str) -> list[Line]:
-        parameters = ast.unparse(self.writer.filled(function.parameters, function.defaults))
-        lines = [
-            Line(text, function.span) for text in lay_out(f"def {name}({parameters}):", indent)
-        ]
-        if function.signature:
-            type_, _, requirements = function.signature.partition(" requires ")
-            notes = [
-                *lay_out(printable(type_), ""),
-                *(f"requires {r}" for r in requirements.split("; ") if r),
-            ]
-            lines[:0] = [Line(f"{indent}# {note}") for note in notes]
-        if function.docstring:
-            lines += [
-                Line(text, function.span)
-                for text in _docstring(function.docstring, indent + INDENT)
-            ]
-        return lines + self._region(function.body, indent + INDENT, function.span)
-
-    def _region(self, region: Region, indent: str, owner: Span) -> list[Line]:
-        lines: list[Line] = []
-        for previous, statement in zip([None, *region], region, strict=False):
-            comments = list(self._comments(statement))
-            apart = "" in comments or any(
-                isinstance(s, nodes.Define) for s in (previous, statement)
-            )
-            lines += [Line("")] * bool(apart and previous)
-            lines += [Line(f"{indent}# {printable(text)}") for text in comments if text]
-            lines += self._statement(statement, indent)
-        return lines or [Line(f"{indent}pass", owner)]
-
-    def _comments(self, statement: nodes.Statement) -> Iterator[str]:
-        for comment in statement.comments:
-            if isinstance(comment, str):
-                yield comment
-            elif self.with_users_comments:
-                yield from comment()
-
-    def _statement(self, statement: nodes.Statement, indent: str) -> list[Line]:
-        if isinstance(statement, nodes.Define):
-            return self._function(statement.function, statement.function.name, indent)
-        if isinstance(statement, nodes.Verbatim):
-            return self._verbatim(statement, indent)
-        assert isinstance(statement, nodes.Assign | nodes.Return)
-        value = self.writer.expression(statement.value)
-        text = ast.unparse(value)
-        if isinstance(value, ast.Tuple) and len(value.elts) > 1 and len(text) + len(indent) < 72:
-            text = text[1:-1]
-        start = f"{statement.name} = " if isinstance(statement, nodes.Assign) else "return "
-        stated = statement.stated or walk.type_of(statement.value)
-        return _annotated(lay_out(start + text, indent), stated, statement.span)
-
-    def _verbatim(self, statement: nodes.Verbatim, indent: str) -> list[Line]:
-        syntax = _Slots().visit(self.writer.filled(statement.syntax, statement.operands))
-        lines: list[Line] = []
-        stated = statement.stated
-        for text in ast.unparse(ast.fix_missing_locations(syntax)).split("\n"):
-            if slot := _SLOT.fullmatch(text):
-                inner = self._region(
-                    statement.regions[int(slot[2])], indent + slot[1], statement.span
-                )
-                lines += _as_elif(lines, inner, statement.regions[int(slot[2])])
-            elif text:
-                depth = text[: len(text) - len(text.lstrip())]
-                lines += _annotated(lay_out(text.lstrip(), indent + depth), stated, statement.span)
-                stated = None
-        return lines
+    def _spans(self, source: str, functions: list[ast.FunctionDef]) -> tuple[Span | None, ...]:
+        try:
+            tree = ast.parse(source)
+        except (SyntaxError, MemoryError) as error:
+            if isinstance(error, SyntaxError) and not error.msg.startswith("too many"):
+                raise
+            message = "the generated code nests past a limit of Python's parser"
+            raise refusal(self.graph.entry.span, message, "move a part into a function") from None
+        spans: list[Span | None] = [None] * source.count("\n")
+        printed = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+        for function in functions:
+            pairs = zip(_statements(function), _statements(printed[function.name]), strict=True)
+            for ours, theirs in pairs:
+                span = self.writer.notes.get(ours, self.writer.notes[function]).span
+                covered = range(theirs.lineno - 1, theirs.end_lineno or 0)
+                spans[covered.start : covered.stop] = [span] * len(covered)
+        return tuple(spans)
 
 
-class _Slots(ast.NodeTransformer):
-    def visit_Slot(self, slot: nodes.Slot) -> ast.stmt:
-        return ast.Expr(ast.Name(f"\0{slot.index}"))
+def _statements(root: ast.stmt) -> Iterator[ast.stmt]:
+    """Yield a statement and then those inside it."""
+    pending = [root]
+    while pending:
+        yield (statement := pending.pop())
+        pending += [inner for block in names.blocks(statement) for inner in block]
 
 
-def _as_elif(above: list[Line], inner: list[Line], region: Region) -> list[Line]:
-    """Turn `else:` with nothing but an `if` in it into `elif`."""
-    alone = len(region) == 1 and isinstance(getattr(region[0], "syntax", None), ast.If)
-    if not (
-        alone and above[-1].text.strip() == "else:" and inner[0].text.lstrip().startswith("if ")
-    ):
-        return inner
-    opener = next(line.text for line in above if not line.is_comment)
-    if not opener.lstrip().startswith("if "):
-        return inner
-    above.pop()
-    first, *rest = (line._replace(text=line.text.removeprefix(INDENT)) for line in inner)
-    return [first._replace(text=first.text.replace("if ", "elif ", 1)), *rest]
+def _names_in(syntax: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(syntax) if isinstance(node, ast.Name)}
 
 
-def _annotated(texts: list[str], stated: object, span: Span) -> list[Line]:
-    first, *rest = texts
-    return [Line(first, span, printable(str(stated or ""))), *(Line(text, span) for text in rest)]
-
-
-def _docstring(text: str, indent: str) -> list[str]:
-    lines = [
-        printable(
-            line.replace("\\", "\\\\").replace('"', '\\"')
-            if '"""' in text or text.endswith('"')
-            else line.replace("\\", "\\\\")
-        )
-        for line in text.split("\n")
-    ]
-    if len(lines) == 1:
-        return [f'{indent}"""{lines[0]}"""']
-    return [
-        f'{indent}"""{lines[0]}',
-        *(indent + line if line else "" for line in lines[1:]),
-        f'{indent}"""',
-    ]
-
-
-def _lint_exceptions(module: ast.Module) -> list[str]:
-    """Return the lints that would object to this module without cause."""
-    codes: set[str] = set()
-    for function in (node for node in module.body if isinstance(node, ast.FunctionDef)):
-        walked = list(ast.walk(function))
-        names = [node for node in walked if isinstance(node, ast.Name)]
-        read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-        # A variable that is never read is the user's own.
-        if any(name.id not in read and name.id[0] != "_" for name in names):
-            codes |= {"B007", "F841", "RUF059"}
-        # The arms of a `tf.cond` in a loop are called at once, and so see this iteration's values.
-        loops = (node for node in walked if isinstance(node, ast.For | ast.While))
-        if any(isinstance(n, ast.FunctionDef | ast.Lambda) for x in loops for n in ast.walk(x)):
-            codes.add("B023")
-    return sorted(codes)
+def _lint_exceptions(function: ast.FunctionDef) -> Iterator[str]:
+    """Yield the lints that would object to a function without cause."""
+    walked = list(ast.walk(function))
+    variables = [node for node in walked if isinstance(node, ast.Name)]
+    read = {name.id for name in variables if isinstance(name.ctx, ast.Load)}
+    # A variable that is never read is the user's own.
+    if any(name.id not in read and name.id[0] != "_" for name in variables):
+        yield from ("B007", "F841", "RUF059")
+    # The arms of a `tf.cond` in a loop are called at once, and so see this iteration's values.
+    loops = (node for node in walked if isinstance(node, ast.For | ast.While))
+    if any(isinstance(n, ast.FunctionDef | ast.Lambda) for x in loops for n in ast.walk(x)):
+        yield "B023"

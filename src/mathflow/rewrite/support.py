@@ -48,6 +48,11 @@ def _shape(x: Any) -> Any:
     return shape if shape.rank is None or shape.is_fully_defined() else _Shape(_sizes(x))
 
 
+def _needs(*names: Any) -> None:
+    if unset := [name for name in names if globals().get(name) is ...]:
+        raise NameError(f"set {', '.join(unset)} in this module before calling the model")
+
+
 def _unstacked(x: Any) -> Any:
     return tf.unstack(x) if tf.is_tensor(x) else x
 

@@ -39,6 +39,16 @@ def body_of(function: FunctionNode) -> list[ast.stmt] | list[ast.expr]:
     return [function.body] if isinstance(function, ast.Lambda) else function.body
 
 
+def blocks(statement: ast.AST) -> Iterator[list[ast.stmt]]:
+    """Yield the blocks directly inside a statement, in the order in which they are written."""
+    for _, value in ast.iter_fields(statement):
+        match value:
+            case [ast.stmt(), *_]:
+                yield value
+            case [ast.excepthandler() | ast.match_case(), *_]:
+                yield from (block for clause in value for block in blocks(clause))
+
+
 def in_scope(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Walk syntax without entering the bodies of nested functions and classes."""
     pending = list(roots)

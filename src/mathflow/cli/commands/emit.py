@@ -6,6 +6,7 @@ from pathlib import Path
 from mathflow.cli import output, status, targets
 from mathflow.cli.entry_point import entry_point
 from mathflow.cli.status import Failure
+from mathflow.errors import SourceError
 from mathflow.rewrite import generate
 
 
@@ -15,7 +16,11 @@ def execute(options: Namespace) -> int:
     target = targets.load(options.target)
     models = [target.only()[1]] if options.main else list(target.models.values())
     target.refuse_errors()
-    generated = generate(*models)
+    try:
+        generated = generate(*models)
+    except SourceError as refusal:
+        targets.show(refusal.diagnostics)
+        raise Failure("stopped by 1 error", status.ERRORS) from None
     source = generated.source + (entry_point(models[0], generated) if options.main else "")
     if not options.check:
         output.write(source, options.out, target.files)

@@ -233,7 +233,8 @@ class _Tracer:
                 self._bind(ast.Name(name), self._part(box), scope)
 
     def _heading(self, statement: nodes.Verbatim) -> str:
-        filled = ast.fix_missing_locations(self.writer.filled(statement.syntax, statement.operands))
+        blocks = [[] for _ in statement.regions]  # type: list[list[ast.stmt]]
+        filled = self.writer.filled(statement.syntax, statement.operands, blocks)
         match filled:
             case ast.For(target=target, iter=iterable):
                 return f"repeat for {excerpt(target)} in {excerpt(iterable)}"

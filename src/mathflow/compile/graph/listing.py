@@ -7,8 +7,9 @@ from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Graph, Region
 
 
-def listing(graph: Graph) -> str:
-    return "\n\n".join("\n".join(_Lister().function(f, "")) for f in graph.functions)
+class ListedGraph(Graph):
+    def __repr__(self) -> str:
+        return "\n\n".join("\n".join(_Lister().function(f, "")) for f in self.functions)
 
 
 def label(node: Expr) -> str:

@@ -7,22 +7,35 @@ as `Python` and `Verbatim` nodes, which run in order and are never looked into.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
+from mathflow.check.syntax.source import Source
 from mathflow.shapes.origin import Span
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.tensor import Tensor
 
-# A line, or a way to fetch the lines that the user wrote, which is done only for a reader.
-Comment: TypeAlias = str | Callable[[], tuple[str, ...]]
+
+class Written(NamedTuple):
+    """A piece of the user's code. Generated code keeps its text as far as the two agree."""
+
+    source: Source
+    node: ast.stmt | ast.expr
+
+
+# A line, or the user's statement whose comments go here.
+Comment: TypeAlias = str | Written
 
 # Expressions. `type` is None for what is no tensor, or differs from one visit to the next.
 
 
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Node:
+    written: Written | None = field(default=None, compare=False, repr=False)
+
+
 @dataclass(frozen=True, slots=True)
-class Name:
+class Name(Node):
     """Reads a variable. `scalar` marks one that is known to hold a Python number."""
 
     name: str
@@ -31,7 +44,7 @@ class Name:
 
 
 @dataclass(frozen=True, slots=True)
-class Attribute:
+class Attribute(Node):
     """Reads `owner.name`, where that is plain data and not a property."""
 
     owner: Expr
@@ -41,14 +54,14 @@ class Attribute:
 
 
 @dataclass(frozen=True, slots=True)
-class Literal:
+class Literal(Node):
     """Python data written out: None, `...`, a number, a string, a `DType`, or nested lists."""
 
     value: object
 
 
 @dataclass(frozen=True, slots=True)
-class Constant:
+class Constant(Node):
     """A literal array or a number as a tensor. `value` is a number or nested lists of numbers."""
 
     value: object
@@ -56,7 +69,7 @@ class Constant:
 
 
 @dataclass(frozen=True, slots=True)
-class Op:
+class Op(Node):
     """A call with a rule, by its catalogued name: `tf.matmul`, `operator.add`, `operator.getitem`.
 
     The operands stand as the user passed them. `spelling` is the alias that the user called.
@@ -71,7 +84,7 @@ class Op:
 
 
 @dataclass(frozen=True, slots=True)
-class Sequence:
+class Sequence(Node):
     """A list or a tuple of expressions."""
 
     items: tuple[Expr, ...]
@@ -79,14 +92,14 @@ class Sequence:
 
 
 @dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(Node):
     start: Expr | None = None
     stop: Expr | None = None
     step: Expr | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Support:
+class Support(Node):
     """A call of one of the small functions that a generated module may carry, such as `size`."""
 
     name: str
@@ -95,7 +108,7 @@ class Support:
 
 
 @dataclass(frozen=True, slots=True)
-class Invoke:
+class Invoke(Node):
     """A call of another function of the same graph: a helper or a model."""
 
     function: Function
@@ -105,14 +118,14 @@ class Invoke:
 
 
 @dataclass(frozen=True, slots=True)
-class Reference:
+class Reference(Node):
     """Another function of the same graph, as a value."""
 
     function: Function
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Python:
+class Python(Node):
     """Any other expression, which may have effects. Each `Hole` in `syntax` is an operand.
 
     An operand may be run many times or never, as in a lambda or a comprehension, and there it may
@@ -156,6 +169,7 @@ class Statement:
     span: Span
     # The lines above it, the user's and the optimizer's, with "" for a blank one.
     comments: tuple[Comment, ...] = ()
+    written: Written | None = None
 
 
 Region: TypeAlias = list[Statement]
@@ -207,6 +221,18 @@ class Define(Statement):
     function: Function
 
 
+class Signature(NamedTuple):
+    """A model's type, in the words of messages."""
+
+    parameters: tuple[str, ...]
+    result: str
+    requirements: tuple[str, ...]
+
+    def __str__(self) -> str:
+        requires = f" requires {'; '.join(self.requirements)}" if self.requirements else ""
+        return f"({', '.join(self.parameters)}) -> {self.result}{requires}"
+
+
 @dataclass(slots=True, eq=False)
 class Function:
     name: str
@@ -215,14 +241,14 @@ class Function:
     body: Region
     span: Span
     defaults: tuple[Expr, ...] = ()
-    docstring: str | None = None
-    # The type as text, for the comment above it.
-    signature: str | None = None
+    written: Written | None = None
+    # Only a model has one.
+    signature: Signature | None = None
     # The model that it belongs to allows rewrites.
     optimize: bool = True
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Graph:
     """A model with all that it calls. `functions` ends with the model itself."""
 
@@ -232,10 +258,14 @@ class Graph:
     # Module constants that are written out, and outside objects that are read by name.
     constants: dict[str, object] = field(default_factory=dict)
     captures: dict[str, str] = field(default_factory=dict)
+    # What can stand in for an outside object, so that the module runs alone.
+    definitions: dict[str, Expr] = field(default_factory=dict)
     # The modules that it uses, by the name under which it does: {"np": "numpy"}.
     imports: dict[str, str] = field(default_factory=dict)
     # Every name in use anywhere in it, so that new ones can avoid them.
     names: set[str] = field(default_factory=set)
+    # The name that was wanted for each of those that `new_name` made.
+    wanted: dict[str, str] = field(default_factory=dict)
     # It holds Python that may branch on a tensor in a way that expansion could not see or rewrite.
     needs_autograph: bool = False
     # Sizes that must be Python ints while it is traced; None if all must be.
@@ -245,19 +275,11 @@ class Graph:
     def entry(self) -> Function:
         return self.functions[-1]
 
-    def fork(self) -> Graph:
-        """Return the same nodes, with names that can be added to apart from these."""
-        return replace(self, names=set(self.names), imports=dict(self.imports))
-
     def new_name(self, wanted: str) -> str:
         name, number = wanted, 1
         while name in self.names:
             number += 1
             name = f"{wanted}_{number}"
         self.names.add(name)
+        self.wanted[name] = wanted
         return name
-
-    def __repr__(self) -> str:
-        from mathflow.compile.graph.listing import listing
-
-        return listing(self)

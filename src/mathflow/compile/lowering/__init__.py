@@ -8,8 +8,9 @@ from mathflow.check.expansion import Expansion
 from mathflow.check.syntax.source import deep_recursion
 from mathflow.compile.lowering.functions import lower_function
 from mathflow.compile.lowering.module import Capture, Lowered, ModuleBuilder
+from mathflow.compile.lowering.problems import refusal
 
-__all__ = ["Capture", "Lowered", "lower"]
+__all__ = ["Capture", "Lowered", "lower", "refusal"]
 
 
 def lower(*expansions: Expansion) -> Lowered:

@@ -53,7 +53,7 @@ def converted(
     if target is None:
         return value
     if isinstance(value, nodes.Literal) and known and not dtype.generic:
-        return nodes.Constant(value.value, known)
+        return nodes.Constant(value.value, known, written=value.written)
     maker = "tf.constant" if isinstance(value, nodes.Literal) else "tf.convert_to_tensor"
     return nodes.Op("tf.cast" if cast else maker, (value, target), (), known)
 

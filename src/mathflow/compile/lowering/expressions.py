@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from mathflow.check.state.observations import Applied, Carried, Followed, Idiom
@@ -22,7 +23,10 @@ from mathflow.shapes.tensor import Tensor
 
 
 def lower(lw: Lowering, node: ast.expr) -> Expr:
-    value = conversions.lifted(lw, node, _lower(lw, node))
+    value = _lower(lw, node)
+    if value.written is None:
+        value = replace(value, written=lw.written(node))
+    value = conversions.lifted(lw, node, value)
     if Idiom("unstack") in lw.context.all(node, Idiom):
         value = nodes.Support("unstacked", (value,))
     return conversions.verified(lw, node, value)

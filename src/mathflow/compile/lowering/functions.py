@@ -20,10 +20,13 @@ def lower_function(module: ModuleBuilder, context: Context, name: str) -> nodes.
     lw = Lowering(module, context)
     parameters = {default: name for name, default in names.defaults(lw.function.node.args).items()}
     function = _function(
-        lw, lw.function.node, name, Template(lambda default: _default(lw, parameters[default]))
+        lw,
+        lw.function.node,
+        name,
+        Template(lambda default: _default(lw, parameters[default])),
     )
     function.body[:0] = lw.preamble
-    function.signature = context.signature
+    function.signature = module.signature(context)
     return function
 
 
@@ -41,15 +44,15 @@ def _default(lw: Lowering, parameter: str) -> Expr:
 def _function(
     lw: Lowering, node: names.FunctionNode, name: str, defaults: Template
 ) -> nodes.Function:
-    parameters, docstring = defaults.copy(node.args), None
+    parameters = defaults.copy(node.args)
     with lw.inside(node):
         if isinstance(node, ast.Lambda):
             body: Region = [nodes.Return(expressions.lower(lw, node.body), span=lw.span(node))]
         else:
             body = statements.block(lw, node.body, statements.Flow(last=True))
-            docstring = ast.get_docstring(node)
     values, span = tuple(defaults.operands), lw.span(node)
-    return nodes.Function(name, parameters, body, span, values, docstring, optimize=lw.optimize)
+    written = nodes.Written(lw.function.source, node)
+    return nodes.Function(name, parameters, body, span, values, written, optimize=lw.optimize)
 
 
 def nested(lw: Lowering, node: ast.FunctionDef) -> Region:

@@ -52,18 +52,9 @@ def jumps(block: list[ast.stmt], in_loop: bool = False) -> Iterator[Jump]:
         if isinstance(statement, ast.Return) or (isinstance(statement, Jump) and not in_loop):
             yield statement
         elif not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            for nested in blocks(statement):
+            for nested in names.blocks(statement):
                 repeats = isinstance(statement, ast.For | ast.While) and nested is statement.body
                 yield from jumps(nested, in_loop or repeats)
-
-
-def blocks(statement: ast.AST) -> Iterator[list[ast.stmt]]:
-    for _, value in ast.iter_fields(statement):
-        match value:
-            case [ast.stmt(), *_]:
-                yield value
-            case [ast.excepthandler() | ast.match_case(), *_]:
-                yield from (block for clause in value for block in blocks(clause))
 
 
 def falls_through(block: list[ast.stmt]) -> bool:

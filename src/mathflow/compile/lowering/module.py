@@ -17,6 +17,7 @@ from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import External, Function, List, Value, known_int
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
+from mathflow.compile.graph.listing import ListedGraph
 from mathflow.compile.graph.nodes import Expr, Graph
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
@@ -48,9 +49,10 @@ class ModuleBuilder:
         lower_function: Callable[[ModuleBuilder, Context, str], nodes.Function],
     ) -> None:
         self.expansions, self._lower_function = expansions, lower_function
-        self.graph = Graph([])
+        self.graph = ListedGraph([])
         self.optimize = expansions[-1].function.optimize
-        self.contexts = _reachable([expansion.context for expansion in expansions])
+        self._models = _with_callees(expansions)
+        self.contexts = _reachable(list(self._models))
         self._functions: dict[Context, nodes.Function] = {}
         self._captures: dict[Capture, str] = {}
         # Names bound inside some function, which a name that we introduce must not be hidden by.
@@ -61,9 +63,10 @@ class ModuleBuilder:
         for expansion in reversed(expansions):
             is_lambda = isinstance(expansion.function.node, ast.Lambda)
             name = "anonymous" if is_lambda else expansion.function.name
-            self._entries[expansion.context] = self._global(
-                name, keep=name not in self._entries.values()
-            )
+            # Of several methods of one name, all but the last are called after their classes.
+            is_free = name not in self._entries.values()
+            wanted = name if is_free else _title(expansion.function)
+            self._entries[expansion.context] = self._global(wanted, keep=is_free)
         self.library("tf")
 
     def build(self) -> Lowered:
@@ -90,6 +93,13 @@ class ModuleBuilder:
             self._functions[context] = self._lower_function(self, context, name)
             self.graph.functions.append(self._functions[context])
         return self._functions[context]
+
+    def signature(self, context: Context) -> nodes.Signature | None:
+        if (model := self._models.get(context)) is None:
+            return None
+        types = (f"{k}: {containers.format_type(v)}" for k, v in model.parameters.items())
+        result, requirements = containers.format_type(model.result), map(str, model.requirements)
+        return nodes.Signature(tuple(types), result, tuple(requirements))
 
     def can_import(self, path: str) -> bool:
         """Tell whether importing a library's top module is sure to make this name readable."""
@@ -118,6 +128,16 @@ class ModuleBuilder:
             else:
                 self.graph.constants[name] = data
         return self._captures[capture]
+
+
+def _with_callees(expansions: Sequence[Expansion]) -> dict[Context, Expansion]:
+    found = {expansion.context: expansion for expansion in expansions}
+    pending = list(expansions)
+    while pending:
+        new = {c.context: c for c in pending.pop().callees if c.context not in found}
+        found |= new
+        pending += new.values()
+    return found
 
 
 def _reachable(roots: list[Context]) -> list[Context]:

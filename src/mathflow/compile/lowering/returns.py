@@ -7,6 +7,7 @@ import copy
 
 from mathflow.check.state.observations import Carried, Tested
 from mathflow.check.state.values import Value
+from mathflow.check.syntax import names
 from mathflow.compile.lowering import conversions, liveness
 from mathflow.compile.lowering.liveness import Jump
 from mathflow.compile.lowering.state import Lowering
@@ -14,7 +15,7 @@ from mathflow.compile.lowering.state import Lowering
 
 def jumps_on_tensor(lw: Lowering, body: list[ast.stmt], kind: type[Jump]) -> bool:
     return any(
-        _on_tensor(lw, node) or any(jumps_on_tensor(lw, b, kind) for b in liveness.blocks(node))
+        _on_tensor(lw, node) or any(jumps_on_tensor(lw, b, kind) for b in names.blocks(node))
         for node in body
         if any(isinstance(jump, kind) for jump in liveness.jumps([node]))
     )

@@ -6,11 +6,12 @@ import ast
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from mathflow.check.semantics import containers
 from mathflow.check.state.observations import Context, Idiom, Tested
-from mathflow.check.syntax import capture, names
+from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr, Hole, Region, Slot
 from mathflow.compile.lowering.module import ModuleBuilder
@@ -27,7 +28,7 @@ class Lowering:
         self.module, self.graph = module, module.graph
         self.function, self.root, self.context = context.function, context, context
         self.optimize = self.function.optimize and module.optimize
-        self.comments = capture.Comments(self.function.source, self.function.node)
+        self._originals = {_place(node): node for node in _statements(self.function.node)}
         # The variables of each function or comprehension around the current syntax.
         self.scopes: list[frozenset[str]] = []
         # The variables that rearranging jumps has added.
@@ -43,6 +44,24 @@ class Lowering:
 
     def span(self, node: ast.AST) -> Span:
         return self.function.source.span(node)
+
+    def written(self, node: ast.expr) -> nodes.Written | None:
+        """Return an expression as the user wrote it, if they did and its position is true."""
+        return nodes.Written(self.function.source, node) if node in self._placed else None
+
+    @cached_property
+    def _placed(self) -> set[ast.AST]:
+        # Before Python 3.12, the parts of an f-string have no true positions.
+        found: list[ast.AST] = [self.function.node]
+        for node in found:
+            if not isinstance(node, ast.JoinedStr | ast.Constant | ast.Name):
+                found += ast.iter_child_nodes(node)
+        return set(found)
+
+    def written_statement(self, node: ast.stmt) -> nodes.Written | None:
+        """Return the user's statement that this is, or is a rearrangement of."""
+        original = self._originals.get(_place(node))
+        return nodes.Written(self.function.source, original) if original else None
 
     def is_local(self, name: str) -> bool:
         return name in self.introduced or any(name in scope for scope in self.scopes)
@@ -92,6 +111,16 @@ class Lowering:
     def is_idiom(self, node: ast.AST, form: str) -> bool:
         seen = self.context.always(node, Idiom)
         return seen is not None and seen.form == form
+
+
+def _place(node: ast.stmt) -> object:
+    return type(node), getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def _statements(root: ast.AST) -> Iterator[ast.stmt]:
+    for statement in (statement for block in names.blocks(root) for statement in block):
+        yield statement
+        yield from _statements(statement)
 
 
 class Template:

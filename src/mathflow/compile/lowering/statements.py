@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from mathflow.check.state.observations import Applied, Named
 from mathflow.check.state.store import UNBOUND
@@ -44,10 +43,15 @@ def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
             live = liveness.live_before([following], live, flow.live_at_jump)
         flows.append(replace(flow, live=live, last=False))
     region: Region = []
+    comments: list[nodes.Comment] = []
     for node, after in zip(body, reversed(flows), strict=False):
-        lowered = _statement(lw, node, after)
+        lowered, written = _statement(lw, node, after), lw.written_statement(node)
+        comments += [written] if written else []
         if lowered:
-            lowered[0].comments = (partial(lw.comments.on, node), *lowered[0].comments)
+            lowered[0].comments, comments = (*comments, *lowered[0].comments), []
+            # Definitions come before the statement that uses them, and checks of sizes after it.
+            main = next((s for s in lowered if not isinstance(s, nodes.Define)), lowered[0])
+            main.written = written
         region += lowered
     return region
 
@@ -150,7 +154,7 @@ def _hoisted(lw: Lowering, target: ast.Name, value: ast.expr) -> Expr | None:
     if lift is None or rebound or lift.type.dtype.generic or conversions.agreed_lift(lw, value):
         return None
     lw.hoisted |= dict.fromkeys(uses, lift.type)
-    return nodes.Constant(data, lift.type)
+    return nodes.Constant(data, lift.type, written=lw.written(value))
 
 
 def _name_sizes(lw: Lowering, node: ast.stmt) -> Region:
