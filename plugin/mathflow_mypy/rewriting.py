@@ -59,7 +59,7 @@ def rewrite(module: Module, syntax: ast.Module, treatments: Mapping[ast.AST, Tre
             theirs[node.line, label].append(node)
         _replace_parts(node, gather)
         match node:
-            # This is how mypy spells an f-string, whose list would upset the count on its line.
+            # mypy turns an f-string into this call. Python's tree has no such list to pair with.
             case nodes.CallExpr(
                 callee=nodes.MemberExpr(expr=nodes.StrExpr(value=""), name="join"),
                 args=[nodes.ListExpr() as parts],
@@ -98,7 +98,8 @@ def _match(
         wanted = [treatments.get(node) for node in sorted(group, key=lambda n: n.col_offset)]
         found = sorted(theirs.get(key, []), key=lambda node: node.column)
         if len(found) != len(wanted):
-            # mypy spells an f-string as calls, and an annotation in places as a value.
+            # The trees differ at f-strings and some annotations. Only a treatment that all the
+            # nodes share can then be placed for certain.
             wanted = [wanted[0] if len(set(wanted)) == 1 else None] * len(found)
         yield from ((node, want) for node, want in zip(found, wanted, strict=True) if want)
 

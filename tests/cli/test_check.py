@@ -190,6 +190,9 @@ def test_progress_shows_only_on_a_terminal(capsys, monkeypatch):
         patch.setattr(sys, "stderr", stream)
         Progress(4, patience=0).show(1)
         assert os.read(reader, 1000).endswith(b"[######                  ] 1/4")
+        # Nothing calls `show` while one long file is being checked.
+        with Progress(1, patience=0.01):
+            assert os.read(reader, 1000).endswith(b"] 0/1")
     os.close(reader)
 
 

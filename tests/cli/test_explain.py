@@ -3,6 +3,8 @@ import re
 import numpy as np
 import pytest
 
+from mathflow.cli.abbreviation import abbreviated
+from mathflow.shapes.size import Size
 from tests.cli.samples import BAD, CLASH, GOOD, program, write
 
 
@@ -122,3 +124,11 @@ def test_bad_targets(mathflow, target, complaint):
     write("net.py", GOOD), write("plain.py", "")
     status, _, err = mathflow("explain", target)
     assert status == 2 and complaint in err
+
+
+def test_counts_use_short_names_where_those_are_clear():
+    width, a, b, again = map(Size.fresh, ["self.config.width", "a.depth", "b.depth", "a.depth"])
+    assert list(map(str, abbreviated([width * 2, a + again + b]))) == [
+        "2*width",
+        "2*a.depth + b.depth",
+    ]

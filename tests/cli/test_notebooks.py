@@ -69,6 +69,7 @@ def test_a_damaged_notebook(mathflow, content):
     "cell",
     [
         " import os",
+        " x = [1,\n      2]\nprint(x)",
         "%time for i in range(3): print(i)",
         "%time !ls",
         "%time",
@@ -108,6 +109,12 @@ def test_a_bad_cell_stops_no_other(mathflow):
     ]
     assert outcome.status == 2
     assert "f(x: Float32[B, 3])" in mathflow("explain", "book.ipynb:f").out
+
+
+def test_the_imports_of_a_bad_cell_count(mathflow):
+    notebook("import tensorflow as tf\nprint tf", "tf.ones([2, 3]) @ tf.ones([2, 3])")
+    found = mathflow("check", ".", "--format", "json").records
+    assert [record["code"] for record in found] == ["syntax", "tensor-shape"]
 
 
 def test_what_a_bad_cell_would_have_changed_is_unknown(mathflow):

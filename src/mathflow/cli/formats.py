@@ -40,9 +40,9 @@ def as_github(diagnostic: Diagnostic, severity: Severity) -> str:
             properties |= {"col": diagnostic.column + 1, "endColumn": diagnostic.end_column + 1}
     else:
         message = f"cell {diagnostic.cell}, line {span.line}: {message}"
-    spelled = ",".join(f"{key}={_escaped(str(value), ':,')}" for key, value in properties.items())
+    listed = ",".join(f"{key}={_escaped(str(value), ':,')}" for key, value in properties.items())
     body = "%0A".join(_escaped(line) for line in (message, *diagnostic.details))
-    return f"::{'notice' if severity == 'note' else severity} {spelled}::{body}"
+    return f"::{'notice' if severity == 'note' else severity} {listed}::{body}"
 
 
 def _escaped(text: str, separators: str = "") -> str:

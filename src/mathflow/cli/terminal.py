@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from typing import Self, TextIO
 
@@ -17,6 +18,7 @@ _STYLES = {
     "type": "36",
 }
 _PATIENCE_SECONDS = 0.5
+_REDRAW_SECONDS = 0.1
 _BAR_WIDTH = 24
 
 
@@ -45,23 +47,45 @@ class Progress:
     """A line on the terminal that counts files, once the check has lasted long enough to notice."""
 
     def __init__(self, total: int, patience: float = _PATIENCE_SECONDS) -> None:
-        self._total = total
+        self._total, self._done = total, 0
         self._due = time.monotonic() + patience
         self._shown = False
+        # One long file must not keep the line from appearing.
+        self._alarm = threading.Timer(patience, self._draw)
+        self._writing = threading.RLock()
 
     def __enter__(self) -> Self:
+        if self._total and _is_terminal(sys.stderr):
+            self._alarm.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.clear()
+        self._alarm.cancel()
+        if self._alarm.is_alive():
+            self._alarm.join()
+        self._clear()
 
     def show(self, done: int) -> None:
+        self._done = done
         if time.monotonic() >= self._due and _is_terminal(sys.stderr):
-            bar = "#" * (_BAR_WIDTH * done // self._total)
-            self._write(f"Checking [{bar:{_BAR_WIDTH}}] {done:,}/{self._total:,}")
-            self._due, self._shown = time.monotonic() + 0.1, True
+            self._draw()
 
-    def clear(self) -> None:
+    def print(self, text: str) -> None:
+        """Print to standard output, above the line."""
+        with self._writing:
+            was_shown = self._shown
+            self._clear()
+            print(text, flush=True)
+            if was_shown:
+                self._draw()
+
+    def _draw(self) -> None:
+        bar = "#" * (_BAR_WIDTH * self._done // self._total)
+        with self._writing:
+            self._write(f"Checking [{bar:{_BAR_WIDTH}}] {self._done:,}/{self._total:,}")
+            self._due, self._shown = time.monotonic() + _REDRAW_SECONDS, True
+
+    def _clear(self) -> None:
         if self._shown:
             self._write("")
             self._shown = False

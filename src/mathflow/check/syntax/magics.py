@@ -41,11 +41,17 @@ def as_python(cell: str) -> str:
     headers = takewhile(lambda line: not line or _PYTHON_CELL.match(line), map(str.strip, lines))
     start = len(list(headers))
     body = "\n".join(lines[start:])
-    python = _transformed(body)
-    if not parses(python) and _AUTOMAGIC.search(body):
-        python = _transformed(_AUTOMAGIC.sub("%", body))
+    readings = [body, _unindented(body), _AUTOMAGIC.sub("%", body)]
+    candidates = map(_transformed, dict.fromkeys(readings))
+    python = next(filter(parses, candidates), None) or _transformed(body)
     result = [""] * start + [_untimed(line) for line in python.split("\n")]
     return "\n".join((result + [""] * len(lines))[: len(lines)])
+
+
+def _unindented(cell: str) -> str:
+    """Take the first line's indent off each line that has it, as IPython before 9 and Colab do."""
+    indent = cell[: len(cell) - len(cell.lstrip(" \t"))]
+    return "\n".join(line.removeprefix(indent) for line in cell.split("\n"))
 
 
 def _transformed(cell: str) -> str:

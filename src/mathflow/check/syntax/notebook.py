@@ -136,12 +136,17 @@ def _in_module(error: Diagnostic, start: int, cell: str) -> Diagnostic:
 def _placeholder(cell: str, variables: set[str]) -> str:
     """Return what stands for a cell that does not parse.
 
-    Later cells were written for what it would have done, so the variables that it seems to change
-    become unknown.
+    Later cells were written for what it would have done. So its imports are kept, and the variables
+    that it seems to change become unknown.
     """
+    lines = [
+        line if line.startswith(("import ", "from ")) and parses(line) else ""
+        for line in cell.split("\n")
+    ]
     changed = _assigned(cell) | variables.intersection(_RECEIVER.findall(cell))
-    forget = " = ".join([*sorted(changed), "get_ipython()"]) if changed else ""
-    return forget + "\n" * cell.count("\n")
+    if changed and "" in lines:
+        lines[lines.index("")] = " = ".join([*sorted(changed), "get_ipython()"])
+    return "\n".join(lines)
 
 
 def _assigned(code: str) -> set[str]:

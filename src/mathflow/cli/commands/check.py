@@ -30,8 +30,7 @@ def execute(options: Namespace) -> int:
             progress.show(done)
             for diagnostic, severity in check.file(file):
                 if options.format in FORMATS:
-                    progress.clear()
-                    print(FORMATS[options.format](diagnostic, severity), flush=True)
+                    progress.print(FORMATS[options.format](diagnostic, severity))
     return check.finish()
 
 

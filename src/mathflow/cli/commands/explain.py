@@ -15,7 +15,6 @@ from mathflow.cli.costs import Accountant, numbers_in
 from mathflow.diagnostics import Painter, printable
 from mathflow.limits import LimitError
 from mathflow.shapes.origin import Note, seen_from
-from mathflow.shapes.size import Size
 
 
 def execute(options: Namespace) -> int:
@@ -69,7 +68,7 @@ def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:
     try:
         costs = accountant.costs(model)
         counts = numbers_in(tuple(model.parameters.values())), costs.parameters, costs.operations
-        texts = abbreviated([str(_by_name(count)) for count in counts])
+        texts = list(map(str, abbreviated(counts)))
     except (LimitError, ZeroDivisionError) as limit:
         return [("counts", f"not available: {limit}")]
     arguments, parameters, operations = map(_with_commas, texts)
@@ -79,12 +78,6 @@ def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:
         ("parameters", parameters),
         ("operations", operations + left_out),
     ]
-
-
-def _by_name(count: Size) -> Size:
-    """Gather the terms that read alike, such as those in the `D` of each of two layers."""
-    named = {symbol.name: Size.of(symbol) for symbol in count.symbols if symbol.name}
-    return count.substitute({s: named[s.name] for s in count.symbols if s.name in named})
 
 
 def _with_commas(count: str) -> str:
