@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from mathflow.cli.abbreviation import abbreviated
+from mathflow.cli.abbreviation import with_short_names
 from mathflow.shapes.size import Size
 from tests.cli.samples import BAD, CLASH, GOOD, program, write
 
@@ -128,7 +128,7 @@ def test_bad_targets(mathflow, target, complaint):
 
 def test_counts_use_short_names_where_those_are_clear():
     width, a, b, again = map(Size.fresh, ["self.config.width", "a.depth", "b.depth", "a.depth"])
-    assert list(map(str, abbreviated([width * 2, a + again + b]))) == [
+    assert list(map(str, with_short_names([width * 2, a + again + b]))) == [
         "2*width",
         "2*a.depth + b.depth",
     ]

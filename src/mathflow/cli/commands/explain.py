@@ -10,7 +10,7 @@ from mathflow.check.analysis import Analysis
 from mathflow.check.expansion import Expansion
 from mathflow.check.syntax.source import Source, deep_recursion
 from mathflow.cli import listing, status, targets, terminal
-from mathflow.cli.abbreviation import abbreviated
+from mathflow.cli.abbreviation import with_short_names
 from mathflow.cli.costs import Accountant, numbers_in
 from mathflow.diagnostics import Painter, printable
 from mathflow.limits import LimitError
@@ -68,7 +68,7 @@ def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:
     try:
         costs = accountant.costs(model)
         counts = numbers_in(tuple(model.parameters.values())), costs.parameters, costs.operations
-        texts = list(map(str, abbreviated(counts)))
+        texts = list(map(str, with_short_names(counts)))
     except (LimitError, ZeroDivisionError) as limit:
         return [("counts", f"not available: {limit}")]
     arguments, parameters, operations = map(_with_commas, texts)
