@@ -25,6 +25,7 @@ from mathflow.check.state.observations import Context, Lost, Observation, Seen
 from mathflow.check.state.patterns import Bindings, Path
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import Store
+from mathflow.check.state.switches import Switch
 from mathflow.check.state.values import (
     ALREADY_REPORTED,
     Function,
@@ -69,6 +70,7 @@ class Session(Protocol):
     def constructed(self, instance: Instance, ev: Evaluator) -> None: ...
     def example_of(self, cls: Class, ev: Evaluator) -> Instance | None: ...
     def tensorflow_has(self, name: str) -> bool: ...
+    def switch_at_start(self, switch: Switch, ev: Evaluator) -> Value: ...
 
 
 class Checkpoint(NamedTuple):

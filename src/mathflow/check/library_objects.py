@@ -17,6 +17,9 @@ class LibraryObject(Joinable):
     def attribute(self, ev: Evaluator, name: str) -> Value:
         return UNBOUND
 
+    def assign(self, ev: Evaluator, name: str, value: Value) -> None:
+        """Follow `self.name = value`."""
+
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         return NotImplemented
 

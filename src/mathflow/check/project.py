@@ -9,13 +9,15 @@ from pathlib import Path
 
 from mathflow import limits
 from mathflow.check import locating
+from mathflow.check.ambient import Ambient
 from mathflow.check.contracts import instances
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.modules import FileScope, NotebookScope
 from mathflow.check.proving import BaseSession
 from mathflow.check.relevance import PACKAGES, Relevance
 from mathflow.check.state.scopes import Class
-from mathflow.check.state.values import Function, Instance
+from mathflow.check.state.switches import Switch
+from mathflow.check.state.values import Function, Instance, Value
 from mathflow.check.syntax import names
 from mathflow.check.syntax.notebook import Notebook
 from mathflow.check.syntax.source import Source, Unreadable
@@ -35,6 +37,7 @@ class Project(BaseSession):
         self._located = cache(self._locate)
         self.uses_mathflow = Relevance(PACKAGES["models"], self._text, self.locate)
         self.is_relevant = Relevance(PACKAGES[scope], self._text, self.locate)
+        self._ambient = Ambient(self, self._text)
         self._checked: FileScope | None = None
         self._imported: set[FileScope] = set()
         self._from_folder = cache(partial(locating.search, self.roots))
@@ -89,6 +92,12 @@ class Project(BaseSession):
 
     def _locate(self, name: str, level: int, importer: str) -> Path | None:
         return self._from_folder(name, level, os.path.dirname(importer))
+
+    def switch_at_start(self, switch: Switch, ev: Evaluator) -> Value:
+        if not isinstance(module := ev.frames[0].scope.module, FileScope):
+            return switch.default
+        at_the_top = ev is module.top_level
+        return (self._ambient.before if at_the_top else self._ambient.after)(switch, module)
 
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
         home = function.scope.module

@@ -18,6 +18,7 @@ from mathflow.check.state.observations import Context
 from mathflow.check.state.patterns import Bindings, Object, Path, Step
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND, Store
+from mathflow.check.state.switches import Switch
 from mathflow.check.state.values import Either, Function, Instance, Truth, Value
 from mathflow.check.stubs.keras import subclasses
 from mathflow.check.syntax import names
@@ -52,6 +53,10 @@ class BaseSession:
     def tensorflow_has(self, name: str) -> bool:
         """Tell whether a name that the catalogue lacks exists after all."""
         return False
+
+    def switch_at_start(self, switch: Switch, ev: Evaluator) -> Value:
+        """Return what a global switch holds when an evaluation starts."""
+        return switch.default
 
     def evaluator(self, bottom: Frame) -> Evaluator:
         """Return an evaluator for plain code, which works in the store of the frame's scope."""

@@ -35,13 +35,13 @@ class Relevance:
             if self._known.get(file) or self._mention.search(text := self._text_of(file)):
                 self._known[path] = True
                 return True
-            new = set(self._imported_files(file, text)) - seen
+            new = set(self.imported_files(file, text)) - seen
             seen |= new
             pending += new
         self._known |= dict.fromkeys(seen, False)
         return False
 
-    def _imported_files(self, file: Path, text: str) -> Iterator[Path]:
+    def imported_files(self, file: Path, text: str) -> Iterator[Path]:
         for dots, module, imported in _IMPORT.findall(text):
             members = re.findall(r"[\w.]*\w", imported)
             for name in [module, *(f"{module}.{name}".strip(".") for name in members)]:

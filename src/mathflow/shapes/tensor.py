@@ -94,6 +94,8 @@ class Tensor:
     of_keras: bool = field(default=False, compare=False)
     # It was made before the model runs, so Python can read its numbers even during a trace.
     eager: bool = field(default=False, compare=False)
+    # Set for a symbolic tensor of Keras's: the call that made it.
+    history: object = field(default=None, compare=False)
 
     @staticmethod
     def of(dtype: DType, shape: Iterable[Axis | int] = ()) -> Tensor:
@@ -132,7 +134,7 @@ class Tensor:
             return tuple(change(axis) if isinstance(axis, Size) else axis for axis in axes)
 
         contents = None if self.contents is None else changed(self.contents)
-        shape, flags = changed(self.shape), (self.of_keras, self.eager)
+        shape, flags = changed(self.shape), (self.of_keras, self.eager, self.history)
         return Tensor(self.dtype, shape, self.form, contents, self.reduction, *flags)
 
     def __repr__(self) -> str:

@@ -24,6 +24,7 @@ from mathflow.check.state.values import (
     Value,
     plain_int,
 )
+from mathflow.check.stubs.keras import subclasses
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
@@ -178,7 +179,9 @@ def _of_dtype(dtype: DType, name: str) -> Value:
 def write(ev: Evaluator, owner: Value, name: str, value: Value) -> None:
     match owner:
         case Instance():
-            ev.store.write(owner.attributes.cell(name), value)
+            subclasses.assign(ev, owner, name, value)
+        case LibraryObject():
+            owner.assign(ev, name, value)
         case Class():
             ev.store.write(owner.members.cell(name), value)
         case Module(scope):

@@ -9,7 +9,15 @@ from mathflow.check import stubs
 from mathflow.check.contracts import matching, models, signatures, specs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import branches, containers, functions, objects, opaque, tensors
+from mathflow.check.semantics import (
+    branches,
+    containers,
+    functions,
+    objects,
+    opaque,
+    symbolic,
+    tensors,
+)
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.values import (
     Bound,
@@ -86,6 +94,8 @@ def dispatch(ev: Evaluator, callee: Value, call: Invocation) -> Value:
 
 
 def _call_external(ev: Evaluator, name: str, call: Invocation) -> Value:
+    if name.startswith(symbolic.FUNCTIONS) and symbolic.is_symbolic(call):
+        return symbolic.operate(ev, name, lambda ev, call: dispatch(ev, External(name), call), call)
     if stub := stubs.find(name):
         result = stub.call(ev, call)
         if result is not NotImplemented:

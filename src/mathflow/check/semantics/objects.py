@@ -48,6 +48,8 @@ def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Va
     value = instance.attributes.get(name)
     if value is UNBOUND:
         value = bind(ev, instance.cls.member(name), instance, node)
+        if name == "build" and isinstance(value, Bound):
+            return subclasses.wrapped_build(instance, value)
     if isinstance(value, Unknown | Field) or value is UNBOUND:
         value = _declared_value(ev, instance, name, value, node)
     if value is UNBOUND:

@@ -9,6 +9,7 @@ from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers
 from mathflow.check.state.observations import context_of
 from mathflow.check.state.values import Bound, Dict, External, Function, Invocation, List, Value
+from mathflow.check.stubs.keras import naming
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.tensor import Tensor
@@ -22,6 +23,7 @@ def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = No
     name = callee.name if isinstance(callee, External) else ""
     given = [leaf for value in (*call.values, *call.unspread) for leaf in containers.leaves(value)]
     callbacks = [v for v in (callee, *given) if isinstance(v, Function | Bound)]
+    naming.unseen_call(ev, callee)
     for callback in callbacks:
         escape(callback)
     for value in call.values:

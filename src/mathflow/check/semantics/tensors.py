@@ -8,7 +8,7 @@ from functools import partial
 
 from mathflow import limits, ops
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import branches, containers, uneven
+from mathflow.check.semantics import branches, containers, symbolic, uneven
 from mathflow.check.state.observations import Applied, Lifted
 from mathflow.check.state.values import (
     ALREADY_REPORTED,
@@ -115,7 +115,7 @@ def from_result(ev: Evaluator, result: object, origin: Origin) -> Value:
                 axis.with_origin(origin) if isinstance(axis, Size) and not axis.origin else axis
                 for axis in result.shape
             )
-            return replace(result, shape=shape, eager=False)
+            return replace(result, shape=shape, eager=False, history=None)
         case Named(fields):
             values = {name: from_result(ev, part, origin) for name, part in fields.items()}
             return containers.new_instance(ev, containers.result_class(tuple(fields)), values)
@@ -136,6 +136,8 @@ def apply_named(ev: Evaluator, name: str, call: Invocation) -> Value:
 
 def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
     """Return the result of an op. Unless a library makes the call, it is recorded as a node."""
+    if symbolic.is_symbolic(call):
+        return symbolic.operate(ev, rule.name, lambda ev, call: apply(ev, rule, call), call)
     given: list[tuple[int | str, Value]] = [*enumerate(call.args), *call.kwargs.items()]
     for key, value in given:
         if isinstance(value, Either):

@@ -191,7 +191,8 @@ class Joiner:
             contents = self._shapes(a.contents, b.contents)
         dtype = b.dtype if b.dtype == dtypes.ANY else a.dtype
         form = a.form if a.form == b.form and not self.on_tensor else "tensor"
-        if (dtype, shape, contents, form) == (a.dtype, a.shape, a.contents, a.form):
+        same = (dtype, shape, contents, form) == (a.dtype, a.shape, a.contents, a.form)
+        if same and a.history in (None, b.history):
             return a
         return Tensor(dtype, shape, form, contents)
 

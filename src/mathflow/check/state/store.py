@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 
@@ -37,6 +38,14 @@ class Store:
     def __init__(self) -> None:
         self._journal: list[tuple[Cell, object]] = []
         self.clock = 0
+        # State that belongs to no scope, such as the global settings of a library.
+        self.program: dict[str, Cell] = {}
+
+    def program_cell(self, key: str, initial: Callable[[], object]) -> Cell:
+        if key not in self.program:
+            cell = self.program[key] = Cell(initial(), self, key)
+            cell.born = 0
+        return self.program[key]
 
     def tick(self) -> int:
         """Return a time that is later than the birth of every cell so far."""

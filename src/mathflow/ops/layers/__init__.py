@@ -45,10 +45,15 @@ def has_rule(name: str) -> bool:
     return catalogue.canonical(name) in all_rules()
 
 
-def construct(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Layer:
+def construct(
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    defaults: Mapping[str, Any] | None = None,
+) -> Layer:
     """Call a class that has a rule. Raise `Problem` where its constructor would raise."""
     name = catalogue.canonical(name)
-    return construction.construct(name, all_rules()[name], args, kwargs)
+    return construction.construct(name, all_rules()[name], args, kwargs, defaults or {})
 
 
 def reflect(name: str, live: object) -> Layer:

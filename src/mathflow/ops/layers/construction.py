@@ -1,6 +1,6 @@
 """From the arguments of a constructor to a layer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from inspect import Parameter, Signature
@@ -27,8 +27,21 @@ _BASE_KEYWORDS = {
 }
 
 
-def construct(name: str, rule: LayerRule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Layer:
-    return configured(name, rule, bind(name, _signature(name, rule.keywords), args, kwargs))
+def construct(
+    name: str,
+    rule: LayerRule,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    defaults: Mapping[str, Any],
+) -> Layer:
+    """`defaults` holds what Keras's global settings put in place of an argument that is None."""
+    arguments = bind(name, _signature(name, rule.keywords), args, kwargs)
+    unset = {key: value for key, value in defaults.items() if arguments.get(key) is None}
+    return configured(name, rule, arguments | unset)
+
+
+def keywords(name: str, rule: LayerRule) -> Collection[str]:
+    return _signature(name, rule.keywords).parameters.keys()
 
 
 @cache

@@ -13,9 +13,10 @@ from mathflow.check.library_objects import LibraryObject
 from mathflow.check.proving import BaseSession
 from mathflow.check.state.literal_uses import LiteralUses
 from mathflow.check.state.scopes import Scope
+from mathflow.check.state.switches import Switch
 from mathflow.check.state.values import Dict, Function, Instance, List, Value
 from mathflow.ops.values import Unknown
-from mathflow.runtime.live import definitions, hints, libraries, objects
+from mathflow.runtime.live import definitions, hints, keras, libraries, objects
 from mathflow.runtime.live.guards import (
     DEEPEST,
     DEFINITIONS,
@@ -81,6 +82,9 @@ class LiveSession(BaseSession):
 
     def tensorflow_has(self, name: str) -> bool:
         return libraries.in_tensorflow(name) is not None
+
+    def switch_at_start(self, switch: Switch, ev: Evaluator) -> Value:
+        return keras.switch(self, switch)
 
     def follows(self, module: str | None, path: str | None) -> bool:
         return libraries.is_readable(module, path, self._package)

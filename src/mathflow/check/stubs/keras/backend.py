@@ -9,7 +9,6 @@ from mathflow.check.semantics import tensors
 from mathflow.check.state.values import External, Invocation, Value
 from mathflow.check.stubs.registry import Stub, implements
 from mathflow.ops.values import Scalar
-from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor
 
 _AS_IN_OPS = """
@@ -64,8 +63,3 @@ def _static_shape(ev: Evaluator, call: Invocation, x: Value) -> Value:
 @implements("tf.keras.backend.epsilon", "tf.keras.config.epsilon")
 def _epsilon(ev: Evaluator, call: Invocation) -> Value:
     return Scalar("float")
-
-
-@implements("tf.keras.backend.floatx", "tf.keras.config.floatx")
-def _default_float(ev: Evaluator, call: Invocation) -> Value:
-    return dtypes.ANY

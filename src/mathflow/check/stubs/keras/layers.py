@@ -4,36 +4,72 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from mathflow import ops
+from mathflow import diagnostics, ops
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import branches, containers, tensors
+from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.joins import Joiner
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.values import Either, External, Invocation, Truth, Value, options
+from mathflow.check.state.values import (
+    ALREADY_REPORTED,
+    Either,
+    External,
+    Invocation,
+    Truth,
+    Value,
+    options,
+)
 from mathflow.check.state.work import RanLayer
 from mathflow.check.stubs.common import variable
-from mathflow.check.stubs.keras import training, wrappers
+from mathflow.check.stubs.keras import advice, base, members, naming, subclasses, switches, wrappers
+from mathflow.check.stubs.keras.base import Identity, LayerObject, Weight
+from mathflow.check.stubs.keras.naming import Name
 from mathflow.check.stubs.registry import Stub, implements
 from mathflow.ops import catalogue, layers
-from mathflow.ops.layers import Layer
+from mathflow.ops.layers import Layer, construction
 from mathflow.ops.layers.settings import ACTIVATIONS
 from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes import dtypes
-from mathflow.shapes.tensor import Tensor
+from mathflow.shapes.origin import Note, Origin, Span
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, Tensor
 
 # The layers with rules from which others with rules inherit.
 BASES = {"Attention", "Dropout", "RNN"}
 _SIZE_SETTINGS = "units filters input_dim output_dim num_heads key_dim kernel_size"
+# Arguments that only Keras 2 takes, and that change no type.
+_OF_KERAS_2 = """
+    batch_input_shape batch_size input_length weights dynamic fused renorm renorm_clipping
+    renorm_momentum virtual_batch_size adjustment implementation
+"""
+# Arguments of Keras 1 and 2 that leave a layer unknown.
+_OUT_OF_DATE = """
+    time_major init output_dim border_mode subsample subsample_length dim_ordering nb_filter nb_row
+    nb_col nb_epoch filter_length pool_length stride inner_init inner_activation W_regularizer
+    U_regularizer b_regularizer W_constraint b_constraint dropout_W dropout_U consume_less mode p
+    bias dropout causal max_tokens height_factor
+"""
+# Keras's own names for the classes that the catalogue lists under an alias.
+_CLASS_NAMES = {
+    "GroupQueryAttention": "GroupedQueryAttention",
+    **{f"{g}MaxPool{n}D": f"{g}MaxPooling{n}D" for g in ("", "Global") for n in (1, 2, 3)},
+}
+# The weights that training does not change by their gradients.
+_STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count", "vector_u")
 
 
 @dataclass(eq=False)
-class KerasLayer(LibraryObject):
+class KerasLayer(members.StandardLayer):
     """A layer that has a rule. The cell holds its `Layer`, which a first call builds."""
 
     cell: Cell
+    identity: Identity
+    # It stands for every item of a list, so it cannot remember how one of them was built.
     shared: bool = False
-    name: Value = None
+    # The layer that it wraps, whose weights are its own.
+    wraps: Value = None
+    # It gives its result a mask, which later layers are handed.
+    makes_mask: bool | None = False
 
     @property
     def layer(self) -> Layer:
@@ -49,18 +85,16 @@ class KerasLayer(LibraryObject):
             return True
         return False if layers.has_rule(name) and name.rpartition(".")[2] not in BASES else None
 
-    def attribute(self, ev: Evaluator, name: str) -> Value:
+    def particular(self, ev: Evaluator, name: str) -> Value:
         if name == "build":
             return Stub(_build, (self,))
-        if name in ("call", "__call__"):
-            return self
         if name in ("dtype", "compute_dtype", "variable_dtype"):
             return self.layer.config["variable_dtype" if name == "dtype" else name]
         if name in self.layer.weights:
             weight = variable(self.layer.weights[name], of_keras=True)
             return containers.loosen(containers.sourced(ev, weight, f"the layer's `{name}`"))
         if name == "compute_mask" and self.layer.title == "Embedding":
-            return Stub(_padding_mask)
+            return Stub(_padding_mask, (self.makes_mask,))
         if self.layer.title.endswith("Cell") and name in ("get_initial_state", "state_size"):
             units = containers.loosen(self.layer.config["units"])
             sizes = (units,) * (2 if self.layer.title == "LSTMCell" else 1)
@@ -69,32 +103,85 @@ class KerasLayer(LibraryObject):
             return Stub(_initial_state, (sizes, self.layer.config["compute_dtype"]))
         if name in _SIZE_SETTINGS.split():
             return containers.loosen(self.layer.config.get(name, UNBOUND))
-        return training.common_attribute(ev, name)
+        return UNBOUND
 
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
-        if call.unspread:
-            return NotImplemented
-        if call.args and isinstance(call.args[0], Either):
-            return branches.each_option(
-                ev,
-                call.args[0],
-                lambda x: self.call(ev, replace(call, args=(x, *call.args[1:]))),
-                call.node,
-            )
+    def own_weights(self) -> list[Weight] | None:
+        layer = self.layer
+        if not _shows_all_weights(layer):
+            return None
+        found = []
+        for path, tensor in layer.weights.items():
+            inner = self.wraps is not None and path.startswith(("layer.", "cell."))
+            key = (id(self.wraps), path.partition(".")[2]) if inner else (id(self), path)
+            trainable = path.rpartition(".")[2] not in _STATISTICS
+            found.append(Weight(key, tensor, tensor.count, trainable))
+        return found
+
+    def infer(self, ev: Evaluator, call: Invocation) -> Value:
+        before, result = self.cell.value, self.forward(ev, call)
+        was_built_now = call.args and self.cell.value is not before
+        if was_built_now and (problem := advice.open_kernel(self.layer, call.args[0])):
+            ev.store.write(self.cell, before)
+            return ev.refuse(call.node, problem)
+        return result
+
+    def forward(self, ev: Evaluator, call: Invocation) -> Value:
+        if self.makes_mask is not False:
+            subclasses.note_mask(ev)
+        if call.args and isinstance(call.args[0], Unknown) and not ev.traced:
+            return self._on_any_tensor(ev, call)
         args = [_argument(ev, value, call) for value in call.args]
         kwargs = {name: _argument(ev, value, call) for name, value in call.kwargs.items()}
-        title = f"`{self.layer.name.rpartition('.')[2]}`"
+        title, layer = f"`{self.layer.title}`", self.layer
         start, ev.solver.origin = ev.checkpoint(), ev.origin(title, call.node)
+        casting = subclasses.as_computed(ev, layer.config["compute_dtype"])
+        running = replace(layer, config={**layer.config, "compute_dtype": casting})
         try:
-            result, built, warnings = layers.apply(self.layer, args, kwargs, ev.solver)
+            result, built, warnings = layers.apply(running, args, kwargs, ev.solver)
         except (Problem, UnknownResult, ZeroDivisionError) as failure:
             ev.forget_demands(start)
+            if isinstance(failure, Problem):
+                self._explain(ev, failure, call)
             return tensors.give_up(ev, failure, call, [*args, *kwargs.values()])
         for warning in warnings:
             ev.refuse(call.node, warning)
+        built = replace(
+            built, config={**built.config, "compute_dtype": layer.config["compute_dtype"]}
+        )
         self.remember(ev, built)
         ev.observe(call.node, RanLayer(self, built, (*args, *kwargs.values()), result))
-        return tensors.from_result(ev, result, ev.origin(f"the result of {title}", call.node))
+        made = Origin(f"the result of {title}", self._span_here(ev, call))
+        return tensors.from_result(ev, result, made)
+
+    def _on_any_tensor(self, ev: Evaluator, call: Invocation) -> Value:
+        """Some layers tell a part of their result whatever the input, as `Dense` does its width."""
+        if call.args[0] is ALREADY_REPORTED or not self.identity.is_layer:
+            return call.args[0]
+        mark = ev.store.mark()
+        with ev.quietly():
+            anything = Tensor(dtypes.ANY, (Batch(),))
+            result = self.forward(ev, call.passing(anything, *call.args[1:], **call.kwargs))
+        # The weights that this made up say nothing of the real ones.
+        ev.store.rewind(mark)
+        known = [x for x in containers.leaves(result) if isinstance(x, Tensor)]
+        tells = isinstance(result, Tensor | tuple) and any(
+            isinstance(axis, Size) for x in known for axis in x.shape
+        )
+        return result if tells else call.args[0]
+
+    def _span_here(self, ev: Evaluator, call: Invocation) -> Span:
+        """A model calls all its layers at one place, so each goes by the place that made it."""
+        return (call.indirect and self.identity.span) or ev.frame.source.span(call.node)
+
+    def _explain(self, ev: Evaluator, problem: Problem, call: Invocation) -> None:
+        if problem.code == diagnostics.SHAPE and call.args:
+            problem.fix = advice.fix_for(self.layer, call.args[0]) or problem.fix
+        made, here = self.identity.span, ev.frame.source.span(call.node)
+        nearby = made and made.file == here.file and here.line <= made.line <= here.end_line
+        if made and call.indirect and not nearby and self.identity.is_layer:
+            problem.notes += (
+                Note(Origin(f"this is the model's `{self.layer.title}` layer", made)),
+            )
 
     def remember(self, ev: Evaluator, built: Layer) -> None:
         if not self.shared and built != self.layer:
@@ -105,13 +192,43 @@ class KerasLayer(LibraryObject):
         joined = _join_layers(self.layer, other.layer, joiner)
         if joined is None:
             return None
-        if joined is self.layer:
+        identity = self.identity.join(other.identity, joiner)
+        masks = self.makes_mask if self.makes_mask == other.makes_mask else None
+        if joined is self.layer and identity is self.identity and masks is self.makes_mask:
             return self
-        return KerasLayer(Cell(joined, joiner.store, "layer"), shared=True)
+        cell = Cell(joined, joiner.store, "layer")
+        return KerasLayer(cell, identity, joined is not self.layer or self.shared, makes_mask=masks)
 
 
-def _padding_mask(ev: Evaluator, call: Invocation, inputs: Value, mask: Value = None) -> Value:
-    return inputs.with_dtype(dtypes.BOOL) if isinstance(inputs, Tensor) else NotImplemented
+def _shows_all_weights(layer: Layer, built: bool = False) -> bool:
+    """A layer that was not seen to be built may yet have been, by code that was not followed."""
+    inner = [value for value in layer.config.values() if isinstance(value, Layer)]
+    built |= bool(layer.weights)
+    if not all(_shows_all_weights(each, built) for each in inner):
+        return False
+    rule = layers.all_rules()[layer.name]
+    settings = (
+        value for key, value in layer.config.items() if key not in ("activation", "padding")
+    )
+    is_settled = not any(isinstance(value, Unknown) for value in settings)
+    if "layer" in layer.config or "forward_layer" in layer.config or "cell" in layer.config:
+        return bool(inner) and is_settled
+    optional = {"use_scale", "center"} & layer.config.keys()
+    has_none = optional and not any(layer.config.get(k) for k in ("use_scale", "center", "scale"))
+    is_normalization = "moving_mean" in rule.weights
+    return not rule.weights or (is_settled and (built or bool(has_none and not is_normalization)))
+
+
+def _padding_mask(
+    ev: Evaluator, call: Invocation, masks: bool | None, inputs: Value, mask: Value = None
+) -> Value:
+    if not isinstance(inputs, Tensor) or masks is None:
+        return NotImplemented
+    return inputs.with_dtype(dtypes.BOOL) if masks else None
+
+
+def makes_mask(title: str, mask_zero: Value) -> bool | None:
+    return title == "Masking" or (mask_zero if isinstance(mask_zero, bool) else None)
 
 
 def _initial_state(
@@ -143,6 +260,8 @@ def _join_layers(a: Layer, b: Layer, joiner: Joiner) -> Layer | None:
 def _argument(ev: Evaluator, value: Value, call: Invocation) -> object:
     if isinstance(value, KerasLayer):
         return value.layer
+    if isinstance(value, switches.Policy):
+        return value.name
     if isinstance(value, External) and value.name.startswith(f"{ACTIVATIONS}."):
         return value.name.rpartition(".")[2]
     # An optional mask or state has the type of the value, when there is one.
@@ -157,22 +276,56 @@ def _build(ev: Evaluator, call: Invocation, owner: KerasLayer, input_shape: Valu
     return None
 
 
-def around(name: str, inner: Value, settings: dict[str, Value]) -> LibraryObject | None:
+def around(identity: Identity, inner: Value, settings: dict[str, Value]) -> LayerObject | None:
     """Return a layer that wraps another, unless the wrapper's rule can see into that."""
-    has_rules = isinstance(inner, KerasLayer) and layers.has_rule(name)
-    return None if has_rules else wrappers.around(name, inner, settings)
+    has_rules = isinstance(inner, KerasLayer) and layers.has_rule(
+        f"tf.keras.layers.{identity.title}"
+    )
+    return None if has_rules else wrappers.around(identity, inner, settings)
 
 
 @implements("tf.keras.layers.*", "tf.keras.losses.*")
 def _construct(ev: Evaluator, call: Invocation, name: str) -> Value:
-    if len(call.args) == 1 and (wrapper := around(name, call.args[0], call.kwargs)):
-        return wrapper
     if not layers.has_rule(name) or ops.find(name):
         return NotImplemented
+    name = catalogue.canonical(name)
+    rule, is_layer = layers.all_rules()[name], ".losses." not in name
+    taken = list(construction.keywords(name, rule))
+    given = dict(zip(taken, call.args, strict=False)) | call.kwargs
+    if any(key in _OUT_OF_DATE.split() and key not in taken for key in given):
+        return NotImplemented
+    identity = _identify(ev, call, name, given)
+    if len(call.args) == 1 and (wrapper := around(identity, call.args[0], call.kwargs)):
+        return wrapper
     args = [_argument(ev, value, call) for value in call.args]
-    kwargs = {key: _argument(ev, value, call) for key, value in call.kwargs.items()}
+    kwargs = {
+        key: _argument(ev, value, call)
+        for key, value in call.kwargs.items()
+        if key in taken or key not in _OF_KERAS_2.split()
+    }
+    # A loss takes no notice of the dtype policy.
+    defaults: dict[str, Value] = {"dtype": switches.policy(ev) if is_layer else switches.floatx(ev)}
+    if "data_format" in rule.settings:
+        defaults["data_format"] = switches.data_format(ev)
     try:
-        made = layers.construct(name, args, kwargs)
-        return KerasLayer(Cell(made, ev.store, "layer"), name=call.kwargs.get("name"))
+        made = layers.construct(name, args, kwargs, defaults)
     except Problem as problem:
         return ev.refuse(call.node, problem)
+    masks = makes_mask(made.title, given.get("mask_zero", False))
+    inner = given.get("layer", given.get("cell"))
+    return KerasLayer(Cell(made, ev.store, "layer"), identity, wraps=inner, makes_mask=masks)
+
+
+def _identify(ev: Evaluator, call: Invocation, name: str, given: dict[str, Value]) -> Identity:
+    title, given = _CLASS_NAMES.get(name.rpartition(".")[2], name.rpartition(".")[2]), dict(given)
+    if ".losses." in name:
+        return Identity(title, Name(title, False), is_layer=False)
+    if title == "Embedding":
+        given.pop("input_dim", None)
+    elif title in ("SimpleRNN", "LSTM", "GRU") and "input_dim" in given:
+        # This is what it means in Keras 2. Keras 3 cannot build it.
+        given["input_shape"] = (given.get("input_length"), given.pop("input_dim"))
+    if "Attention" in title:
+        # It makes a `Dropout` of its own when it is built.
+        naming.lose_count_of(ev, "dropout")
+    return base.identify(ev, call, title, given)

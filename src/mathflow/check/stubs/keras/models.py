@@ -1,227 +1,162 @@
-"""Sequential and functional models."""
+"""One view of any Keras model: sequential, functional, or an instance of the user's subclass.
+
+To give all models a method, register a stub as "Model.NAME". It gets the model first, and
+`describe` makes this view of it.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import branches, containers, loops
-from mathflow.check.state import joins
-from mathflow.check.state.joins import Joiner
-from mathflow.check.state.values import Invocation, List, Value
-from mathflow.check.stubs.common import shape_of
-from mathflow.check.stubs.keras import subclasses, training
-from mathflow.check.stubs.keras.layers import KerasLayer
-from mathflow.check.stubs.registry import Stub, implements
-from mathflow.ops.checks import Checks
-from mathflow.ops.values import Problem, Unknown
-from mathflow.shapes import dtypes
-from mathflow.shapes.dtypes import DType
-from mathflow.shapes.size import Size, Symbol
-from mathflow.shapes.tensor import Batch, Tensor
+from mathflow.check.semantics import containers, symbolic
+from mathflow.check.state.history import Node
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.store import UNBOUND, Cell
+from mathflow.check.state.values import Instance, Invocation, Value
+from mathflow.check.stubs.keras import base, functional, graph, naming, sequential, weights
+from mathflow.check.stubs.keras.base import Identity
+from mathflow.check.stubs.keras.functional import Functional, ModelObject
+from mathflow.check.stubs.keras.naming import Name
+from mathflow.check.stubs.keras.sequential import Sequential
+from mathflow.check.stubs.registry import implements
+from mathflow.ops.values import Unknown
+from mathflow.shapes.origin import Span
 
 
-@implements("tf.keras.Input", "tf.keras.layers.Input")
-def _input(
-    ev: Evaluator,
-    call: Invocation,
-    shape: Value,
-    batch_size: Value = None,
-    dtype: Value = None,
-    **options: Value,
-) -> Value:
-    return Tensor(subclasses.read_dtype(dtype), (Size.fresh(), *shape_of(ev, shape, call.node)))
+class Row(NamedTuple):
+    """A line of `model.summary()`."""
+
+    name: str
+    title: str
+    # A tensor, a structure of tensors, or `Unknown`.
+    output: Value
+    parameters: int | None
+    inbound: tuple[str, ...]
+    span: Span | None
 
 
-@implements("tf.keras.layers.InputLayer")
-def _input_layer(
-    ev: Evaluator,
-    call: Invocation,
-    shape: Value = None,
-    input_shape: Value = None,
-    **options: Value,
-) -> Value:
-    return _input(ev, call, input_shape if shape is None else shape, dtype=options.get("dtype"))
-
-
-def _accept(
-    ev: Evaluator, call: Invocation, declared: Tensor, given: Value, *, sizes_too: bool
-) -> Value:
-    """Hold an input to a model's `Input`, and convert it as Keras does."""
-    if not isinstance(given, Tensor) or declared.rank is None:
-        return given
-    checks = Checks("the model", ev.solver)
-    checks.subject = f"the Keras model takes {declared}, but is given {given}"
-    shape = given.shape
-    # Keras adds or drops a last axis of size 1 to make the ranks agree.
-    if given.rank == declared.rank + 1 and shape[-1] == 1:
-        shape = shape[:-1]
-    elif given.rank == declared.rank - 1 and declared.shape[-1] == 1:
-        shape = (*shape, Size.of(1))
-    try:
-        sizes = checks.exactly(shape, declared.rank, "it")
-        if sizes_too:
-            pairs = zip(sizes, checks.ranked(declared), strict=True)
-            checks.same_shape(sizes, tuple(s if _is_open(d) else d.loosened() for s, d in pairs))
-    except Problem as problem:
-        return ev.refuse(call.node, problem)
-    return Tensor(
-        declared.dtype, sizes, given.form if given.form in ("ragged", "sparse") else "tensor"
-    )
-
-
-def _is_open(axis: Size | Batch) -> bool:
-    return isinstance(axis, Size) and not axis.is_named
-
-
-@dataclass(eq=False)
-class Sequential(LibraryObject):
-    # The layers, after the type of an `Input` if there is one.
-    members: List
-    # Layers were added since it was last built.
-    pending: bool = False
-
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name in ("call", "__call__"):
-            return self
-        if name == "build":
-            return Stub(_build, (self,))
-        if name != "layers":
-            return training.common_attribute(ev, name)
-        if not isinstance(held := containers.contents(self.members), tuple):
-            return self.members
-        return containers.new_list(
-            ev, [member for member in held if not isinstance(member, Tensor)]
-        )
-
-    def share(self) -> None:
-        joins.share(self.members)
-
-    def join(self, other: LibraryObject, joiner: Joiner) -> LibraryObject | None:
-        assert isinstance(other, Sequential)
-        members = joiner.join(self.members, other.members)
-        if members is self.members:
-            return self
-        return Sequential(members) if isinstance(members, List) else None
+@dataclass(frozen=True)
+class Model:
+    value: Value
+    identity: Identity
+    # The sequential or functional model that it is, or that its class derives from.
+    inner: ModelObject | None
 
     @property
-    def first(self) -> Value:
-        held = self.members.cell.value
-        return held[0] if isinstance(held, tuple) and held else None
+    def inputs(self) -> Value:
+        """The declared inputs in their structure. None if it has none, or none yet."""
+        return self.inner.endpoints[0] if self.inner and self.inner.endpoints else None
 
-    def build(self, ev: Evaluator, call: Invocation, inputs: Value) -> None:
-        self.pending = False
-        if isinstance(inputs, Tensor):
-            with ev.quietly():
-                self.call(ev, call.passing(inputs))
+    @property
+    def outputs(self) -> Value:
+        """The symbolic outputs in their structure, or None. `apply` gives those for data."""
+        return self.inner.endpoints[1] if self.inner and self.inner.endpoints else None
 
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
-        if not call.args or isinstance(containers.contents(self.members), Unknown):
-            return NotImplemented
-        if self.pending:
-            self.build(ev, call, self.first)
-        x = call.args[0]
-        if isinstance(self.first, KerasLayer) and isinstance(x, Tensor) and x.form == "tensor":
-            # Keras makes up an `Input`, with the dtype of the first layer.
-            dtype = self.first.layer.config["compute_dtype"]
-            x = x.with_dtype(dtype if isinstance(dtype, DType) else dtypes.ANY)
-        flowing = ev.store.new(x)
-        flowing.name = "the input of each layer"
+    @property
+    def input_names(self) -> list[Name] | None:
+        """The names of the `Input`s, in the order of `containers.leaves`."""
+        return _names(self.inputs)
 
-        def step(member: Value) -> bool:
-            x = branches.resolve(ev, flowing.value)
-            if isinstance(member, Tensor):
-                # Only the weights of its layers hold a sequential model to the sizes.
-                ev.store.write(flowing, _accept(ev, call, member, x, sizes_too=False))
-            else:
-                ev.store.write(flowing, ev.call(member, call.passing(x)))
-            return True
+    @property
+    def output_names(self) -> list[Name] | None:
+        """The names of the layers that give the outputs, by which a dict of losses may go."""
+        return _names(self.outputs)
 
-        loops.each_item(ev, call.node, self.members, step)
-        return branches.resolve(ev, flowing.value)
+    @property
+    def compiled(self) -> Cell:
+        """The journalled place for what `compile` sets. It is UNBOUND until that is written."""
+        return self.identity.compiled
 
+    def apply(self, ev: Evaluator, call: Invocation) -> Value:
+        """Call the model. A wrong input is reported at `call.syntax[0]`, or else at `call.node`."""
+        return ev.call(self.value, call)
 
-@implements("tf.keras.Sequential")
-def _sequential(ev: Evaluator, call: Invocation, layers: Value = None, **options: Value) -> Value:
-    held = () if layers is None else containers.items(ev, layers, call.node)
-    model = Sequential(containers.new_list(ev, Unknown() if held is None else held))
-    model.build(ev, call, model.first)
-    return model
+    def parameters(self, trainable: bool = False) -> int | None:
+        return _parameters(self.value, trainable)
+
+    def summary(self) -> list[Row] | None:
+        """Return a row for each layer, in Keras's order. None if the layers are not known."""
+        if self.inner and (nodes := self.inner.nodes()) is not None:
+            return [_row(node.operation, node) for node in nodes]
+        layers = None if isinstance(self.inner, Functional) else weights.sublayers(self.value)
+        return None if layers is None else [_row(layer, None) for layer in layers]
 
 
-def _build(ev: Evaluator, call: Invocation, model: Sequential, input_shape: Value = None) -> Value:
-    model.build(ev, call, Tensor(dtypes.FLOAT32, shape_of(ev, input_shape, call.node)))
-    return None
+def describe(value: Value) -> Model | None:
+    """Return the view of a value that is a Keras model."""
+    identity = base.identity_of(value)
+    if identity is None or not identity.is_model:
+        return None
+    inner = value.attributes.get(base.INNER) if isinstance(value, Instance) else value
+    return Model(value, identity, inner if isinstance(inner, ModelObject) else None)
 
 
-@implements("Sequential.get_layer")
-def _get_layer(
-    ev: Evaluator, call: Invocation, model: Sequential, name: Value = None, index: Value = None
-) -> Value:
-    members = containers.items(ev, model.attribute(ev, "layers"), call.node)
-    for at, member in enumerate(members if isinstance(members, tuple) else ()):
-        if at == index or (name is not None and getattr(member, "name", None) == name):
-            return member
-    return NotImplemented
+def by_rule(
+    ev: Evaluator,
+    call: Invocation,
+    name: Value,
+    declared: Value,
+    rule: Callable[[Evaluator, Invocation], Value],
+    parameters: int | None = None,
+) -> Functional:
+    """Return a functional model whose layers are not known, as one of `keras.applications` is.
+
+    `declared` is its symbolic input, from `inputs.new_input`. `rule` is called with what fits that
+    input as its one argument, now and for each call with data, and returns the result.
+    """
+    identity = replace(base.identify(ev, call, "Functional", {"name": name}), is_model=True)
+    naming.unseen_call(ev, Unknown())
+    layers = Identity(
+        "the layers of the model", Name(identity.name.text, False), span=identity.span
+    )
+    output = functional.Interior(layers, rule, parameters).call(ev, call.passing(declared))
+    return functional.connect(identity, declared, symbolic.snapshot(output))
 
 
-@implements("Sequential.add")
-def _add(ev: Evaluator, call: Invocation, model: Sequential, layer: Value) -> Value:
-    containers.extend(ev, model.members, (layer,))
-    model.pending = True
-    return None
+def _names(ends: Value) -> list[Name] | None:
+    known = functional.is_known_structure(ends)
+    return [functional.name_of(tensor) for tensor in containers.leaves(ends)] if known else None
 
 
-@dataclass(frozen=True, eq=False)
-class Functional(LibraryObject):
-    """A model made from `Input`s. Their open sizes stand for those of each call."""
-
-    inputs: Value
-    outputs: Value
-
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name in ("call", "__call__"):
-            return self
-        ends = self.inputs if name.startswith("input") else self.outputs
-        if name in ("input", "output"):
-            return ends
-        if name in ("inputs", "outputs"):
-            return containers.new_list(ev, containers.leaves(ends))
-        return training.common_attribute(ev, name)
-
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
-        declared, given = (list(containers.leaves(v)) for v in (self.inputs, call.args[:1]))
-        if len(declared) != len(given):
-            return NotImplemented
-        values: dict[Symbol, Size] = {}
-        for spec, value in zip(declared, given, strict=True):
-            accepted = (
-                _accept(ev, call, spec, value, sizes_too=True) if isinstance(spec, Tensor) else None
-            )
-            if not isinstance(accepted, Tensor) or not isinstance(spec, Tensor):
-                ev.used_as_tensor(value, call.node)
-                return accepted if isinstance(accepted, Unknown) else NotImplemented
-            for name, size in zip(spec.shape, accepted.shape, strict=False):
-                if _is_open(name) and isinstance(name, Size) and isinstance(size, Size):
-                    values |= dict.fromkeys(name.symbols, size)
-        unnamed = {
-            s
-            for leaf in containers.leaves(self.outputs)
-            for s in getattr(leaf, "symbols", ())
-            if not s.name
-        }
-        values = {symbol: Size.fresh() for symbol in unnamed} | values
-        return containers.map_sizes(ev, self.outputs, lambda size: size.substitute(values))
+def _parameters(layer: Value, trainable: bool = False) -> int | None:
+    count = weights.count(layer, trainable)
+    return None if count is None else count.value
 
 
-@implements("tf.keras.Model")
-def _functional(
-    ev: Evaluator, call: Invocation, inputs: Value, outputs: Value, **options: Value
-) -> Value:
-    return Functional(inputs, outputs)
+def _label(operation: Value) -> tuple[str, str]:
+    if identity := base.identity_of(operation):
+        return identity.name.text, identity.title
+    name = operation.name.rpartition(".")[2] if isinstance(operation, symbolic.Operation) else "?"
+    return name, name.title().replace("_", "")
+
+
+def _row(layer: Value, node: Node | None) -> Row:
+    identity = base.identity_of(layer)
+    output = node.result if node else identity.first_result.value if identity else UNBOUND
+    inbound = [_label(made.node.operation)[0] for made in graph.operands(node)] if node else []
+    return Row(
+        *_label(layer),
+        Unknown() if output is UNBOUND else output,
+        0 if isinstance(layer, symbolic.Operation) else _parameters(layer),
+        tuple(inbound),
+        (identity and identity.span) or (node and node.span) or None,
+    )
 
 
 @implements("tf.keras.clone_model")
 def _clone(ev: Evaluator, call: Invocation, model: Value) -> Value:
-    return model if isinstance(model, Sequential | Functional) else NotImplemented
+    """A built model's copy has the same types, so the two share their layers' descriptions."""
+    if not isinstance(model, Sequential | Functional) or model.endpoints is None:
+        return NotImplemented
+    identity = replace(model.identity, is_copy=True, state=Scope("instance", store=ev.store))
+    identity.trainable.value = model.identity.trainable.value
+    if isinstance(model, Functional):
+        return replace(model, identity=identity)
+    copy = sequential.new(ev, identity)
+    cells = [(x.layers.cell, x.input, x.output) for x in (copy, model)]
+    for new, old in zip(*cells, strict=True):
+        ev.store.write(new, old.value)
+    return copy

@@ -11,42 +11,51 @@ from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Function, Instance, Invocation, Value
-from mathflow.check.stubs.keras import subclasses, training
+from mathflow.check.stubs.keras import base, members, subclasses, weights
+from mathflow.check.stubs.keras.base import Identity, LayerObject, Weight
+from mathflow.check.stubs.keras.members import StandardLayer
 from mathflow.check.stubs.registry import implements
 from mathflow.check.syntax import names
 from mathflow.ops.checks import Checks
 from mathflow.ops.values import Problem, Unknown
-from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 _Stacker: TypeAlias = Callable[[Value], Value]
 
 
-def around(name: str, inner: Value, settings: dict[str, Value]) -> LibraryObject | None:
+def around(identity: Identity, inner: Value, settings: dict[str, Value]) -> LayerObject | None:
     """Return the layer of a class that wraps `inner`, if it is one of these."""
     sequences, state = (settings.get(f"return_{key}", False) for key in ("sequences", "state"))
-    match name.removeprefix("tf.keras.layers."), inner:
+    match identity.title, inner:
         case "TimeDistributed", Instance() | LibraryObject():
-            return TimeDistributed(inner)
+            return TimeDistributed(identity, inner)
         case "RNN", Instance() | LibraryObject() if isinstance(sequences, bool) and isinstance(
             state, bool
         ):
-            return Recurrent(inner, sequences, state)
+            return Recurrent(identity, inner, sequences, state)
         case "Bidirectional", Recurrent(return_state=False) if "backward_layer" not in settings:
             merge = settings.get("merge_mode", "concat")
-            return Bidirectional(inner, merge == "concat") if isinstance(merge, str) else None
+            return (
+                Bidirectional(identity, inner, merge == "concat")
+                if isinstance(merge, str)
+                else None
+            )
     return None
 
 
-@dataclass(frozen=True, eq=False)
-class TimeDistributed(LibraryObject):
+@dataclass(eq=False)
+class TimeDistributed(StandardLayer):
+    identity: Identity
     inner: Value
 
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        return self.inner if name in ("cell", "layer") else training.common_attribute(ev, name)
+    def particular(self, ev: Evaluator, name: str) -> Value:
+        return self.inner if name in ("cell", "layer") else UNBOUND
 
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
+    def sublayers(self) -> list[Value]:
+        return [self.inner]
+
+    def forward(self, ev: Evaluator, call: Invocation) -> Value:
         x = call.args[0] if len(call.args) == 1 else None
         if not isinstance(x, Tensor) or (x.rank or 0) < 3:
             return NotImplemented
@@ -63,7 +72,7 @@ class TimeDistributed(LibraryObject):
         return containers.map_leaves(ev, ev.call(self.inner, call.passing(step)), over_time)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Recurrent(TimeDistributed):
     return_sequences: bool
     return_state: bool
@@ -103,42 +112,61 @@ class Recurrent(TimeDistributed):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Bidirectional(LibraryObject):
+@dataclass(eq=False)
+class Bidirectional(StandardLayer):
+    identity: Identity
     inner: Recurrent
     concatenates: bool
 
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        return training.common_attribute(ev, name)
+    def own_weights(self) -> list[Weight] | None:
+        """Each direction has a copy of the cell."""
+        one = weights.weights(self.inner)
+        copies = [(side, weight) for side in range(2) for weight in one or ()]
+        both = [weight._replace(key=(id(self), side, weight.key)) for side, weight in copies]
+        return None if one is None else both
 
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
-        one = NotImplemented if "initial_state" in call.kwargs else self.inner.call(ev, call)
+    def forward(self, ev: Evaluator, call: Invocation) -> Value:
+        one = NotImplemented if "initial_state" in call.kwargs else self.inner.forward(ev, call)
         if not isinstance(one, Tensor) or not self.concatenates:
             return one
         return tensors.apply_named(ev, "tf.concat", call.passing((one, one), -1))
 
 
-@dataclass(frozen=True, eq=False)
-class Lambda(LibraryObject):
+@dataclass(eq=False)
+class Lambda(StandardLayer):
+    identity: Identity
     function: Value
     arguments: dict[str, Value]
-    dtype: DType
+    output_shape: Value = None
 
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        return training.common_attribute(ev, name)
-
-    def call(self, ev: Evaluator, call: Invocation) -> Value:
+    def forward(self, ev: Evaluator, call: Invocation) -> Value:
         function, arguments = self.function, self.arguments
         taken = names.parameters(function.node.args) if isinstance(function, Function) else []
         if not call.args or any(parameter.arg in ("mask", "training") for parameter in taken):
             return NotImplemented
-        inputs = subclasses.autocast(ev, call.args[0], self.dtype)
+        dtype = subclasses.as_computed(ev, self.identity.compute_dtype)
+        inputs = subclasses.autocast(ev, call.args[0], dtype)
         return ev.call(function, call.passing(inputs, **arguments))
 
+    def infer(self, ev: Evaluator, call: Invocation) -> Value:
+        """Keras takes the word of `output_shape`. As a tuple, that leaves out the batch."""
+        if self.output_shape is None or not call.args:
+            return self.forward(ev, call)
+        if isinstance(self.output_shape, Function):
+            return subclasses.declared_result(ev, call, self.output_shape, call.args[:1])
+        first = next(containers.leaves(call.args[0]), None)
+        sizes = containers.spread(ev, self.output_shape, call.node)
+        if not isinstance(first, Tensor) or not first.rank or not isinstance(sizes, tuple):
+            return Unknown()
+        plain = all(isinstance(size, int | Size | None) for size in sizes)
+        return members.tensors_of_shape(ev, (first.shape[0], *sizes), call) if plain else Unknown()
 
-def lambda_layer(function: Value, arguments: Value, dtype: DType) -> Lambda | None:
+
+def lambda_layer(
+    identity: Identity, function: Value, arguments: Value, output_shape: Value = None
+) -> Lambda | None:
     held = containers.contents(arguments) if isinstance(arguments, Dict) else arguments or {}
-    return Lambda(function, held, dtype) if isinstance(held, dict) else None
+    return Lambda(identity, function, held, output_shape) if isinstance(held, dict) else None
 
 
 @implements("tf.keras.layers.Lambda")
@@ -147,9 +175,9 @@ def _lambda(
     call: Invocation,
     function: Value,
     output_shape: Value = None,
-    *,
+    mask: Value = None,
     arguments: Value = None,
-    dtype: Value = None,
-    name: Value = None,
+    **options: Value,
 ) -> Value:
-    return lambda_layer(function, arguments, subclasses.read_dtype(dtype)) or NotImplemented
+    identity = base.identify(ev, call, "Lambda", options)
+    return lambda_layer(identity, function, arguments, output_shape) or NotImplemented

@@ -1,0 +1,86 @@
+"""What a global switch holds where an evaluation starts, given what other code may have set."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from mathflow.check.modules import FileScope, Loader
+from mathflow.check.relevance import Relevance
+from mathflow.check.state.switches import SWITCHES, Switch
+from mathflow.check.state.values import Value
+from mathflow.check.syntax.source import Unreadable
+from mathflow.ops.values import Unknown
+
+_SETTERS = tuple(setter for switch in SWITCHES for setter in switch.setters)
+
+
+class Ambient:
+    def __init__(self, project: Loader, text_of: Callable[[Path], str]) -> None:
+        self._project = project
+        self._may_set = Relevance(_SETTERS, text_of, project.locate)
+        self._folder = cache(_read_folder)
+        self._asked: set[tuple[Switch, FileScope]] = set()
+
+    def before(self, switch: Switch, module: FileScope) -> Value:
+        """Return the value with which a module's top level starts: that left by its imports."""
+        if (switch, module) in self._asked:
+            # The modules import each other.
+            return Unknown()
+        path, values = Path(module.source.path), list[Value]()
+        self._asked.add((switch, module))
+        try:
+            for file in set(self._may_set.imported_files(path, module.source.text)):
+                if self._may_set(file) and (used := self._project.load(file)) is not module:
+                    module.uses.add(used)
+                    used.run()
+                    values.append(self.after(switch, used))
+        except Unreadable:
+            return Unknown()
+        finally:
+            self._asked.remove((switch, module))
+        if changed := [value for value in values if not switch.is_default(value)]:
+            return changed[0] if all(value == changed[0] for value in changed) else Unknown()
+        return Unknown() if self._is_set_by_an_importer(switch, path) else switch.default
+
+    def after(self, switch: Switch, module: FileScope) -> Value:
+        """Return the value that a module's functions find, whenever they are called."""
+        if _is_set_in_a_function(switch, module):
+            return Unknown()
+        cell = module.store.program.get(switch.key) if module.store else None
+        return cell.value if cell else self.before(switch, module)
+
+    def _is_set_by_an_importer(self, switch: Switch, path: Path) -> bool:
+        """Tell whether a file beside this one sets the switch, and one imports this one."""
+        setters, imports = self._folder(path.parent)
+        elsewhere = any(setters.get(name, set()) - {path.name} for name in switch.setters)
+        return elsewhere and path.stem in imports
+
+
+def _is_set_in_a_function(switch: Switch, module: FileScope) -> bool:
+    if not any(setter in module.source.text for setter in switch.setters):
+        return False
+    functions = (n for n in ast.walk(module.source.tree) if isinstance(n, ast.FunctionDef))
+    used = (
+        getattr(n, "attr", None) or getattr(n, "id", None) for f in functions for n in ast.walk(f)
+    )
+    return any(name in switch.setters for name in used)
+
+
+def _read_folder(folder: Path) -> tuple[dict[str, set[str]], set[str]]:
+    """Return the files that name each setter, and if there are any, the words of all imports."""
+    setters: dict[str, set[str]] = {}
+    lines: list[bytes] = []
+    for file in folder.glob("*.py"):
+        with suppress(OSError):
+            text = file.read_bytes() if file.is_file() else b""
+            for setter in _SETTERS:
+                if setter.encode() in text:
+                    setters.setdefault(setter, set()).add(file.name)
+            lines += [line for line in text.splitlines() if b"import " in line]
+    words = re.findall(rb"\w+", b" ".join(lines)) if setters else []
+    return setters, {word.decode() for word in words}

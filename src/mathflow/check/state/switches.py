@@ -1,0 +1,20 @@
+"""Settings of a library that hold for a whole program, such as Keras's default dtype."""
+
+from typing import NamedTuple
+
+
+class Switch(NamedTuple):
+    key: str
+    default: str | None
+    # The names of the functions that set it.
+    setters: tuple[str, ...]
+
+    def is_default(self, value: object) -> bool:
+        return value == self.default or (self.default is None and value == FLOATX.default)
+
+
+FLOATX = Switch("the default float", "float32", ("set_floatx",))
+DATA_FORMAT = Switch("the image data format", "channels_last", ("set_image_data_format",))
+# It is None until it is set, or the first layer derives it from the default float.
+POLICY = Switch("the dtype policy", None, ("set_global_policy", "set_dtype_policy"))
+SWITCHES = (FLOATX, DATA_FORMAT, POLICY)

@@ -1,0 +1,116 @@
+"""The fix for a layer that does not suit its input, in terms of the model that is being built."""
+
+from __future__ import annotations
+
+from mathflow.check.semantics import containers
+from mathflow.check.state.history import is_open
+from mathflow.check.state.values import Value
+from mathflow.ops.layers import Layer
+from mathflow.ops.values import Problem
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+_MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate")
+_RECURRENT = ("SimpleRNN", "LSTM", "GRU", "RNN", "Bidirectional")
+_SLIDING = ("Conv", "SeparableConv", "DepthwiseConv", "MaxPool", "AveragePooling", "Global")
+
+
+def fix_for(layer: Layer, inputs: Value) -> str | None:
+    """Return the fix for a call that the layer's rule refuses, if there is a better one."""
+    tensors = [x for x in containers.leaves(inputs) if isinstance(x, Tensor)]
+    shapes = [[axis for axis in x.shape if isinstance(axis, Size)] for x in tensors]
+    if not tensors or any(x.rank is None for x in tensors):
+        return None
+    if layer.title in _MERGES:
+        return next(
+            filter(None, (_for_merge(layer, shapes[0], other) for other in shapes[1:])), None
+        )
+    if layer.title in _RECURRENT:
+        return _for_sequence(shapes[0])
+    if layer.title.startswith(_SLIDING) and "LSTM" not in layer.title:
+        return _for_window(layer, shapes[0])
+    return None
+
+
+def _for_merge(layer: Layer, a: list[Size], b: list[Size]) -> str | None:
+    if len(a) != len(b):
+        if layer.title != "Concatenate":
+            return None
+        longer = max(len(a), len(b))
+        pooling = f" or `GlobalAveragePooling{longer - 2}D`" if 3 <= longer <= 5 else ""
+        if min(len(a), len(b)) == 2:
+            return f"bring the input with {longer} axes down to a vector, with `Flatten`{pooling}"
+        return "give both inputs the same number of axes, with `Reshape`"
+    joined = layer.config.get("axis")
+    joined = joined % len(a) if isinstance(joined, int) and a else None
+    clashes = {
+        axis: sorted((x.value, y.value))
+        for axis, (x, y) in enumerate(zip(a, b, strict=True))
+        if x.value is not None and y.value is not None and x != y and axis and axis != joined
+    }
+    if not clashes or len(a) < 2:
+        return None
+    (axis, (small, large)), last = next(iter(clashes.items())), len(a) - 1
+    if axis == last and joined is not None:
+        return "the inputs differ only in their last axis, so join them there with `axis=-1`"
+    if axis == last:
+        projection = f"`Conv{len(a) - 2}D({large}, 1)`" if len(a) > 3 else f"`Dense({large})`"
+        return f"give both inputs the same last size, as by passing one through {projection}"
+    if small and large // small >= 2 and large - small > 1:
+        return "only one input was downsampled: give both paths the same strides and pooling"
+    if large - small == 1:
+        return (
+            f"halving the odd size {large} rounds, and doubling does not undo that: choose an input"
+            " size that stays even at each halving, or pad or crop one input by 1"
+        )
+    return 'use `padding="same"` in the convolutions before it, or crop the larger input'
+
+
+def _for_sequence(shape: list[Size]) -> str | None:
+    source = shape[-1].origin.text if shape and shape[-1].origin else ""
+    if len(shape) == 2 and any(title in source for title in _RECURRENT):
+        return "pass `return_sequences=True` to the recurrent layer before it"
+    if len(shape) == 2:
+        return f"it takes [batch, steps, features]: for one feature a step, use `({shape[1]}, 1)`"
+    if len(shape) == 4 and shape[-1] == 1:
+        return (
+            f"it takes [batch, steps, features]: drop the last axis, to `({shape[1]}, {shape[2]})`"
+        )
+    if len(shape) == 4:
+        return (
+            "it takes [batch, steps, features]: leave the number of samples out of the input's"
+            " shape, or merge two axes with `Reshape`"
+        )
+    return None
+
+
+def _for_window(layer: Layer, shape: list[Size]) -> str | None:
+    space = int(next(filter(str.isdigit, layer.title)))
+    if len(shape) == space + 1:
+        sizes = ", ".join(map(str, shape[1:]))
+        return f"its input needs a last axis for the channels, as in `({sizes}, 1)`"
+    if len(shape) == space + 3:
+        return (
+            "its input has one axis too many: leave the number of samples out of the input's shape,"
+            + (f" or use the {space + 1}D layer" if space < 3 else " or merge two axes")
+        )
+    window = layer.config.get("kernel_size") or layer.config.get("pool_size")
+    if len(shape) != space + 2 or not isinstance(window, tuple):
+        return None
+    first = layer.config.get("data_format") == "channels_first"
+    pairs = zip(shape[2:] if first else shape[1:-1], window, strict=False)
+    if all(None in (size.value, span.value) or size.value >= span.value for size, span in pairs):
+        return None
+    if space > 1 and not first and shape[1].value in (1, 3) and (shape[-1].value or 0) > 4:
+        return "Keras takes the channels last: move them there, in the data and the input's shape"
+    return 'too little is left for its window: pool less before it, or use `padding="same"`'
+
+
+def open_kernel(layer: Layer, inputs: Value) -> Problem | None:
+    """Return the mistake of a layer whose kernel would depend on a size that is left open."""
+    kernel = layer.weights.get("kernel")
+    if kernel is None or not any(map(is_open, kernel.shape)):
+        return None
+    message = f"cannot build {layer.title} for {inputs}: its weights need a size that is None"
+    fix = "give that size in the input's shape, or use global pooling in place of `Flatten`"
+    return Problem(message, fix=fix)
