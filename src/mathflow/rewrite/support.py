@@ -21,31 +21,135 @@ def _sizes(x: Any) -> Any:
 class _Shape(tuple[Any, ...]):
     """Stands in for a `tf.TensorShape` that has sizes which only the run knows."""
 
-    rank = ndims = property(len)
-
     def as_list(self) -> Any:
         return list(self)
 
-    def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        return _Shape(found) if isinstance(index, slice) else found
+    def num_elements(self) -> Any:
+        count = 1
+        for size in self:
+            count = _times(count, size)
+        return count
 
-    def __add__(self, other: Any) -> Any:
+    def concatenate(self, other: Any) -> Any:
         return _Shape((*self, *other))
+
+    __add__ = concatenate
 
     def __radd__(self, other: Any) -> Any:
         return _Shape((*other, *self))
 
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        if not isinstance(index, slice):
+            return found
+        return _Shape(found) if any(map(tf.is_tensor, found)) else tf.TensorShape(found)
+
+    def __getattr__(self, name: Any) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(tf.TensorShape([None if tf.is_tensor(n) else n for n in self]), name)
+
     def __eq__(self, other: Any) -> Any:
-        return len(self) == len(other) and tf.reduce_all(tf.equal(list(self), list(other)))
+        if len(self) != len(other) or any(size is None for size in other):
+            return False
+        return tf.reduce_all(tf.equal(list(self), list(other)))
 
     def __ne__(self, other: Any) -> Any:
-        return tf.logical_not(self == other)
+        same = self == other
+        return tf.logical_not(same) if tf.is_tensor(same) else not same
 
 
 def _shape(x: Any) -> Any:
     shape = tf.TensorShape(x.shape)
     return shape if shape.rank is None or shape.is_fully_defined() else _Shape(_sizes(x))
+
+
+def _comparable(sizes: Any) -> Any:
+    return _Shape(sizes) if any(map(tf.is_tensor, sizes)) else sizes
+
+
+def _among(size: Any, sizes: Any, wanted: Any) -> Any:
+    """`size in sizes`, or with `wanted` false, `size not in sizes`."""
+    if not tf.is_tensor(size):
+        return (size in sizes) == wanted
+    return tf.equal(tf.reduce_any(tf.equal(size, tf.cast(list(sizes), size.dtype))), wanted)
+
+
+def _cast(number: Any, dtype: Any) -> Any:
+    """TensorFlow converts a Python number to the dtype that it meets, but not a tensor."""
+    return tf.cast(number, dtype) if tf.is_tensor(number) else number
+
+
+def _real(number: Any) -> Any:
+    """Arithmetic on a dynamic size is done in float64, where it neither wraps nor truncates."""
+    return tf.cast(number, tf.float64) if tf.is_tensor(number) else number
+
+
+def _below(number: Any, bits: Any) -> Any:
+    message = f"arithmetic on sizes that are not known when tracing must stay below 2**{bits}"
+    check = tf.debugging.Assert(tf.abs(number) < 2**bits, [message])
+    with tf.control_dependencies([check]):
+        return tf.identity(number)
+
+
+def _whole(number: Any) -> Any:
+    """Make sure that float64 has not rounded an integer."""
+    return _below(number, 53) if tf.is_tensor(number) else number
+
+
+def _int32(number: Any) -> Any:
+    if not tf.is_tensor(number) or number.dtype == tf.int32:
+        return number
+    return tf.cast(tf.round(_below(number, 31)), tf.int32)
+
+
+def _times(a: Any, b: Any) -> Any:
+    """The product of two sizes. One that int32 cannot hold is an error, and does not wrap."""
+    if not tf.is_tensor(a) and not tf.is_tensor(b):
+        return a * b
+    return tf.cast(_below(tf.cast(a, tf.int64) * tf.cast(b, tf.int64), 31), tf.int32)
+
+
+def _evaluate(function: Any, *given: Any) -> Any:
+    """Call one of Python's numeric functions, or TensorFlow's if a number is a tensor."""
+    name = function.__name__
+    of_items = name in ("min", "max", "sum", "prod") and len(given) == 1
+    numbers = list(given[0] if of_items else given)
+    if not any(map(tf.is_tensor, numbers)):
+        return function(numbers) if of_items else function(*numbers)
+    small = all(
+        n.dtype == tf.int32 if tf.is_tensor(n) else isinstance(n, int) and abs(n) < 2**30
+        for n in numbers
+    )
+    if name[:3] not in ("min", "max", "abs", "int", "rou") or not small:
+        numbers = [tf.convert_to_tensor(_real(n), tf.float64) for n in numbers]
+    x = numbers[0]
+    if name[:3] in ("min", "max", "sum") or name == "prod":
+        return getattr(tf, "reduce_" + name.removesuffix("imum"))(numbers)
+    if name in ("log2", "log10") or (name == "log" and len(numbers) == 2):
+        base = numbers[1] if name == "log" else tf.constant(int(name[3:]), tf.float64)
+        power = tf.math.log(x) / tf.math.log(base)
+        is_exact = tf.equal(base ** tf.round(power), x) & (name != "log")
+        return tf.where(is_exact, tf.round(power), power)
+    if name in ("int", "trunc"):
+        return x if x.dtype == tf.int32 else tf.sign(x) * tf.floor(tf.abs(x))
+    if name in ("float", "isqrt"):
+        return x if name == "float" else tf.floor(tf.sqrt(x))
+    return getattr(tf.math, "pow" if name == "power" else name)(*numbers)
+
+
+def _beside(other: Any, number: Any) -> Any:
+    dtype = getattr(other, "dtype", tf.float64 if isinstance(other, float) else None)
+    return number if dtype is None else _cast(number, dtype)
+
+
+def _by_number(operation: Any, other: Any, number: Any) -> Any:
+    """An operator on a size that may be dynamic, and a value whose dtype only the trace knows."""
+    return operation(other, _beside(other, number))
+
+
+def _number_by(operation: Any, number: Any, other: Any) -> Any:
+    return operation(_beside(other, number), other)
 
 
 def _needs(*names: Any) -> None:
@@ -176,9 +280,9 @@ def _batch_size(x: Any, others: Any) -> Any:
     """The product of all sizes but the last `others`."""
     rank, count = tf.TensorShape(x.shape).rank, 1
     if rank is None:
-        return tf.reduce_prod(tf.shape(x)[: tf.rank(x) - others])
+        return tf.reduce_prod(tf.shape(x, tf.int64)[: tf.rank(x) - others])
     for axis in range(rank - others):
-        count *= _size(x, axis)
+        count *= _cast(_size(x, axis), tf.int64)
     return count
 
 

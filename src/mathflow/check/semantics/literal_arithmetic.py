@@ -54,6 +54,8 @@ def ambiguous(ev: Evaluator, operator: str, call: Invocation, python: List) -> V
 
 
 def _elementwise_shape(ev: Evaluator, operator: str, call: Invocation) -> Shape | None:
+    if any(_is_computed(ev, value, call.syntax.get(i)) for i, value in enumerate(call.args)):
+        return None
     first, second = (_read(ev, operand, call.node) for operand in call.args)
     if first is None or second is None:
         return None
@@ -61,6 +63,18 @@ def _elementwise_shape(ev: Evaluator, operator: str, call: Invocation) -> Shape 
         return first.shape if first.shape == second.shape else None
     fills = any(isinstance(s, ast.List) and len(s.elts) == 1 for s in call.syntax.values())
     return None if fills else first.shape or second.shape
+
+
+def _is_computed(ev: Evaluator, value: Value, syntax: ast.expr | None) -> bool:
+    """Tell whether a list is no literal array: a call or a comprehension made it, or a shape."""
+    if not isinstance(value, List):
+        return False
+    if value.cell.store is ev.store and not (value.origin or value.undecided):
+        return True
+    # A size that is known is a plain int, so only the syntax shows where it comes from.
+    parts = ast.walk(syntax) if isinstance(syntax, ast.List) else ()
+    reads = any(getattr(n, "attr", None) == "shape" or getattr(n, "id", "") == "len" for n in parts)
+    return reads or any(map(tensors.may_be_tensor, containers.leaves(value)))
 
 
 def _both_readings(operator: str, call: Invocation) -> Problem:

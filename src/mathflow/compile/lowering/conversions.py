@@ -99,13 +99,21 @@ def _remember(lw: Lowering, key: object, wanted: str, reader: Expr) -> nodes.Nam
     return nodes.Name(lw.readers[key])
 
 
+def _parameter_of(lw: Lowering, dtype: DType) -> Expr | None:
+    parts = _parameter_parts(lw) if dtype != dtypes.ANY else ()
+    return next((part for part, v in parts if isinstance(v, Tensor) and v.dtype == dtype), None)
+
+
+def can_name(lw: Lowering, dtype: DType) -> bool:
+    return not dtype.generic or _parameter_of(lw, dtype) is not None
+
+
 def dtype_node(lw: Lowering, dtype: DType) -> Expr | None:
     if not dtype.generic:
         return nodes.Literal(dtype)
-    for reader, value in _parameter_parts(lw) if dtype != dtypes.ANY else ():
-        if isinstance(value, Tensor) and value.dtype == dtype:
-            return _remember(lw, dtype, f"{dtype.kind}_dtype", nodes.Attribute(reader, "dtype"))
-    return None
+    if (tensor := _parameter_of(lw, dtype)) is None:
+        return None
+    return _remember(lw, dtype, f"{dtype.kind}_dtype", nodes.Attribute(tensor, "dtype"))
 
 
 def _symbol_node(lw: Lowering, symbol: Symbol) -> Expr | None:

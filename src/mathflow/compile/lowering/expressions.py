@@ -14,7 +14,7 @@ from mathflow.check.state.values import Function, Instance, ShapeOf, Value, opti
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr
-from mathflow.compile.lowering import conversions, references
+from mathflow.compile.lowering import conversions, numbers, references
 from mathflow.compile.lowering.module import Capture
 from mathflow.compile.lowering.state import Lowering, Template, python
 from mathflow.ops.values import Scalar, Unknown
@@ -26,7 +26,7 @@ def lower(lw: Lowering, node: ast.expr) -> Expr:
     value = _lower(lw, node)
     if value.written is None:
         value = replace(value, written=lw.written(node))
-    value = conversions.lifted(lw, node, value)
+    value = conversions.lifted(lw, node, numbers.converted(lw, node, value))
     if Idiom("unstack") in lw.context.all(node, Idiom):
         value = nodes.Support("unstacked", (value,))
     return conversions.verified(lw, node, value)
@@ -62,6 +62,8 @@ def _is_plain_data(lw: Lowering, node: ast.expr) -> bool:
 def _lower(lw: Lowering, node: ast.expr) -> Expr:
     if (data := literal(node)) is not UNBOUND and _is_plain_data(lw, node):
         return nodes.Literal(data)
+    if on_sizes := numbers.operation(lw, node, partial(lower, lw)):
+        return on_sizes
     applied = lw.context.always(node, Applied)
     match node:
         case ast.Name() | ast.Attribute():
@@ -113,16 +115,14 @@ def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
             return nodes.Reference(function)
         return nodes.Invoke(function, (lower(lw, followed.receiver),), (), lw.type_of(node))
     values = lw.context.values(node)
-    numbers = (int, float, Size)
-    scalar = bool(values) and all(isinstance(v, numbers) or v == Scalar("float") for v in values)
+    kinds = (int, float, Size)
+    scalar = bool(values) and all(isinstance(v, kinds) or v == Scalar("float") for v in values)
     if found := references.outside(lw, node, scalar):
         return found
     if isinstance(node, ast.Name):
         return nodes.Name(node.id, lw.hoisted.get(node) or lw.type_of(node), scalar)
-    if lw.is_idiom(node, "shape"):
+    if lw.is_idiom(node, "shape") and not numbers.is_inspected(lw, node):
         return nodes.Support("shape", (lower(lw, node.value),))
-    if Idiom("shape") in lw.context.all(node, Idiom):
-        lw.graph.pinned = None
     static = node.attr in ("rank", "ndims")
     owner = static_shape(lw, node.value) if static else lower(lw, node.value)
     if _may_run_code(lw, node):

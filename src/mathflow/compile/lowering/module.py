@@ -7,6 +7,7 @@ import builtins
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from mathflow.check.expansion import Expansion
@@ -19,6 +20,9 @@ from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.listing import ListedGraph
 from mathflow.compile.graph.nodes import Expr, Graph
+from mathflow.compile.tracing import autograph, pinning
+from mathflow.compile.tracing.arithmetic import Arithmetic
+from mathflow.compile.tracing.flow import SizeFlow
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -67,6 +71,8 @@ class ModuleBuilder:
             is_free = name not in self._entries.values()
             wanted = name if is_free else _title(expansion.function)
             self._entries[expansion.context] = self._global(wanted, keep=is_free)
+        self.flow = SizeFlow(expansions)
+        self.arithmetic = cache(partial(Arithmetic, self.flow))
         self.library("tf")
 
     def build(self) -> Lowered:
@@ -74,7 +80,8 @@ class ModuleBuilder:
         entries = [self.function(expansion.context) for expansion in self.expansions]
         graph.functions.append(graph.functions.pop(graph.functions.index(entries[-1])))
         graph.exported = {entry.name for entry in entries}
-        graph.needs_autograph, graph.pinned = True, None
+        graph.needs_autograph |= any(autograph.is_needed(e, self.flow) for e in self.expansions)
+        graph.pinned = pinning.pinned(self.expansions[-1], self.flow)
         return Lowered(graph, {name: capture for capture, name in self._captures.items()})
 
     def _global(self, wanted: str, keep: bool = False) -> str:

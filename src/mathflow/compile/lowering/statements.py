@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from mathflow.check.state.observations import Applied, Named
 from mathflow.check.state.store import UNBOUND
@@ -17,6 +18,7 @@ from mathflow.compile.lowering import (
     expressions,
     functions,
     liveness,
+    numbers,
     references,
     returns,
 )
@@ -68,6 +70,10 @@ def _statement(lw: Lowering, node: ast.stmt, flow: Flow) -> Region:
             return [statement(f"nonlocal {', '.join(inner)}", span)] if inner else []
         case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
             return _assign(lw, node, target, value) + _name_sizes(lw, node)
+        case ast.AugAssign(ast.Name(name)) if on_sizes := numbers.operation(
+            lw, node, partial(expressions.lower, lw)
+        ):
+            return store(lw, node, ast.copy_location(ast.Name(name, ast.Store()), node), on_sizes)
         case ast.AugAssign(ast.Name(name), _, value) if applied := lw.context.always(node, Applied):
             read = node.target
             operation = expressions.operation(lw, node, applied, read, value)

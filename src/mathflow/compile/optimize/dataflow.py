@@ -13,8 +13,10 @@ from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr
 from mathflow.shapes.tensor import Shape, Tensor
 
+# The support functions that compute with sizes.
+ARITHMETIC = frozenset(["times", "evaluate", "real", "whole", "int32", "cast"])
 # The support functions that only read a shape.
-MEASURES = frozenset(["size", "sizes", "shape", "batch_size"])
+MEASURES = frozenset(["size", "sizes", "shape", "batch_size", *ARITHMETIC])
 
 
 @dataclass(eq=False, slots=True)

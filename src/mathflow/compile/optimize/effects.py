@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Graph, Statement
-from mathflow.compile.optimize.dataflow import MEASURES
+from mathflow.compile.optimize.dataflow import ARITHMETIC, MEASURES
 from mathflow.compile.optimize.evaluation_order import first_operand, one_by_one, unpacked_names
 
 _CHECKS = frozenset(["require", "expect", "expect_at", "unstacked"])
@@ -87,7 +87,7 @@ class Effects:
             case nodes.Literal():
                 return isinstance(node.value, int | float)
             case nodes.Support():
-                return node.name == "size"
+                return node.name == "size" or node.name in ARITHMETIC
             case nodes.Python() if depth:
                 inputs = self._arithmetic_inputs(node)
                 return inputs is not None and all(self._is_arithmetic(x, depth - 1) for x in inputs)

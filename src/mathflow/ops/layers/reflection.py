@@ -12,6 +12,7 @@ from mathflow.shapes.tensor import Tensor
 
 # Where Keras keeps a constructor argument, if it may not be under the argument's own name.
 _KEPT_AS = {"output_shape": "partial_output_shape", "mean": "input_mean"}
+_CALLBACKS = ("activation", "recurrent_activation", "activity_regularizer")
 
 
 def reflect(name: str, rule: LayerRule, live: object) -> Layer:
@@ -23,6 +24,8 @@ def reflect(name: str, rule: LayerRule, live: object) -> Layer:
     except Problem:
         # The object exists, so its attributes hold something that the readers do not know.
         layer = configured(name, rule, dict.fromkeys(arguments, Unknown()))
+    if _has_foreign_callback(live):
+        layer = Layer(name, {**layer.config, "callback": Unknown()}, layer.weights)
     # A quantized layer packs its weights, so their shapes say nothing about its inputs.
     if not getattr(live, "built", False) or getattr(live, "quantization_mode", None):
         return layer
@@ -33,6 +36,15 @@ def reflect(name: str, rule: LayerRule, live: object) -> Layer:
         {**layer.config, **{key: v for key, v in fixed.items() if isinstance(v, int | tuple)}},
         {**layer.weights, **{path: w for path, w in weights.items() if isinstance(w, Tensor)}},
     )
+
+
+def _has_foreign_callback(live: object) -> bool:
+    """Tell whether the layer hands its tensors to a function of the user's."""
+    given = (getattr(live, key, None) for key in _CALLBACKS)
+    homes = (
+        getattr(function, "__module__", None) or "" for function in given if callable(function)
+    )
+    return not all(home.startswith(("keras.", "tensorflow.")) for home in homes)
 
 
 def _policy(live: Any) -> object:

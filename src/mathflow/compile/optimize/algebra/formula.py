@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from mathflow.compile.graph import nodes
-from mathflow.compile.optimize.dataflow import Value
+from mathflow.compile.optimize.dataflow import ARITHMETIC, Value
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Shape
 
@@ -53,7 +53,8 @@ def shape_of(value: Value) -> Shape:
 def is_number(value: Value) -> bool:
     if isinstance(value.node, nodes.Literal):
         return type(value.node.value) in (int, float)
-    arithmetic = isinstance(value.node, nodes.Python) and not value.fixed
+    on_sizes = isinstance(value.node, nodes.Support) and value.node.name in ARITHMETIC
+    arithmetic = (on_sizes or isinstance(value.node, nodes.Python)) and not value.fixed
     return value.type is None and (arithmetic or getattr(value.node, "scalar", False))
 
 
