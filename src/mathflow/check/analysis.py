@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from mathflow import diagnostics
+from mathflow.check import keras_models
 from mathflow.check.expansion import Expansion
+from mathflow.check.keras_models import KerasModel
 from mathflow.check.modules import FileScope
 from mathflow.check.plain import PlainReader
 from mathflow.check.project import Project
@@ -36,6 +39,10 @@ class Analysis:
     source: Source | None = None
     # Each place in it where a `# type: ignore` has silenced something, with the code.
     ignored: list[tuple[Span, str]] = field(default_factory=list)
+
+    @cached_property
+    def keras_models(self) -> list[KerasModel]:
+        return keras_models.built_in(self.plain)
 
     @property
     def is_unreadable(self) -> bool:

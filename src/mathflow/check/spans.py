@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 from mathflow.check.semantics import containers
-from mathflow.check.state.observations import Assigned, Context, Lost, Observation, Seen
+from mathflow.check.state.observations import Assigned, Context, Lost, Observation, Seen, Summarised
 from mathflow.check.state.values import Value
 from mathflow.check.state.work import RanLoop, Work
 from mathflow.check.syntax.source import Source
@@ -97,6 +97,11 @@ class Spans:
         """Where shapes were lost, and why."""
         reasons = {self._source.span(node): lost.reason for node, lost in self._observed(Lost)}
         return [Origin(reasons[span], span) for span in sorted(reasons)]
+
+    @property
+    def summaries(self) -> list[tuple[Span, Summarised]]:
+        """Each call of a Keras model's `summary`."""
+        return [(self._source.span(node), seen) for node, seen in self._observed(Summarised)]
 
     @cached_property
     def operations(self) -> int:

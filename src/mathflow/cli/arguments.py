@@ -63,7 +63,7 @@ def parser() -> ArgumentParser:
         "--check", action="store_true", help="write nothing, and fail if OUT is out of date"
     )
 
-    explain = command("explain", "show each line of a model beside its types")
+    explain = command("explain", "show the shapes on each line, and each Keras model's layers")
     explain.add_argument("target", metavar="FILE[:NAME]", help=_ALL_MODELS)
 
     graph = command("graph", "draw a model, with the shapes on the edges")

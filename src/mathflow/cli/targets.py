@@ -10,6 +10,7 @@ from pathlib import Path
 from mathflow import diagnostics
 from mathflow.check.analysis import Analysis, check_file
 from mathflow.check.expansion import Expansion, errors_with_callees
+from mathflow.check.keras_models import KerasModel
 from mathflow.check.project import Project
 from mathflow.cli import status, terminal
 from mathflow.cli.status import Failure
@@ -27,7 +28,9 @@ class Target:
         """Return the model, for a command that takes just one."""
         (name, model), *others = self.models.items()
         if others:
-            raise Failure(f"name a model, as in {self.path}:{name}; there are {_list(self.models)}")
+            raise Failure(
+                f"name a model, as in {self.path}:{name}; there are {listed(self.models)}"
+            )
         return name, model
 
     def errors(self) -> list[Diagnostic]:
@@ -35,10 +38,14 @@ class Target:
         return errors_with_callees(self.models.values())
 
     def refuse_errors(self) -> None:
-        refuse(self.errors())
+        _refuse(self.errors())
 
 
-def refuse(errors: list[Diagnostic]) -> None:
+def refuse_errors_of(analysis: Analysis) -> None:
+    _refuse([found for found in analysis.diagnostics if found.severity == "error"])
+
+
+def _refuse(errors: list[Diagnostic]) -> None:
     if errors:
         show(errors)
         raise Failure(f"stopped by {terminal.counted(len(errors), 'error')}", status.ERRORS)
@@ -58,12 +65,29 @@ def analyse(path: Path) -> Analysis:
     return analysis
 
 
+def keras_models(analysis: Analysis, name: str) -> list[KerasModel]:
+    """Return those that a variable of this name holds, or that Keras calls so.
+
+    There are none if a `@mf.model` has the name.
+    """
+    built = [] if name in analysis.models else analysis.keras_models
+    return [m for m in built if name in m.variables] or [m for m in built if name == m.summary.name]
+
+
+def keras_name(model: KerasModel) -> str:
+    return model.variables[-1] if model.variables else model.summary.name
+
+
 def select(analysis: Analysis, path: Path, name: str | None, any_owner: bool = False) -> Target:
     """With `any_owner`, `net.call` stands for the method of that name, whatever `net` may be."""
     # An earlier definition of a name, `name:line`, can be asked for but is not offered.
     models = {key: model for key, model in analysis.models.items() if ":" not in key}
     if analysis.source is None:
         raise Failure(f"{path} defines no model, and uses neither TensorFlow nor Keras")
+    if name and not models and analysis.keras_models:
+        names = dict.fromkeys(map(keras_name, analysis.keras_models))
+        if name not in names:
+            raise Failure(f"{path} has no model `{name}`; its Keras models are {listed(names)}")
     if not models:
         raise Failure(f"{path} defines no model; decorate a function with `@mf.model`")
     files = [str(path), *analysis.dependencies]
@@ -75,7 +99,7 @@ def select(analysis: Analysis, path: Path, name: str | None, any_owner: bool = F
     if name not in analysis.models:
         members = [key for key in models if key.startswith(name + ".")]
         close = methods or members or difflib.get_close_matches(name, models, n=1)
-        hint = f"did you mean `{close[0]}`?" if close else f"it has {_list(models)}"
+        hint = f"did you mean `{close[0]}`?" if close else f"it has {listed(models)}"
         raise Failure(f"{path} has no model `{name}`; {hint}")
     return Target(path, {name: analysis.models[name]}, files)
 
@@ -88,8 +112,8 @@ def split(argument: str) -> tuple[Path, str | None]:
     return Path(argument.rpartition(":")[0] or argument), None
 
 
-def _list(models: dict[str, Expansion]) -> str:
-    return ", ".join(f"`{name}`" for name in models)
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def show(found: Iterable[Diagnostic]) -> None:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, TypeVar
 
+from mathflow.check.model_summary import ModelSummary
 from mathflow.check.state.patterns import Path
 from mathflow.check.state.scopes import Scope
 from mathflow.check.state.store import Store
@@ -41,6 +42,14 @@ class Lost:
     """The checker gave up on an expression that is probably a tensor."""
 
     reason: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Summarised:
+    """A Keras model was like this when its `summary` was called."""
+
+    model: Value
+    summary: ModelSummary
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +126,7 @@ Observation: TypeAlias = (
     Seen
     | Assigned
     | Lost
+    | Summarised
     | Applied
     | Lifted
     | Followed

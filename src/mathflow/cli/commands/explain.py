@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from mathflow.check import listings
 from mathflow.check.analysis import Analysis
 from mathflow.check.expansion import Expansion
+from mathflow.check.keras_models import KerasModel
 from mathflow.check.syntax.source import Source, deep_recursion
-from mathflow.cli import listing, status, targets, terminal
+from mathflow.cli import keras_views, listing, status, targets, terminal
 from mathflow.cli.abbreviation import with_short_names
 from mathflow.cli.costs import Accountant, numbers_in
 from mathflow.diagnostics import Painter, printable
@@ -20,13 +21,20 @@ from mathflow.shapes.origin import Note, seen_from
 def execute(options: Namespace) -> int:
     path, name = targets.split(options.target)
     analysis, paint = targets.analyse(path), terminal.painter(sys.stdout)
-    if analysis.source and not analysis.models and name is None:
-        print("\n\n".join(_script(analysis, analysis.source, paint)))
-        targets.refuse([found for found in analysis.diagnostics if found.severity == "error"])
+    source = analysis.source
+    if source and name and (built := targets.keras_models(analysis, name)):
+        print("\n\n".join(_keras_model(model, source, paint) for model in built))
+        targets.refuse_errors_of(analysis)
+        return status.CLEAN
+    if source and not analysis.models and name is None:
+        print("\n\n".join(_script(analysis, source, paint)))
+        targets.refuse_errors_of(analysis)
         return status.CLEAN
     target, accountant = targets.select(analysis, path, name), Accountant()
     with deep_recursion():
         sections = [_model(*model, accountant, paint) for model in target.models.items()]
+    if source and name is None:
+        sections += (_keras_model(model, source, paint) for model in analysis.keras_models)
     print("\n\n\n".join(sections))
     target.refuse_errors()
     return status.CLEAN
@@ -36,11 +44,19 @@ def _script(analysis: Analysis, source: Source, paint: Painter) -> Iterator[str]
     found = listings.of_script(source, analysis.plain)
     lines = list(listing.rendered(found, paint, name_cells=True)) or ["No shape is known."]
     yield "\n".join([paint("strong", printable(found.title)), *lines])
+    yield from (_keras_model(model, source, paint) for model in analysis.keras_models)
     lost = [(loss.span, f": {loss.text}") for loss in analysis.plain.losses if loss.span]
     unread = [(span, "") for span in analysis.unread]
     for title, gaps in [("Shapes lost", lost), ("Not read to the end", unread)]:
         if lines := [listing.place(source, span.line) + printable(why) for span, why in gaps]:
             yield "\n".join([paint("strong", title), *dict.fromkeys(lines)])
+
+
+def _keras_model(model: KerasModel, source: Source, paint: Painter) -> str:
+    variable = f", in `{model.variables[-1]}`" if model.variables else ""
+    heading = printable(f'Model: "{model.summary.name}" ({model.summary.title}){variable}')
+    place = listing.place(source, model.span.line)
+    return "\n".join([paint("strong", heading), place, *keras_views.table(model.summary, paint)])
 
 
 def _model(name: str, model: Expansion, accountant: Accountant, paint: Painter) -> str:

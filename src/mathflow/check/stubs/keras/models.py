@@ -80,9 +80,9 @@ class Model:
     def summary(self) -> list[Row] | None:
         """Return a row for each layer, in Keras's order. None if the layers are not known."""
         if self.inner and (nodes := self.inner.nodes()) is not None:
-            return [_row(node.operation, node) for node in nodes]
+            return [row(node.operation, node) for node in nodes]
         layers = None if isinstance(self.inner, Functional) else weights.sublayers(self.value)
-        return None if layers is None else [_row(layer, None) for layer in layers]
+        return None if layers is None else [row(layer, None) for layer in layers]
 
 
 def describe(value: Value) -> Model | None:
@@ -133,7 +133,7 @@ def _label(operation: Value) -> tuple[str, str]:
     return name, name.title().replace("_", "")
 
 
-def _row(layer: Value, node: Node | None) -> Row:
+def row(layer: Value, node: Node | None) -> Row:
     identity = base.identity_of(layer)
     output = node.result if node else identity.first_result.value if identity else UNBOUND
     inbound = [_label(made.node.operation)[0] for made in graph.operands(node)] if node else []
