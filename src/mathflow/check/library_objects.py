@@ -31,6 +31,10 @@ class LibraryObject(Joinable):
         """Return this member of a class as it reads through an instance."""
         return self
 
+    def escape(self) -> tuple[Value, ...]:
+        """Learn that unseen code has it, and return the values which that code can reach by it."""
+        return ()
+
     def items(self, ev: Evaluator) -> tuple[Value, ...] | Repeated | None:
         """Return what iterating gives, if that is known."""
         return None

@@ -34,6 +34,7 @@ from mathflow.check.state.values import (
     Truth,
     Value,
     known_int,
+    options,
     plain_int,
 )
 from mathflow.check.stubs.python import sets, strings
@@ -111,6 +112,42 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
     if numeric and ev.traced and any(map(literal_arithmetic.is_array, operands)):
         return literal_arithmetic.elementwise(ev, name, call)
     return ev.unknown(call.node, "this operation is not followed")
+
+
+def apply_in_place(ev: Evaluator, name: str, call: Invocation) -> Value:
+    """Apply `+=` or the like, which changes a list, a dict, a set or an array under every name."""
+    target, operand = call.args
+    if isinstance(target, Either) and any(isinstance(one, List | Dict) for one in options(target)):
+
+        def act(one: Value) -> Value:
+            return apply_in_place(ev, name, replace(call, args=(one, operand)))
+
+        return branches.each_option(ev, target, act, call.node)
+    method = f"__i{name.rstrip('_')}__"
+    if isinstance(target, Instance) and target.cls.member(method) is not UNBOUND:
+        return ev.call(ev.attribute(target, method, call.node), call.passing(operand))
+    kind = target.kind if isinstance(target, List) else "dict" if isinstance(target, Dict) else None
+    if (
+        name == "add"
+        and kind in ("list", "deque")
+        and not isinstance(operand, Tensor | int | float)
+    ):
+        more = replace(call, args=(operand,), syntax={0: call.syntax[1]}, indirect=True)
+        ev.call(ev.attribute(target, "extend", call.node), more)
+        return target
+    result = apply(ev, name, call)
+    if isinstance(target, Tensor) and target.form == "numpy" and target.rank:
+        arrays.forget_contents(ev, target)
+        is_array = isinstance(result, Tensor) and result.form == "numpy"
+        return arrays.array(target.dtype, target.shape) if is_array else result
+    if not isinstance(target, List | Dict) or kind == "tuple" or isinstance(result, Tensor):
+        return result
+    # A frozenset is replaced where a set is changed, and the two look alike here.
+    if not isinstance(result, List | Dict) or kind == "set":
+        ev.store.mutate(target.cell, Unknown())
+        return result
+    ev.store.mutate(target.cell, result.cell.value)
+    return replace(result, cell=target.cell) if isinstance(result, List) else target
 
 
 def _each_option(ev: Evaluator, name: str, call: Invocation, side: int) -> Value:
@@ -197,6 +234,8 @@ def _compare(name: str, a: Size, b: Size) -> Condition:
 
 def equality(ev: Evaluator, a: Value, b: Value) -> bool | Condition:
     """Return the truth of `a == b` for values that are not tensors."""
+    if _is_foreign_data(a, b):
+        return free_flag()
     if isinstance(a, int | Size) and isinstance(b, int | Size):
         difference = (Size.of(a) - b).value
         return conditions.equal(a, b) if difference is None else difference == 0
@@ -204,6 +243,8 @@ def equality(ev: Evaluator, a: Value, b: Value) -> bool | Condition:
         generic = any(isinstance(side, DType) and side.generic for side in (a, b))
         return flag() if generic else str(a) == str(b)
     sequences = [side for side in (a, b) if isinstance(side, tuple | List | ShapeOf)]
+    if any(isinstance(side, List) and side.kind not in ("list", "tuple") for side in (a, b)):
+        return flag()
     if len(sequences) == 2 and (type(a) is type(b) or ShapeOf in (type(a), type(b))):
         return _sequence_equality(ev, *(s.axes if isinstance(s, ShapeOf) else s for s in sequences))
     plain = (str, bytes, int, float, External, Member, tuple)
@@ -212,6 +253,11 @@ def equality(ev: Evaluator, a: Value, b: Value) -> bool | Condition:
     if any(side is None for side in (a, b)):
         return is_same(a, b)
     return _undecided(a, b)
+
+
+def _is_foreign_data(a: Value, b: Value) -> bool:
+    """Tell whether one of two different values is a library's, and may be anything."""
+    return a != b and any(isinstance(side, External) and side.may_be_data for side in (a, b))
 
 
 def _undecided(*compared: Value) -> Condition:
@@ -245,6 +291,11 @@ def is_same(a: Value, b: Value) -> bool | Condition:
         return either_truth(a.condition, is_same(a.then, b), is_same(a.otherwise, b))
     if isinstance(a, Unknown) or isinstance(b, Unknown):
         return _undecided(a, b)
+    if _is_foreign_data(a, b) or (Scalar("bool") in (a, b) and None not in (a, b)):
+        return free_flag()
+    if isinstance(a, Instance) and isinstance(b, Instance) and a.cls is b.cls:
+        vague = any(side.joined or side.shared for side in (a, b))
+        return flag() if vague else a.attributes is b.attributes
     if (a is None or b is None) and any(isinstance(s, Size) and not s.is_named for s in (a, b)):
         # Keras and `tf.function` give None for a size that they do not know.
         return flag()

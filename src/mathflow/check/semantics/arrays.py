@@ -11,7 +11,7 @@ from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.values import External, Invocation, List, Value
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import describe
-from mathflow.ops.values import Problem, UnknownResult
+from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
@@ -59,6 +59,14 @@ def forget_contents(ev: Evaluator, changed: Value) -> None:
         held = cell.value
         if isinstance(held, Tensor) and held.form == "numpy" and held.contents == changed.contents:
             ev.store.write(cell, held.with_contents(None))
+
+
+def forget_type(ev: Evaluator, changed: Tensor) -> None:
+    """Learn that an array gets another shape or dtype in place, as by `a.shape = ...`."""
+    for cell in [*ev.store.changes(0), *ev.frame.scope.module.cells.values()]:
+        held = cell.value
+        if isinstance(held, Tensor) and held.form == "numpy" and held == changed:
+            ev.store.write(cell, Unknown())
 
 
 def promote(kinds: list[DType]) -> DType:

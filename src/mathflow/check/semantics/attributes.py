@@ -8,7 +8,7 @@ from dataclasses import replace
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import branches, containers, objects
+from mathflow.check.semantics import arrays, branches, containers, objects, unseen
 from mathflow.check.state import observations
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -24,7 +24,6 @@ from mathflow.check.state.values import (
     Value,
     plain_int,
 )
-from mathflow.check.stubs.keras import subclasses
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
@@ -80,6 +79,8 @@ def _find(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
             return stubs.member(ev, owner.name, name, node)
         case Tensor():
             return _of_tensor(ev, owner, name, node)
+        case Instance() if name == "__dict__":
+            return objects.Attributes(owner)
         case Instance():
             return objects.attribute(ev, owner, name, node)
         case Class():
@@ -176,18 +177,21 @@ def _of_dtype(dtype: DType, name: str) -> Value:
     }.get(name, UNBOUND)
 
 
-def write(ev: Evaluator, owner: Value, name: str, value: Value) -> None:
+def write(ev: Evaluator, owner: Value, name: str, value: Value, node: ast.AST) -> None:
     match owner:
         case Instance():
-            subclasses.assign(ev, owner, name, value)
+            objects.assign(ev, owner, name, value, node)
         case LibraryObject():
             owner.assign(ev, name, value)
         case Class():
-            ev.store.write(owner.members.cell(name), value)
+            ev.store.assign(owner.members.cell(name), value)
         case Module(scope):
-            ev.store.write(scope.cell(name), value)
+            ev.store.assign(scope.cell(name), value)
         case Unknown():
             ev.tests.clear()
+            unseen.expose(ev, [value], harmless=isinstance(value, Instance))
+        case Tensor(form="numpy") if name in ("shape", "dtype"):
+            arrays.forget_type(ev, owner)
         case Either(_, then, otherwise):
             for option in (then, otherwise):
-                write(ev, option, name, Unknown())
+                write(ev, option, name, Unknown(), node)

@@ -10,7 +10,7 @@ from itertools import islice
 from mathflow import diagnostics
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers
+from mathflow.check.semantics import containers, unseen
 from mathflow.check.state.certainty import FreeFlag, free_flag
 from mathflow.check.state.frames import Exit, Fork
 from mathflow.check.state.joins import Disagreement, Joiner, clash, either_truth
@@ -20,10 +20,12 @@ from mathflow.check.state.values import (
     Clash,
     Dict,
     Either,
+    External,
     Instance,
     List,
     Range,
     ShapeOf,
+    Subscripted,
     Truth,
     Value,
     options,
@@ -107,7 +109,9 @@ def _python_truth(ev: Evaluator, value: Value) -> bool | Condition:
             length = containers.length(ev, value)
             return flag() if length is None else Compare(length, "!=")
         case Instance(cls=cls) if cls.member("__len__") is cls.member("__bool__") is UNBOUND:
-            return True
+            return not unseen.has_unseen_base(cls) or flag()
+        case External(may_be_data=True) | Subscripted(External(may_be_data=True)):
+            return free_flag()
         case Unknown(external=True) | Scalar() | Tensor():
             return free_flag()
         case Unknown() | Instance():
@@ -217,6 +221,8 @@ def _merge_cell(
     if not cell.name:
         return _merge_contents(ev, values, joiners, node, tensor)
     is_variable = ev.frame.scope.cells.get(cell.name) is cell
+    if not is_variable and any(value is UNBOUND for value in values):
+        ev.store.optional.add(cell)
     if tensor and is_variable and any(value is UNBOUND for value in values):
         message = f"`{cell.name}` is set in only one branch on a tensor, and used after it"
         fix = f"give `{cell.name}` a value before the branch"

@@ -13,10 +13,12 @@ from mathflow.check.semantics import (
     branches,
     containers,
     functions,
+    laziness,
     objects,
     opaque,
     symbolic,
     tensors,
+    unseen,
 )
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.values import (
@@ -27,12 +29,14 @@ from mathflow.check.state.values import (
     Function,
     Instance,
     Invocation,
+    List,
     Subscripted,
     Value,
 )
+from mathflow.check.stubs.registry import Stub
 from mathflow.check.syntax import names
 from mathflow.ops import catalogue, registry
-from mathflow.ops.values import Problem
+from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Batch
 
@@ -64,6 +68,8 @@ def evaluate(ev: Evaluator, node: ast.Call) -> Value:
             kwargs |= {str(key): item for key, item in entries.items()}
         else:
             unspread.append(value)
+    if isinstance(callee, Unknown) and isinstance(node.func, ast.Attribute):
+        unseen.call_method(ev, node.func)
     return dispatch(ev, callee, Invocation(node, tuple(args), kwargs, syntax, tuple(unspread)))
 
 
@@ -90,6 +96,8 @@ def dispatch(ev: Evaluator, callee: Value, call: Invocation) -> Value:
             result = objects.construct(ev, callee, call)
         case Instance():
             result = objects.call(ev, callee, call)
+    if isinstance(result, List) and result.is_lazy and isinstance(callee, External | Stub):
+        laziness.depends_on(result, (*getattr(callee, "given", ()), *call.values))
     return opaque.call(ev, callee, call) if result is NotImplemented else result
 
 
@@ -136,4 +144,8 @@ def _call_function(
         return functions.follow(ev, function, call, arguments, bindings, bound)
     yielded = arguments[functions.YIELDED] = containers.new_list(ev, (), "iterator")
     functions.follow(ev, function, call.passing(), arguments, bindings, bound)
+    # Its body has run to the end, but Python runs it a step for each item that is asked for.
+    generator = Bound(function, call.args[0]) if bound else function
+    unseen.run(ev, generator)
+    laziness.depends_on(yielded, (generator, *call.values))
     return yielded

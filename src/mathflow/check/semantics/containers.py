@@ -99,7 +99,7 @@ def loosen(value: Value) -> Value:
 
 def contents(container: List | Dict) -> object:
     held = container.cell.value
-    if held is UNBOUND:
+    if held is UNBOUND or (isinstance(container, List) and container.is_stale):
         return Unknown()
     if not container.loose:
         return held
@@ -116,6 +116,8 @@ def length(ev: Evaluator, value: Value) -> Size | None:
             return ev.solver.facts.simplify(count) if step.value or not _signed(step) else None
         case ShapeOf(axes):
             return length(ev, axes)
+        case List(is_stale=True):
+            return None
         case List() | Dict():
             ev.literal_uses.record(value, "python")
             return length(ev, value.cell.value)
@@ -149,6 +151,10 @@ def spread(ev: Evaluator, value: Value, node: ast.AST) -> Items | None:
         case List():
             ev.literal_uses.record(value, "python")
             held = contents(value)
+            if value.kind == "iterator":
+                # Whatever reads it may stop at any item.
+                rest = Repeated(held.item, Size.fresh()) if isinstance(held, Repeated) else None
+                ev.store.mutate(value.cell, rest or Unknown())
             return held if isinstance(held, tuple | Repeated) else None
         case Dict():
             held = contents(value)
@@ -222,7 +228,7 @@ def extend(ev: Evaluator, target: List, more: Items | None) -> None:
     ev.literal_uses.record(target, "python")
     held = target.cell.value
     known = held if isinstance(held, tuple | Repeated) else None
-    ev.store.write(target.cell, concatenate(ev, known, more))
+    ev.store.mutate(target.cell, concatenate(ev, known, more))
 
 
 def repeat(ev: Evaluator, held: Items, times: Size) -> Items:

@@ -14,6 +14,7 @@ from mathflow.check.semantics import (
     containers,
     definitions,
     functions,
+    laziness,
     loops,
     subscripts,
     variables,
@@ -37,6 +38,8 @@ def evaluate(ev: Evaluator, node: ast.expr) -> Value:
         value = node.value and ev.eval(node.value)
         more = (value,) if isinstance(node, ast.Yield) else containers.items(ev, value, node)
         containers.extend(ev, yielded, more)
+        # A list that is yielded and then changed would be seen here only as it ends up.
+        laziness.depends_on(yielded, (value,))
         return Unknown()
     if isinstance(node, ast.Await | ast.Yield | ast.YieldFrom):
         word = "await" if isinstance(node, ast.Await) else "yield"
@@ -236,6 +239,9 @@ def _comprehension(ev: Evaluator, node: names.Comprehension) -> Value:
         generate(0, first)
     finally:
         frame.scope = outer
+    if isinstance(node, ast.GeneratorExp) and isinstance(result, List):
+        laziness.depends_on(result, (first,))
+        laziness.runs(result, node, outer)
     return sets.of(ev, result.cell.value) if isinstance(node, ast.SetComp) else result
 
 

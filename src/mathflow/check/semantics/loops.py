@@ -21,7 +21,7 @@ from mathflow.check.state.frames import Loop
 from mathflow.check.state.joins import Disagreement, Joiner
 from mathflow.check.state.observations import Carried, Tested
 from mathflow.check.state.store import UNBOUND, Cell, Changes
-from mathflow.check.state.values import Clash, Range, Truth, Value, plain_int
+from mathflow.check.state.values import Clash, List, Range, Truth, Value, plain_int
 from mathflow.check.state.work import RanLoop
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Unknown
@@ -96,7 +96,7 @@ def each_item(
     held = containers.items(ev, iterable, syntax)
     may_skip = node is not None and not (node.orelse or ev.proving or ev.traced)
     if isinstance(held, tuple) and len(held) <= limits.UNROLLED_ITERATIONS and not ev.exhausted:
-        steps: Iterable[Callable[[], bool]] = (partial(step, item) for item in held)
+        steps: Iterable[Callable[[], bool]] = _steps(ev, place, iterable, held, step)
         if may_skip and isinstance(iterable, Range):
             steps = _skipping_the_middle(ev, place, iterable, held, step)
         return unroll(ev, place, steps, orelse, convertible)
@@ -116,6 +116,35 @@ def each_item(
         return orelse()
     branches.choose(ev, flag(), lambda: None if orelse() else branches.NO_EXIT, lambda: None, place)
     return True
+
+
+def _steps(
+    ev: Evaluator,
+    node: ast.AST,
+    iterable: Value,
+    held: tuple[Value, ...],
+    step: Callable[[Value], bool],
+) -> Iterator[Callable[[], bool]]:
+    """Yield a step for each item. The steps may change the list, or advance the iterator."""
+
+    def the_rest() -> bool:
+        Summary(ev, node, lambda _: step(Unknown()), None, on_tensor=False).run()
+        return True
+
+    before = iterable.cell.value if isinstance(iterable, List) else None
+    for index in range(len(held)):
+        yield partial(step, held[index])
+        if not isinstance(iterable, List):
+            continue
+        # `enumerate(xs)` is stale once `xs[i]` is assigned, but its later items are still right.
+        rebound = any(c.name and c.value is not value for c, value in iterable.sources.items())
+        if iterable.cell.value is before and not rebound:
+            continue
+        now = containers.contents(iterable)
+        if iterable.is_lazy or not isinstance(now, tuple) or len(now) != len(held):
+            yield the_rest
+            return
+        held = now
 
 
 def _ends(ev: Evaluator, iterable: Value) -> tuple[Value, Value] | None:

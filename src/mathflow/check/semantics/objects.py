@@ -8,16 +8,18 @@ from dataclasses import dataclass, replace
 from mathflow.check.contracts import hints, making, matching
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers
+from mathflow.check.semantics import containers, unseen
 from mathflow.check.state.patterns import (
     Step,
 )
-from mathflow.check.state.scopes import Class
+from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Bound, Function, Instance, Invocation, Value
+from mathflow.check.state.values import Bound, Dict, Function, Instance, Invocation, List, Value
 from mathflow.check.stubs.keras import subclasses
 from mathflow.ops.values import Unknown
 from mathflow.shapes.tensor import Tensor
+
+_DEFAULT = (int, float, str, tuple, Tensor, List, Dict, type(None))
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,23 @@ class Field(LibraryObject):
     init: bool = True
 
 
+@dataclass(frozen=True)
+class Attributes(LibraryObject):
+    """What `vars(instance)` and `instance.__dict__` give."""
+
+    instance: Instance
+
+    def escape(self) -> tuple[Value, ...]:
+        return (self.instance,)
+
+
 def bind(ev: Evaluator, member: Value, owner: Instance | Class, node: ast.AST) -> Value:
     """Return a class's member as it reads through the class or an instance."""
     if isinstance(member, LibraryObject) and isinstance(owner, Instance):
         return member.as_member(owner)
+    if _has_method(member, "__get__"):
+        instance, cls = (owner, owner.cls) if isinstance(owner, Instance) else (None, owner)
+        return _call_method(ev, member, "__get__", node, instance, cls)
     if not isinstance(member, Function) or member.binding == "static":
         return member
     if member.binding == "class":
@@ -40,13 +55,63 @@ def bind(ev: Evaluator, member: Value, owner: Instance | Class, node: ast.AST) -
     if isinstance(owner, Class):
         return member
     if member.binding in ("property", "cached"):
-        return ev.call(Bound(member, owner), Invocation(node, indirect=True))
+        value = ev.call(Bound(member, owner), Invocation(node, indirect=True))
+        if member.binding == "cached" and owner.attributes.store is ev.store:
+            ev.store.write(owner.attributes.cell(member.name), value)
+        return value
     return Bound(member, owner)
 
 
+def _has_method(value: Value, name: str) -> bool:
+    return isinstance(value, Instance) and value.cls.member(name) is not UNBOUND
+
+
+def _call_method(ev: Evaluator, owner: Value, name: str, node: ast.AST, *args: Value) -> Value:
+    assert isinstance(owner, Instance)
+    method = bind(ev, owner.cls.member(name), owner, node)
+    return ev.call(method, Invocation(node, args, indirect=True))
+
+
+def assign(ev: Evaluator, instance: Instance, name: str, value: Value, node: ast.AST) -> None:
+    """Assign an attribute as `instance.name = value` does. UNBOUND deletes it."""
+    if value is UNBOUND and _has_method(instance, "__delattr__"):
+        _call_method(ev, instance, "__delattr__", node, name)
+    elif value is not UNBOUND and isinstance(instance.cls.member("__setattr__"), Function):
+        _call_method(ev, instance, "__setattr__", node, name, value)
+    else:
+        assign_directly(ev, instance, name, value, node)
+
+
+def assign_directly(
+    ev: Evaluator, instance: Instance, name: str, value: Value, node: ast.AST
+) -> None:
+    """Assign an attribute as `object.__setattr__` does."""
+    member = instance.cls.member(name)
+    is_property = isinstance(member, Function) and member.binding == "property"
+    if is_property or _has_method(member, "__set__"):
+        setter = member.setter if isinstance(member, Function) else None
+        if isinstance(setter, Function) and value is not UNBOUND:
+            ev.call(Bound(setter, instance), Invocation(node, (value,), indirect=True))
+        elif not is_property and value is not UNBOUND:
+            _call_method(ev, member, "__set__", node, instance, value)
+        else:
+            unseen.forget_attributes(ev, instance)
+        return
+    cell = instance.attributes.cell(name)
+    if cell.value is UNBOUND and isinstance(member, _DEFAULT) and value is not UNBOUND:
+        # A path that does not come by here still sees the class's value.
+        cell.value = member
+    subclasses.assign(ev, instance, name, value)
+    for other in ev.store.aliases(instance.attributes):
+        if isinstance(other, Scope):
+            ev.store.write(other.cell(name), Unknown())
+
+
 def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Value:
+    if _has_method(instance, "__getattribute__"):
+        return ev.unknown(node, f"`{instance.cls.name}` defines `__getattribute__`")
     value = instance.attributes.get(name)
-    if value is UNBOUND:
+    if value is UNBOUND or _has_method(instance.cls.member(name), "__set__"):
         value = bind(ev, instance.cls.member(name), instance, node)
         if name == "build" and isinstance(value, Bound):
             return subclasses.wrapped_build(instance, value)

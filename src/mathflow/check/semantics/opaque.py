@@ -6,16 +6,31 @@ import ast
 from dataclasses import replace
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import containers
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import containers, unseen
 from mathflow.check.state.observations import context_of
-from mathflow.check.state.values import Bound, Dict, External, Function, Invocation, List, Value
+from mathflow.check.state.values import (
+    Bound,
+    External,
+    Function,
+    Instance,
+    Invocation,
+    Value,
+)
 from mathflow.check.stubs.keras import naming
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.tensor import Tensor
 
-# Libraries that do not change the lists and dicts they are given.
-_TAME = ("tf.", "numpy.", "math.", "builtins.", "itertools.", "time.", "os.", "logging.", "typing.")
+# Libraries that do not change the lists, dicts and objects they are given.
+_HARMLESS = (
+    *("tf.", "numpy.", "math.", "builtins.", "itertools.", "time.", "os.", "logging.", "typing."),
+    *("json.", "pprint.", "copy.", "pickle.", "statistics.", "sklearn.", "matplotlib.", "tqdm."),
+)
+# Their functions that do, by the last part of the name.
+_CHANGING = frozenset(["shuffle", "setattr", "delattr", "update", "append", "extend", "insert"])
+# The methods of unknown objects, such as loggers and files, that only look at their arguments.
+_REPORTING = frozenset(["debug", "info", "warning", "error", "log", "write", "format", "dump"])
 
 
 def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = None) -> Value:
@@ -26,9 +41,12 @@ def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = No
     naming.unseen_call(ev, callee)
     for callback in callbacks:
         escape(callback)
+    if isinstance(callee, Function | Bound):
+        unseen.run(ev, callee)
+    elif isinstance(callee, Instance | LibraryObject):
+        unseen.expose(ev, [callee], harmless=True)
+    unseen.expose(ev, (*call.values, *call.unspread), harmless=_is_harmless(callee, call))
     for value in call.values:
-        if isinstance(value, List | Dict) and not name.startswith(_TAME):
-            ev.store.write(value.cell, Unknown())
         ev.literal_uses.record(value, "python")
     external = all(map(_is_external, (callee, *given)))
     if isinstance(callee, Unknown) and callee.loss is None:
@@ -41,6 +59,13 @@ def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = No
     if tensor_like:
         return ev.lose(call.node, reason)
     return replace(ev.unknown(call.node, reason), external=external)
+
+
+def _is_harmless(callee: Value, call: Invocation) -> bool:
+    if isinstance(callee, External) and callee.name.startswith(_HARMLESS):
+        return callee.name.rpartition(".")[2] not in _CHANGING
+    written = call.node.func if isinstance(call.node, ast.Call) else None
+    return isinstance(written, ast.Attribute) and written.attr in _REPORTING
 
 
 def _is_external(value: Value) -> bool:

@@ -10,23 +10,22 @@ from typing import Any
 from mathflow import limits
 from mathflow.check.contracts import hints, signatures
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import (
     arithmetic,
     branches,
-    containers,
     definitions,
+    exceptions,
     functions,
     loops,
+    subscripts,
     variables,
 )
 from mathflow.check.state import patterns
-from mathflow.check.state.certainty import caught_flag, free_flag
 from mathflow.check.state.frames import Loop
 from mathflow.check.state.observations import Seen, Tested
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import External, Instance, Invocation, List, Range, Value
-from mathflow.check.syntax import catching, names
+from mathflow.check.state.values import Dict, Invocation, List, Range, Value
+from mathflow.check.syntax import names
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition, Flag, flag
@@ -91,19 +90,10 @@ def _assign(ev: Evaluator, node: ast.Assign) -> bool:
 
 def _augmented(ev: Evaluator, node: ast.AugAssign) -> bool:
     operands = (ev.eval(node.target), ev.eval(node.value))
-    target, more = operands
-    name = arithmetic.OPERATORS[type(node.op)]
-    if (
-        isinstance(target, List)
-        and target.kind == "list"
-        and name == "add"
-        and not isinstance(more, Tensor | int | float)
-    ):
-        containers.extend(ev, target, containers.spread(ev, more, node.value))
+    call = Invocation(node, operands, syntax={0: node.target, 1: node.value})
+    value = arithmetic.apply_in_place(ev, arithmetic.OPERATORS[type(node.op)], call)
+    if value is operands[0] and isinstance(value, List | Dict):
         return True
-    value = arithmetic.apply(
-        ev, name, Invocation(node, operands, syntax={0: node.target, 1: node.value})
-    )
     variables.assign(ev, node.target, value)
     ev.observe(node, Seen(value))
     return True
@@ -135,16 +125,15 @@ def _type_alias(ev: Evaluator, node: Any) -> bool:
 
 
 def _delete(ev: Evaluator, node: ast.Delete) -> bool:
-    for target in node.targets:
-        if isinstance(target, ast.Subscript):
-            owner = ev.eval(target.value)
-            if isinstance(owner, List) and isinstance(index := ev.eval(target.slice), int):
-                removal = Invocation(target, (index,), indirect=True)
-                ev.call(ev.attribute(owner, "pop", target), removal)
-            elif cell := getattr(owner, "cell", None):
-                ev.store.write(cell, Unknown())
-        elif isinstance(target, ast.Name | ast.Attribute):
-            variables.assign(ev, target, UNBOUND)
+    pending = node.targets[::-1]
+    while pending:
+        match target := pending.pop():
+            case ast.Subscript(owner, index):
+                subscripts.delete(ev, ev.eval(owner), ev.eval(index), target)
+            case ast.Tuple(parts) | ast.List(parts):
+                pending += parts[::-1]
+            case _:
+                variables.assign(ev, target, UNBOUND)
     return True
 
 
@@ -282,7 +271,12 @@ def _while(ev: Evaluator, node: ast.While) -> bool:
             return truth is not False and ev.run(node.body)
 
         summary = loops.Summary(ev, node, step, None, on_tensor, convertible=True)
-        return summary.run() or not (isinstance(node.test, ast.Constant) and node.test.value)
+        broken = summary.run()
+        if isinstance(node.test, ast.Constant) and node.test.value:
+            return broken
+        if broken and node.orelse:
+            return _either_block(ev, flag(), node.orelse, [], node)
+        return ev.run(node.orelse)
 
     def run(on_tensor: bool) -> bool:
         ended = False
@@ -297,68 +291,13 @@ def _while(ev: Evaluator, node: ast.While) -> bool:
                 yield partial(ev.run, node.body)
 
         def rest() -> bool:
-            return (ended or summarise(False)) and ev.run(node.orelse)
+            return ev.run(node.orelse) if ended else summarise(False)
 
         if on_tensor:
             return summarise(True)
         return loops.unroll(ev, node, known_steps(), rest, convertible=True)
 
     return loops.with_retry(ev, node, run, on_tensor=False)
-
-
-def _with(ev: Evaluator, node: ast.With) -> bool:
-    catches = False
-    for item in node.items:
-        losses = len(ev.losses)
-        manager = ev.eval(item.context_expr)
-        del ev.losses[losses:]
-        entered: Value = (
-            manager
-            if isinstance(manager, LibraryObject)
-            else ev.unknown(item.context_expr, "this context is not known")
-        )
-        if isinstance(manager, Instance) and manager.cls.member("__enter__") is not UNBOUND:
-            method = ev.attribute(manager, "__enter__", node)
-            entered = ev.call(method, Invocation(item.context_expr, indirect=True))
-        if item.optional_vars:
-            variables.assign(ev, item.optional_vars, entered)
-        catches |= _may_catch(ev, item.context_expr, manager)
-    if catches and not ev.proving:
-        # The body may stop at any point, so what it assigns may also be as it was.
-        _either_block(ev, caught_flag(), node.body, [], node)
-        return True
-    return ev.run(node.body)
-
-
-def _may_catch(ev: Evaluator, syntax: ast.expr, manager: Value) -> bool:
-    if isinstance(manager, Instance) or catching.expects_failure(syntax):
-        return True
-    # One of the user's own may have a `try` around its `yield`.
-    maker = syntax.func if isinstance(syntax, ast.Call) else syntax
-    return isinstance(maker, ast.Name) and not isinstance(ev.eval(maker), External | LibraryObject)
-
-
-def _try(ev: Evaluator, node: ast.Try) -> bool:
-    def handle(handlers: list[ast.ExceptHandler]) -> Value:
-        first, *others = handlers
-        if first.name:
-            variables.bind(ev, first.name, Unknown())
-        if not others:
-            return _arm(ev, first.body)
-        return branches.choose(
-            ev, flag(), partial(_arm, ev, first.body), partial(handle, others), node
-        )
-
-    def attempt() -> Value:
-        return _arm(ev, node.body + node.orelse)
-
-    # A failed import is the one exception that says nothing about the code that follows.
-    imports = [isinstance(statement, ast.Import | ast.ImportFrom) for statement in node.body]
-    catches = catching.catches_mistakes(node)
-    fallible = node.handlers and not (all(imports) if catches else imports[0])
-    truth = (caught_flag() if catches else free_flag()) if fallible else True
-    alive = branches.choose(ev, truth, attempt, partial(handle, node.handlers), node)
-    return ev.run(node.finalbody) and alive is not branches.NO_EXIT
 
 
 def _match(ev: Evaluator, node: ast.Match) -> bool:
@@ -421,9 +360,9 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Evaluator, Any], bool]] = {
     ast.Continue: _continue,
     ast.For: _for,
     ast.While: _while,
-    ast.With: _with,
-    ast.Try: _try,
-    ast.TryStar: _try,
+    ast.With: exceptions.run_with,
+    ast.Try: exceptions.run_try,
+    ast.TryStar: exceptions.run_try,
     ast.Match: _match,
     ast.AsyncFor: _asynchronous,
     ast.AsyncWith: _asynchronous,

@@ -7,7 +7,7 @@ import ast
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject, Member
-from mathflow.check.semantics import arrays, branches, containers, tensors
+from mathflow.check.semantics import arrays, branches, containers, tensors, unseen
 from mathflow.check.state import joins
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -141,6 +141,9 @@ def entry(ev: Evaluator, owner: Dict, index: Value, node: ast.AST) -> Value:
         return made
     if isinstance(held, dict) and key is not UNBOUND:
         return held[key] if key in held else ev.unknown(node, f"the dict has no key {key!r}")
+    if owner.factory and not (isinstance(held, dict) and key is not UNBOUND):
+        ev.store.mutate(owner.cell, Unknown())
+        return ev.unknown(node, "the dict may not have this key yet")
     if isinstance(held, dict) and held:
         return joins.summary(ev.store, ev.solver, list(held.values()))
     return held.item if isinstance(held, Repeated) else ev.unknown(node, "the dict is not known")
@@ -162,17 +165,36 @@ def write(ev: Evaluator, owner: Value, index: Value, value: Value, node: ast.AST
             many = containers.as_repeated(ev, held)
             changed = Repeated(joins.summary(ev.store, ev.solver, [many.item, value]), many.length)
         has_batch = any(isinstance(item, Batch) for item in containers.parts(held))
-        ev.store.write(owner.cell, Unknown() if has_batch else changed)
-    else:
+        ev.store.mutate(owner.cell, Unknown() if has_batch else changed)
+    elif isinstance(owner, Tensor):
         arrays.forget_contents(ev, owner)
+    elif not _call_special(ev, owner, "__setitem__", node, index, value):
+        unseen.expose(ev, [owner, value])
+
+
+def delete(ev: Evaluator, owner: Value, index: Value, node: ast.AST) -> None:
+    if isinstance(owner, Dict) or (isinstance(owner, List) and isinstance(index, int)):
+        ev.call(ev.attribute(owner, "pop", node), Invocation(node, (index,), indirect=True))
+    elif not _call_special(ev, owner, "__delitem__", node, index):
+        unseen.expose(ev, [owner])
+
+
+def _call_special(ev: Evaluator, owner: Value, name: str, node: ast.AST, *args: Value) -> bool:
+    """Call a method such as `__setitem__`. Return whether the owner is known to have it."""
+    method = stubs.method(owner, name) if isinstance(owner, LibraryObject) else UNBOUND
+    if isinstance(owner, Instance) and owner.cls.member(name) is not UNBOUND:
+        method = ev.attribute(owner, name, node)
+    if method is not UNBOUND:
+        ev.call(method, Invocation(node, args, indirect=True))
+    return method is not UNBOUND
 
 
 def set_entry(ev: Evaluator, owner: Dict, index: Value, value: Value) -> None:
     held, key = owner.cell.value, key_of(index)
     if isinstance(held, dict) and key is not UNBOUND:
-        ev.store.write(owner.cell, {**held, key: value})
+        ev.store.mutate(owner.cell, {**held, key: value})
     elif isinstance(held, dict | Repeated) and isinstance(index, str | Scalar):
         item = joins.summary(ev.store, ev.solver, [*containers.parts(held), value])
-        ev.store.write(owner.cell, Repeated(item, Size.fresh()))
+        ev.store.mutate(owner.cell, Repeated(item, Size.fresh()))
     else:
-        ev.store.write(owner.cell, Unknown())
+        ev.store.mutate(owner.cell, Unknown())

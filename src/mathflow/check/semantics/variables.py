@@ -63,7 +63,7 @@ def bind(ev: Evaluator, name: str, value: Value) -> None:
         scope = scope.owner(name) or scope.module
     cell = scope.cell(name)
     cell.rebound |= cell.value is not UNBOUND and cell.value is not value
-    ev.store.write(cell, value)
+    ev.store.assign(cell, value)
     if scope.cls and (private := names.mangled(name, scope.cls.name)) != name:
         ev.store.write(scope.cell(private), value)
 
@@ -78,7 +78,7 @@ def assign(ev: Evaluator, target: ast.expr, value: Value, syntax: ast.expr | Non
             bind(ev, name, value)
         case ast.Attribute():
             name = names.mangled(target.attr, class_name(ev))
-            attributes.write(ev, ev.eval(target.value), name, value)
+            attributes.write(ev, ev.eval(target.value), name, value, target)
         case ast.Subscript():
             subscripts.write(ev, ev.eval(target.value), ev.eval(target.slice), value, target)
         case ast.Tuple(elts=targets) | ast.List(elts=targets):

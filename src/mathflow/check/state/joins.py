@@ -101,12 +101,16 @@ class Joiner:
         self.store, self.solver, self.sizes = store, solver, sizes
         self.condition, self.on_tensor = condition, on_tensor
         self._visiting: set[int] = set()
+        # Two names for one object on each path are still that after the paths meet.
+        self._joined: dict[tuple[object, object], Value] = {}
 
     def join(self, a: Value, b: Value) -> Value:
         if a is b or b is UNBOUND:
             return a
         if a is UNBOUND:
             return b
+        for side in (a, b):
+            self.store.births.pop(id(side), None)
         for side in (a, b):
             if isinstance(side, Unknown | Clash) and None not in (a, b):
                 return side
@@ -133,8 +137,7 @@ class Joiner:
             case ShapeOf(), ShapeOf() if (axes := self._shapes(a.axes, b.axes)) is not None:
                 return a if axes == a.axes else ShapeOf(axes)
             case ((List() | Dict()), (List() | Dict())) if type(a) is type(b):
-                contents = self.contents(a.cell.value, b.cell.value)
-                return a if contents is a.cell.value else replace(a, cell=self.store.new(contents))
+                return self._containers(a, b)
             case Instance(), Instance() if a.cls is b.cls:
                 return self._instances(a, b)
             case Joinable(), Joinable() if type(a) is type(b):
@@ -157,6 +160,19 @@ class Joiner:
         if (kinds == {"float", None} and numeric) or kinds in ({"float"}, {"complex"}):
             return a if isinstance(a, Scalar) else Scalar(next(filter(None, kinds)))
         return a if kinds == {"string"} and isinstance(a, Scalar) else UNBOUND
+
+    def _containers(self, a: List | Dict, b: List | Dict) -> Value:
+        if any(isinstance(side, List) and side.is_stale for side in (a, b)):
+            return Unknown()
+        if a.cell is b.cell:
+            return a
+        if (a.cell, b.cell) not in self._joined:
+            contents = self.contents(a.cell.value, b.cell.value)
+            is_covered = contents is a.cell.value and self.condition is None
+            joined = a if is_covered else replace(a, cell=self.store.new(contents))
+            self.store.may_alias(a.cell, b.cell, joined.cell)
+            self._joined[a.cell, b.cell] = joined
+        return self._joined[a.cell, b.cell]
 
     def _each(self, a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, ...]:
         joined = tuple([self.join(x, y) for x, y in zip(a, b, strict=True)])
@@ -238,7 +254,8 @@ class Joiner:
             joined = {key: self.join(a[key], b[key]) for key in a}
             return a if all(joined[key] is a[key] for key in a) else joined
         (first, m), (second, n) = _spread(a), _spread(b)
-        if self.on_tensor and m != n:
+        # Where a length is not known, nothing says that the two differ.
+        if self.on_tensor and m != n and m.is_named and n.is_named:
             raise Disagreement(f"lists of {m} and {n} items")
         item = summary(self.store, self.solver, [*first, *second])
         length = self.sizes(m, n)
@@ -248,18 +265,25 @@ class Joiner:
     def _instances(self, a: Instance, b: Instance) -> Value:
         if a.attributes.store is None or b.attributes.store is None:
             return UNBOUND
-        if id(a) in self._visiting:
+        if id(a) in self._visiting or a.attributes is b.attributes:
             return a
+        if known := self._joined.get((a.attributes, b.attributes)):
+            return known
         self._visiting.add(id(a))
         names = dict.fromkeys([*a.attributes.names(), *b.attributes.names()])
         joined = {name: self.join(a.attributes.get(name), b.attributes.get(name)) for name in names}
         self._visiting.remove(id(a))
-        if all(value is a.attributes.get(name) for name, value in joined.items()):
+        is_covered = all(value is a.attributes.get(name) for name, value in joined.items())
+        if is_covered and self.condition is None:
             return a
         attributes = Scope("instance", store=self.store)
         for name, value in joined.items():
             self.store.write(attributes.cell(name), value)
-        return replace(a, attributes=attributes, sizes=None)
+        if self.condition is not None:
+            self.store.may_alias(a.attributes, b.attributes, attributes)
+        either = replace(a, attributes=attributes, sizes=None, joined=True)
+        self._joined[a.attributes, b.attributes] = either
+        return either
 
     def _either(self, a: Value, b: Value) -> Value:
         if len(options(a)) + len(options(b)) > _MOST_OPTIONS:
@@ -288,6 +312,8 @@ def summary(store: Store, solver: Solver, items: list[Value]) -> Value:
 
     joined = reduce(Joiner(store, solver, sizes).join, [UNBOUND, *items])
     share(joined)
+    if isinstance(joined, List | Dict):
+        store.summaries.add(joined.cell)
     return Unknown() if joined is UNBOUND else joined
 
 

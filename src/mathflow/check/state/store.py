@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
+
+from mathflow.ops.values import Unknown
 
 
 class _Unbound:
@@ -40,6 +43,17 @@ class Store:
         self.clock = 0
         # State that belongs to no scope, such as the global settings of a library.
         self.program: dict[str, Cell] = {}
+        self._histories: list[dict[Cell, list[object]]] = []
+        # The containers, and the scopes of instances, that may be one object because paths met.
+        self._aliases: dict[object, set[object]] = {}
+        # The containers that each stand for many, as the item of a list of unknown length does.
+        self.summaries: set[Cell] = set()
+        # The variables and attributes that unseen code may assign at any time.
+        self.volatile: set[Cell] = set()
+        # The attributes that only some paths have assigned.
+        self.optional: set[Cell] = set()
+        # When each tensor that is surely a new object was made, by its id. Tapes ask for this.
+        self.births: dict[int, tuple[object, int]] = {}
 
     def program_cell(self, key: str, initial: Callable[[], object]) -> Cell:
         if key not in self.program:
@@ -59,7 +73,41 @@ class Store:
 
     def write(self, cell: Cell, value: object) -> None:
         self._journal.append((cell, cell.value))
+        for history in self._histories:
+            history.setdefault(cell, [cell.value]).append(value)
         cell.value = value
+
+    def assign(self, cell: Cell, value: object) -> None:
+        """Write a variable or an attribute, as the program does."""
+        self.write(cell, Unknown() if cell in self.volatile else value)
+
+    def mutate(self, cell: Cell, contents: object) -> None:
+        """Change a container in place, and give up on those that may be the same object."""
+        for other in self.aliases(cell):
+            if isinstance(other, Cell) and not isinstance(other.value, Unknown | _Unbound):
+                self.write(other, Unknown())
+        self.write(cell, Unknown() if cell in self.summaries else contents)
+
+    def aliases(self, place: object) -> list[object]:
+        return [other for other in self._aliases.get(place, ()) if other is not place]
+
+    def may_alias(self, *places: object) -> None:
+        largest, *others = sorted(
+            (self._aliases.setdefault(place, {place}) for place in places), key=len, reverse=True
+        )
+        for group in others:
+            if group is not largest:
+                largest |= group
+                self._aliases.update(dict.fromkeys(group, largest))
+
+    @contextmanager
+    def recording(self, history: dict[Cell, list[object]]) -> Iterator[None]:
+        """Collect every value that each written cell has, also on the paths that are undone."""
+        self._histories.append(history)
+        try:
+            yield
+        finally:
+            self._histories.pop()
 
     def mark(self) -> int:
         return len(self._journal)

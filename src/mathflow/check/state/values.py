@@ -27,6 +27,8 @@ Value: TypeAlias = object
 ListKind: TypeAlias = Literal["list", "tuple", "iterator", "view", "set", "deque"]
 # What a mistake leaves. It causes no further error and no note.
 ALREADY_REPORTED = Unknown()
+# The libraries whose members are modules, classes and functions, but for the constants we know.
+_CODE_ONLY = ("tf.", "numpy.", "mathflow.", "builtins.", "math.", "operator.", "typing.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +96,16 @@ class List:
     origin: Origin | None = None
     # The `maxlen` of a deque.
     capacity: Size | None = None
+    # For an iterator or a view, the cells that its items were worked out from, as they were then.
+    sources: dict[Cell, object] = field(default_factory=dict)
+
+    @property
+    def is_lazy(self) -> bool:
+        return self.kind in ("iterator", "view")
+
+    @property
+    def is_stale(self) -> bool:
+        return any(cell.value is not value for cell, value in self.sources.items())
 
 
 @dataclass(eq=False, slots=True)
@@ -111,6 +123,12 @@ class External:
     """A module, function or class of a library, by its dotted name: `tf.nn.relu`, `numpy`."""
 
     name: str
+
+    @property
+    def may_be_data(self) -> bool:
+        """Tell whether it may be a value such as `sys.platform` or `FLAGS.width` instead."""
+        is_code = "." not in self.name or self.name.startswith(_CODE_ONLY)
+        return not is_code or "version" in self.name.lower() or self.name.endswith("__")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +163,8 @@ class Function:
     optimize: bool = True
     # The specs that `tf.function` was given for its parameters.
     input_signature: tuple[Value, ...] = ()
+    # What `@name.setter` added to a property.
+    setter: Value = None
     owner: Class | None = None
     patterns: dict[str, Pattern] | None = None
 
@@ -170,6 +190,8 @@ class Instance:
     # It stands for every item of a list, so it cannot remember how one of them was built.
     shared: bool = False
     sizes: Bindings | None = None
+    # It is a copy that stands for one of several objects, where paths met.
+    joined: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Dict, Instance, Invocation, List, ShapeOf, Value
+from mathflow.check.state.values import Dict, Function, Instance, Invocation, List, ShapeOf, Value
 from mathflow.ops import catalogue
 from mathflow.shapes.tensor import Tensor
 
@@ -42,6 +42,9 @@ class Stub(LibraryObject):
 
     def bound_to(self, receiver: Value) -> Stub:
         return replace(self, given=(*self.given, receiver))
+
+    def escape(self) -> tuple[Value, ...]:
+        return self.given
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         if call.unspread and not self.unspread:
@@ -132,6 +135,8 @@ def _kind(owner: Value) -> str | None:
             return owner.kind if owner.kind in ("set", "deque") else "list"
         case Dict():
             return "dict"
+        case Function(binding="property"):
+            return "property"
         case ShapeOf():
             return "shape"
         case LibraryObject() | str() | tuple():

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
+from mathflow.check.syntax import names
+
 # A handler of these alone lets the exception of a wrong shape or dtype through.
 _UNRELATED = frozenset(
     [
@@ -44,6 +46,14 @@ def catches_mistakes(node: ast.Try | ast.TryStar) -> bool:
 def expects_failure(node: ast.expr) -> bool:
     """Tell by its name whether a context manager, decorator or call is like `pytest.raises`."""
     return bool(_EXPECTS_FAILURE.search(_last_name(node)))
+
+
+def may_return_true(function: names.FunctionNode) -> bool:
+    """Tell whether an `__exit__` method may swallow an exception."""
+    nodes = names.in_scope(names.body_of(function))
+    results = [node.value for node in nodes if isinstance(node, ast.Return) and node.value]
+    is_false = (isinstance(result, ast.Constant) and not result.value for result in results)
+    return isinstance(function, ast.Lambda) or not all(is_false)
 
 
 def guarded_names(tree: ast.AST) -> set[str]:

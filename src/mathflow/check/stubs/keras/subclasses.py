@@ -99,7 +99,7 @@ def assign(ev: Evaluator, instance: Instance, name: str, value: Value) -> None:
         members.assign(ev, instance, name, value)
         if name == "trainable":
             return
-    ev.store.write(instance.attributes.cell(name), value)
+    ev.store.assign(instance.attributes.cell(name), value)
 
 
 def _dtype(ev: Evaluator, instance: Instance) -> DType:

@@ -12,10 +12,12 @@ from mathflow.check.state.values import Invocation, Value, known_int, plain_int
 from mathflow.check.stubs.common import through_floats
 from mathflow.check.stubs.python import strings
 from mathflow.check.stubs.registry import implements
-from mathflow.ops.values import Scalar
+from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, maximum
 from mathflow.shapes.tensor import Tensor
+
+_MOST_DIGITS = 20
 
 
 @implements("builtins.abs")
@@ -51,7 +53,10 @@ def _int(ev: Evaluator, call: Invocation, value: Value = 0, /) -> Value:
         return _cast_in_graph(ev, call, value.with_dtype(dtypes.INT32))
     if isinstance(value, int | Size):
         return value if isinstance(value, Size) else int(value)
-    return through_floats(value, int)
+    if isinstance(value, str) and value.isdecimal() and len(value) < _MOST_DIGITS:
+        return int(value)
+    is_text = isinstance(value, str | Unknown) or value == Scalar("string")
+    return Size.fresh(signed=True) if is_text else through_floats(value, int)
 
 
 @implements("builtins.round")

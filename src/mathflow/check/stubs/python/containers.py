@@ -30,10 +30,10 @@ def _extend(ev: Evaluator, call: Invocation, target: List, more: Value, /) -> Va
 def _insert(ev: Evaluator, call: Invocation, target: List, index: Value, item: Value, /) -> Value:
     held, at = containers.items(ev, target, call.node), known_int(index)
     if isinstance(held, tuple) and at is not None:
-        ev.store.write(target.cell, (*held[:at], item, *held[at:]))
+        ev.store.mutate(target.cell, (*held[:at], item, *held[at:]))
     else:
         many = None if held is None else containers.as_repeated(ev, held)
-        ev.store.write(target.cell, containers.concatenate(ev, many, (item,)))
+        ev.store.mutate(target.cell, containers.concatenate(ev, many, (item,)))
     return None
 
 
@@ -41,19 +41,19 @@ def _insert(ev: Evaluator, call: Invocation, target: List, index: Value, item: V
 def _pop(ev: Evaluator, call: Invocation, target: List, index: Value = -1, /) -> Value:
     held, at = containers.items(ev, target, call.node), known_int(index)
     if isinstance(held, tuple) and at is not None and -len(held) <= at < len(held):
-        ev.store.write(target.cell, (*held[:at], *held[at:][1:]))
+        ev.store.mutate(target.cell, (*held[:at], *held[at:][1:]))
         return held[at]
     if held is None:
         return ev.unknown(call.node, "the items of this list are not known")
     many = containers.as_repeated(ev, held)
-    ev.store.write(target.cell, Repeated(many.item, many.length - 1))
+    ev.store.mutate(target.cell, Repeated(many.item, many.length - 1))
     return many.item
 
 
 @implements("list.reverse", "deque.reverse")
 def _reverse(ev: Evaluator, call: Invocation, target: List) -> Value:
     if isinstance(held := containers.spread(ev, target, call.node), tuple):
-        ev.store.write(target.cell, held[::-1])
+        ev.store.mutate(target.cell, held[::-1])
     return None
 
 
@@ -61,13 +61,13 @@ def _reverse(ev: Evaluator, call: Invocation, target: List) -> Value:
 def _sort(
     ev: Evaluator, call: Invocation, target: List, *, key: Value = None, reverse: Value = False
 ) -> Value:
-    ev.store.write(target.cell, iteration.in_order(ev, call, target, key, reverse))
+    ev.store.mutate(target.cell, iteration.in_order(ev, call, target, key, reverse))
     return None
 
 
 @implements("list.clear", "deque.clear", "dict.clear")
 def _clear(ev: Evaluator, call: Invocation, target: List | Dict) -> Value:
-    ev.store.write(target.cell, {} if isinstance(target, Dict) else ())
+    ev.store.mutate(target.cell, {} if isinstance(target, Dict) else ())
     return None
 
 
@@ -103,7 +103,7 @@ def _remove(ev: Evaluator, call: Invocation, target: List, item: Value, /) -> Va
 @implements("list.*", "dict.*", "deque.*", unspread=True)
 def _any_other_change(ev: Evaluator, call: Invocation, name: str) -> Value:
     if isinstance(target := call.args[0], List | Dict):
-        ev.store.write(target.cell, Unknown())
+        ev.store.mutate(target.cell, Unknown())
     return ev.unknown(call.node, f"`{name}` is not followed")
 
 
@@ -148,7 +148,9 @@ def _pop_entry(
     )
     if isinstance(held, dict):
         rest = {name: item for name, item in held.items() if name != known}
-        ev.store.write(owner.cell, Unknown() if known is UNBOUND else rest)
+        ev.store.mutate(owner.cell, Unknown() if known is UNBOUND else rest)
+    elif isinstance(held, Repeated):
+        ev.store.mutate(owner.cell, Repeated(held.item, Size.fresh()))
     return found
 
 
@@ -215,7 +217,7 @@ def _fill(ev: Evaluator, queue: List, held: containers.Items | Unknown, keep_las
         else:
             many = containers.as_repeated(ev, held)
             held = Repeated(many.item, minimum(many.length, queue.capacity))
-    ev.store.write(queue.cell, held)
+    ev.store.mutate(queue.cell, held)
 
 
 @implements("deque.extend")

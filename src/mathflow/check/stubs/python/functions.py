@@ -17,6 +17,9 @@ class Partial(LibraryObject):
     args: tuple[Value, ...]
     kwargs: dict[str, Value]
 
+    def escape(self) -> tuple[Value, ...]:
+        return (self.function, *self.args, *self.kwargs.values())
+
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         if call.unspread:
             return NotImplemented
@@ -47,10 +50,20 @@ def _class_method(ev: Evaluator, call: Invocation, function: Value) -> Value:
 
 
 @implements("builtins.property")
-def _property(ev: Evaluator, call: Invocation, function: Value) -> Value:
-    return (
-        replace(function, binding="property") if isinstance(function, Function) else NotImplemented
-    )
+def _property(ev: Evaluator, call: Invocation, fget: Value, fset: Value = None) -> Value:
+    if not isinstance(fget, Function):
+        return NotImplemented
+    return replace(fget, binding="property", setter=fset)
+
+
+@implements("property.setter")
+def _setter(ev: Evaluator, call: Invocation, getter: Function, function: Value) -> Value:
+    return replace(getter, setter=function)
+
+
+@implements("property.deleter")
+def _deleter(ev: Evaluator, call: Invocation, getter: Function, function: Value) -> Value:
+    return getter
 
 
 @implements("functools.cached_property")

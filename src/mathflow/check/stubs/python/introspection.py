@@ -16,6 +16,7 @@ from mathflow.check.semantics import (
     containers,
     objects,
     tensors,
+    unseen,
 )
 from mathflow.check.state import joins
 from mathflow.check.state.scopes import Class
@@ -29,6 +30,7 @@ from mathflow.check.state.values import (
     Instance,
     Invocation,
     List,
+    Module,
     ShapeOf,
     Subscripted,
     Truth,
@@ -36,7 +38,7 @@ from mathflow.check.state.values import (
 )
 from mathflow.check.stubs.common import syntax_of
 from mathflow.check.stubs.keras import subclasses
-from mathflow.check.stubs.registry import implements
+from mathflow.check.stubs.registry import Stub, implements
 from mathflow.ops import layers
 from mathflow.ops.literals import Repeated, describe
 from mathflow.ops.values import Problem, UnknownResult
@@ -64,8 +66,9 @@ def _getattr(
 def _has(ev: Evaluator, owner: Value, name: Value) -> bool | Condition:
     if not isinstance(owner, Instance) or not isinstance(name, str):
         return flag()
-    found = owner.attributes.get(name) is not UNBOUND or owner.cls.member(name) is not UNBOUND
-    return found or flag()
+    cell = owner.attributes.cell(name)
+    is_set = cell.value is not UNBOUND and cell not in ev.store.optional
+    return is_set or owner.cls.member(name) is not UNBOUND or flag()
 
 
 @implements("builtins.hasattr")
@@ -73,12 +76,67 @@ def _hasattr(ev: Evaluator, call: Invocation, owner: Value, name: Value, /) -> V
     return arithmetic.as_value(_has(ev, owner, name))
 
 
-@implements("builtins.setattr", "builtins.object.__setattr__")
+@implements("builtins.setattr")
 def _setattr(ev: Evaluator, call: Invocation, owner: Value, name: Value, value: Value, /) -> Value:
-    if not isinstance(name, str):
-        return NotImplemented
-    attributes.write(ev, owner, name, value)
+    if isinstance(name, str):
+        attributes.write(ev, owner, name, value, call.node)
+    elif isinstance(owner, Instance):
+        unseen.forget_attributes(ev, owner)
+    elif isinstance(owner, Class | Module):
+        unseen.forget_data(ev, owner.members if isinstance(owner, Class) else owner.scope)
     return None
+
+
+@implements("builtins.delattr")
+def _delattr(ev: Evaluator, call: Invocation, owner: Value, name: Value, /) -> Value:
+    return _setattr(ev, call, owner, name, UNBOUND)
+
+
+@implements("builtins.object.__setattr__")
+def _set_directly(
+    ev: Evaluator, call: Invocation, owner: Value, name: Value, value: Value, /
+) -> Value:
+    if not isinstance(owner, Instance) or not isinstance(name, str):
+        return _setattr(ev, call, owner, name, value)
+    objects.assign_directly(ev, owner, name, value, call.node)
+    return None
+
+
+@implements("builtins.vars")
+def _vars(ev: Evaluator, call: Invocation, owner: Value, /) -> Value:
+    return objects.Attributes(owner) if isinstance(owner, Instance) else NotImplemented
+
+
+@implements("Attributes.__setitem__")
+def _set_entry(
+    ev: Evaluator, call: Invocation, view: objects.Attributes, name: Value, value: Value, /
+) -> Value:
+    if isinstance(name, str):
+        ev.store.assign(view.instance.attributes.cell(name), value)
+    else:
+        unseen.forget_attributes(ev, view.instance)
+    return None
+
+
+@implements("Attributes.update", unspread=True)
+def _update(
+    ev: Evaluator, call: Invocation, view: objects.Attributes, more: Value = None, /, **named: Value
+) -> Value:
+    given = containers.contents(more) if isinstance(more, Dict) else {} if more is None else None
+    if not isinstance(given, dict) or call.unspread:
+        return _set_entry(ev, call, view, UNBOUND, None)
+    for name, value in (given | named).items():
+        _set_entry(ev, call, view, name, value)
+    return None
+
+
+@implements("Attributes.*", unspread=True)
+def _other_method(ev: Evaluator, call: Invocation, path: str) -> Value:
+    view, name = call.args[0], path.removeprefix("Attributes.")
+    assert isinstance(view, objects.Attributes)
+    if name not in ("get", "items", "keys", "values", "copy", "__getitem__"):
+        unseen.forget_attributes(ev, view.instance)
+    return ev.unknown(call.node, "the attributes of an object are not followed as a dict")
 
 
 @implements("builtins.callable")
@@ -166,6 +224,8 @@ class Super(LibraryObject):
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
         member = self.instance.cls.member(name, self.after)
+        if member is UNBOUND and name == "__setattr__":
+            return Stub(_set_directly, (self.instance,))
         if member is UNBOUND:
             return subclasses.inherited(ev, self.instance, name)
         return objects.bind(ev, member, self.instance, ast.Pass())
@@ -185,10 +245,16 @@ def _super(ev: Evaluator, call: Invocation, cls: Value = None, instance: Value =
 
 @implements("builtins.locals", "builtins.globals", "builtins.eval", "builtins.exec")
 def _introspect(ev: Evaluator, call: Invocation, /, *args: Value) -> Value:
+    if not ev.traced and not ev.proving and _may_assign_globals(call.node):
+        unseen.forget_data(ev, ev.frame.scope.module)
     message = "a model runs as generated source, whose variables are not those written here"
     return ev.unsupported(
         call.node, message, "name the values directly, or do this in an `@mf.extern` function"
     )
+
+
+def _may_assign_globals(call: ast.AST) -> bool:
+    return isinstance(call, ast.Call) and getattr(call.func, "id", "") in ("globals", "exec")
 
 
 @implements("typing.cast")

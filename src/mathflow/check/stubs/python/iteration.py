@@ -32,6 +32,7 @@ from mathflow.check.state.values import (
     Range,
     Truth,
     Value,
+    known_int,
     plain_int,
 )
 from mathflow.check.stubs.common import as_size, sequence, syntax_of
@@ -71,14 +72,23 @@ def _range(ev: Evaluator, call: Invocation, first: Value, /, *rest: Value) -> Va
     return NotImplemented if step == 0 else Range(start, stop, step, dtype if ev.traced else None)
 
 
+def _all_items(ev: Evaluator, call: Invocation, value: Value) -> containers.Items | None:
+    held = containers.spread(ev, value, syntax_of(call, 0))
+    # A set goes by hash, which is in order only for the numbers that fit its smallest table.
+    is_set = isinstance(value, List) and value.kind == "set" and isinstance(held, tuple)
+    if is_set and held and not all(known_int(item) in range(8) for item in containers.parts(held)):
+        return containers.as_repeated(ev, held)
+    return held
+
+
 @implements("builtins.list")
 def _list(ev: Evaluator, call: Invocation, value: Value = (), /) -> Value:
-    return sequence(ev, containers.spread(ev, value, syntax_of(call, 0)), "list")
+    return sequence(ev, _all_items(ev, call, value), "list")
 
 
 @implements("builtins.tuple")
 def _tuple(ev: Evaluator, call: Invocation, value: Value = (), /) -> Value:
-    return sequence(ev, containers.spread(ev, value, syntax_of(call, 0)), "tuple")
+    return sequence(ev, _all_items(ev, call, value), "tuple")
 
 
 @implements("builtins.iter")
@@ -197,9 +207,11 @@ def _zip(ev: Evaluator, call: Invocation, *iterables: Value, strict: Value = Fal
 
 def use_up(ev: Evaluator, iterable: Value, rest: Iterable[Value]) -> None:
     """Leave an iterator with the items that were not taken from it."""
-    if isinstance(iterable, List) and iterable.kind == "iterator":
-        known = isinstance(iterable.cell.value, tuple)
-        ev.store.write(iterable.cell, tuple(rest) if known else Unknown())
+    if not isinstance(iterable, List) or iterable.kind != "iterator":
+        return
+    # Reading one of unknown length has already left it with any number of its items.
+    if not isinstance(iterable.cell.value, Repeated):
+        ev.store.mutate(iterable.cell, tuple(rest))
 
 
 def _unzip(ev: Evaluator, call: Invocation) -> Value:

@@ -88,9 +88,9 @@ def _change(ev: Evaluator, call: Invocation, path: str) -> Value:
     how = {"add": "or_", "update": "or_", "discard": "sub", "remove": "sub"}.get(name)
     assert isinstance(target, List)
     if how is None or len(operands) != 1 or call.unspread:
-        ev.store.write(target.cell, Unknown())
+        ev.store.mutate(target.cell, Unknown())
         return ev.unknown(call.node, f"`{path}` is not followed")
     changed = _combined(how, ev, call, target, operands[0] if name == "update" else (*operands,))
     assert isinstance(changed, List)
-    ev.store.write(target.cell, changed.cell.value)
+    ev.store.mutate(target.cell, changed.cell.value)
     return None

@@ -185,6 +185,15 @@ def _deep_copy(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
     return rebuilt(ev, value, lambda leaf: leaf, call.node) if plain else NotImplemented
 
 
+@implements("random.shuffle")
+def _shuffle(ev: Evaluator, call: Invocation, target: Value, /) -> Value:
+    held = containers.items(ev, target, call.node) if isinstance(target, List) else None
+    if not isinstance(target, List) or held is None:
+        return NotImplemented
+    ev.store.mutate(target.cell, containers.as_repeated(ev, held))
+    return None
+
+
 @implements("random.random", "random.uniform", "random.gauss", "time.time", "time.perf_counter")
 def _any_float(ev: Evaluator, call: Invocation, /, *bounds: Value) -> Value:
     return Scalar("float")
