@@ -39,7 +39,7 @@ from mathflow.ops import suspicious
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.origin import Mention, Note, Origin, Span
-from mathflow.shapes.size import Symbol
+from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Position, Solver
 from mathflow.shapes.tensor import Tensor
 
@@ -96,6 +96,10 @@ class Evaluator(ABC):
         self.losses: list[Finding] = []
         # The symbols that a call's arguments determine, and where in the arguments each lies.
         self.inputs: dict[Symbol, Path] = {}
+        # The default of each setting that is a symbol here, such as a field of a config.
+        self.defaults: dict[Symbol, int] = {}
+        # The symbol for each choice between two sizes, by the condition and the two.
+        self.cases: dict[tuple[Condition, Size, Size], Symbol] = {}
         self.callees: list[Expansion] = []
         self._mode = mode
         # The latest tensor that a loop could count by, with what it is in terms of sizes.

@@ -29,8 +29,10 @@ class Expansion:
     type: str = "() -> Any"
     bindings: Bindings = field(default_factory=Bindings)
     inputs: dict[Symbol, Path] = field(default_factory=dict)
-    # Those that a call's arguments can decide. The others are left to TensorFlow.
+    # Those that a call's arguments can decide.
     requirements: list[Requirement] = field(default_factory=list)
+    # Those that also depend on the instance, such as `D % self.heads == 0`.
+    other_requirements: list[Requirement] = field(default_factory=list)
     # Its signature says all that a caller needs, so callers need not follow its body.
     closed: bool = False
     callees: list[Expansion] = field(default_factory=list)

@@ -54,3 +54,12 @@ class Member(LibraryObject):
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
         return {"name": self.name, "value": self.value}.get(name, UNBOUND)
+
+
+@dataclass(frozen=True)
+class Field(LibraryObject):
+    """What `dataclasses.field` returns."""
+
+    default: Value = UNBOUND
+    factory: Value = UNBOUND
+    init: bool = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from mathflow import diagnostics, limits
-from mathflow.check.contracts import hints, instances, making
+from mathflow.check.contracts import hints, instances, making, requirements
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.expansion import Expansion
 from mathflow.check.interpreter import Interpreter
@@ -26,9 +26,7 @@ from mathflow.check.syntax.source import deep_recursion
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Problem, Scalar
 from mathflow.shapes import dtypes
-from mathflow.shapes.facts import Facts
 from mathflow.shapes.size import Size
-from mathflow.shapes.solver import Requirement
 from mathflow.shapes.tensor import Batch, Tensor
 
 _MOST_PASSES = 6
@@ -133,33 +131,24 @@ def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
         return
     expansion.result = functions.run_body(ev, frame)
     ev.findings[:] = ev.final_findings()
+    if not expansion.failed and (unmet := requirements.unmet_by_defaults(ev)):
+        # A warning that the line already has tells the same mistake better.
+        line = unmet.diagnostic.line
+        ev.findings += [unmet] * all(finding.diagnostic.line != line for finding in ev.findings)
     expansion.log = ev.log
     for context, syntax, observation in ev.log:
         context.observed[syntax].append(observation)
     found = list(dict.fromkeys(ev.solver.requirements))
-    expansion.requirements = _essential([r for r in found if r.symbols <= ev.inputs.keys()])
+    essential = requirements.essential
+    expansion.requirements = essential([r for r in found if r.symbols <= ev.inputs.keys()])
+    named = (r for r in found if all(symbol.name for symbol in r.condition.symbols))
+    expansion.other_requirements = essential([r for r in named if r.symbols - ev.inputs.keys()])
     expansion.closed = _is_closed(ev, expansion) and all(
         r.symbols <= ev.inputs.keys() for r in found
     )
     types = (f"{k}: {containers.format_type(v)}" for k, v in expansion.parameters.items())
     expansion.type = f"({', '.join(types)}) -> {containers.format_type(expansion.result)}"
     expansion.context.signature = expansion.signature
-
-
-def _essential(requirements: list[Requirement]) -> list[Requirement]:
-    """Leave out each bound that a later one implies, as `H >= 14` does `H >= 5`."""
-
-    def implies(strong: Requirement, weak: Requirement) -> bool:
-        related = (
-            strong.when in ((), weak.when) and strong.condition.symbols == weak.condition.symbols
-        )
-        return related and Facts().assume(strong.condition).decide(weak.condition) is True
-
-    return [
-        r
-        for i, r in enumerate(requirements)
-        if not any(implies(s, r) for s in requirements[i + 1 : i + 30])
-    ]
 
 
 def _general_arguments(ev: Evaluator, expansion: Expansion, receiver: Value) -> dict[str, Value]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from mathflow import diagnostics
 from mathflow.check.evaluator import Evaluator
@@ -19,6 +20,7 @@ from mathflow.check.state.patterns import (
     Number,
     Object,
     Pattern,
+    dims_in,
 )
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
@@ -26,7 +28,7 @@ from mathflow.check.state.values import Either, External, Function, Subscripted,
 from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.size import Size
+from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Axis, Shape, Tensor
 
 _NUMBERS: dict[str, dtypes.Kind] = {
@@ -86,9 +88,60 @@ def read(ev: Evaluator, hint: Value, scope: Scope, depth: int = 0) -> Pattern:
             return Tensor(dtype, _axes(args))
         case Subscripted(External(name), args) if args:
             return _generic(name, args, [read(ev, arg, scope, depth + 1) for arg in args])
-        case Subscripted(Class() as cls, _):
-            return Object(cls)
+        case Subscripted(Class() as cls, args):
+            return _with_sizes(ev, cls, args)
+        case Tensor() | Number() | Fixed() | Many() | Maybe() | Object() if isinstance(
+            scope, _Sized
+        ):
+            return hint
     return Anything()
+
+
+class _Sized(Scope):
+    """The members of a class whose fields are patterns already, as `_with_sizes` makes them."""
+
+
+def _with_sizes(ev: Evaluator, cls: Class, args: tuple[Value, ...]) -> Object:
+    """Read `Cache[B, S + T, D]`, which gives sizes to the names of its fields, in their order."""
+    if not cls.record_kind or not any(isinstance(arg, Size | int) for arg in args):
+        return Object(cls)
+    fields = of_fields(ev, cls)
+    own = list(dict.fromkeys(name for field in fields.values() for name in names_in(field)))
+    sizes = [axis for axis in _axes(args) if isinstance(axis, Size) and axis is not UNNAMED]
+    if not len(own) == len(sizes) == len(args):
+        written = ", ".join(name.name for name in own)
+        message = f"`{cls.name}` takes a size for each of its names, [{written}]"
+        raise Problem(message, diagnostics.UNSUPPORTED, fix="give one for each, in that order")
+    given = dict(zip(own, sizes, strict=True))
+    sized: dict[str, Value] = {name: _substituted(field, given) for name, field in fields.items()}
+    return Object(Class(cls.name, (cls,), _Sized("class", cls.members.parent), sized), sized=True)
+
+
+def names_in(pattern: Pattern) -> list[Symbol]:
+    """Return the names of sizes in a pattern, in the order written, outside its objects."""
+    match pattern:
+        case Tensor(shape=axes):
+            return [name for axis in axes if isinstance(axis, Size) for name in dims_in(axis)]
+        case Number(size=Size() as size):
+            return dims_in(size)
+        case Fixed(items):
+            return [name for item in items for name in names_in(item)]
+        case Many(item=item) | Maybe(item=item):
+            return names_in(item)
+    return []
+
+
+def _substituted(pattern: Pattern, sizes: dict[Symbol, Size]) -> Pattern:
+    match pattern:
+        case Tensor():
+            return pattern.map_sizes(lambda s: s if s is UNNAMED else s.substitute(sizes))
+        case Number(kind, Size() as size):
+            return Number(kind, size.substitute(sizes))
+        case Fixed(items):
+            return Fixed(tuple(_substituted(item, sizes) for item in items))
+        case Many(item=item) | Maybe(item=item):
+            return replace(pattern, item=_substituted(item, sizes))
+    return pattern
 
 
 def _dtype_named(name: str) -> DType | None:

@@ -22,7 +22,7 @@ from mathflow.check.state.patterns import (
     format_path,
 )
 from mathflow.check.state.scopes import Class
-from mathflow.check.state.values import Dict, Function, Value
+from mathflow.check.state.values import Dict, Function, NoGradient, Value
 from mathflow.ops.checks import Checks, provenance
 from mathflow.ops.literals import describe, kind_fits
 from mathflow.ops.values import Problem, Scalar, UnknownResult
@@ -178,6 +178,9 @@ class LeafMatcher:
         """Return the tensor as it is known from now on, or None if nothing is known of it."""
         ev = self.ev
         ev.literal_uses.record(value, "elementwise")
+        if isinstance(value, NoGradient) and ev.traced:
+            reason = f"must be {pattern}, but it is a gradient that is None: {value.reason}"
+            self._fail(place, reason, diagnostics.GRADIENT, fix=value.fix)
         try:
             tensor = self._as_tensor(value, place)
         except UnknownResult:

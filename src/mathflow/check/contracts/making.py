@@ -10,6 +10,7 @@ from contextlib import suppress
 from mathflow.check import stubs
 from mathflow.check.contracts import hints
 from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import Field
 from mathflow.check.semantics import containers
 from mathflow.check.state import joins, patterns
 from mathflow.check.state.certainty import free_flag
@@ -62,8 +63,8 @@ def class_counts(ev: Evaluator, signature: Iterable[Pattern]) -> Counter[Class]:
                     visit(item, weight, depth)
             case Many(item=item) | Maybe(item=item):
                 visit(item, weight + isinstance(pattern, Many), depth)
-            case Object(cls) if depth < _DEEPEST:
-                counts[cls] += weight
+            case Object(cls, sized) if depth < _DEEPEST:
+                counts[cls] += 1 if sized else weight
                 for field in hints.of_fields(ev, cls).values():
                     visit(field, weight, depth + 1)
 
@@ -227,11 +228,23 @@ def general_parameters(
         factory.span = function.source.span(parameter)
         path = (*in_object, Step("attribute" if in_object else "name", name))
         values[name] = factory.make(hints.parameter_pattern(function, name, pattern), path)
+        if in_object:
+            _note_default(ev, values[name], default)
         # How an object is set up is fixed by such defaults far more often than it is chosen.
         settled = isinstance(default, str) or isinstance(values[name], Unknown)
         if in_object and settled and name in function.defaults:
             values[name] = default
     return values
+
+
+def _note_default(ev: Evaluator, setting: Value, default: Value) -> None:
+    if isinstance(default, Field):
+        default = default.default
+    if isinstance(setting, Truth) and isinstance(default, bool):
+        ev.defaults |= dict.fromkeys(setting.condition.symbols, int(default))
+    # A default of 0 or -1 is a placeholder for a size that each instance must give.
+    elif isinstance(setting, Size) and isinstance(setting.atom, Symbol) and type(default) is int:
+        ev.defaults |= {setting.atom: default} if default > 0 else {}
 
 
 def general_instance(ev: Evaluator, cls: Class, factory: ValueFactory, path: Path) -> Value:
@@ -253,6 +266,7 @@ def general_instance(ev: Evaluator, cls: Class, factory: ValueFactory, path: Pat
         overrides = hints.has_tensors(ev, pattern) and not isinstance(pattern, Object | Many)
         if overrides or (not given and cls.record_kind):
             value = factory.make(pattern, (*path, Step("attribute", name)))
+            _note_default(ev, value, cls.member(name))
             # A parameter's object may be any; that of `self` is read again when the model runs.
             default = UNBOUND if factory.inputs and factory.shared is not None else cls.member(name)
             ev.store.write(

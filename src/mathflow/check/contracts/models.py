@@ -9,6 +9,7 @@ from mathflow.check.contracts import hints, making, matching, signatures
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.semantics import branches, containers, functions
+from mathflow.check.state.findings import Finding
 from mathflow.check.state.frames import Arguments
 from mathflow.check.state.observations import Followed
 from mathflow.check.state.patterns import Anything, Bindings, Path, Step, format_path
@@ -64,10 +65,26 @@ def call(
     found = len(ev.findings)
     result = functions.follow(ev, function, call, given, bindings, bound, inline)
     # Its warnings and notes belong to its own check.
-    ev.findings[found:] = [f for f in ev.findings[found:] if f.diagnostic.severity == "error"]
-    if isinstance(result, Unknown) and len(ev.findings) == found:
+    errors = [f for f in ev.findings[found:] if f.diagnostic.severity == "error"]
+    ev.findings[found:] = _not_its_own(ev, function, errors) if bound else errors
+    if errors:
+        return result
+    if isinstance(result, Unknown):
         return ev.unknown(call.node, f"the result of `{function.name}` is not known")
     return result
+
+
+def _not_its_own(ev: Evaluator, method: Function, errors: list[Finding]) -> list[Finding]:
+    """Leave out the mistakes of a method in another file that it makes for every instance."""
+    # A live method has no check of its own before it runs, so its callers must tell of them.
+    is_live = method.scope.module.store is None
+    if not errors or is_live or method.source is ev.frames[0].source:
+        return errors
+    if (own := ev.session.expand(method)) is None or not own.failed:
+        return errors
+    ev.callees.append(own)
+    told = {f.cause for f in own.findings if f.diagnostic.severity == "error"}
+    return [error for error in errors if error.cause not in told]
 
 
 def _python_stays_python(callee: Expansion, given: Arguments) -> bool:

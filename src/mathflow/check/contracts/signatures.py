@@ -10,7 +10,7 @@ from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.frames import Arguments, Frame
 from mathflow.check.state.observations import Named
-from mathflow.check.state.patterns import Anything, Bindings, Number, Pattern, Step
+from mathflow.check.state.patterns import Anything, Bindings, Maybe, Number, Pattern, Step
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.values import Dict, Function, Instance, List, Value
 from mathflow.check.syntax.source import excerpt
@@ -99,6 +99,7 @@ def result(
         ev, frame.bindings.copy(), "the {}", shared, declare=ev.proving and len(ev.frames) == 1
     )
     matcher.factory.span = frame.source.span(node)
+    matcher.bindings.sizes |= _grown(ev, frame, inputs, shared, value)
     try:
         value = matcher.match(
             [(frame.result, value, matching.Place((Step("name", "result"),), syntax, syntax))]
@@ -107,6 +108,38 @@ def result(
         return ev.refuse(mismatch.syntax or node, mismatch.problem)
     matcher.verify()
     return value
+
+
+def _grown(
+    ev: Evaluator, frame: Frame, inputs: list[Pattern], shared: set[Class], value: Value
+) -> dict[Symbol, Size]:
+    """Return the sizes that a record has grown to between a parameter and the result.
+
+    Only a name that no other part of the signature uses may grow, as the length of a cache does.
+    """
+    records = shared & making.class_counts(ev, inputs).keys()
+    own = {
+        n for cls in records for p in hints.of_fields(ev, cls).values() for n in hints.names_in(p)
+    }
+    own -= {name for pattern in (*inputs, frame.result) for name in hints.names_in(pattern)}
+    if not own:
+        return {}
+    before = frame.bindings.sizes
+    others = replace(frame.bindings.copy(), sizes={n: s for n, s in before.items() if n not in own})
+    probe = matching.Matcher(ev, others, "the {}", shared)
+    probe.bind([(frame.result, value, matching.Place((Step("name", "result"),)))])
+    is_optional = any(
+        isinstance(p, Maybe) and getattr(p.item, "cls", None) in records for p in inputs
+    )
+
+    def has_grown(old: Size | None, new: Size) -> bool:
+        if old is None or is_optional or not new.is_named:
+            return True
+        is_scaled = new.divided_exactly(old) is not None
+        return old.symbols <= new.symbols and not is_scaled and ((new - old).value or 0) >= 0
+
+    after = others.sizes
+    return {n: after[n] for n in own if n in after and has_grown(before.get(n), after[n])}
 
 
 def _result_classes(ev: Evaluator, inputs: list[Pattern], result: Pattern) -> set[Class]:

@@ -14,6 +14,7 @@ from mathflow.check.semantics import (
     arrays,
     branches,
     containers,
+    gradients,
     literal_arithmetic,
     subscripts,
     tensors,
@@ -29,6 +30,7 @@ from mathflow.check.state.values import (
     Instance,
     Invocation,
     List,
+    NoGradient,
     ShapeOf,
     Subscripted,
     Truth,
@@ -88,6 +90,10 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
         return as_value(same if name == "eq" else negation(same))
     if any(isinstance(operand, Instance) for operand in operands):
         return _overloaded(ev, name, call)
+    if any(isinstance(operand, NoGradient) for operand in operands):
+        # `==` takes None, and so does the `%` of a string.
+        needed = () if name in ("eq", "ne", "mod") else operands
+        return gradients.refuse_use(ev, call.node, needed) or Unknown()
     if firm and name in ("lshift", "rshift"):
         return ev.unsupported(call.node, "tensors have no shift operator", "use `tf.bitwise`")
     if firm:
@@ -285,6 +291,7 @@ def _sequence_equality(ev: Evaluator, a: Value, b: Value) -> bool | Condition:
 
 def is_same(a: Value, b: Value) -> bool | Condition:
     """Return the truth of `a is b`."""
+    a, b = (None if isinstance(side, NoGradient) else side for side in (a, b))
     if isinstance(b, Either):
         a, b = b, a
     if isinstance(a, Either):

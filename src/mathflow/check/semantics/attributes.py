@@ -8,7 +8,7 @@ from dataclasses import replace
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import arrays, branches, containers, objects, unseen
+from mathflow.check.semantics import arrays, branches, containers, gradients, objects, unseen
 from mathflow.check.state import observations
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -19,6 +19,7 @@ from mathflow.check.state.values import (
     Function,
     Instance,
     Module,
+    NoGradient,
     ShapeOf,
     Truth,
     Value,
@@ -96,6 +97,8 @@ def _find(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
             )
         case LibraryObject():
             return owner.attribute(ev, name)
+        case NoGradient() if isinstance(node, ast.Attribute) and not name.startswith("__"):
+            return gradients.refuse_use(ev, node, [owner])
         case Either():
             return branches.each_option(ev, owner, lambda one: read(ev, one, name, node), node)
         case ShapeOf(axes) if name in ("rank", "ndims"):

@@ -10,7 +10,7 @@ from itertools import islice
 from mathflow import diagnostics
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers, unseen
+from mathflow.check.semantics import cases, containers, unseen
 from mathflow.check.state.certainty import FreeFlag, free_flag
 from mathflow.check.state.frames import Exit, Fork
 from mathflow.check.state.joins import Disagreement, Joiner, clash, either_truth
@@ -23,6 +23,7 @@ from mathflow.check.state.values import (
     External,
     Instance,
     List,
+    NoGradient,
     Range,
     ShapeOf,
     Subscripted,
@@ -101,6 +102,8 @@ def _python_truth(ev: Evaluator, value: Value) -> bool | Condition:
     match value:
         case Truth(condition):
             return condition
+        case NoGradient():
+            return False
         case Size():
             return Compare(value, "!=")
         case Either(condition, then, otherwise):
@@ -196,8 +199,10 @@ def _joiner(ev: Evaluator, start: Fork, exit: Exit) -> Joiner:
             return a
         if tensor and exit.position.facts.reduce(a - b) == 0:
             return b
+        if not tensor:
+            return cases.joined(ev, condition, a, b)
         signed = not (plainly_nonnegative(a) and plainly_nonnegative(b))
-        return Size.of(Symbol(signed=signed, cases=None if tensor else (condition, a, b)))
+        return Size.of(Symbol(signed=signed))
 
     return Joiner(ev.store, ev.solver, sizes, condition, tensor)
 
@@ -289,7 +294,7 @@ def resolve(ev: Evaluator, value: Value) -> Value:
     if isinstance(value, Clash):
         return ev.refuse(value.node, value.problem)
     if isinstance(value, Tensor | Size) and any(symbol.cases for symbol in value.symbols):
-        simplify = ev.solver.facts.simplify
+        simplify = partial(cases.narrowed, ev)
         return simplify(value) if isinstance(value, Size) else value.map_sizes(simplify)
     return value
 

@@ -21,6 +21,7 @@ from mathflow.check.state.values import (
     Invocation,
     List,
     ListKind,
+    NoGradient,
     Range,
     ShapeOf,
     Value,
@@ -342,6 +343,8 @@ def format_type(value: Value) -> str:
             return value.cls.name
         case ShapeOf(axes):
             return f"TensorShape([{', '.join(map(str, axes))}])"
+        case NoGradient():
+            return "None"
         case None | bool() | int() | float() | complex() | str() | bytes():
             return "None" if value is None else type(value).__name__
     return {"Truth": "bool", "DType": "DType", "Range": "range"}.get(type(value).__name__, "Any")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mathflow.check.contracts import hints, making, matching
 from mathflow.check.evaluator import Evaluator, Mode
-from mathflow.check.library_objects import LibraryObject
+from mathflow.check.library_objects import Field, LibraryObject
 from mathflow.check.semantics import containers, unseen
 from mathflow.check.state.patterns import (
     Step,
@@ -20,15 +20,6 @@ from mathflow.ops.values import Unknown
 from mathflow.shapes.tensor import Tensor
 
 _DEFAULT = (int, float, str, tuple, Tensor, List, Dict, type(None))
-
-
-@dataclass(frozen=True)
-class Field(LibraryObject):
-    """What `dataclasses.field` returns."""
-
-    default: Value = UNBOUND
-    factory: Value = UNBOUND
-    init: bool = True
 
 
 @dataclass(frozen=True)

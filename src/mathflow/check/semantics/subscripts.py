@@ -7,7 +7,7 @@ import ast
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject, Member
-from mathflow.check.semantics import arrays, branches, containers, tensors, unseen
+from mathflow.check.semantics import arrays, branches, containers, gradients, tensors, unseen
 from mathflow.check.state import joins
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -18,6 +18,7 @@ from mathflow.check.state.values import (
     Instance,
     Invocation,
     List,
+    NoGradient,
     Range,
     ShapeOf,
     Subscripted,
@@ -39,6 +40,8 @@ def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Valu
         case Tensor():
             call = Invocation(node, (owner, index), syntax={0: node.value})
             return arrays.index(ev, owner, call)
+        case NoGradient():
+            return gradients.refuse_use(ev, node, [owner])
         case External() | Class():
             return Subscripted(owner, index if isinstance(index, tuple) else (index,))
         case Dict():

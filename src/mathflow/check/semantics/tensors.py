@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from mathflow import limits, ops
+from mathflow.check.contracts import requirements
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import branches, containers, symbolic, uneven
+from mathflow.check.semantics import branches, cases, containers, gradients, symbolic, uneven
 from mathflow.check.state.observations import Applied, Lifted
 from mathflow.check.state.values import (
     ALREADY_REPORTED,
@@ -147,6 +149,8 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
             found = uneven.apply(partial(apply, ev, rule), rule, call)
             if found is not NotImplemented:
                 return found
+    if ev.cases and (problem := _problem_in_a_case(ev, rule, call)):
+        return ev.refuse(call.node, problem)
     args = [as_data(ev, value, call.node) for value in call.args]
     kwargs = {name: as_data(ev, value, call.node) for name, value in call.kwargs.items()}
     is_operator = rule.name.startswith("operator.")
@@ -161,11 +165,14 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         if bound is None and isinstance(failure, Problem):
             # The parameters may be those of another version of TensorFlow.
             return ev.python_error(call.node, failure)
-        return give_up(ev, failure, call, [*args, *kwargs.values()])
+        needed = containers.leaves(call.values) if isinstance(failure, UnknownResult) else ()
+        missing = gradients.refuse_use(ev, call.node, () if _skips_none(rule) else needed)
+        return missing or give_up(ev, failure, call, [*args, *kwargs.values()])
     finally:
         if bound:
             _record_literal_uses(ev, rule, call, bound)
-    for warning in bound.warnings:
+    tied = requirements.tied_axes(ev, start, bound.operands) if ev.proving else None
+    for warning in [tied] if tied else bound.warnings:
         ev.refuse(call.node, warning)
     ev.observe(call.node, RanOp(rule.name, bound.arguments, result))
     if not call.indirect:
@@ -177,7 +184,33 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
         ev.used_as_tensor(args[0], call.node)
     if isinstance(value, Tensor) and (meaning := _counting(rule, bound, value)):
         ev.counter = value, meaning
+    if isinstance(value, Tensor) and gradients.makes_new(rule.name, call.values, value):
+        gradients.note_birth(ev, value)
     return value
+
+
+def _skips_none(rule: Rule) -> bool:
+    """Tell whether an op is made for lists of gradients, or only looks at its operands."""
+    return rule.effect or "global_norm" in rule.name
+
+
+def _problem_in_a_case(ev: Evaluator, rule: Rule, call: Invocation) -> Problem | None:
+    """Try an op on each size that its operands have, by the branches that a caller chooses."""
+    sized = (leaf for leaf in containers.leaves(call.values) if isinstance(leaf, Tensor | Size))
+
+    def as_chosen(value: Value) -> object:
+        narrowed = containers.map_sizes(ev, value, partial(cases.narrowed, ev))
+        return as_data(ev, narrowed, call.node)
+
+    for choice in cases.choices(ev, frozenset().union(*(leaf.symbols for leaf in sized))):
+        with cases.supposing(ev, choice), suppress(UnknownResult, ZeroDivisionError):
+            kwargs = {name: as_chosen(value) for name, value in call.kwargs.items()}
+            try:
+                rule.infer(rule.bind(list(map(as_chosen, call.args)), kwargs, ev.solver))
+            except Problem as problem:
+                problem.notes = (f"these are the sizes if {choice}", *problem.notes)
+                return problem
+    return None
 
 
 def _counting(rule: Rule, bound: Call, result: Tensor) -> Range | Condition | None:

@@ -19,6 +19,7 @@ from mathflow.check.state.values import (
     Function,
     Instance,
     List,
+    NoGradient,
     ShapeOf,
     Truth,
     Value,
@@ -114,6 +115,9 @@ class Joiner:
         for side in (a, b):
             if isinstance(side, Unknown | Clash) and None not in (a, b):
                 return side
+        if isinstance(a, NoGradient) or isinstance(b, NoGradient):
+            # Its use is certain to fail only if it is None on every path.
+            return a if type(a) is type(b) else Unknown()
         if self.on_tensor:
             a, b = self._as_tensors(a, b)
         joined = self._alike(a, b)

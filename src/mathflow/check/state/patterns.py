@@ -73,6 +73,8 @@ class Maybe:
 @dataclass(frozen=True, slots=True)
 class Object:
     cls: Class
+    # The annotation gives its sizes, as `Cache[B, S + T, D]` does.
+    sized: bool = False
 
     def __repr__(self) -> str:
         return self.cls.name

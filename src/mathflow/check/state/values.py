@@ -56,6 +56,15 @@ class Clash:
 
 
 @dataclass(frozen=True, slots=True)
+class NoGradient:
+    """The None that a tape gives for a gradient which it has not recorded."""
+
+    reason: str
+    fix: str
+    origin: Origin
+
+
+@dataclass(frozen=True, slots=True)
 class ShapeOf:
     """A `tf.TensorShape`."""
 

@@ -72,11 +72,12 @@ def _model(name: str, model: Expansion, accountant: Accountant, paint: Painter) 
 
 def _requirements(model: Expansion) -> Iterator[tuple[str, str]]:
     source = model.function.source
-    for index, requirement in enumerate(model.requirements):
+    required = [*model.requirements, *model.other_requirements]
+    for index, requirement in enumerate(required):
         cause = Note(", for ", requirement.origin) if requirement.origin else ""
         text = source.reworded(seen_from(source.path, Note(str(requirement), cause)))
         yield "" if index else "requires", text
-    if not model.requirements and not model.failed:
+    if not required and not model.failed:
         yield "requires", "nothing"
 
 

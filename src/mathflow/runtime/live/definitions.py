@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
-from mathflow.check.semantics.objects import Field
+from mathflow.check.library_objects import Field
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Bound, External, Function, Module, Value

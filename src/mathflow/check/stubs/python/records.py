@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import containers, objects
+from mathflow.check.library_objects import Field
+from mathflow.check.semantics import containers
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Instance, Invocation, Value
@@ -28,7 +29,7 @@ def _field(
     init: Value = True,
     **options: Value,
 ) -> Value:
-    return objects.Field(default, default_factory, init is not False)
+    return Field(default, default_factory, init is not False)
 
 
 @implements("dataclasses.replace", "record._replace")
@@ -41,9 +42,7 @@ def _replace(ev: Evaluator, call: Invocation, record: Value, /, **changes: Value
     if cls.record_kind == "tuple":
         return containers.new_instance(ev, cls, fields | changes)
     # A dataclass is made afresh, so `__post_init__` works out its derived fields again.
-    derived = {
-        name for name in fields if isinstance(f := cls.member(name), objects.Field) and not f.init
-    }
+    derived = {name for name in fields if isinstance(f := cls.member(name), Field) and not f.init}
     kept = {name: value for name, value in fields.items() if name not in derived}
     return ev.call(cls, call.passing(**kept | changes))
 

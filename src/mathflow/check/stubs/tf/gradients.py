@@ -1,4 +1,4 @@
-"""Gradient tapes, forward accumulators and custom gradients."""
+"""Forward accumulators and custom gradients."""
 
 from __future__ import annotations
 
@@ -6,19 +6,9 @@ from dataclasses import dataclass
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Bound, Function, Instance, Invocation, Value
-from mathflow.check.stubs.common import any_variables, for_each_source
-from mathflow.check.stubs.registry import implements, returning, stands_for
-from mathflow.shapes.tensor import Tensor
-
-
-@dataclass(frozen=True)
-class Tape(LibraryObject):
-    def attribute(self, ev: Evaluator, name: str) -> Value:
-        if name == "watched_variables":
-            return returning(any_variables(ev))
-        return returning(None) if name in ("watch", "reset", "stop_recording") else UNBOUND
+from mathflow.check.stubs.common import for_each_source
+from mathflow.check.stubs.registry import implements, stands_for
 
 
 @dataclass(frozen=True)
@@ -26,39 +16,7 @@ class Accumulator(LibraryObject):
     pass
 
 
-stands_for(Tape(), "tf.GradientTape")
 stands_for(Accumulator(), "tf.autodiff.ForwardAccumulator")
-
-
-@implements("Tape.gradient")
-def _gradient(
-    ev: Evaluator,
-    call: Invocation,
-    _: Tape,
-    target: Value,
-    sources: Value,
-    output_gradients: Value = None,
-    **options: Value,
-) -> Value:
-    return for_each_source(ev, sources)
-
-
-@implements("Tape.jacobian")
-def _jacobian(
-    ev: Evaluator, call: Invocation, _: Tape, target: Value, sources: Value, **options: Value
-) -> Value:
-    return (
-        for_each_source(ev, sources, target.shape) if isinstance(target, Tensor) else NotImplemented
-    )
-
-
-@implements("Tape.batch_jacobian")
-def _batch_jacobian(
-    ev: Evaluator, call: Invocation, _: Tape, target: Value, source: Value, **options: Value
-) -> Value:
-    if isinstance(target, Tensor) and isinstance(source, Tensor) and source.rank:
-        return source.with_shape([*target.shape, *source.shape[1:]])
-    return NotImplemented
 
 
 @implements("Accumulator.jvp")
