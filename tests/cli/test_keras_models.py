@@ -66,6 +66,17 @@ def test_explain_gives_what_summary_prints(mathflow, capsys, monkeypatch, body):
     assert outcome.status == 0
 
 
+def test_each_line_of_a_sequential_model_shows_its_output(mathflow):
+    out = mathflow("explain", write("net.py", HEADER + SEQUENTIAL + "model.output_shape")).out
+    assert re.findall(r"^ *(\d+) \|.*   (.*)", out, re.MULTILINE) == [
+        ("4", "(None, 26, 26, 8)"),
+        ("5", "(None, 26, 26, 8)"),
+        ("7", "(None, 5408)"),
+        ("8", "(None, 10)"),
+        ("11", "TensorShape([None, 10])"),
+    ]
+
+
 def test_a_model_is_shown_without_a_call_of_summary(mathflow):
     body = (
         "def build(units=4):\n    return keras.Sequential([keras.Input((3,)), layers.Dense(units)])"

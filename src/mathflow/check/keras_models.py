@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from mathflow.check.model_summary import ModelSummary
@@ -48,6 +48,16 @@ def built_in(spans: Spans) -> list[KerasModel]:
         if _outline(summary) not in known and (summary.is_complete or not any(known.values())):
             show(model, summary, span)
     return sorted(shown.values(), key=lambda model: model.span)
+
+
+def sequential_layers(built: Iterable[KerasModel]) -> dict[Span, list[str]]:
+    """Return the output shapes of each layer of a sequential model, which no expression holds."""
+    shapes: defaultdict[Span, dict[str, None]] = defaultdict(dict)
+    for model in built:
+        for row in (model.summary.is_sequential and model.summary.rows) or ():
+            if row.span and row.output_shape != "?":
+                shapes[row.span][row.output_shape] = None
+    return {span: list(found) for span, found in shapes.items()}
 
 
 def _kept(spans: Spans) -> Iterator[tuple[models.Model, Span, str | None]]:

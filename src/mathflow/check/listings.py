@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from mathflow.check import keras_models
+from mathflow.check.analysis import Analysis
 from mathflow.check.expansion import Expansion
 from mathflow.check.semantics import containers
 from mathflow.check.spans import Spans
@@ -46,10 +48,15 @@ def of_model(name: str, model: Expansion) -> list[Listing]:
     return listings
 
 
-def of_script(source: Source, spans: Spans) -> Listing:
+def of_script(source: Source, analysis: Analysis) -> Listing:
     """Return each statement that has a shape to show, under the headers of its blocks."""
+    layers: defaultdict[int, list[str]] = defaultdict(list)
+    for span, shapes in sorted(keras_models.sequential_layers(analysis.keras_models).items()):
+        if span.file == source.path:
+            layers[span.line].append(_alternatives(shapes))
     with deep_recursion():
-        return Listing(source.path, source, _Script(spans).lines(source.tree.body))
+        lines = _Script(analysis.plain, dict(layers)).lines(source.tree.body)
+    return Listing(source.path, source, lines)
 
 
 # Models
@@ -132,7 +139,9 @@ def _unpacked(target: ast.expr, values: list[Value]) -> Iterator[_Binding]:
 
 
 class _Script:
-    def __init__(self, spans: Spans) -> None:
+    def __init__(self, spans: Spans, layers: dict[int, list[str]]) -> None:
+        # By line, the output shapes of the layers of sequential models that are made there.
+        self._layers = layers
         self._seen: defaultdict[ast.AST, list[Value]] = defaultdict(list)
         self._assigned: defaultdict[ast.AST, list[Value]] = defaultdict(list)
         for typed in spans.types:
@@ -150,8 +159,10 @@ class _Script:
             if isinstance(statement, ast.stmt):
                 own = [statement.lineno] if inner else _line_numbers(statement)
                 notes = self._notes(statement, is_lost=not self._lost.isdisjoint(own))
-                if notes or within:
-                    shown |= {number: shown.get(number, []) for number in own}
+                layers = {n: self._layers.pop(n) for n in own if n in self._layers}
+                if notes or layers or within:
+                    for number in own:
+                        shown.setdefault(number, []).extend(layers.get(number, ()))
                     shown[statement.lineno] += notes
             for number, notes in within.items():
                 shown.setdefault(number, []).extend(notes)
@@ -188,6 +199,9 @@ class _Script:
             yield excerpt(target), self._assigned[target]
 
     def _shown(self, node: ast.expr) -> list[Value]:
+        """Return the values of an expression that is printed, or that ends a notebook's cell."""
+        if isinstance(node, ast.Attribute) and node.attr.endswith("shape"):
+            return list(map(_as_shape, self._seen[node]))
         return self._counts(node) if self._asks_for_a_count(node) else self._seen[node]
 
     def _asks_for_a_count(self, node: ast.expr) -> bool:
@@ -201,6 +215,13 @@ class _Script:
 
     def _counts(self, node: ast.expr) -> list[Value]:
         return [Size.of(value) for value in self._seen[node] if type(value) is int]
+
+
+def _as_shape(value: Value) -> Value:
+    """Keras gives a shape as a tuple, with None for an open size."""
+    if not isinstance(value, tuple) or not all(isinstance(n, int | Size | None) for n in value):
+        return value
+    return ShapeOf(tuple(Size.of(n) if isinstance(n, int | Size) else Size.fresh() for n in value))
 
 
 def _printed(argument: ast.expr) -> list[ast.expr]:
@@ -228,11 +249,16 @@ def _line_numbers(node: ast.stmt | ast.expr) -> range:
 
 
 def _note(name: str, values: list[Value]) -> list[str]:
-    types = list(dict.fromkeys(map(_formatted, values)))
-    if len(types) > _MOST_ALTERNATIVES:
-        types[_MOST_ALTERNATIVES - 1 : -1] = ["..."]
     sign = " = " if all(isinstance(value, Size) for value in values) else ": "
-    return [(name + sign if name else "") + " | ".join(types)] if types else []
+    types = _alternatives(map(_formatted, values))
+    return [(name + sign if name else "") + types] if types else []
+
+
+def _alternatives(types: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(types))
+    if len(distinct) > _MOST_ALTERNATIVES:
+        distinct[_MOST_ALTERNATIVES - 1 : -1] = ["..."]
+    return " | ".join(distinct)
 
 
 def _formatted(value: Value) -> str:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mathflow.shapes.origin import Span
+
 
 class LayerRow(NamedTuple):
     name: str
@@ -11,6 +13,8 @@ class LayerRow(NamedTuple):
     # As Keras prints it, "(None, 10)", with "?" for what is not known.
     output_shape: str
     parameters: int | None
+    # The call that makes the layer.
+    span: Span | None
 
 
 class LayerCall(NamedTuple):
@@ -26,6 +30,7 @@ class LayerCall(NamedTuple):
 class ModelSummary:
     name: str
     title: str
+    is_sequential: bool
     # Each of these is None where it is not known.
     rows: tuple[LayerRow, ...] | None
     calls: tuple[LayerCall, ...] | None

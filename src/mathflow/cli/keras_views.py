@@ -7,6 +7,8 @@ from mathflow.cli.picture import Box, Kind, Picture, Wire
 from mathflow.diagnostics import Painter, printable, width
 
 _HEADINGS = ("Layer (type)", "Output Shape", "Param #")
+# A wider cell, such as the shapes of many outputs, pushes only its own row out of line.
+_WIDEST_ALIGNED = 50
 
 
 def table(summary: ModelSummary, paint: Painter) -> Iterator[str]:
@@ -14,7 +16,7 @@ def table(summary: ModelSummary, paint: Painter) -> Iterator[str]:
         yield "Its layers are not known."
     else:
         cells = [(_label(row), row.output_shape, _count(row.parameters)) for row in summary.rows]
-        widths = [max(map(width, column)) for column in zip(_HEADINGS, *cells, strict=True)]
+        widths = [_column_width(column) for column in zip(_HEADINGS, *cells, strict=True)]
         yield paint("margin", _aligned(_HEADINGS, widths))
         yield from (_aligned(row, widths) for row in cells)
     total, trainable = summary.parameters, summary.trainable_parameters
@@ -48,6 +50,10 @@ def _label(row: LayerRow) -> str:
 
 def _count(number: int | None) -> str:
     return "?" if number is None else f"{number:,}"
+
+
+def _column_width(cells: tuple[str, ...]) -> int:
+    return max(cell for cell in map(width, cells) if cell <= _WIDEST_ALIGNED)
 
 
 def _aligned(cells: tuple[str, str, str], widths: list[int]) -> str:

@@ -41,7 +41,7 @@ def execute(options: Namespace) -> int:
 
 
 def _script(analysis: Analysis, source: Source, paint: Painter) -> Iterator[str]:
-    found = listings.of_script(source, analysis.plain)
+    found = listings.of_script(source, analysis)
     lines = list(listing.rendered(found, paint, name_cells=True)) or ["No shape is known."]
     yield "\n".join([paint("strong", printable(found.title)), *lines])
     yield from (_keras_model(model, source, paint) for model in analysis.keras_models)

@@ -11,6 +11,7 @@ from mathflow.check.state.values import Invocation, Value
 from mathflow.check.stubs.keras import graph, models
 from mathflow.check.stubs.keras.functional import Functional
 from mathflow.check.stubs.keras.models import Model, Row
+from mathflow.check.stubs.keras.sequential import Sequential
 from mathflow.check.stubs.registry import implements
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -28,6 +29,7 @@ def summarise(model: Model) -> ModelSummary:
     return ModelSummary(
         model.identity.name.text,
         model.identity.title,
+        isinstance(model.inner, Sequential),
         None if rows is None else tuple(map(_as_data, rows)),
         _calls(model),
         model.parameters(),
@@ -38,7 +40,7 @@ def summarise(model: Model) -> ModelSummary:
 def _as_data(row: Row) -> LayerRow:
     shapes = [_shape(leaf) for leaf in containers.leaves(row.output)] or ["?"]
     shape = shapes[0] if len(shapes) == 1 else f"[{', '.join(shapes)}]"
-    return LayerRow(row.name, row.title, shape, row.parameters)
+    return LayerRow(row.name, row.title, shape, row.parameters, row.span)
 
 
 def _shape(tensor: Value) -> str:
