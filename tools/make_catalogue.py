@@ -20,7 +20,10 @@ MODULES = """
     tf tf.nn tf.math tf.linalg tf.random tf.strings tf.image tf.signal tf.sparse tf.io tf.bitwise
     tf.quantization tf.debugging tf.dtypes tf.nest tf.math.special tf.nn.experimental
     tf.random.experimental tf.keras.losses tf.keras.activations tf.keras.layers
+    tf.keras.ops tf.keras.ops.image tf.keras.random tf.keras.backend
 """.split()  # noqa: SIM905
+# The aliases that would give way to a rarer name, were they taken in alphabetical order.
+PREFERRED = {"tf.keras.ops.max", "tf.keras.ops.min"}
 
 
 # Classes whose attributes are strings that ops take as arguments.
@@ -83,7 +86,8 @@ def build() -> dict[str, dict[str, Any]]:
     seen: dict[int, str] = {}
     for module in MODULES:
         others[module] = []
-        for name in sorted(n for n in dir(resolve(module)) if not n.startswith("_")):
+        public = (name for name in dir(resolve(module)) if not name.startswith("_"))
+        for name in sorted(public, key=lambda name: (f"{module}.{name}" not in PREFERRED, name)):
             path, member = f"{module}.{name}", getattr(resolve(module), name)
             plain = callable(member) and not isinstance(member, ModuleType)
             if not plain or (parameters := format_parameters(member)) is None:

@@ -27,7 +27,7 @@ def page() -> str:
     ]:
         blocks.append(f"## {heading}")
         for title, summary, names in families:
-            blocks += [f"### {title.capitalize()}", summary, _listed(names)]
+            blocks += [f"### {title[0].upper() + title[1:]}", summary, _listed(names)]
     blocks += ["## Followed by the checker itself", _listed(coverage.followed())]
     return "\n\n".join(blocks) + "\n"
 

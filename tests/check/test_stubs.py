@@ -395,7 +395,7 @@ def test_what_is_not_known_is_not_guessed(tmp_path):
             both = near  # type Float32[B, 4] | Float32[4]
             rounded = tf.zeros([round(14, -1)])  # type Float32[None]
             (1, 2).append(3)
-            mean = tf.keras.backend.mean(tf.range(3))  # note[tensor-unchecked]
+            mean = tf.keras.backend.rnn(abs, tf.range(3), [])  # note[tensor-unchecked]
             y = tf.numpy_function(np.sort, [x], tf.float32)  # note[tensor-unchecked] Python
             y + tf.range(4)  # error[tensor-dtype]
             return tf.constant(np.array([1.0], ndmin=2))  # note[tensor-unchecked]

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from mathflow import ops
 from mathflow.ops import catalogue
-from mathflow.ops.values import Named, Problem, UnknownResult
+from mathflow.ops.values import Named, Problem, Repeated, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
@@ -165,6 +165,9 @@ def assert_same_type(inferred, real, values, batches, open_dtype=False):
     if isinstance(inferred, Named):
         assert tuple(inferred.fields) == real._fields
         inferred = tuple(inferred.fields.values())
+    if isinstance(inferred, Repeated):
+        assert_same_sizes([inferred.length], [len(real)], values, batches)
+        inferred = [inferred.item] * len(real)
     if inferred is None:
         assert real is None
     elif isinstance(inferred, list | tuple):
@@ -203,7 +206,7 @@ def agree(name, arguments):
     return accepted
 
 
-def agree_on_names(name, arguments, real):
+def agree_on_names(name, arguments, real, open_dtype=False):
     """Give equal sizes one name, solve, and put the numbers back.
 
     The names are flexible, so that a size that must equal a number becomes a requirement.
@@ -222,7 +225,7 @@ def agree_on_names(name, arguments, real):
     except UnknownResult:
         return
     if both_accept(inferred, solver, values, real):
-        assert_same_type(inferred, real, values, {})
+        assert_same_type(inferred, real, values, {}, open_dtype)
 
 
 def both_accept(inferred, solver, values, real):
@@ -234,7 +237,7 @@ def both_accept(inferred, solver, values, real):
     return not refused
 
 
-def agree_under_ellipsis(name, arguments, real):
+def agree_under_ellipsis(name, arguments, real, open_dtype=False):
     """Hide the first axis of each tensor that starts like the first; that must raise no alarm."""
     batch, hidden = Batch(), []
 
@@ -247,4 +250,4 @@ def agree_under_ellipsis(name, arguments, real):
     except UnknownResult:
         return
     assert not isinstance(inferred, Problem), inferred
-    assert_same_type(inferred, real, {}, {batch: hidden})
+    assert_same_type(inferred, real, {}, {batch: hidden}, open_dtype)

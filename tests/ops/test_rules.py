@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mathflow import ops
+from tests.ops.keras_calls import MODULES
 from tests.ops.oracle import CASES, agree
 
 EXAMPLES = int(os.environ.get("MATHFLOW_EXAMPLES", "12"))
@@ -17,7 +18,7 @@ for family in sorted(Path(__file__).with_name("cases").glob("*.py")):
     importlib.import_module(f"tests.ops.cases.{family.stem}")
 
 
-@pytest.mark.parametrize("name", sorted(ops.all_rules()))
+@pytest.mark.parametrize("name", sorted(n for n in ops.all_rules() if not n.startswith(MODULES)))
 def test_rule_agrees_with_tensorflow(name, record_property):
     assert CASES[name], f"{name} has a rule but no case in tests/ops/cases"
     accepted = []

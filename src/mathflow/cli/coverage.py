@@ -32,8 +32,9 @@ def layer_families() -> list[Family]:
 
 def followed() -> list[str]:
     """Return the functions and classes that the evaluator follows itself, such as `tf.cond`."""
-    by_rule = ("tf.keras.layers.*", "tf.keras.losses.*")
-    return sorted({n for n in stubs.all_names() if n.startswith("tf.") and n not in by_rule})
+    modules = {name.rpartition(".")[0] for name in (*ops.all_rules(), *layers.all_rules())}
+    names = {name for name in stubs.all_names() if name.startswith("tf.")}
+    return sorted(names - {f"{module}.*" for module in modules})
 
 
 def totals() -> str:
@@ -51,6 +52,7 @@ def _families(rules: Mapping[str, object]) -> list[Family]:
     """Group the rules for reading, as their source is grouped."""
     members = defaultdict(list)
     for name, infer in rules.items():
-        title = _home(infer).__name__.rpartition(".")[2].replace("_", " ")
+        *_, package, module = _home(infer).__name__.split(".")
+        title = "Keras functions: " * (package == "keras") + module.replace("_", " ")
         members[title, summary_of(infer)].append(name)
     return [Family(*heading, sorted(names)) for heading, names in sorted(members.items())]

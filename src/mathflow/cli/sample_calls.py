@@ -22,6 +22,11 @@ def _sparse(dtype: str, *axes: Size | int) -> Tensor:
     return replace(_of(dtype, *axes), form="sparse")
 
 
+def _margins(kind: str) -> dict[str, object]:
+    return {f"{side}_{kind}": 1 for side in ("top", "left", "bottom", "right")}
+
+
+_DOUBLING = {"height_factor": 2, "width_factor": 2, "data_format": "channels_last"}
 _BOXES = {"image_size": _of("int32", 3), "bounding_boxes": _floats(B, N, 4)}
 _CLASSES = {"true_classes": _of("int64", B, 1), "num_true": 1}
 _SAMPLER = _CLASSES | {"num_sampled": 5, "unique": True}
@@ -92,6 +97,30 @@ _CALLS: dict[str, Mapping[str, object]] = {
         "values": [_of("quint8", B, D), _of("quint8", N, D)],
         "input_mins": [0.0, 0.0],
         "input_maxes": [1.0, 1.0],
+    },
+    "keras.ops.multi_hot": {"inputs": _of("int32", B, T), "num_classes": 5},
+    "keras.ops.swapaxes": {"x": _floats(B, T, D), "axis1": 1, "axis2": 2},
+    "keras.ops.moveaxis": {"x": _floats(B, T, D), "source": 0, "destination": -1},
+    "keras.ops.pad": {"x": _floats(N, D), "pad_width": [[1, 1], [0, 0]]},
+    "keras.ops.einsum": {"subscripts": "ij,j->i", "operands": (_floats(N, D), _floats(D))},
+    "keras.ops.cross": {"x1": _floats(N, 3), "x2": _floats(N, 3)},
+    "keras.ops.dot_product_attention": dict.fromkeys(
+        ("query", "key", "value"), _floats(B, T, H, D)
+    ),
+    "keras.ops.image.pad_images": {"images": _floats(H, W, C)} | _margins("padding"),
+    "keras.ops.image.crop_images": {"images": _floats(H, W, C)} | _margins("cropping"),
+    "keras.ops.image.reconstruct_patches": {
+        "patches": _floats(4, 4, 12),
+        "size": 2,
+        "output_size": [8, 8],
+    },
+    "keras.backend.permute_dimensions": {"x": _floats(B, T, D), "pattern": [0, 2, 1]},
+    "keras.backend.resize_images": {"x": _floats(B, H, W, C)} | _DOUBLING,
+    "keras.backend.resize_volumes": {"x": _floats(B, D, H, W, C), "depth_factor": 2} | _DOUBLING,
+    "keras.backend.ctc_batch_cost": {
+        "y_true": _of("int32", B, N),
+        "y_pred": _floats(B, T, C),
+        **dict.fromkeys(("input_length", "label_length"), _of("int32", B, 1)),
     },
     "signal.mdct": {"signals": _floats(B, T), "frame_length": 8},
     "sparse.add": {"a": _sparse("float32", N, D), "b": _sparse("float32", N, D)},

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from mathflow import diagnostics
 from mathflow.ops import catalogue, literals
@@ -21,6 +21,11 @@ Slot: TypeAlias = str | tuple[str, int]
 Allowed: TypeAlias = str | Collection[DType | str]
 
 
+class KerasDefaults(NamedTuple):
+    floatx: DType = dtypes.FLOAT32
+    data_format: str | Scalar = "channels_last"
+
+
 class Call(Checks):
     def __init__(self, name: str, arguments: dict[str, Any], solver: Solver) -> None:
         super().__init__(name, solver)
@@ -29,6 +34,8 @@ class Call(Checks):
         self.tensor_slots: set[Slot] = set()
         # Python data that takes the dtype of a tensor beside it, and must be converted to do so.
         self.lifts: dict[Slot, DType] = {}
+        # What Keras's global settings stand at, for the functions that heed them.
+        self.defaults = KerasDefaults()
 
     def __getitem__(self, slot: Slot) -> Any:
         return self.arguments[slot] if isinstance(slot, str) else self.arguments[slot[0]][slot[1]]

@@ -37,8 +37,10 @@ def provenance(sizes: Iterable[Size]) -> tuple[str, ...]:
 class Checks:
     def __init__(self, name: str, solver: Solver) -> None:
         self.name = name
-        # What messages call it. A rule that serves another speaks under that one's title.
+        # What messages call it.
         self.title = name
+        # The call whose rule applies this one, and in whose name and operands messages speak.
+        self.caller: Checks = self
         self.solver = solver
         # The tensors read so far, which messages show.
         self.operands: list[Tensor] = []
@@ -54,11 +56,11 @@ class Checks:
         code: str = diagnostics.SHAPE,
     ) -> NoReturn:
         """Refuse the call. The message tells where each of `sizes` came from."""
-        types = " and ".join(map(str, self.operands[:4]))
+        types = " and ".join(map(str, (self.caller.operands or self.operands)[:4]))
         notes = provenance(sizes)
         if self.subject and types and types not in self.subject:
             notes += (f"the operands are {types}",)
-        subject = self.subject or f"cannot apply {self.title}" + (f" to {types}" if types else "")
+        subject = self.subject or f"cannot apply {self.caller.title}{f' to {types}' * bool(types)}"
         raise Problem(f"{subject}: {problem}", code, notes, fix)
 
     def warn(self, message: str, *sizes: Size, fix: str) -> None:

@@ -72,6 +72,18 @@ def rule(
     return register
 
 
+def registered(name: str) -> Rule:
+    return RULES[catalogue.canonical(name)]
+
+
+def delegate(caller: Call, name: str, /, *args: object, **kwargs: object) -> Result:
+    """Apply the rule of an op that the caller calls in turn. It speaks in the caller's name."""
+    inner = registered(name)
+    call = inner.bind(args, kwargs, caller.solver)
+    call.caller, call.warnings, call.defaults = caller.caller, caller.warnings, caller.defaults
+    return inner.infer(call)
+
+
 def bind(
     name: str, signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> dict[str, Any]:

@@ -40,6 +40,7 @@ from mathflow.check.state.values import (
     plain_int,
 )
 from mathflow.check.stubs.python import sets, strings
+from mathflow.ops import keras_operators
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import conditions
 from mathflow.shapes.conditions import Condition, all_of, any_of, at_least, bounded, flag
@@ -96,6 +97,8 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
         return gradients.refuse_use(ev, call.node, needed) or Unknown()
     if firm and name in ("lshift", "rshift"):
         return ev.unsupported(call.node, "tensors have no shift operator", "use `tf.bitwise`")
+    if firm and (function := keras_operators.on_variable(name, *operands)):
+        return ev.call(External(function), call.passing(*operands))
     if firm:
         return tensors.apply_named(ev, f"operator.{name}", call)
     if unknown := next((v for v in operands if isinstance(v, Unknown)), None):

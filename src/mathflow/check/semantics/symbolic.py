@@ -13,6 +13,7 @@ from mathflow.check.semantics import containers
 from mathflow.check.state.history import History, Node
 from mathflow.check.state.store import Cell
 from mathflow.check.state.values import Dict, External, Invocation, List, Value
+from mathflow.ops import keras_operators
 from mathflow.shapes.tensor import Tensor
 
 Run: TypeAlias = Callable[[Evaluator, Invocation], Value]
@@ -20,21 +21,9 @@ Run: TypeAlias = Callable[[Evaluator, Invocation], Value]
 FUNCTIONS = tuple(f"tf.keras.{module}." for module in ("ops", "backend", "random"))
 # On a symbolic tensor an operator is a function of `keras.ops`, which promotes dtypes.
 _OPERATORS = {
-    f"operator.{operator}": External(f"tf.keras.ops.{function}")
-    for operator, function in {
-        "add": "add",
-        "sub": "subtract",
-        "mul": "multiply",
-        "truediv": "divide",
-        "floordiv": "floor_divide",
-        "mod": "mod",
-        "pow": "power",
-        "matmul": "matmul",
-        "lt": "less",
-        "le": "less_equal",
-        "gt": "greater",
-        "ge": "greater_equal",
-    }.items()
+    f"operator.{operator}": External(function)
+    for operator, function in keras_operators.FUNCTIONS.items()
+    if operator != "eq"
 }
 
 

@@ -1,4 +1,4 @@
-"""The functions that NumPy and `keras.ops` share, in terms of TensorFlow's rules.
+"""The functions that NumPy and `tf.experimental.numpy` share, in terms of TensorFlow's rules.
 
 Both libraries promote dtypes where TensorFlow refuses to. So the rules see float32 stubs and
 decide the shape, and each library works out the dtype from the kind of result listed here.
@@ -126,11 +126,10 @@ def _axis(x: Tensor, axis: Value) -> int:
 
 @_function(
     same="abs absolute square sign negative copy round around flip fliplr flipud roll"
-    " ascontiguousarray nan_to_num stop_gradient relu relu6 conj linalg.matrix_power",
-    float="sqrt rsqrt cbrt exp exp2 log log2 log10 log1p expm1 sin cos tan tanh sinh cosh arcsin"
+    " ascontiguousarray nan_to_num conj linalg.matrix_power",
+    float="sqrt cbrt exp exp2 log log2 log10 log1p expm1 sin cos tan tanh sinh cosh arcsin"
     " arccos arctan arcsinh arccosh arctanh floor ceil rint reciprocal deg2rad rad2deg radians"
-    " degrees sinc erf sigmoid log_sigmoid hard_sigmoid softplus softsign silu swish hard_silu"
-    " hard_swish gelu elu selu leaky_relu",
+    " degrees sinc",
     bool="isnan isinf isfinite logical_not",
 )
 def _unary(o: Operands, x: Value, /, *settings: Value, **named: Value) -> Value:
@@ -139,7 +138,7 @@ def _unary(o: Operands, x: Value, /, *settings: Value, **named: Value) -> Value:
 
 @_function(
     same="add subtract multiply power maximum minimum mod remainder floor_divide",
-    float="divide true_divide divide_no_nan arctan2 hypot logaddexp",
+    float="divide true_divide arctan2 hypot logaddexp",
     bool="equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor",
 )
 def _binary(o: Operands, x1: Value, x2: Value) -> Value:
@@ -165,7 +164,7 @@ def _where(o: Operands, condition: Value, x1: Value, x2: Value) -> Value:
 @_function(
     same="max min amax amin ptp",
     total="sum prod",
-    float="mean std var median logsumexp",
+    float="mean std var median",
     bool="all any",
     index="argmax argmin count_nonzero",
 )
@@ -187,14 +186,9 @@ def _scan(o: Operands, x: Value, /, axis: Value = None) -> Value:
     return o.op("tf.cumsum", *o.along(x, axis))
 
 
-@_function(same="sort", index="argsort", float="normalize")
+@_function(same="sort", index="argsort")
 def _sort(o: Operands, x: Value, /, axis: Value = -1) -> Value:
     return o.op("tf.cumsum", *o.along(x, axis))
-
-
-@_function(float="softmax log_softmax")
-def _softmax(o: Operands, x: Value, axis: Value = -1) -> Value:
-    return o.read(x) if axis is None else o.op("tf.nn.softmax", o.read(x), axis)
 
 
 @_function(same="diff")

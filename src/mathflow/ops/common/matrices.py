@@ -1,5 +1,7 @@
 """Reading tensors as batches of matrices."""
 
+from collections.abc import Sequence
+
 from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.shapes.size import Size
@@ -33,3 +35,20 @@ def right_side(c: Call, rhs: Tensor, rows: Size) -> tuple[Shape, Size]:
     fix = "transpose `rhs`" if columns == rows else None
     c.equal(rows, height, "the matrix and `rhs` must have equally many rows, but", fix)
     return batch, columns
+
+
+def contract_in_batch(c: Call, a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
+    """For each item of the batch, contract one axis of each operand, as Keras's `Dot` does."""
+    if len(axes) not in (1, 2):
+        c.fail(f"`axes` must be an int or a pair, not {list(axes)}")
+    batches, summed, kept = [], [], []
+    for x, axis in [(a, axes[0]), (b, axes[-1])]:
+        before, size, after = c.around(c.ranked(x), axis)
+        if not before:
+            c.fail("it cannot contract the batch axis")
+        batches.append(c.ranked(before)[0])
+        summed.append(size)
+        kept += [*before[1:], *after]
+    batch = c.equal(batches[0], batches[1], "batch sizes")
+    c.equal(summed[0], summed[1], "the contracted sizes")
+    return a.with_shape([batch, *(kept or [Size.of(1)])])

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from mathflow.ops.checks import Checks
 from mathflow.shapes.conditions import all_of, any_of, at_least, equal
-from mathflow.shapes.size import Size, ceil_divide, traced
+from mathflow.shapes.size import Size, ceil_divide, maximum, traced
 
 # "SAME", "VALID", or the amounts added before and after one axis.
 Padding: TypeAlias = str | Sequence[Size | int]
@@ -38,6 +38,21 @@ def window_output(
         fix="use SAME padding, a smaller window or a larger input",
     )
     return traced((padded - span) // stride + 1, size)
+
+
+def transposed_output(
+    c: Checks, size: Size, span: Size, stride: Size, extra: Size | None, *, same: bool
+) -> Size:
+    """Return the size to which Keras grows an axis, where `extra` is its `output_padding`."""
+    if extra is None:
+        return size * stride if same else (size - 1) * stride + maximum(span, stride)
+    c.require(
+        at_least(stride, extra + 1), f"`output_padding` {extra} must be below stride {stride}"
+    )
+    if same:
+        # Keras would ask TensorFlow for a size that it refuses.
+        c.require(at_least(span % 2 + extra, 1), "an even window needs an `output_padding` above 0")
+    return (size - 1) * stride + (span % 2 if same else span) + extra
 
 
 def window_span(window: Size | int, dilation: Size | int) -> Size:

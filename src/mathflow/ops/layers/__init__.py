@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from mathflow import ops
 from mathflow.ops import catalogue, costs
 from mathflow.ops.layers import construction, reflection
 from mathflow.ops.layers.call import LayerCall
@@ -36,6 +37,8 @@ _FAMILIES = (
 
 @cache
 def all_rules() -> dict[str, LayerRule]:
+    # Layers apply the rules of the ops that they call.
+    ops.tensorflow_rules()
     for family in _FAMILIES.split():
         importlib.import_module(f"{__name__}.{family}")
     return LAYER_RULES

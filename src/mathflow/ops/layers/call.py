@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mathflow import diagnostics, ops
+from mathflow import diagnostics
 from mathflow.ops.call import Allowed, Call, Slot
 from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL, REAL_OR_BOOL
 from mathflow.ops.layers.layer import LAYER_RULES, Layer
 from mathflow.ops.layers.settings import ACTIVATIONS, spatial_rank
-from mathflow.ops.registry import bind
+from mathflow.ops.registry import bind, delegate
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Result, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
@@ -142,11 +142,7 @@ class LayerCall(Call):
 
     def function(self, name: str, *args: object, **kwargs: object) -> Tensor:
         """Apply the rule of a function that the layer calls, and speak in the layer's name."""
-        rule = ops.find(name)
-        assert rule is not None, f"{name} has no rule"
-        call = rule.bind(args, kwargs, self.solver)
-        call.title, call.warnings = self.title, self.warnings
-        result = rule.infer(call)
+        result = delegate(self, name, *args, **kwargs)
         assert isinstance(result, Tensor)
         return result
 

@@ -3,13 +3,13 @@
 from mathflow.ops import costs
 from mathflow.ops.common.axes import NEW_AXIS
 from mathflow.ops.common.dtype_sets import REAL
+from mathflow.ops.common.matrices import contract_in_batch
 from mathflow.ops.keras_dtypes import common, float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import flag, integer, integers
 from mathflow.ops.rules.joining import concatenated
 from mathflow.shapes import dtypes
-from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, rank_of
 
 
@@ -69,21 +69,10 @@ def concatenate(c: LayerCall) -> Tensor:
 def dot(c: LayerCall) -> Tensor:
     """For each item of the batch, contract one axis of each input."""
     (a, b), axes = _pair(c), c.setting("axes")
-    if len(axes) not in (1, 2):
-        c.fail(f"`axes` must be an int or a pair, not {list(axes)}")
-    batches, summed, kept = [], [], []
-    for x, axis in [(a, axes[0]), (b, axes[-1])]:
-        before, size, after = c.around(c.ranked(x), axis)
-        if not before:
-            c.fail("it cannot contract the batch axis")
-        batches.append(c.ranked(before)[0])
-        summed.append(size)
-        kept += [*before[1:], *after]
-    batch = c.equal(batches[0], batches[1], "batch sizes")
-    c.equal(summed[0], summed[1], "the contracted sizes")
+    shape = contract_in_batch(c, a, b, axes).shape
     dtype = common(a.dtype, b.dtype)
     if c.config["normalize"] is True:
         dtype = float_for(dtype)
     elif dtype.name == "int8":
         dtype = dtypes.INT32
-    return Tensor.of(dtype, [batch, *(kept or [Size.of(1)])])
+    return Tensor(dtype, shape)

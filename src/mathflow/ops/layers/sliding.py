@@ -4,7 +4,12 @@ from typing import Any
 
 from mathflow.ops import costs
 from mathflow.ops.common.dtype_sets import REAL
-from mathflow.ops.common.windows import strided_or_dilated, window_output, window_span
+from mathflow.ops.common.windows import (
+    strided_or_dilated,
+    transposed_output,
+    window_output,
+    window_span,
+)
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
@@ -19,8 +24,7 @@ from mathflow.ops.layers.settings import (
     per_axis,
 )
 from mathflow.ops.values import Unknown
-from mathflow.shapes.conditions import at_least
-from mathflow.shapes.size import Size, maximum
+from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 WINDOW: dict[str, Any] = {
@@ -121,16 +125,7 @@ def _spread(c: LayerCall, size: Size, span: Size, stride: Size, extra: Size | No
     """Return the size that a convolution would bring down to `size`."""
     if isinstance(c.config["padding"], Unknown):
         return Size.fresh()
-    same = c.setting("padding") == "same"
-    if extra is None:
-        return size * stride if same else (size - 1) * stride + maximum(span, stride)
-    c.require(
-        at_least(stride, extra + 1), f"`output_padding` {extra} must be below stride {stride}"
-    )
-    if same:
-        # Keras would ask TensorFlow for a size that it refuses.
-        c.require(at_least(span % 2 + extra, 1), "an even window needs an `output_padding` above 0")
-    return (size - 1) * stride + (span % 2 if same else span) + extra
+    return transposed_output(c, size, span, stride, extra, same=c.setting("padding") == "same")
 
 
 def convolved(c: LayerCall, space: list[Size]) -> list[Size]:

@@ -99,11 +99,11 @@ def _convolve(c: Call, layout: Layout, x: Tensor, filters: Tensor, steps: _Steps
     *window, depth, outputs = c.exactly(filters, layout.rank + 2, "`filters`", _FILTER_FIX)
     misplaced = not layout.channels_first and space[0] == depth
     fix = f"transpose the input to {layout}" if misplaced else _FILTER_FIX
-    _match_channels(c, channels, depth, outputs, fix)
+    match_channels(c, channels, depth, outputs, fix)
     return x.with_shape(layout.join(batch, slide(c, space, window, *steps), outputs))
 
 
-def _match_channels(c: Call, channels: Size, depth: Size, outputs: Size, fix: str) -> None:
+def match_channels(c: Call, channels: Size, depth: Size, outputs: Size, fix: str) -> None:
     """The channels fall into groups as deep as the filters, which share out the outputs."""
     c.at_least(depth, 1, "the filters' depth")
     if not _may_be_grouped(c, channels, depth, outputs):
@@ -215,7 +215,7 @@ def separable_conv2d(c: Call) -> Tensor:
     fix = "`pointwise_filter` is laid out as [1, 1, channels * multiplier, out_channels]"
     *window, depth, outputs = c.exactly(pointwise, 4, "`pointwise_filter`", fix)
     c.same_shape(tuple(window), as_shape([1, 1]), "pointwise windows", fix)
-    _match_channels(c, channels, depth, outputs, fix)
+    match_channels(c, channels, depth, outputs, fix)
     return x.with_shape(layout.join(batch, space, outputs))
 
 

@@ -26,7 +26,7 @@ def _product_cost(work: costs.Work) -> Size:
     return 2 * inner * work.output.count
 
 
-def _tensordot_cost(work: costs.Work) -> Size:
+def tensordot_cost(work: costs.Work) -> Size:
     shape, axes = costs.shape_of(work.inputs[0]), work.arguments["axes"]
     if isinstance(axes, int):
         return 2 * count_of(costs.last_axes(shape, axes)[1]) * work.output.count
@@ -37,7 +37,7 @@ def _tensordot_cost(work: costs.Work) -> Size:
     return 2 * count_of(shape[axis] for axis in summed) * work.output.count
 
 
-def _einsum_cost(work: costs.Work) -> Size:
+def einsum_cost(work: costs.Work) -> Size:
     text, operands = work.inputs[:2]
     # With more than two operands, the count depends on the order that TensorFlow picks.
     if not isinstance(text, str) or not isinstance(operands, tuple) or len(operands) > 2:
@@ -130,7 +130,7 @@ def cross(c: Call) -> Tensor:
     return a.with_shape([*batch, size])
 
 
-@rule("tf.tensordot", cost=_tensordot_cost)
+@rule("tf.tensordot", cost=tensordot_cost)
 def tensordot(c: Call) -> Tensor:
     """The result has the free axes of `a`, and then those of `b`."""
     a, b = c.tensors("a", "b", allow=_DTYPES)
@@ -176,7 +176,7 @@ def _contracted_axes(c: Call) -> tuple[list[int], list[int]]:
     return left, right
 
 
-@rule("tf.einsum", cost=_einsum_cost)
+@rule("tf.einsum", cost=einsum_cost)
 def einsum_(c: Call) -> Tensor:
     """The axes that share a label are equal, and those under `...` broadcast."""
     equation = _equation(c)

@@ -1,58 +1,40 @@
-"""`tf.keras.backend`, with which older code writes its losses and layers."""
+"""The functions of `tf.keras.backend` that are no ops, and so have no rule."""
 
 from __future__ import annotations
 
-from functools import partial
-
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import tensors
-from mathflow.check.state.values import External, Invocation, Value
-from mathflow.check.stubs.registry import Stub, implements
+from mathflow.check.state.values import External, Function, Invocation, Value
+from mathflow.check.stubs.registry import implements
 from mathflow.ops.values import Scalar
+from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor
 
-_AS_IN_OPS = """
-    sum mean max min std var square sqrt abs exp log clip maximum minimum flatten reshape cast
-    sigmoid tanh relu softmax softplus sign sin cos zeros_like ones_like stop_gradient round equal
-    not_equal greater greater_equal less less_equal squeeze stack dot
-"""
-# Those that take the arguments of a function of TensorFlow's, by position.
-_AS_IN_TENSORFLOW = {
-    **{name: f"tf.{name}" for name in ("shape", "pow", "transpose", "gather")},
-    "permute_dimensions": "tf.transpose",
-    "random_normal": "tf.random.normal",
-    "random_uniform": "tf.random.uniform",
-}
-# Those that take an operand and an axis, which is the last by default.
-_ALONG_AN_AXIS = {
-    "expand_dims": "tf.expand_dims",
-    "concatenate": "tf.concat",
-    "argmax": "tf.argmax",
-    "argmin": "tf.argmin",
-}
 
-
-@implements("tf.keras.backend.*")
-def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
-    name = path.rpartition(".")[2]
-    if name in ("mean", "std", "var") and any(
-        isinstance(x, Tensor) and x.dtype.kind == "int" for x in call.args[:1]
-    ):
-        # These keep an integer dtype, where `keras.ops` gives a float.
+@implements("tf.keras.backend.switch")
+def _switch(
+    ev: Evaluator,
+    call: Invocation,
+    condition: Value,
+    then_expression: Value,
+    else_expression: Value,
+) -> Value:
+    """A condition that is no scalar chooses element by element."""
+    if not isinstance(condition, Tensor) or condition.rank not in (0, 1):
         return NotImplemented
-    if name in _AS_IN_OPS.split():
-        return ev.call(External(f"tf.keras.ops.{name}"), call.passing(*call.args, **call.kwargs))
-    if name in _AS_IN_TENSORFLOW and not call.kwargs.keys() - {"shape", "mean", "stddev", "seed"}:
-        return tensors.apply_named(
-            ev, _AS_IN_TENSORFLOW[name], call.passing(*call.args, **call.kwargs)
-        )
-    if name in _ALONG_AN_AXIS:
-        return Stub(partial(_along, _ALONG_AN_AXIS[name])).call(ev, call)
-    return NotImplemented
+    arms = [
+        ev.call(arm, call.passing()) if isinstance(arm, Function) else arm
+        for arm in (then_expression, else_expression)
+    ]
+    if condition.rank == 0 and arms[0] != arms[1]:
+        return NotImplemented
+    choice = call.passing(condition.with_dtype(dtypes.BOOL), *arms)
+    return tensors.apply_named(ev, "tf.where", choice)
 
 
-def _along(name: str, ev: Evaluator, call: Invocation, x: Value, axis: Value = -1) -> Value:
-    return tensors.apply_named(ev, name, call.passing(x, axis))
+@implements("tf.keras.backend.to_dense")
+def _to_dense(ev: Evaluator, call: Invocation, tensor: Value) -> Value:
+    return tensor.with_shape(tensor.shape) if isinstance(tensor, Tensor) else NotImplemented
 
 
 @implements("tf.keras.backend.int_shape")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from functools import partial
 
 from mathflow import ops
@@ -12,80 +13,48 @@ from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.values import External, Function, Invocation, ShapeOf, Value, plain_int
 from mathflow.check.stubs import array_api
-from mathflow.check.stubs.array_api import NotFollowed, Operands, Outcome
 from mathflow.check.stubs.common import as_size
-from mathflow.check.stubs.keras import training
+from mathflow.check.stubs.keras import switches, training
 from mathflow.check.stubs.registry import implements
-from mathflow.ops import keras_dtypes
-from mathflow.ops.values import Scalar
+from mathflow.ops.call import Call, KerasDefaults
+from mathflow.ops.values import Result, Scalar
 from mathflow.shapes import dtypes
-from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Tensor, length_of
 
-# Those that take the arguments of a function of TensorFlow's.
-_AS_IN_TENSORFLOW = {
-    **{name: f"tf.{name}" for name in ("cast", "cond", "size")},
-    **{name: f"tf.{name}" for name in ("zeros", "ones", "zeros_like", "ones_like")},
-    "arange": "tf.range",
-    "top_k": "tf.math.top_k",
-    "vectorized_map": "tf.vectorized_map",
-    "slice": "tf.slice",
-}
-_PROMOTED_PLAINLY = (dtypes.FLOAT32, dtypes.INT32, dtypes.BOOL)
 
-
-@implements("tf.keras.ops.*")
+@implements("tf.keras.ops.*", "tf.keras.ops.image.*", "tf.keras.random.*", "tf.keras.backend.*")
 def _op(ev: Evaluator, call: Invocation, path: str) -> Value:
-    name = path.rpartition(".")[2]
-    if name in _AS_IN_TENSORFLOW and not call.kwargs.keys() - {"dtype", "k"}:
-        kwargs = {key: value for key, value in call.kwargs.items() if value is not None}
-        return ev.call(External(_AS_IN_TENSORFLOW[name]), call.passing(*call.args, **kwargs))
-    if not array_api.has(name) or "dtype" in call.kwargs:
+    """It stays a call of Keras's, which the optimizer neither merges nor rewrites."""
+    if (rule := ops.find(path)) is None:
         return NotImplemented
+    defaults = KerasDefaults(switches.floatx(ev), switches.data_format(ev))
 
-    def convert(value: Value) -> Tensor:
-        plain = isinstance(value, Tensor) and value.form == "tensor"
-        tensor = value if plain else operands.op("tf.convert_to_tensor", value)
-        assert isinstance(tensor, Tensor)
-        return tensor
+    def infer(c: Call) -> Result:
+        c.defaults = defaults
+        return rule.infer(c)
 
-    operands = Operands(ev, call, convert)
-    try:
-        return array_api.apply(name, operands, partial(_dtype, operands))
-    except NotFollowed as failure:
-        return failure.value
-
-
-def _dtype(operands: Operands, outcome: Outcome) -> DType:
-    if outcome in ("bool", "index"):
-        return dtypes.BOOL if outcome == "bool" else dtypes.INT32
-    dtype = keras_dtypes.common(*operands.firm or operands.weak)
-    if dtype.kind == "float":
-        return dtype
-    # A Python number takes the array's dtype, unless it is of a higher kind.
-    dtype = keras_dtypes.common(dtype, *(d for d in operands.weak if d.kind != dtype.kind))
-    if outcome == "same":
-        return dtype
-    if dtype not in _PROMOTED_PLAINLY:
-        return dtypes.ANY
-    return dtypes.FLOAT32 if outcome == "float" or dtype.kind == "float" else dtypes.INT32
+    return tensors.apply(ev, replace(rule, infer=infer), call.passing(*call.args, **call.kwargs))
 
 
 @implements("tf.experimental.numpy.*")
 def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
-    """Its dtypes follow rules of their own, which agree with Keras's on floats alone."""
+    """Its dtypes follow rules of their own, which agree with NumPy's on floats alone."""
     given = [leaf for leaf in containers.leaves(call.args) if isinstance(leaf, Tensor)]
-    floats = given and all(x.dtype == dtypes.FLOAT32 for x in given)
     name = path.rpartition(".")[2]
-    known = array_api.has(name) and "arg" not in name
-    return _op(ev, call, path) if floats and known else NotImplemented
+    if not given or any(x.dtype != dtypes.FLOAT32 for x in given) or "dtype" in call.kwargs:
+        return NotImplemented
 
+    def convert(value: Value) -> Tensor:
+        return operands.op("tf.convert_to_tensor", value)
 
-@implements("tf.keras.ops.array", "tf.keras.ops.convert_to_tensor")
-def _convert(ev: Evaluator, call: Invocation, x: Value, dtype: Value = None) -> Value:
-    if dtype is None:
-        return tensors.apply_named(ev, "tf.convert_to_tensor", call.passing(x))
-    return tensors.apply_named(ev, "tf.cast", call.passing(x, dtype))
+    kinds = {"bool": dtypes.BOOL, "index": dtypes.ANY}
+    operands = array_api.Operands(ev, call, convert)
+    try:
+        if array_api.has(name):
+            return array_api.apply(name, operands, lambda kind: kinds.get(kind, dtypes.FLOAT32))
+    except array_api.NotFollowed as failure:
+        return failure.value
+    return NotImplemented
 
 
 @implements("tf.keras.ops.shape")
@@ -95,147 +64,19 @@ def _shape(ev: Evaluator, call: Invocation, x: Value) -> Value:
     return containers.spread(ev, ShapeOf(x.shape), call.node)
 
 
-@implements("tf.keras.ops.one_hot")
-def _one_hot(
-    ev: Evaluator,
-    call: Invocation,
-    x: Value,
-    num_classes: Value,
-    axis: Value = -1,
-    dtype: Value = None,
-) -> Value:
-    ids = x.with_dtype(dtypes.INT64) if isinstance(x, Tensor) else x
-    encoding = call.passing(ids, num_classes, axis=axis, dtype=dtype)
-    return tensors.apply_named(ev, "tf.one_hot", encoding)
-
-
-@implements("tf.keras.ops.eye")
-def _eye(ev: Evaluator, call: Invocation, size: Value, /, *, dtype: Value = "float32") -> Value:
-    return tensors.apply_named(ev, "tf.eye", call.passing(size, dtype=dtype))
-
-
-@implements("tf.keras.ops.ndim")
+@implements("tf.keras.ops.ndim", "tf.keras.backend.ndim")
 def _rank(ev: Evaluator, call: Invocation, x: Value) -> Value:
     return plain_int(length_of(x.shape)) if isinstance(x, Tensor) else NotImplemented
 
 
-@implements("tf.keras.ops.linspace")
-def _linspace(ev: Evaluator, call: Invocation, start: Value, stop: Value, num: Value = 50) -> Value:
-    numbers = all(isinstance(end, int | float | Scalar) for end in (start, stop))
-    return _sample(ev, call, (num,)) if numbers else NotImplemented
+@implements("tf.keras.ops.size", "tf.keras.backend.count_params")
+def _count(ev: Evaluator, call: Invocation, x: Value) -> Value:
+    return plain_int(x.count) if isinstance(x, Tensor) else NotImplemented
 
 
-@implements("tf.keras.ops.moments")
-def _moments(
-    ev: Evaluator, call: Invocation, x: Value, axes: Value, keepdims: Value = False
-) -> Value:
-    return tensors.apply_named(ev, "tf.nn.moments", call.passing(x, axes, keepdims=keepdims))
-
-
-@implements("tf.keras.ops.conv")
-def _convolve(
-    ev: Evaluator,
-    call: Invocation,
-    inputs: Value,
-    kernel: Value,
-    strides: Value = 1,
-    padding: Value = "valid",
-    *,
-    dilation_rate: Value = 1,
-) -> Value:
-    if not isinstance(padding, str):
-        return NotImplemented
-    sliding = call.passing(inputs, kernel, strides, padding.upper(), dilations=dilation_rate)
-    return tensors.apply_named(ev, "tf.nn.convolution", sliding)
-
-
-@implements("tf.keras.ops.max_pool", "tf.keras.ops.average_pool")
-def _pool(
-    ev: Evaluator,
-    call: Invocation,
-    inputs: Value,
-    pool_size: Value,
-    strides: Value = None,
-    padding: Value = "valid",
-) -> Value:
-    if not isinstance(padding, str):
-        return NotImplemented
-    sliding = call.passing(
-        inputs, pool_size, pool_size if strides is None else strides, padding.upper()
-    )
-    return tensors.apply_named(ev, "tf.nn.max_pool", sliding)
-
-
-def _cross_entropy(
-    name: str,
-    ev: Evaluator,
-    call: Invocation,
-    target: Value,
-    output: Value,
-    from_logits: Value = False,
-) -> Value:
-    return tensors.apply_named(ev, f"tf.keras.losses.{name}", call.passing(target, output))
-
-
-for _name in ("categorical_crossentropy", "sparse_categorical_crossentropy"):
-    implements(f"tf.keras.ops.{_name}")(partial(_cross_entropy, _name))
-
-
-@implements("tf.keras.ops.full")
-def _full(
-    ev: Evaluator, call: Invocation, shape: Value, fill_value: Value, dtype: Value = None
-) -> Value:
-    return _sample(ev, call, shape, dtype=dtype)
-
-
-@implements(
-    *(
-        f"tf.keras.random.{name}"
-        for name in ["normal", "uniform", "truncated_normal", "gamma", "beta"]
-    )
-)
-def _sample(
-    ev: Evaluator,
-    call: Invocation,
-    shape: Value,
-    first: Value = None,
-    second: Value = None,
-    *,
-    dtype: Value = None,
-    **parameters: Value,
-) -> Value:
-    return tensors.apply_named(ev, "tf.zeros", call.passing(shape, dtype or dtypes.FLOAT32))
-
-
-@implements("tf.keras.random.randint")
-def _integers(
-    ev: Evaluator,
-    call: Invocation,
-    shape: Value,
-    minval: Value,
-    maxval: Value,
-    dtype: Value = "int32",
-    seed: Value = None,
-) -> Value:
-    return _sample(ev, call, shape, dtype=dtype)
-
-
-@implements("tf.keras.random.categorical")
-def _categorical(
-    ev: Evaluator,
-    call: Invocation,
-    logits: Value,
-    num_samples: Value,
-    dtype: Value = "int32",
-    seed: Value = None,
-) -> Value:
-    drawing = call.passing(logits, num_samples, dtype)
-    return tensors.apply_named(ev, "tf.random.categorical", drawing)
-
-
-@implements("tf.keras.random.dropout", "tf.keras.random.shuffle")
-def _perturb(ev: Evaluator, call: Invocation, x: Value, /, *args: Value, **kwargs: Value) -> Value:
-    return tensors.apply_named(ev, "tf.identity", call.passing(x))
+@implements("tf.keras.ops.dtype", "tf.keras.backend.dtype")
+def _dtype(ev: Evaluator, call: Invocation, x: Value) -> Value:
+    return x.dtype if isinstance(x, Tensor) else NotImplemented
 
 
 @implements("tf.keras.utils.to_categorical")
