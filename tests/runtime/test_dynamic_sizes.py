@@ -55,6 +55,7 @@ activated, as_lambda = dense(activation=first_rows), keras.layers.Lambda(first_r
 recurrent = keras.layers.SimpleRNN(2, activation=first_rows)
 stacked, joined = keras.Sequential([dense(), Positions()]), functional(Positions())
 plain_stack = keras.Sequential([dense(), Doubled()])
+plain_joined = functional(lambda x: dense()(x) + Doubled()(x))
 traced = tf.function(first_rows)
 """
 
@@ -110,7 +111,7 @@ def test_a_result_does_not_depend_on_earlier_calls(folder, body):
 @pytest.mark.parametrize(
     ("body", "pinned"),
     [
-        ("plain_dense(x) + doubled(x) + plain_stack(x)", ""),
+        ("plain_dense(x) + doubled(x) + plain_stack(x) + plain_joined(x)", ""),
         ("b, d = x.shape\nreturn tf.reshape(x, [b * d]) / (b - 1)", ""),
         ("count = len(x) * x.shape[1]\nreturn x / count", ""),
         ("x / (len(x) ** 3 * 2**20)", ""),

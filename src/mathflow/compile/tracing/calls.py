@@ -10,11 +10,15 @@ from mathflow import ops
 from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers
+from mathflow.check.semantics.symbolic import Operation
 from mathflow.check.state.observations import Applied, Context, Idiom, Lost, context_of
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Bound, Dict, External, Function, Instance, List, Value
 from mathflow.check.state.work import RanLayer
+from mathflow.check.stubs.keras.functional import Functional
+from mathflow.check.stubs.keras.sequential import Sequential
+from mathflow.check.stubs.keras.wrappers import Lambda
 from mathflow.compile.tracing import observed
 from mathflow.ops.layers import Layer
 from mathflow.ops.values import Unknown
@@ -49,6 +53,11 @@ _TENSOR_METHODS = ("assign*", "scatter_*", "read_value", "value", "sparse_read",
 _SHAPE_METHODS = ("as_list", "num_elements", "concatenate")
 _CONTAINER_METHODS = """
     append extend insert pop copy reverse keys values items get setdefault update _replace _asdict
+"""
+# The ops of a functional model. A class of the user's may have any other name.
+_SYMBOLIC_OPS = """
+    add subtract multiply divide true_divide negative matmul get_item mean sum max concatenate stack
+    reshape transpose expand_dims cast
 """
 # A subclass of a layer that defines one of these has code that Keras runs out of our sight.
 _UNSEEN_HOOKS = ("compute_mask", "get_initial_state")
@@ -141,7 +150,8 @@ def _may_be_called_back(context: Context, call: ast.Call, value: Value) -> bool:
 
 
 def _runs_seen_code(context: Context, call: ast.Call, callee: Value) -> bool:
-    followed = [child for (site, _), child in context.children.items() if site is call]
+    # What the evaluator tried and then gave up has left a context with nothing observed.
+    followed = [c for (site, _), c in context.children.items() if site is call and c.observed]
     match callee:
         case Bound(function) | (Function() as function):
             if function.wrapped or function.role == "extern":
@@ -159,14 +169,23 @@ def _runs_seen_code(context: Context, call: ast.Call, callee: Value) -> bool:
             return plain and seen and not hooked
         case Class():
             return callee.record_kind is not None or bool(followed)
-        case LibraryObject() if type(callee).__name__ == "Sequential":
-            members = containers.leaves(getattr(callee, "members", Unknown()))
-            return all(observed.is_tensor(m) or _runs_seen_code(context, call, m) for m in members)
-        case LibraryObject() if type(callee).__name__ == "Lambda":
-            return _runs_seen_code(context, call, getattr(callee, "function", None))
+        case Sequential() | Functional():
+            steps = _steps(callee)
+            return steps is not None and all(_runs_seen_code(context, call, x) for x in steps)
+        case Lambda():
+            return _runs_seen_code(context, call, callee.function)
+        case Operation(name):
+            return name.startswith("operator.") or name.rpartition(".")[2] in _SYMBOLIC_OPS.split()
         case LibraryObject():
             return any(ran.owner is callee for ran in context.all(call, RanLayer))
     return False
+
+
+def _steps(model: Sequential | Functional) -> list[Value] | None:
+    """Return the layers and ops that a call of a model runs, if they are known."""
+    if isinstance(model, Functional):
+        return [node.operation for node in model.graph.nodes] if model.graph else None
+    return model.sublayers()
 
 
 def _has_known_settings(layer: Layer) -> bool:

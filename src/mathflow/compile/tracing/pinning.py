@@ -130,6 +130,9 @@ class _Pinning:
                 self.pin(tensor.shape for tensor in operands)
             elif op.name.startswith("tf.keras.losses."):
                 self._loss(operands)
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "update_state":
+            given = (v for part in observed.arguments(node) for v in context.values(part))
+            self._loss([value for value in given if isinstance(value, Tensor)])
         for layer in context.all(node, RanLayer):
             if layer.built.name.startswith("tf.keras.losses."):
                 self._loss([v for v in layer.inputs if isinstance(v, Tensor)])
