@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass, field
 
 from mathflow.check.evaluator import Evaluator
@@ -39,7 +40,11 @@ class LibraryObject(Joinable):
         """Return what iterating gives, if that is known."""
         return None
 
-    def ends(self, ev: Evaluator) -> tuple[Value, Value] | None:
+    def numbered(self) -> Value:
+        """Return what `enumerate` makes of it, if that keeps more than `items` would."""
+        return None
+
+    def ends(self, ev: Evaluator, node: ast.AST) -> tuple[Value, Value] | None:
         """Return its first and its last item, where more is known of them than of any item."""
         return None
 

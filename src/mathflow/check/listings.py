@@ -15,7 +15,7 @@ from mathflow.check.semantics import containers
 from mathflow.check.spans import Spans
 from mathflow.check.state.observations import Context, Lifted
 from mathflow.check.state.values import Function, List, ShapeOf, Value
-from mathflow.check.stubs.tf.data import Dataset
+from mathflow.check.stubs.tf.data.dataset import Dataset
 from mathflow.check.syntax.source import Source, deep_recursion, excerpt
 from mathflow.ops.values import Unknown
 from mathflow.shapes.size import Size

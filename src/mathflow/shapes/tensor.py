@@ -96,6 +96,8 @@ class Tensor:
     eager: bool = field(default=False, compare=False)
     # Set for a symbolic tensor of Keras's: the call that made it.
     history: object = field(default=None, compare=False)
+    # It holds class ids: whole numbers from 0, of which the largest is `classes - 1`.
+    classes: int | None = field(default=None, compare=False)
 
     @staticmethod
     def of(dtype: DType, shape: Iterable[Axis | int] = ()) -> Tensor:
@@ -134,7 +136,7 @@ class Tensor:
             return tuple(change(axis) if isinstance(axis, Size) else axis for axis in axes)
 
         contents = None if self.contents is None else changed(self.contents)
-        shape, flags = changed(self.shape), (self.of_keras, self.eager, self.history)
+        shape, flags = changed(self.shape), (self.of_keras, self.eager, self.history, self.classes)
         return Tensor(self.dtype, shape, self.form, contents, self.reduction, *flags)
 
     def __repr__(self) -> str:

@@ -1,41 +1,35 @@
-"""Loops: run one iteration at a time where their number is known, and summarised where not.
-
-A summary runs the body once for a symbolic iteration `i`. A size that changes is first guessed to
-grow by the same step each time; if the body does not bear that out, the size becomes flexible.
-"""
+"""Loops: run one iteration at a time where their number is known, and summarised where not."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 
 from mathflow import limits
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches, containers
-from mathflow.check.state import joins
-from mathflow.check.state.certainty import free_flag
+from mathflow.check.semantics.summaries import Summary, run_round, running
 from mathflow.check.state.frames import Loop
-from mathflow.check.state.joins import Disagreement, Joiner
-from mathflow.check.state.observations import Carried, Tested
-from mathflow.check.state.store import UNBOUND, Cell, Changes
-from mathflow.check.state.values import Clash, List, Range, Truth, Value, plain_int
-from mathflow.check.state.work import RanLoop
-from mathflow.ops.literals import Repeated
+from mathflow.check.state.observations import Tested
+from mathflow.check.state.values import (
+    Function,
+    Instance,
+    List,
+    Range,
+    Value,
+    plain_int,
+)
 from mathflow.ops.values import Unknown
 from mathflow.shapes import dtypes
-from mathflow.shapes.conditions import Compare, Condition, at_least, flag
-from mathflow.shapes.facts import Facts
-from mathflow.shapes.size import Size, Symbol, maximum, next_serial, plainly_nonnegative
+from mathflow.shapes.conditions import flag
+from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor, take_first
 
-_MOST_ROUNDS = 6
-# Joining states costs about as much as evaluating this many expressions.
-_STEPS_FOR_A_ROUND = 20
 _ROUNDS_OF_A_SUMMARY = 4
 _STEPS_TO_UNROLL = 400
+_MOST_BLOCKS = 32
 
 
 class BecomesTensorLoop(Exception):
@@ -45,27 +39,6 @@ class BecomesTensorLoop(Exception):
         self.loop = loop
 
 
-@contextmanager
-def _running(ev: Evaluator, on_tensor: bool, convertible: bool, summarised: bool) -> Iterator[Loop]:
-    start, frame = branches.fork(ev), ev.frame
-    frame.loops.append(loop := Loop(start, start, on_tensor, convertible, summarised))
-    try:
-        yield loop
-    finally:
-        frame.loops.pop()
-
-
-def _round(ev: Evaluator, loop: Loop, step: Callable[[], bool], node: ast.AST) -> bool:
-    """Run one iteration, to its end or a `continue`. Return whether another may follow."""
-    loop.round = branches.fork(ev)
-    alive = step()
-    if not loop.continues:
-        return alive
-    exits, loop.continues = [*loop.continues, *[branches.leave(ev, loop.round)] * alive], []
-    branches.merge(ev, loop.round, exits, node)
-    return True
-
-
 def unroll(
     ev: Evaluator,
     node: ast.AST,
@@ -73,8 +46,8 @@ def unroll(
     orelse: Callable[[], bool] = lambda: True,
     convertible: bool = False,
 ) -> bool:
-    with _running(ev, on_tensor=False, convertible=convertible, summarised=False) as loop:
-        alive = all(_round(ev, loop, step, node) for step in steps)
+    with running(ev, on_tensor=False, convertible=convertible, summarised=False) as loop:
+        alive = all(run_round(ev, loop, step, node) for step in steps)
     alive = alive and orelse()
     if loop.breaks:
         branches.merge(
@@ -94,24 +67,27 @@ def each_item(
     place, convertible = node or syntax, node is not None and isinstance(iterable, Range)
     orelse = partial(ev.run, node.orelse if node else [])
     held = containers.items(ev, iterable, syntax)
-    may_skip = node is not None and not (node.orelse or ev.proving or ev.traced)
+    may_skip = not ((node and node.orelse) or ev.proving or ev.traced)
     if isinstance(held, tuple) and len(held) <= limits.UNROLLED_ITERATIONS and not ev.exhausted:
         steps: Iterable[Callable[[], bool]] = _steps(ev, place, iterable, held, step)
-        if may_skip and isinstance(iterable, Range):
-            steps = _skipping_the_middle(ev, place, iterable, held, step)
+        if may_skip and len(held) > _always_unrolled(ev) and _are_data(held):
+            steps = _skipping_the_middle(ev, place, iterable, held, steps, step)
         return unroll(ev, place, steps, orelse, convertible)
     many = None if held is None else containers.as_repeated(ev, held)
     unknown = iterable if isinstance(iterable, Unknown) else Unknown()
-    ends = _ends(ev, iterable) if may_skip else None
+    ends = _ends(ev, iterable, syntax) if may_skip else None
 
     def at(index: Size) -> bool:
         if isinstance(iterable, Range):
             return step(plain_int(iterable.start + iterable.step * index))
-        return step(ends[0] if ends and index == 0 else many.item if many else unknown)
+        if ends and index == 0:
+            return step(branches.resolve(ev, ends[0]))
+        return step(many.item if many else unknown)
 
-    broken = Summary(ev, place, at, many.length if many else None, False, convertible).run()
-    if ends and not broken:
-        _try_last(ev, place, partial(step, ends[1]))
+    summary = Summary(ev, place, at, many.length if many else None, False, convertible)
+    broken = summary.run()
+    if ends:
+        summary.try_last(lambda: step(branches.resolve(ev, ends[1])))
     if not broken or not node or not node.orelse:
         return orelse()
     branches.choose(ev, flag(), lambda: None if orelse() else branches.NO_EXIT, lambda: None, place)
@@ -147,32 +123,32 @@ def _steps(
         held = now
 
 
-def _ends(ev: Evaluator, iterable: Value) -> tuple[Value, Value] | None:
+def _ends(ev: Evaluator, iterable: Value, node: ast.AST) -> tuple[Value, Value] | None:
     """Return the first and the last item of a long iterable, if they are known."""
     if isinstance(iterable, Range):
         count = containers.length(ev, iterable)
         if count is None or not count.value:
             return None
         return plain_int(iterable.start), plain_int(iterable.start + iterable.step * (count - 1))
-    return iterable.ends(ev) if isinstance(iterable, LibraryObject) else None
+    return iterable.ends(ev, node) if isinstance(iterable, LibraryObject) else None
 
 
-def _try_last(ev: Evaluator, node: ast.AST, step: Callable[[], bool]) -> None:
-    """Run a summarised loop's last iteration for its mistakes alone. A short batch shows there."""
-    mark, position, frame = ev.store.mark(), ev.solver.position, ev.frame
-    log, returns = len(ev.log), len(frame.returns)
-    with _running(ev, on_tensor=False, convertible=False, summarised=True) as loop:
-        _round(ev, loop, step, node)
-    ev.store.rewind(mark)
-    ev.solver.position = position
-    del ev.log[log:], frame.returns[returns:]
+def _always_unrolled(ev: Evaluator) -> int:
+    """A layer's own methods go through its sublayers by index, and each must be built in turn."""
+    return _MOST_BLOCKS if ev.frame.name in ("call", "__call__", "build") else _ROUNDS_OF_A_SUMMARY
+
+
+def _are_data(items: tuple[Value, ...]) -> bool:
+    leaves = containers.leaves(items[:_ROUNDS_OF_A_SUMMARY])
+    return not any(isinstance(leaf, LibraryObject | Instance | Function) for leaf in leaves)
 
 
 def _skipping_the_middle(
     ev: Evaluator,
     node: ast.AST,
-    span: Range,
+    iterable: Value,
     held: tuple[Value, ...],
+    steps: Iterable[Callable[[], bool]],
     step: Callable[[Value], bool],
 ) -> Iterator[Callable[[], bool]]:
     """Unroll a loop of plain code while it is cheap or builds a model, and summarise the rest.
@@ -181,25 +157,26 @@ def _skipping_the_middle(
     """
 
     def the_rest(done: int) -> bool:
-        def at(index: Size) -> bool:
-            return step(plain_int(span.start + span.step * (index + done)))
+        span = iterable if isinstance(iterable, Range) else None
+        item = None if span else containers.as_repeated(ev, held[done:]).item
 
-        if not Summary(ev, node, at, Size.of(len(held) - done), on_tensor=False).run():
-            _try_last(ev, node, partial(step, held[-1]))
+        def at(index: Size) -> bool:
+            return step(plain_int(span.start + span.step * (index + done)) if span else item)
+
+        summary = Summary(ev, node, at, Size.of(len(held) - done), on_tensor=False)
+        summary.run()
+        summary.try_last(partial(step, held[-1]))
         return True
 
     start, made = ev.steps, ev.objects_made
-    for done, item in enumerate(held):
+    contents = iterable.cell.value if isinstance(iterable, List) else None
+    for done, usual in enumerate(steps):
         costly = ev.steps - start > _STEPS_TO_UNROLL * (1 if ev.objects_made == made else 50)
-        if costly and len(held) - done > _ROUNDS_OF_A_SUMMARY:
+        is_unchanged = not isinstance(iterable, List) or iterable.cell.value is contents
+        if costly and is_unchanged and len(held) - done > _ROUNDS_OF_A_SUMMARY:
             yield partial(the_rest, done)
             return
-        yield partial(step, item)
-
-
-def counted(ev: Evaluator, value: Value) -> Value:
-    """Return the result of `tf.range` as a `Range`, and that of `i < n` as a condition."""
-    return ev.counter[1] if ev.counter and ev.counter[0] is value else value
+        yield usual
 
 
 def tensor_rows(
@@ -242,199 +219,3 @@ def with_retry(ev: Evaluator, node: ast.stmt, run: Callable[[bool], bool], on_te
         )
     ev.observe(node, Tested("tensor"))
     return run(True)
-
-
-class Summary:
-    """Finds the state that holds before every iteration of a loop, and leaves the one after it."""
-
-    def __init__(
-        self,
-        ev: Evaluator,
-        node: ast.AST,
-        step: Callable[[Size], bool],
-        trips: Size | None,
-        on_tensor: bool,
-        convertible: bool = False,
-    ) -> None:
-        self.ev, self.node, self.step, self.trips = ev, node, step, trips
-        self.on_tensor, self.convertible = on_tensor, convertible
-        self.serial = next_serial()
-        self.index = Symbol()
-        self.flexible: set[Symbol] = set()
-        self.facts = Facts()
-        self.derived_trips: Size | None = None
-        # What each cell that the loop changes held before it.
-        self.initial: Changes = {}
-
-    def run(self) -> bool:
-        """Return whether a `break` may end the loop."""
-        ev = self.ev
-        with _running(ev, self.on_tensor, self.convertible, summarised=True) as self.loop:
-            returns, log = len(ev.frame.returns), len(ev.log)
-            first = self._first_rounds()
-            # The general round tells lowering all that these did, and holds for the others too.
-            del ev.log[log:], ev.frame.returns[returns:]
-            state = self._settle(first, linear=True) or self._settle(first, linear=False) or {}
-        ev.solver.position = self.loop.start.position
-        count = self.derived_trips if self.trips is None else self.trips
-        ev.observe(self.node, RanLoop(len(ev.log) - log, self.index, count))
-        trips = {self.index: Size.fresh() if count is None or self.loop.broken else count}
-        for cell, value in state.items():
-            if self.on_tensor and cell.name:
-                self._record(cell, value)
-            ev.store.write(cell, self._at_the_end(value, trips))
-        if self.on_tensor and isinstance(getattr(self.node, "test", None), ast.Constant):
-            # `while True` runs at least once, so it can be the first to set a variable.
-            for name, cell in ev.frame.scope.cells.items():
-                if cell not in state and isinstance(cell.value, Tensor):
-                    ev.observe(self.node, Carried(name, unset=cell.value))
-        self.index.varying = True
-        return self.loop.broken
-
-    def _at_the_end(self, value: Value, trips: dict[Symbol, Size]) -> Value:
-        held = [
-            value,
-            *containers.parts(value),
-            getattr(getattr(value, "cell", None), "value", None),
-        ]
-        sizes = [part.length if isinstance(part, Repeated) else part for part in held]
-        if not any(self.index in _symbols(leaf) for leaf in [*sizes, *containers.leaves(value)]):
-            return value
-        simplify = self.ev.solver.facts.simplify
-        return containers.map_sizes(self.ev, value, lambda size: simplify(size.substitute(trips)))
-
-    def goes_on_while(self, test: Value) -> None:
-        """Learn how often the loop runs from a test such as `i < n`."""
-        self.derived_trips = None
-        condition = test.condition if isinstance(test, Truth) else counted(self.ev, test)
-        if not isinstance(condition, Compare) or condition.relation != ">=":
-            return
-        self.ev.solver.assume(condition)
-        for atom, step, rest in condition.size.linear():
-            if atom is self.index and step < 0 and self._is_invariant(rest):
-                self.derived_trips = maximum(rest // -step + 1, 0)
-
-    def _is_invariant(self, size: Size) -> bool:
-        return all(s.serial < self.serial or not s.flexible for s in size.symbols)
-
-    def _guard(self, iterations: int) -> Condition:
-        if self.on_tensor:
-            return branches.tensor_flag()
-        return free_flag() if self.trips is None else at_least(self.trips, iterations)
-
-    def _iterate(self, index: Size) -> Changes:
-        """Run one iteration and return what it leaves in the cells that outlive it."""
-        ev, start = self.ev, self.loop.start
-        ev.steps += _STEPS_FOR_A_ROUND
-        ev.solver.position = start.position.under(self._guard((index.value or 0) + 1))
-        if self.trips is not None:
-            ev.solver.assume(at_least(self.trips, index + 1))
-        mark = ev.store.mark()
-        if not _round(ev, self.loop, partial(self.step, index), self.node):
-            ev.store.rewind(mark)
-        self.facts = ev.solver.facts
-        for cell, value in ev.store.before(start.mark).items():
-            if value is not UNBOUND and ev.store.is_older(cell, start.time):
-                self.initial[cell] = value
-        return {cell: cell.value for cell in self.initial}
-
-    def _first_rounds(self) -> Changes:
-        """Run the first iteration as it is, and the second too if it starts from other shapes."""
-        first = self._iterate(Size.of(0))
-        pairs = [(self.initial[cell], value) for cell, value in first.items()]
-        tensors = [(a, b) for a, b in pairs if isinstance(a, Tensor) and isinstance(b, Tensor)]
-        reshaped = any(a != b for a, b in tensors)
-        clashes = self.on_tensor and any((a.dtype, a.rank) != (b.dtype, b.rank) for a, b in tensors)
-        may_repeat = (
-            self.trips is None or self.ev.solver.decide(at_least(self.trips, 2)) is not False
-        )
-        if reshaped and not clashes and may_repeat and not self.loop.broken:
-            facts = self.facts
-            self._iterate(Size.of(1))
-            self.facts = facts
-        self.first_facts = self.facts
-        return first
-
-    def _settle(self, first: Changes, linear: bool) -> Changes | None:
-        """Widen the state until an iteration keeps it. None if a linear guess led to an error."""
-        ev, self.facts = self.ev, self.first_facts
-        guess = partial(self._guess, linear=linear)
-        state = {c: self._join(c, v, first.get(c, v), guess) for c, v in self.initial.items()}
-        for attempt in range(_MOST_ROUNDS + 1):
-            start, returns = ev.checkpoint(), len(ev.frame.returns)
-            for cell in self.initial:
-                ev.store.write(cell, state.setdefault(cell, self.initial[cell]))
-            after = self._iterate(Size.of(self.index))
-            before = {cell: state.get(cell, self.initial[cell]) for cell in after}
-            state = {c: self._join(c, before[c], after[c], self._confirm) for c in after}
-            unstable = [cell for cell in state if state[cell] is not before[cell]]
-            misled = linear and ev.failed_since(start)
-            if not misled and (not unstable or attempt == _MOST_ROUNDS):
-                return state
-            ev.roll_back(start)
-            del ev.frame.returns[returns:]
-            if misled:
-                return None
-            if attempt >= _MOST_ROUNDS - 2:
-                state |= dict.fromkeys(unstable, ev.unknown(self.node, "this loop never settles"))
-        return state
-
-    def _join(self, cell: Cell, a: Value, b: Value, sizes: Callable[[Size, Size], Size]) -> Value:
-        joiner = Joiner(self.ev.store, self.ev.solver, sizes, on_tensor=self.on_tensor)
-        try:
-            return a if a is b else joiner.join(a, b) if cell.name else joiner.contents(a, b)
-        except Disagreement as disagreement:
-            if cell.name:
-                return joins.clash(disagreement, f"`{cell.name}`", self.node, in_loop=True)
-            return branches.grows_under_tensor(self.ev, [a, b], self.node)
-
-    def _guess(self, a: Size, b: Size, linear: bool) -> Size:
-        if a == b or self.facts.reduce(a - b) == 0:
-            return a
-        step = b - a
-        if linear and not step.depth and self._is_invariant(step):
-            return a + step * Size.of(self.index)
-        return self._any_size(a, b)
-
-    def _confirm(self, a: Size, b: Size) -> Size:
-        expected = a.substitute({self.index: Size.of(self.index) + 1})
-        if a.atom in self.flexible or expected == b or self.facts.reduce(expected - b) == 0:
-            return a
-        return self._any_size(a, b)
-
-    def _any_size(self, a: Size, b: Size) -> Size:
-        symbol = Symbol(signed=not (plainly_nonnegative(a) and plainly_nonnegative(b)))
-        self.flexible.add(symbol)
-        return Size.of(symbol)
-
-    def _record(self, cell: Cell, value: Value) -> None:
-        """Tell lowering how a variable enters the graph's loop, and which of its axes may grow."""
-        if isinstance(value, Clash):
-            return
-        initial = self.initial[cell]
-        converted = isinstance(value, Tensor) and not (
-            isinstance(initial, Tensor) and initial.form == "tensor"
-        )
-        dtype = value.dtype if converted and isinstance(value, Tensor) else None
-        self.ev.observe(self.node, Carried(cell.name, dtype, growing_axes(initial, value)))
-
-
-def growing_axes(before: Value, after: Value) -> tuple[tuple[int, ...], ...]:
-    """Return the axes that differ, for each leaf of a structure."""
-    pairs = zip(containers.leaves(before), containers.leaves(after), strict=False)
-    return tuple(
-        _differing(a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else ()
-        for a, b in pairs
-    )
-
-
-def _differing(old: Tensor, new: Tensor) -> tuple[int, ...]:
-    # Counted from the end, where a leading `...` does not shift them.
-    pairs = zip(reversed(old.shape), reversed(new.shape), strict=False)
-    return tuple(-1 - axis for axis, (a, b) in enumerate(pairs) if a != b)
-
-
-def _symbols(value: Value) -> frozenset[Symbol]:
-    if isinstance(value, Tensor):
-        return value.symbols.union(*(_symbols(element) for element in value.contents or ()))
-    return value.symbols if isinstance(value, Size) else frozenset()

@@ -18,6 +18,7 @@ from mathflow.check.semantics import (
     functions,
     loops,
     subscripts,
+    summaries,
     variables,
 )
 from mathflow.check.state import patterns
@@ -229,7 +230,7 @@ def _check_exit(ev: Evaluator, loop: Loop, node: ast.Break | ast.Return) -> None
 
 
 def _for(ev: Evaluator, node: ast.For) -> bool:
-    iterable = loops.counted(ev, ev.eval(node.iter))
+    iterable = summaries.counted(ev, ev.eval(node.iter))
 
     def step(item: Value) -> bool:
         variables.assign(ev, node.target, item)
@@ -239,7 +240,7 @@ def _for(ev: Evaluator, node: ast.For) -> bool:
         if not on_tensor:
             return loops.each_item(ev, node.iter, iterable, step, node)
         trips, item = loops.tensor_rows(ev, iterable, node.iter)
-        loops.Summary(ev, node, lambda index: step(item(index)), trips, on_tensor=True).run()
+        summaries.Summary(ev, node, lambda index: step(item(index)), trips, on_tensor=True).run()
         return True
 
     if isinstance(iterable, Unknown):
@@ -253,7 +254,7 @@ def _for(ev: Evaluator, node: ast.For) -> bool:
 
 
 def _while(ev: Evaluator, node: ast.While) -> bool:
-    def test(summary: loops.Summary | None = None) -> bool | Condition:
+    def test(summary: summaries.Summary | None = None) -> bool | Condition:
         value = ev.eval(node.test)
         truth = branches.test(ev, value, node.test)
         if summary:
@@ -270,7 +271,7 @@ def _while(ev: Evaluator, node: ast.While) -> bool:
                 ev.solver.position = ev.solver.position.under(truth)
             return truth is not False and ev.run(node.body)
 
-        summary = loops.Summary(ev, node, step, None, on_tensor, convertible=True)
+        summary = summaries.Summary(ev, node, step, None, on_tensor, convertible=True)
         broken = summary.run()
         if isinstance(node.test, ast.Constant) and node.test.value:
             return broken

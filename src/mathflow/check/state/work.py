@@ -30,6 +30,10 @@ class RanLayer(Work):
     result: object
 
 
+class Held(Work):
+    """Data was held to what a library expects of it, as that of `fit` is to the model."""
+
+
 @dataclass(slots=True, eq=False)
 class RanLoop(Work):
     """The `entries` before this one in the log are iteration `index` of a loop."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mathflow.ops.call import Call
+from mathflow.ops.checks import Checks
 from mathflow.ops.common.indices import ids_below
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import UnknownResult
@@ -43,14 +44,14 @@ def match_class_ids(c: Call, labels: Tensor, logits: Tensor, dense_loss: str) ->
     return shape
 
 
-def lined_up(c: Call, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+def lined_up(c: Checks, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """As in Keras, `[B]` gains an axis to meet `[B, 1]`, and `[B, T, 1]` loses one for `[B, T]`."""
     if _has_spare_axis(c, a, b):
         return _evened(a, b)
     return _evened(b, a)[::-1] if _has_spare_axis(c, b, a) else (a, b)
 
 
-def _has_spare_axis(c: Call, long: Tensor, short: Tensor) -> bool:
+def _has_spare_axis(c: Checks, long: Tensor, short: Tensor) -> bool:
     """Tell whether `long` has one axis more than `short`, and ends in a 1."""
     if not long.shape:
         return False

@@ -25,7 +25,7 @@ _VARIABLE_LISTS = {
     for prefix in ("", "trainable_", "non_trainable_")
     for noun in ("variables", "weights")
 }
-_WITHOUT_RESULT = ("build", "compile", "summary", "add_loss", "load_weights", "set_weights")
+_WITHOUT_RESULT = ("build", "summary", "add_loss", "load_weights", "set_weights")
 # The metrics that may have several thresholds or classes.
 _MAYBE_VECTORS = """
     Metric Precision Recall TruePositives TrueNegatives FalsePositives FalseNegatives F1Score
@@ -50,8 +50,6 @@ def common_attribute(ev: Evaluator, name: str) -> Value:
         return containers.new_list(ev, Repeated(Tensor.of(dtypes.ANY), Size.fresh()))
     if name == "metrics":
         return containers.new_list(ev, Repeated(Metric((Batch(),)), Size.fresh()))
-    if name == "compute_loss":
-        return returning(Tensor.of(dtypes.ANY))
     if name in ("built", "trainable"):
         return Truth(flag())
     if name in _WITHOUT_RESULT:
@@ -122,6 +120,8 @@ class Metric(LibraryObject):
     shape: Shape = ()
     # The loss that pairs labels with predictions as it does.
     loss: str | None = None
+    # Its class, if that tells what `fit` must give it.
+    title: str | None = None
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
         known = {

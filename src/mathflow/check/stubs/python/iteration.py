@@ -26,6 +26,7 @@ from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
     Dict,
     Either,
+    External,
     Instance,
     Invocation,
     List,
@@ -160,6 +161,8 @@ def _sorted(
 
 @implements("builtins.enumerate")
 def _enumerate(ev: Evaluator, call: Invocation, iterable: Value, start: Value = 0) -> Value:
+    if isinstance(iterable, LibraryObject) and (numbered := iterable.numbered()):
+        return numbered
     held, first = containers.items(ev, iterable, syntax_of(call, 0)), as_size(start)
     if isinstance(held, tuple):
         return sequence(ev, tuple((plain_int(first + i), item) for i, item in enumerate(held)))
@@ -332,3 +335,15 @@ def _all(ev: Evaluator, call: Invocation, iterable: Value, /) -> Value:
 @implements("builtins.any")
 def _any(ev: Evaluator, call: Invocation, iterable: Value, /) -> Value:
     return _quantify(ev, call, iterable, every=False)
+
+
+@implements(*(f"{module}.tqdm" for module in ("tqdm", "tqdm.auto", "tqdm.notebook")))
+def _progress_bar(
+    ev: Evaluator, call: Invocation, iterable: Value, /, *args: Value, **options: Value
+) -> Value:
+    return iterable
+
+
+@implements(*(f"{module}.trange" for module in ("tqdm", "tqdm.auto", "tqdm.notebook")))
+def _progress_range(ev: Evaluator, call: Invocation, /, *bounds: Value, **options: Value) -> Value:
+    return ev.call(External("builtins.range"), call.passing(*bounds))

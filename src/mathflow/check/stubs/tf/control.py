@@ -8,7 +8,7 @@ from functools import partial
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import branches, containers, loops, opaque
+from mathflow.check.semantics import branches, containers, opaque, summaries
 from mathflow.check.state import observations
 from mathflow.check.state.values import External, Instance, Invocation, List, Truth, Value
 from mathflow.check.stubs.common import check_index
@@ -122,7 +122,7 @@ def _while_loop(
         ev.store.write(state, result if isinstance(result, Unknown) else _like(ev, new, values))
         return True
 
-    summary = loops.Summary(ev, call.node, step, None, on_tensor=True)
+    summary = summaries.Summary(ev, call.node, step, None, on_tensor=True)
     summary.run()
     final = branches.resolve(ev, state.value)
     if not isinstance(final, tuple):
@@ -130,7 +130,8 @@ def _while_loop(
     if shape_invariants is None:
         for index, (before, after) in enumerate(zip(initial, final, strict=False)):
             ev.observe(
-                call.node, observations.Carried(str(index), None, loops.growing_axes(before, after))
+                call.node,
+                observations.Carried(str(index), None, summaries.growing_axes(before, after)),
             )
     if isinstance(loop_vars, Instance):
         return ev.call(loop_vars.cls, call.passing(*final))

@@ -11,7 +11,7 @@ from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Invocation, Value
 from mathflow.check.stubs.common import for_each_source, sequence
 from mathflow.check.stubs.registry import implements, returning, stands_for
-from mathflow.check.stubs.tf import data
+from mathflow.check.stubs.tf.data.dataset import Dataset, reshaped
 from mathflow.ops.literals import Repeated
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
@@ -98,7 +98,7 @@ def _local_results(ev: Evaluator, call: Invocation, _: Strategy, value: Value) -
 
 @implements("Strategy.experimental_distribute_dataset")
 def _distribute(ev: Evaluator, call: Invocation, _: Strategy, dataset: Value) -> Value:
-    if not isinstance(dataset, data.Dataset):
+    if not isinstance(dataset, Dataset):
         return NotImplemented
     share = Size.fresh()
-    return data.reshaped(ev, dataset.element, lambda shape: (share, *shape[1:]))
+    return Dataset(reshaped(ev, dataset.element, lambda shape: (share, *shape[1:])))

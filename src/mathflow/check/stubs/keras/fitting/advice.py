@@ -1,0 +1,96 @@
+"""What to tell someone whose labels do not fit their model's output under the loss they chose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mathflow.ops.values import Problem
+from mathflow.shapes.origin import Note, Origin, Span
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape, format_shape
+
+_SPARSE, _DENSE = "sparse_categorical_crossentropy", "categorical_crossentropy"
+
+
+@dataclass(frozen=True)
+class Mismatched:
+    """Labels and outputs, by the shapes of the user's whole arrays."""
+
+    # As in "the loss `mse`".
+    objective: str
+    # The kind of labels that it takes.
+    takes: Literal["one-hot", "ids", "alike"]
+    labels: Shape
+    outputs: Shape
+    # Where `compile` was called.
+    compiled_at: Span | None
+
+    def problem(self) -> Problem:
+        labels, outputs = format_shape(self.labels), format_shape(self.outputs)
+        needed = {
+            "one-hot": f"one-hot labels {outputs}",
+            "ids": f"class ids {format_shape(self.outputs[:-1])} for the output {outputs}",
+            "alike": f"labels shaped like the output {outputs}",
+        }[self.takes]
+        message = f"{self.objective} needs {needed}, but they are {labels}"
+        return Problem(message, notes=self._origins(), fix=self._fix())
+
+    def _origins(self) -> tuple[str, ...]:
+        ends = [("the output's", self.outputs[-1:]), ("the labels'", self.labels[-1:])]
+        return tuple(
+            Note(f"{whose} {size} comes from ", size.origin)
+            for whose, last in ends
+            for size in last
+            if isinstance(size, Size) and size.origin
+        )
+
+    def _compile_with(self, reason: str, loss: str) -> str:
+        return Note(Origin(f'{reason}, so compile with "{loss}"', self.compiled_at))
+
+    def _fix(self) -> str | None:
+        labels, outputs = self.labels, self.outputs
+        if len(outputs) < 2 or not labels:
+            return None
+        units, rows = outputs[-1], outputs[:-1]
+        are_ids = labels in (rows, (*rows, 1))
+        if self.takes == "ids" and labels == outputs:
+            return self._compile_with("the labels are one-hot", _DENSE)
+        if self.takes == "one-hot" and are_ids and units == 1:
+            return self._compile_with("the model has one output unit", "binary_crossentropy")
+        if self.takes == "one-hot" and are_ids:
+            return self._compile_with("the labels are class ids", _SPARSE)
+        if self.takes == "alike" and are_ids:
+            return (
+                "there is one label for each sample: give the last layer 1 unit, or if the labels"
+                f' are class ids, compile with "{_SPARSE}"'
+            )
+        return self._fix_of_shape(rows if self.takes == "ids" else outputs)
+
+    def _fix_of_shape(self, wanted: Shape) -> str | None:
+        labels, outputs = self.labels, self.outputs
+        if len(labels) > len(wanted) and [a for a in labels if a != 1] == [
+            a for a in wanted if a != 1
+        ]:
+            return f"drop the labels' axis of size 1, to make them {format_shape(wanted)}"
+        if len(outputs) > 2 and len(labels) < len(wanted) + (labels[-1] == 1):
+            collapse = (
+                "`GlobalAveragePooling2D()` or `Flatten()` before the last `Dense`"
+                if len(outputs) == 4
+                else "`Flatten()` or a global pooling before the last `Dense`,"
+                " or end on a recurrent layer without `return_sequences`"
+            )
+            return f"the output has more axes than one label for each sample needs: put {collapse}"
+        if len(outputs) == 2 and len(labels) == 3:
+            return (
+                "the labels have an axis that the output lacks: for a label at each step, use"
+                " `return_sequences=True`; otherwise keep one label for each sample"
+            )
+        if self.takes != "ids" and labels[:-1] == outputs[:-1]:
+            return f"give the last layer {labels[-1]} units, or the labels {outputs[-1]} columns"
+        if len(labels) == len(outputs) > 2 and labels[-1] == outputs[-1]:
+            return (
+                "the layers do not bring the sizes back to those of the labels: strides and"
+                " pooling round an odd size, so pad the input or crop the output"
+            )
+        return "check that these are the labels that belong to this model"

@@ -1,0 +1,214 @@
+"""The batches that Keras takes from arrays, a dataset, a generator or a `PyDataset`."""
+
+from __future__ import annotations
+
+import ast
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mathflow.check.contracts.leaves import Mismatch
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import branches, containers
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import (
+    Dict,
+    Either,
+    External,
+    Instance,
+    Invocation,
+    List,
+    Value,
+    known_int,
+)
+from mathflow.check.stubs.tf.data.dataset import Dataset, without_first_axis
+from mathflow.ops.checks import provenance
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Problem, Unknown
+from mathflow.shapes import dtypes
+from mathflow.shapes.origin import Origin
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape, Tensor, format_shape, take_first
+
+_DEFAULT_BATCH_SIZE = 32
+_INDEXED = (External("tf.keras.utils.PyDataset"), External("tf.keras.utils.Sequence"))
+
+
+class Argument(NamedTuple):
+    """One of the user's arguments, with the syntax at which to report it."""
+
+    value: Value
+    node: ast.AST
+
+
+class Feed(NamedTuple):
+    """The data of one call."""
+
+    x: Argument
+    y: Argument
+    sample_weight: Argument
+
+
+@dataclass(frozen=True)
+class DataBatch:
+    x: Argument
+    y: Argument
+    sample_weight: Argument
+    # What a message says of how Keras came by it.
+    note: str | None = None
+    # The size of the batch axis, and that of the arrays that it was cut from.
+    rows: Size | None = None
+    samples: Size | None = None
+    # What the batch size is, if there are that many samples.
+    if_full: Size | None = None
+    is_from_dataset: bool = False
+
+    @property
+    def data(self) -> Value:
+        """What `train_step` is handed."""
+        parts = (self.x.value, self.y.value, self.sample_weight.value)
+        return parts if parts[2] is not None else parts[0] if parts[1] is None else parts[:2]
+
+    def whole(self, part: Tensor) -> Shape:
+        """Return the shape of the user's array that a tensor of this batch stands for."""
+        is_cut = self.samples is not None and part.shape[:1] == (self.rows,)
+        return (self.samples, *part.shape[1:]) if is_cut and self.samples else part.shape
+
+
+def as_given(ev: Evaluator, feed: Feed) -> DataBatch:
+    """Return the one batch of `train_on_batch` and its like."""
+    x, y, weight = (_converted(ev, part, None) for part in feed)
+    return DataBatch(x, y, weight)
+
+
+def of_feed(
+    ev: Evaluator, feed: Feed, batch_size: Argument, steps: Value, split: Value = 0
+) -> list[DataBatch]:
+    """Return the first batch and, if it differs and is sure to be reached, the last."""
+    source, node = feed.x
+    if isinstance(source, Dataset):
+        first, last = source.ends(ev, node) or (source.element, source.element)
+        is_reached = steps is None and source.last is not UNBOUND
+        elements = [first, last] if is_reached else [first]
+        return [unpacked(ev, branches.resolve(ev, one), node, "the dataset") for one in elements]
+    if isinstance(source, Instance) and source.cls.member("__getitem__") is not UNBOUND:
+        if not any(base in _INDEXED for base in source.cls.lineage()):
+            return []
+        method = ev.attribute(source, "__getitem__", node)
+        element = ev.call(method, Invocation(node, (0,), indirect=True))
+        return [unpacked(ev, element, node, f"`{source.cls.name}`")]
+    if isinstance(source, LibraryObject) or (
+        isinstance(source, List) and source.kind == "iterator"
+    ):
+        items = containers.items(ev, source, node)
+        given = [items.item] if isinstance(items, Repeated) else list(items or ())[:1]
+        return [unpacked(ev, element, node, "the generator") for element in given]
+    return _of_arrays(ev, feed, batch_size, steps, split)
+
+
+def unpacked(ev: Evaluator, element: Value, node: ast.AST, source: str | None) -> DataBatch:
+    held = containers.contents(element) if isinstance(element, List) else element
+    parts: tuple[Value, ...] = (element, None, None)
+    if isinstance(held, tuple) and 1 <= len(held) <= 3:
+        parts = (*held, None, None)[:3]
+    elif not isinstance(held, Tensor | Dict):
+        parts = (Unknown(), Unknown(), None)
+    x, y, weight = (_converted(ev, Argument(part, node), None) for part in parts)
+    note = source and f"{source} gives batches of {containers.format_type(element)}"
+    return DataBatch(x, y, weight, note, is_from_dataset=source == "the dataset")
+
+
+def _of_arrays(
+    ev: Evaluator, feed: Feed, batch_size: Argument, steps: Value, split: Value
+) -> list[DataBatch]:
+    try:
+        samples = _sample_count(ev, feed)
+    except Mismatch as mismatch:
+        ev.refuse(mismatch.syntax or feed.x.node, mismatch.problem)
+        return []
+    used = samples.value
+    if split not in (0, None):
+        used = math.floor(used * (1 - split)) if used and isinstance(split, float) else None
+    default = _DEFAULT_BATCH_SIZE if steps is None else None
+    size = known_int(default if batch_size.value is None else batch_size.value)
+    origin = ev.origin("the batch size", batch_size.node)
+    full = Size.of(size).loosened().with_origin(origin) if size else None
+    if not used or full is None or size is None:
+        sizes = [Size.fresh()]
+    else:
+        sizes = [full if used >= size else samples if used == samples else Size.of(used)]
+        if used > size and used % size and steps is None:
+            short = Origin("the short last batch", origin.span)
+            sizes.append(Size.of(used % size).loosened().with_origin(short))
+
+    def cut(rows: Size) -> DataBatch:
+        note = (
+            f"Keras cuts {containers.format_type(feed.x.value)} into batches along the first axis"
+        )
+        note += f", and this one has {rows} samples" if rows.value else ""
+        x, y, weight = (_converted(ev, part, rows) for part in feed)
+        return DataBatch(x, y, weight, note, rows, samples, None if used else full)
+
+    return [cut(rows.loosened() if rows.value else rows) for rows in sizes]
+
+
+def _sample_count(ev: Evaluator, feed: Feed) -> Size:
+    count, first = None, ""
+    for name, (value, node) in zip(("inputs", "labels", "sample weights"), feed, strict=True):
+        for part in _arrays_in(value):
+            what = f"the {name} {format_shape(part.shape)}"
+            syntax = node if isinstance(node, ast.expr) else None
+            if (split := take_first(part.shape, 1)) is None:
+                problem = Problem(f"{what} need a first axis, with one row for each sample")
+                raise Mismatch(problem, syntax)
+            rows = split[0][0]
+            if count is not None and not ev.solver.equate(count.loosened(), rows):
+                message = f"{first} have {count} samples, but {what} have {rows}"
+                problem = Problem(
+                    message, notes=provenance([count, rows]), fix=_count_fix(part, count)
+                )
+                raise Mismatch(problem, syntax)
+            if count is None or (count.value is None and rows.value is not None):
+                count, first = rows, what
+    return Size.fresh() if count is None else count
+
+
+def _count_fix(part: Tensor, count: Size) -> str:
+    if count == 1:
+        return "the first axis counts the samples: cut the one long input into a row for each label"
+    if count in part.shape[1:]:
+        return (
+            "the first axis counts the samples: transpose or reshape this array to put them there"
+        )
+    return "each array needs one row for each sample, along its first axis"
+
+
+def _arrays_in(value: Value) -> list[Tensor]:
+    """Return the arrays of a structure. A list of numbers is one array, or none, by the version."""
+    leaves = list(containers.leaves(value))
+    is_plain = all(leaf is None or isinstance(leaf, Tensor | Unknown) for leaf in leaves)
+    is_known = is_plain and not any(
+        isinstance(part, Either) for part in (value, *containers.parts(value))
+    )
+    return [leaf for leaf in leaves if isinstance(leaf, Tensor)] if is_known else []
+
+
+def _converted(ev: Evaluator, given: Argument, rows: Size | None) -> Argument:
+    """Make tensors of the arrays in a structure, cut to `rows` samples if that is given."""
+
+    def convert(leaf: Value) -> Value:
+        if not isinstance(leaf, Tensor):
+            return None if leaf is None else Unknown()
+        shape = leaf.shape if rows is None else (rows, *without_first_axis(leaf.shape))
+        # Keras casts arrays of floats to `floatx`, which a layer would do too.
+        dtype = dtypes.ANY if leaf.dtype == dtypes.FLOAT64 and rows is not None else leaf.dtype
+        form = leaf.form if leaf.form in ("ragged", "sparse") else "tensor"
+        return Tensor(dtype, shape, form, classes=leaf.classes)
+
+    value = given.value
+    if isinstance(value, List) and not isinstance(value.cell.value, tuple):
+        return given._replace(value=Unknown())
+    if value is not None and not _arrays_in(value):
+        return given._replace(value=Unknown())
+    return given._replace(value=containers.map_leaves(ev, value, convert))

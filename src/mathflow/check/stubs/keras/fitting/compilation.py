@@ -1,0 +1,113 @@
+"""What `compile` sets, and how Keras pairs each output with its labels, loss and metrics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import containers
+from mathflow.check.state.values import Dict, Either, External, List, Value
+from mathflow.check.stubs.keras.fitting.batches import DataBatch
+from mathflow.check.stubs.keras.fitting.metrics import apply_metric
+from mathflow.check.stubs.keras.fitting.objectives import Pair, apply_loss
+from mathflow.check.stubs.keras.layers import KerasLayer
+from mathflow.check.stubs.keras.models import Model
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Unknown
+from mathflow.shapes.origin import Span
+from mathflow.shapes.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Compilation:
+    loss: Value
+    metrics: tuple[Value, ...]
+    span: Span
+
+
+def compilation_of(model: Model) -> Compilation | None:
+    found = model.compiled.value
+    return found if isinstance(found, Compilation) else None
+
+
+def _held(structure: Value) -> Value:
+    """Return a list as a tuple and a dict as a dict."""
+    return containers.contents(structure) if isinstance(structure, List | Dict) else structure
+
+
+class Outputs:
+    """A model's outputs in one batch, flat and with the names by which a dict may refer to them."""
+
+    def __init__(self, model: Model, outputs: Value) -> None:
+        held = _held(outputs)
+        self.is_single = not isinstance(held, tuple | dict)
+        self.names: list[str] | None = None
+        self.values: list[Value] = [held]
+        if isinstance(held, dict):
+            self.names = sorted(map(str, held))
+            self.values = containers.parts(held)
+        else:
+            self.values = list(held) if isinstance(held, tuple) else [held]
+            names = model.output_names or []
+            if len(names) == len(self.values) and all(name.certain for name in names):
+                self.names = [name.text for name in names]
+        # An unknown output may be a structure, and a nested one is matched in more ways than these.
+        self.is_flat = all(isinstance(value, Tensor) for value in self.values) or (
+            not self.is_single and all(isinstance(v, Tensor | Unknown) for v in self.values)
+        )
+
+    def each(self, structure: Value) -> list[Value] | None:
+        """Return the part of a structure that goes with each output, if there is one for each."""
+        held = _held(structure)
+        if isinstance(held, dict):
+            fits = self.names is not None and held.keys() <= set(self.names)
+            return [held.get(name) for name in self.names or ()] if fits else None
+        if isinstance(held, tuple):
+            return list(held) if len(held) == len(self.values) else None
+        if isinstance(held, Repeated | Either):
+            return None
+        return [held] * len(self.values)
+
+
+def _pairs(ev: Evaluator, compiled: Compilation, outputs: Outputs, batch: DataBatch) -> list[Pair]:
+    given, count = _held(batch.y.value), len(outputs.values)
+    if not outputs.is_flat or given is None:
+        return []
+    labels = outputs.each(given) if count == 1 or not isinstance(given, Tensor) else None
+    if labels is None:
+        losses = outputs.each(compiled.loss)
+        needs_all = losses and all(isinstance(loss, str | External | KerasLayer) for loss in losses)
+        arrays = list(containers.leaves(given))
+        are_known = isinstance(given, Tensor | tuple) and all(isinstance(a, Tensor) for a in arrays)
+        if needs_all and are_known and len(arrays) != count:
+            has = f"{count} outputs" if count > 1 else "one output"
+            message = f"the model has {has}, but the labels are {containers.format_type(given)}"
+            ev.fail(batch.y.node, message, "give one array of labels for each output")
+        return []
+    weights = outputs.each(batch.sample_weight.value) or [None] * count
+    parts = zip(labels, outputs.values, weights, strict=True)
+    return [Pair(batch, *each, compiled.span) for each in parts]
+
+
+def apply_losses(ev: Evaluator, model: Model, batch: DataBatch, result: Value) -> None:
+    if not (compiled := compilation_of(model)):
+        return
+    outputs = Outputs(model, result)
+    pairs = _pairs(ev, compiled, outputs, batch)
+    for loss, pair in zip(outputs.each(compiled.loss) or (), pairs, strict=False):
+        if pair.labels is not None:
+            apply_loss(ev, loss, pair)
+
+
+def apply_metrics(ev: Evaluator, model: Model, batch: DataBatch, result: Value) -> None:
+    if not (compiled := compilation_of(model)):
+        return
+    outputs, start = Outputs(model, result), ev.checkpoint()
+    with ev.quietly():
+        pairs = _pairs(ev, compiled, outputs, batch)
+    for listed in compiled.metrics:
+        each = [listed] if len(outputs.values) == 1 else outputs.each(listed)
+        for group, pair in zip(each or (), pairs, strict=False):
+            for metric in containers.leaves(group):
+                if pair.labels is not None and not ev.failed_since(start):
+                    apply_metric(ev, metric, pair)

@@ -1,0 +1,163 @@
+"""The methods by which users hand a model their data."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import branches, containers, unseen
+from mathflow.check.state.values import Invocation, List, Value
+from mathflow.check.state.work import Held
+from mathflow.check.stubs.keras.fitting import batches, steps
+from mathflow.check.stubs.keras.fitting.batches import Argument, DataBatch, Feed
+from mathflow.check.stubs.keras.fitting.compilation import Compilation
+from mathflow.check.stubs.keras.fitting.explaining import noted
+from mathflow.check.stubs.keras.models import Model, describe
+from mathflow.check.stubs.registry import implements
+from mathflow.check.stubs.tf.data.dataset import without_first_axis
+from mathflow.ops.values import Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape, Tensor
+
+_COMPILE = "optimizer loss loss_weights metrics weighted_metrics"
+_FIT = """
+    x y batch_size epochs verbose callbacks validation_split validation_data shuffle class_weight
+    sample_weight initial_epoch steps_per_epoch validation_steps validation_batch_size
+"""
+_EVALUATE = "x y batch_size verbose sample_weight steps"
+_PREDICT = "x batch_size verbose steps"
+_ON_BATCH = "x y sample_weight"
+
+
+class _Call:
+    """A call of a model's method, with its arguments by name."""
+
+    def __init__(self, ev: Evaluator, call: Invocation, model: Model, parameters: str) -> None:
+        self.ev, self.call, self.model = ev, call, model
+        names = parameters.split()
+        self._keys: dict[str, int | str] = {name: name for name in call.kwargs}
+        self._keys |= dict(zip(names, range(1, len(call.args)), strict=False))
+
+    def __getitem__(self, name: str) -> Argument:
+        call, key = self.call, self._keys.get(name)
+        if key is None:
+            return Argument(Unknown() if call.unspread else None, call.node)
+        value = call.args[key] if isinstance(key, int) else call.kwargs[key]
+        return Argument(branches.resolve(self.ev, value), call.syntax.get(key, call.node))
+
+    @property
+    def feed(self) -> Feed:
+        return Feed(self["x"], self["y"], self["sample_weight"])
+
+    def run(self, step: str, taken: list[DataBatch]) -> Value:
+        """Run a step on each batch until one fails. Return the outputs for the first."""
+        ev, start = self.ev, self.ev.checkpoint()
+        results = [steps.run(ev, self.model, step, b) for b in taken if not ev.failed_since(start)]
+        if any(isinstance(leaf, Tensor) for b in taken for leaf in containers.leaves(b.x.value)):
+            ev.observe(self.call.node, Held())
+        if not taken:
+            # The model is still called, and so built, on data of which nothing is known.
+            steps.run(ev, self.model, step, batches.unpacked(ev, Unknown(), self.call.node, None))
+        return results[0] if results else Unknown()
+
+    def forget_callbacks(self) -> None:
+        unseen.expose(self.ev, [self["callbacks"].value], harmless=True)
+
+
+def _method(name: str, parameters: str) -> Callable[[Callable[[_Call], Value]], None]:
+    def register(run: Callable[[_Call], Value]) -> None:
+        @implements(f"Model.{name}", unspread=True)
+        def stub(
+            ev: Evaluator, call: Invocation, receiver: Value, /, *_: Value, **__: Value
+        ) -> Value:
+            model = describe(receiver)
+            return run(_Call(ev, call, model, parameters)) if model else NotImplemented
+
+    return register
+
+
+@_method("compile", _COMPILE)
+def _compile(c: _Call) -> Value:
+    loss, metrics = c["loss"].value, (c["metrics"].value, c["weighted_metrics"].value)
+    place = c.ev.frame.source.span(c["loss"].node)
+    c.ev.store.write(c.model.compiled, Compilation(loss, metrics, place))
+    return None
+
+
+@_method("fit", _FIT)
+def _fit(c: _Call) -> Value:
+    ev, start, validation = c.ev, c.ev.checkpoint(), c["validation_data"]
+    split = c["validation_split"].value if validation.value is None else 0
+    c.run(
+        "train_step",
+        batches.of_feed(ev, c.feed, c["batch_size"], c["steps_per_epoch"].value, split),
+    )
+    is_validated = validation.value is not None and c["validation_freq"].value in (None, 1)
+    if is_validated and not ev.failed_since(start):
+        size = c[
+            "batch_size" if c["validation_batch_size"].value is None else "validation_batch_size"
+        ]
+        feed = _validation_feed(validation)
+        with noted(ev, "this is the validation data"):
+            c.run("test_step", batches.of_feed(ev, feed, size, c["validation_steps"].value))
+    c.forget_callbacks()
+    return Unknown(external=True)
+
+
+def _validation_feed(validation: Argument) -> Feed:
+    value, node = validation
+    held = containers.contents(value) if isinstance(value, List) and value.kind == "list" else value
+    parts = held if isinstance(held, tuple) and 1 <= len(held) <= 3 else (value,)
+    written = node.elts if isinstance(node, ast.Tuple | ast.List) else []
+    nodes = [*written] if len(written) == len(parts) else [node] * len(parts)
+    return Feed(*[*map(Argument, parts, nodes), Argument(None, node), Argument(None, node)][:3])
+
+
+@_method("evaluate", _EVALUATE)
+def _evaluate(c: _Call) -> Value:
+    c.run("test_step", batches.of_feed(c.ev, c.feed, c["batch_size"], c["steps"].value))
+    c.forget_callbacks()
+    return Unknown(external=True)
+
+
+@_method("predict", _PREDICT)
+def _predict(c: _Call) -> Value:
+    none = Argument(None, c.call.node)
+    taken = batches.of_feed(c.ev, Feed(c["x"], none, none), c["batch_size"], c["steps"].value)
+    outputs = c.run("predict_step", taken)
+    c.forget_callbacks()
+
+    def joined(output: Tensor) -> Shape:
+        is_whole = c["steps"].value is None and output.shape[:1] == (taken[0].rows,)
+        rows = taken[0].samples if is_whole else None
+        return (Size.fresh() if rows is None else rows, *without_first_axis(output.shape))
+
+    return _as_arrays(c.ev, outputs, joined)
+
+
+@_method("predict_on_batch", "x")
+def _predict_on_batch(c: _Call) -> Value:
+    outputs = c.run("predict_step", [batches.as_given(c.ev, c.feed)])
+    return _as_arrays(c.ev, outputs, lambda output: output.shape)
+
+
+@_method("train_on_batch", _ON_BATCH)
+def _train_on_batch(c: _Call) -> Value:
+    c.run("train_step", [batches.as_given(c.ev, c.feed)])
+    return Unknown(external=True)
+
+
+@_method("test_on_batch", _ON_BATCH)
+def _test_on_batch(c: _Call) -> Value:
+    c.run("test_step", [batches.as_given(c.ev, c.feed)])
+    return Unknown(external=True)
+
+
+def _as_arrays(ev: Evaluator, outputs: Value, shape_of: Callable[[Tensor], Shape]) -> Value:
+    def as_array(leaf: Value) -> Value:
+        if not isinstance(leaf, Tensor) or leaf.form in ("ragged", "sparse"):
+            return leaf if isinstance(leaf, Unknown) else Unknown()
+        return Tensor(leaf.dtype, shape_of(leaf), "numpy")
+
+    return containers.map_leaves(ev, outputs, as_array)

@@ -1,0 +1,165 @@
+"""Applying the losses and metrics of `compile` to one output and its labels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Literal
+
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.state.values import Bound, External, Function, Instance, Invocation, Value
+from mathflow.check.stubs.keras.fitting.advice import Mismatched
+from mathflow.check.stubs.keras.fitting.batches import DataBatch
+from mathflow.check.stubs.keras.fitting.explaining import explained, noted
+from mathflow.check.stubs.keras.layers import KerasLayer
+from mathflow.check.stubs.python.functions import Partial
+from mathflow.ops import layers
+from mathflow.ops.checks import Checks, provenance
+from mathflow.ops.common.labels import lined_up
+from mathflow.ops.values import Problem, Unknown, UnknownResult
+from mathflow.shapes import dtypes
+from mathflow.shapes.origin import Span
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor, format_shape
+
+_LOSSES = "tf.keras.losses"
+_SHORT_NAMES = {
+    "mse": "MeanSquaredError",
+    "mae": "MeanAbsoluteError",
+    "mape": "MeanAbsolutePercentageError",
+    "msle": "MeanSquaredLogarithmicError",
+    "bce": "BinaryCrossentropy",
+    "kld": "KLDivergence",
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One output of a model with its labels, in one batch."""
+
+    batch: DataBatch
+    labels: Value
+    output: Value
+    weight: Value
+    compiled_at: Span | None
+
+    def call(self, *args: Value, **kwargs: Value) -> Invocation:
+        return Invocation(self.batch.y.node, args, kwargs, indirect=True)
+
+    def problem(self, objective: str, title: str, otherwise: Problem) -> Problem:
+        if not isinstance(self.labels, Tensor) or not isinstance(self.output, Tensor):
+            return otherwise
+        shapes = self.batch.whole(self.labels), self.batch.whole(self.output)
+        if self.labels.shape[:1] != self.output.shape[:1]:
+            # The model does not keep the batch axis, so whole arrays would mislead.
+            shapes = self.labels.shape, self.output.shape
+        if title.startswith("Sparse"):
+            return Mismatched(objective, "ids", *shapes, self.compiled_at).problem()
+        is_one_hot = "Categorical" in title
+        takes: Literal["one-hot", "alike"] = "one-hot" if is_one_hot else "alike"
+        return Mismatched(objective, takes, *shapes, self.compiled_at).problem()
+
+
+@cache
+def _loss_titles() -> dict[str, str]:
+    """Return the class of each loss by its name, without case or underscores."""
+    titles = [name.rpartition(".")[2] for name in layers.all_rules() if name.startswith(_LOSSES)]
+    return {title.lower(): title for title in titles} | _SHORT_NAMES
+
+
+def loss_title(name: str) -> str | None:
+    return _loss_titles().get(name.rpartition(".")[2].replace("_", "").lower())
+
+
+def by_shapes(pair: Pair, kind: str) -> str | None:
+    """Return the class that Keras picks for "accuracy" or "crossentropy", if the shapes tell."""
+    labels, output = pair.labels, pair.output
+    if not (
+        isinstance(labels, Tensor) and isinstance(output, Tensor) and labels.rank and output.rank
+    ):
+        return None
+    last = [x.shape[-1].value if isinstance(x.shape[-1], Size) else None for x in (labels, output)]
+    if last[1] == 1:
+        return f"Binary{kind}"
+    if last[1] is None or (labels.rank >= output.rank and last[0] is None):
+        return None
+    is_sparse = labels.rank < output.rank or last[0] == 1
+    return f"{'Sparse' * is_sparse}Categorical{kind}"
+
+
+def apply_loss(ev: Evaluator, loss: Value, pair: Pair) -> None:
+    if isinstance(loss, str | External):
+        name = loss if isinstance(loss, str) else loss.name.rpartition(".")[2]
+        is_keras = isinstance(loss, str) or loss.name.startswith((_LOSSES, "tf.keras.metrics"))
+        title = (
+            by_shapes(pair, "Crossentropy") if name in ("crossentropy", "ce") else loss_title(name)
+        )
+        if title and is_keras:
+            made = ev.call(External(f"{_LOSSES}.{title}"), pair.call())
+            _apply_rule(ev, made, f"the loss `{name}`", title, pair)
+    elif isinstance(loss, KerasLayer):
+        _apply_rule(ev, loss, f"the loss `{loss.layer.title}`", loss.layer.title, pair)
+    elif isinstance(loss, Function | Bound | Partial):
+        call_function(ev, loss, pair, lines_up=True)
+    elif isinstance(loss, Instance):
+        call_function(ev, loss, pair, lines_up=False)
+
+
+def _apply_rule(ev: Evaluator, loss: Value, objective: str, title: str, pair: Pair) -> None:
+    start, node = ev.checkpoint(), pair.batch.y.node
+    with explained(ev, node, partial(pair.problem, objective, title)):
+        ev.call(loss, pair.call(_without_ids(pair.labels), pair.output))
+    if title == "SparseCategoricalCrossentropy" and not ev.failed_since(start):
+        _hold_class_ids(ev, loss, pair)
+    if isinstance(pair.weight, Tensor) and not ev.failed_since(start):
+        weights = pair.batch.whole(pair.weight)
+        problem = Problem(
+            f"the sample weights {format_shape(weights)} do not fit the values of {objective}",
+            fix="give one weight for each sample, or for each step of each sequence",
+        )
+        with explained(ev, node, lambda _: problem):
+            ev.call(loss, pair.call(pair.labels, pair.output, sample_weight=pair.weight))
+
+
+def _without_ids(labels: Value) -> Value:
+    return labels.with_shape(labels.shape) if isinstance(labels, Tensor) else labels
+
+
+def _hold_class_ids(ev: Evaluator, loss: Value, pair: Pair) -> None:
+    labels, output = pair.labels, pair.output
+    if not isinstance(loss, KerasLayer) or loss.layer.config.get("ignore_class"):
+        return
+    units = output.shape[-1] if isinstance(output, Tensor) and output.shape else None
+    classes = labels.classes if isinstance(labels, Tensor) else None
+    if classes and isinstance(units, Size) and units.value and units.value < classes:
+        binary = ', or compile with "binary_crossentropy"' if classes == 2 else ""
+        problem = Problem(
+            f"the labels hold ids up to {classes - 1}, but the output has only {units} classes",
+            notes=provenance([units]),
+            fix=f"give the last layer {classes} units{binary}",
+        )
+        ev.refuse(pair.batch.y.node, problem)
+
+
+def call_function(ev: Evaluator, function: Value, pair: Pair, *, lines_up: bool) -> None:
+    """Call a loss or a metric of the user's own, on the floats that Keras hands it."""
+    truth, guess = pair.labels, pair.output
+    if isinstance(truth, Tensor) and isinstance(guess, Tensor) and lines_up:
+        try:
+            truth, guess = lined_up(Checks("the loss", ev.solver), truth, guess)
+        except UnknownResult:
+            truth = guess = Unknown()
+    elif lines_up:
+        # A side that is not known may gain or drop the other's last axis of size 1.
+        truth, guess = (side if _keeps_its_rank(side) else Unknown() for side in (truth, guess))
+    args = [
+        side.with_dtype(dtypes.ANY) if isinstance(side, Tensor) else side for side in (truth, guess)
+    ]
+    types = " and ".join(format_shape(side.shape) for side in args if isinstance(side, Tensor))
+    with noted(ev, f"Keras calls it on a batch's labels and outputs, here {types or 'unknown'}"):
+        ev.call(function, pair.call(*args))
+
+
+def _keeps_its_rank(side: Value) -> bool:
+    last = side.shape[-1] if isinstance(side, Tensor) and (side.rank or 0) > 1 else None
+    return isinstance(last, Size) and last.value not in (None, 1)

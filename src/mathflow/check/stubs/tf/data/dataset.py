@@ -1,0 +1,108 @@
+"""What is known of a dataset: the type of any element, and more of those at its ends."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import LibraryObject
+from mathflow.check.semantics import containers
+from mathflow.check.state import joins
+from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.values import Clash, Dict, External, Invocation, List, Value
+from mathflow.check.stubs.tf import nest
+from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Problem, Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Batch, Shape, Tensor, take_first
+
+# The number of elements of a dataset that repeats without end.
+ENDLESS = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An element that cannot be produced. Datasets are lazy, so reading it is the error."""
+
+    problem: Problem
+
+    def at(self, node: ast.AST) -> Clash:
+        return Clash(self.problem, node)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(LibraryObject):
+    element: Value
+    count: Size | None = field(default_factory=Size.fresh)
+    # The first elements and the last, where their types say more than `element`.
+    head: tuple[Value, ...] = ()
+    last: Value = UNBOUND
+
+    def attribute(self, ev: Evaluator, name: str) -> Value:
+        return self.element if name == "element_spec" else UNBOUND
+
+    def is_instance(self, name: str) -> bool | None:
+        return name == "tf.data.Dataset" or None
+
+    def items(self, ev: Evaluator) -> Repeated:
+        return Repeated(self.element, Size.fresh() if self.count is ENDLESS else self.count)
+
+    def ends(self, ev: Evaluator, node: ast.AST) -> tuple[Value, Value] | None:
+        if not self.head and self.last is UNBOUND:
+            return None
+        first, last = self.first, self.element if self.last is UNBOUND else self.last
+        return _readable(first, node), _readable(last, node)
+
+    def numbered(self) -> Dataset:
+        return self.changed(lambda element: (joins.varying_size(), element))
+
+    @property
+    def first(self) -> Value:
+        return self.head[0] if self.head else self.element
+
+    def changed(self, change: Callable[[Value], Value]) -> Dataset:
+        """Return the dataset of what a change makes of each element."""
+
+        def of_end(element: Value) -> Value:
+            return (
+                element if element is UNBOUND or isinstance(element, Failure) else change(element)
+            )
+
+        head, last = tuple(map(of_end, self.head)), of_end(self.last)
+        return Dataset(change(self.element), self.count, head, last)
+
+
+def _readable(element: Value, node: ast.AST) -> Value:
+    return element.at(node) if isinstance(element, Failure) else element
+
+
+def reshaped(ev: Evaluator, element: Value, change: Callable[[Shape], Shape]) -> Value:
+    def changed(leaf: Value) -> Value:
+        if not isinstance(leaf, Tensor) or leaf.form in ("ragged", "sparse"):
+            return leaf if isinstance(leaf, Unknown) or leaf is None else Unknown()
+        return replace(leaf.with_shape(change(leaf.shape)), classes=leaf.classes)
+
+    return containers.map_leaves(ev, element, changed)
+
+
+def without_first_axis(shape: Shape) -> Shape:
+    split = take_first(shape, 1)
+    return split[1] if split else (Batch(),)
+
+
+def as_element(ev: Evaluator, call: Invocation, structure: Value) -> Value:
+    """Convert the parts of an element. A list is one tensor here, and a tuple or a dict several."""
+    if isinstance(structure, tuple):
+        return tuple(as_element(ev, call, part) for part in structure)
+    if isinstance(structure, Dict) and isinstance(held := containers.contents(structure), dict):
+        return containers.new_dict(ev, {key: as_element(ev, call, v) for key, v in held.items()})
+    if isinstance(structure, List):
+        with ev.quietly():
+            return ev.call(External("tf.convert_to_tensor"), call.passing(structure))
+    converted = nest.as_tensors(ev, structure, call.node)
+    if isinstance(converted, Tensor) and isinstance(structure, Tensor):
+        return replace(converted, classes=structure.classes)
+    known = isinstance(converted, Tensor | Unknown | Dataset) or converted is None
+    return converted if known or containers.is_named_tuple(converted) else Unknown()
