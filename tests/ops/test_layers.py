@@ -129,6 +129,9 @@ def assert_same_layer(layer, live):
         assert all(size.flexible for size in weight.shape)
     trainable = getattr(live, "trainable_weights", [])
     assert len(layer.weights) >= len(trainable)
+    if (variables := replace(layer, is_built=True).variables) is not None:
+        shapes = [tuple(variable.shape) for variable in getattr(live, "weights", ())]
+        assert [variable.shape for variable in variables.values()] == shapes
 
 
 def agree(name, construction, first, change):

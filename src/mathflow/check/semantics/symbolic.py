@@ -34,6 +34,13 @@ class Operation(LibraryObject):
     name: str
     run: Run
 
+    @property
+    def title(self) -> str:
+        """The name of Keras's class for it."""
+        function = _OPERATORS[self.name].name if self.name in _OPERATORS else self.name
+        words = function.rpartition(".")[2].replace("getitem", "get_item")
+        return words.title().replace("_", "")
+
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         if function := _OPERATORS.get(self.name):
             return ev.call(function, call.passing(*call.args))

@@ -8,7 +8,7 @@ from mathflow.ops.common.axes import NEW_AXIS
 from mathflow.ops.keras_dtypes import common, float_for
 from mathflow.ops.layers import settings
 from mathflow.ops.layers.call import LayerCall
-from mathflow.ops.layers.layer import layer_rule
+from mathflow.ops.layers.layer import Layer, layer_rule
 from mathflow.ops.layers.settings import count, flag, integers, one_of, optional
 from mathflow.ops.values import Result, UnknownResult
 from mathflow.shapes.size import Size
@@ -16,11 +16,19 @@ from mathflow.shapes.tensor import Shape, Tensor, count_of
 
 _OPTIONS = "training=None return_attention_scores=False use_causal_mask=False"
 _SEQUENCES = "it takes [batch, steps, features]"
-_PROJECTIONS = ("query", "key", "value", "gate", "output")
+_PROJECTIONS = ("query", "key", "gate", "value", "output")
+
+
+def _in_order(layer: Layer) -> dict[str, Tensor]:
+    paths = sorted(layer.weights, key=lambda path: _PROJECTIONS.index(path.partition("_")[0]))
+    return {path: layer.weights[path] for path in paths}
+
+
 _WITH_HEADS: dict[str, Any] = {
     "call": "query value key=None query_mask=None value_mask=None key_mask=None"
     " attention_mask=None return_attention_scores=False training=None use_causal_mask=False",
     "weights": " ".join(f"{name}_dense.kernel {name}_dense.bias" for name in _PROJECTIONS),
+    "variables": _in_order,
     "use_bias": flag,
     "use_gate": flag,
 }

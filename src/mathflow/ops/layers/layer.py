@@ -10,8 +10,17 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from mathflow.ops import catalogue
 from mathflow.ops.call import Call
 from mathflow.ops.costs import Cost
-from mathflow.ops.values import Problem, Result
+from mathflow.ops.values import Problem, Result, Unknown
 from mathflow.shapes.tensor import Tensor
+
+_WEIGHTLESS_SETTINGS = (
+    "activation",
+    "padding",
+    "autocast",
+    "callback",
+    "return_sequences",
+    "return_state",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +35,47 @@ class Layer:
     name: str
     config: Mapping[str, object]
     weights: Mapping[str, Tensor] = field(default_factory=dict)
+    # It was seen to be built, on an input of known rank.
+    is_built: bool = field(default=False, compare=False)
 
     @property
     def title(self) -> str:
         return self.name.rpartition(".")[2]
+
+    @property
+    def variables(self) -> Mapping[str, Tensor] | None:
+        """All that Keras's `weights` lists, in its order, if that is known.
+
+        A layer that was not seen to be built may yet have been, by code that was not followed.
+        """
+        if not self._may_have_weights:
+            return {}
+        if not self.is_built or not self._is_settled:
+            return None
+        if any(LAYER_RULES[layer.name].variables for layer in self._all_inner):
+            return None
+        listed = LAYER_RULES[self.name].variables
+        return listed(self) if listed else self.weights
+
+    @property
+    def _all_inner(self) -> list[Layer]:
+        inner = [value for value in self.config.values() if isinstance(value, Layer)]
+        return [each for layer in inner for each in (layer, *layer._all_inner)]
+
+    @property
+    def _may_have_weights(self) -> bool:
+        rule = LAYER_RULES[self.name]
+        wraps = any(key.endswith(("layer", "cell")) for key in rule.settings)
+        return bool(rule.weights) or wraps
+
+    @property
+    def _is_settled(self) -> bool:
+        """Tell whether each setting that may decide on a weight is known."""
+        return not any(
+            isinstance(value, Unknown) and key not in _WEIGHTLESS_SETTINGS
+            for layer in (self, *self._all_inner)
+            for key, value in layer.config.items()
+        )
 
     def __hash__(self) -> int:
         return hash((self.name, frozenset(self.weights.items())))
@@ -46,6 +92,7 @@ class Applied(NamedTuple):
 Infer: TypeAlias = Callable[..., Result]
 # Checks one constructor argument and returns its normal form.
 Reader: TypeAlias = Callable[[Call, str], object]
+Variables: TypeAlias = Callable[[Layer], Mapping[str, Tensor]]
 _Infer = TypeVar("_Infer", bound=Infer)
 
 
@@ -61,6 +108,8 @@ class LayerRule:
     # Keys of the config that the first call fills in, each with its path on a live layer.
     fixed: Mapping[str, str]
     cost: Cost | None
+    # Lists the variables of a built layer, where they are not just its `weights`.
+    variables: Variables | None
 
 
 LAYER_RULES: dict[str, LayerRule] = {}
@@ -75,6 +124,7 @@ def layer_rule(
     keywords: str = "",
     fixed: Mapping[str, str] | None = None,
     cost: Cost | None = None,
+    variables: Variables | None = None,
     **settings: Reader,
 ) -> Callable[[_Infer], _Infer]:
     """Register a rule for classes, with a reader for each constructor argument that it needs."""
@@ -94,6 +144,7 @@ def layer_rule(
                 (*keywords.split(),),
                 fixed or {},
                 cost,
+                variables,
             )
         return infer
 

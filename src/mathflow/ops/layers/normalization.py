@@ -8,10 +8,11 @@ from mathflow.ops import costs
 from mathflow.ops.common.axes import distinct_axes
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
-from mathflow.ops.layers.layer import layer_rule
+from mathflow.ops.layers.layer import Layer, layer_rule
 from mathflow.ops.layers.settings import extent, flag, integer, integers, never, optional, wrapped
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Unknown
+from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -114,8 +115,21 @@ def unit_normalization(c: LayerCall) -> Tensor:
     return x.with_dtype(float_for(x.dtype))
 
 
+def _statistics(layer: Layer) -> dict[str, Tensor]:
+    """Unless it is given a mean, it keeps what `adapt` finds, for the axes that it tells apart."""
+    axes = layer.config["axis"] or ()
+    assert isinstance(axes, tuple)
+    if layer.config["mean"] is not None:
+        return {}
+    shape = layer.weights["mean"].shape if "mean" in layer.weights else ()
+    kept = sorted(axis % len(shape) for axis in axes) if shape else []
+    mean = Tensor.of(dtypes.ANY, (shape[axis] for axis in kept))
+    return {"mean": mean, "variance": mean, "count": Tensor.of(dtypes.ANY)}
+
+
 @layer_rule(
     "Normalization",
+    variables=_statistics,
     cost=costs.per_input,
     weights="mean",
     axis=optional(integers),
@@ -141,7 +155,13 @@ def rescaling(c: LayerCall) -> Tensor:
     return x.with_shape(c.broadcast(x.shape, c.setting("scale"), c.setting("offset")))
 
 
-@layer_rule("SpectralNormalization", layer=wrapped)
+def _with_singular_vector(layer: Layer) -> dict[str, Tensor]:
+    path = "layer.kernel" if "layer.kernel" in layer.weights else "layer.embeddings"
+    kernel = layer.weights[path]
+    return {path: kernel, "vector_u": kernel.with_shape([1, kernel.shape[-1]]), **layer.weights}
+
+
+@layer_rule("SpectralNormalization", variables=_with_singular_vector, layer=wrapped)
 def spectral_normalization(c: LayerCall) -> Tensor:
     """It scales the weights of the layer inside, and casts the result to the input's dtype."""
     x = c.input()

@@ -35,6 +35,7 @@ def reflect(name: str, rule: LayerRule, live: object) -> Layer:
         name,
         {**layer.config, **{key: v for key, v in fixed.items() if isinstance(v, int | tuple)}},
         {**layer.weights, **{path: w for path, w in weights.items() if isinstance(w, Tensor)}},
+        is_built=True,
     )
 
 

@@ -125,6 +125,9 @@ def split(c: Call) -> Result:
     before, size, after = c.around(x, axis)
     if isinstance(how, Unknown):
         raise UnknownResult
+    if isinstance(how, Tensor) and how.form == "numpy" and not how.shape:
+        # NumPy's integers count as Python's.
+        how = c.size("num_or_size_splits")
     if isinstance(how, int | Size):
         count = Size.of(how)
         c.at_least(count, 1, "the number of parts")

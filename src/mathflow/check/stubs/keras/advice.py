@@ -101,7 +101,8 @@ def _for_window(layer: Layer, shape: list[Size]) -> str | None:
     pairs = zip(shape[2:] if first else shape[1:-1], window, strict=False)
     if all(None in (size.value, span.value) or size.value >= span.value for size, span in pairs):
         return None
-    if space > 1 and not first and shape[1].value in (1, 3) and (shape[-1].value or 0) > 4:
+    like_an_image = all((size.value or 0) > 4 for size in shape[2:])
+    if space > 1 and not first and shape[1].value in (1, 3) and like_an_image:
         return "Keras takes the channels last: move them there, in the data and the input's shape"
     return 'too little is left for its window: pool less before it, or use `padding="same"`'
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from mathflow import diagnostics, ops
 from mathflow.check.evaluator import Evaluator
@@ -75,7 +76,7 @@ class KerasLayer(members.StandardLayer):
     def layer(self) -> Layer:
         # Where only one branch has built it, it is taken as not built.
         states = [state for state in options(self.cell.value) if isinstance(state, Layer)]
-        return min(states, key=lambda state: len(state.weights))
+        return min(states, key=lambda state: (len(state.weights), state.is_built))
 
     def share(self) -> None:
         self.shared = True
@@ -106,11 +107,10 @@ class KerasLayer(members.StandardLayer):
         return UNBOUND
 
     def own_weights(self) -> list[Weight] | None:
-        layer = self.layer
-        if not _shows_all_weights(layer):
+        if (variables := self.layer.variables) is None:
             return None
         found = []
-        for path, tensor in layer.weights.items():
+        for path, tensor in variables.items():
             inner = self.wraps is not None and path.startswith(("layer.", "cell."))
             key = (id(self.wraps), path.partition(".")[2]) if inner else (id(self), path)
             trainable = path.rpartition(".")[2] not in _STATISTICS
@@ -132,7 +132,7 @@ class KerasLayer(members.StandardLayer):
             return self._on_any_tensor(ev, call)
         args = [_argument(ev, value, call) for value in call.args]
         kwargs = {name: _argument(ev, value, call) for name, value in call.kwargs.items()}
-        title, layer = f"`{self.layer.title}`", self.layer
+        title, layer = f"`{self.identity.title}`", self.layer
         start, ev.solver.origin = ev.checkpoint(), ev.origin(title, call.node)
         casting = subclasses.as_computed(ev, layer.config["compute_dtype"])
         running = replace(layer, config={**layer.config, "compute_dtype": casting})
@@ -148,10 +148,22 @@ class KerasLayer(members.StandardLayer):
         built = replace(
             built, config={**built.config, "compute_dtype": layer.config["compute_dtype"]}
         )
-        self.remember(ev, built)
+        given = [x for x in containers.leaves(args) if isinstance(x, Tensor)]
+        ranked = all(x.rank is not None for x in given)
+        self.remember(ev, replace(built, is_built=layer.is_built or ranked))
         ev.observe(call.node, RanLayer(self, built, (*args, *kwargs.values()), result))
         made = Origin(f"the result of {title}", self._span_here(ev, call))
+        if isinstance(result, Tensor) and self.identity.span:
+            result = result.map_sizes(partial(self._placed, given))
         return tensors.from_result(ev, result, made)
+
+    def _placed(self, given: list[Tensor], size: Size) -> Size:
+        """Say of a size that comes from one of its settings, such as `units`, where that is."""
+        origin = size.origin
+        handed_on = any(axis is size for x in given for axis in x.shape)
+        if origin is None or origin.span or handed_on:
+            return size
+        return size.with_origin(replace(origin, span=self.identity.span))
 
     def _on_any_tensor(self, ev: Evaluator, call: Invocation) -> Value:
         """Some layers tell a part of their result whatever the input, as `Dense` does its width."""
@@ -180,11 +192,11 @@ class KerasLayer(members.StandardLayer):
         nearby = made and made.file == here.file and here.line <= made.line <= here.end_line
         if made and call.indirect and not nearby and self.identity.is_layer:
             problem.notes += (
-                Note(Origin(f"this is the model's `{self.layer.title}` layer", made)),
+                Note(Origin(f"this is the model's `{self.identity.title}` layer", made)),
             )
 
     def remember(self, ev: Evaluator, built: Layer) -> None:
-        if not self.shared and built != self.layer:
+        if not self.shared and (built, built.is_built) != (self.layer, self.layer.is_built):
             ev.store.write(self.cell, built)
 
     def join(self, other: LibraryObject, joiner: Joiner) -> LibraryObject | None:
@@ -198,25 +210,6 @@ class KerasLayer(members.StandardLayer):
             return self
         cell = Cell(joined, joiner.store, "layer")
         return KerasLayer(cell, identity, joined is not self.layer or self.shared, makes_mask=masks)
-
-
-def _shows_all_weights(layer: Layer, built: bool = False) -> bool:
-    """A layer that was not seen to be built may yet have been, by code that was not followed."""
-    inner = [value for value in layer.config.values() if isinstance(value, Layer)]
-    built |= bool(layer.weights)
-    if not all(_shows_all_weights(each, built) for each in inner):
-        return False
-    rule = layers.all_rules()[layer.name]
-    settings = (
-        value for key, value in layer.config.items() if key not in ("activation", "padding")
-    )
-    is_settled = not any(isinstance(value, Unknown) for value in settings)
-    if "layer" in layer.config or "forward_layer" in layer.config or "cell" in layer.config:
-        return bool(inner) and is_settled
-    optional = {"use_scale", "center"} & layer.config.keys()
-    has_none = optional and not any(layer.config.get(k) for k in ("use_scale", "center", "scale"))
-    is_normalization = "moving_mean" in rule.weights
-    return not rule.weights or (is_settled and (built or bool(has_none and not is_normalization)))
 
 
 def _padding_mask(
@@ -254,7 +247,8 @@ def _join_layers(a: Layer, b: Layer, joiner: Joiner) -> Layer | None:
     config = {key: setting(value, b.config[key]) for key, value in a.config.items()}
     weights = a.weights if a.weights == b.weights else {}
     same = weights == a.weights and all(config[key] is value for key, value in a.config.items())
-    return a if same else replace(a, config=config, weights=weights)
+    is_built = a.is_built and a.weights == b.weights
+    return a if same else replace(a, config=config, weights=weights, is_built=is_built)
 
 
 def _argument(ev: Evaluator, value: Value, call: Invocation) -> object:
@@ -270,9 +264,8 @@ def _argument(ev: Evaluator, value: Value, call: Invocation) -> object:
 
 
 def _build(ev: Evaluator, call: Invocation, owner: KerasLayer, input_shape: Value) -> Value:
-    owner.remember(
-        ev, layers.build(owner.layer, tensors.as_data(ev, input_shape, call.node), ev.solver)
-    )
+    built = layers.build(owner.layer, tensors.as_data(ev, input_shape, call.node), ev.solver)
+    owner.remember(ev, replace(built, is_built=bool(built.weights)))
     return None
 
 

@@ -129,8 +129,8 @@ def _parameters(layer: Value, trainable: bool = False) -> int | None:
 def _label(operation: Value) -> tuple[str, str]:
     if identity := base.identity_of(operation):
         return identity.name.text, identity.title
-    name = operation.name.rpartition(".")[2] if isinstance(operation, symbolic.Operation) else "?"
-    return name, name.title().replace("_", "")
+    title = operation.title if isinstance(operation, symbolic.Operation) else "?"
+    return naming.snake_case(title), title
 
 
 def row(layer: Value, node: Node | None) -> Row:

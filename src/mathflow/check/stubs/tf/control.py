@@ -23,7 +23,9 @@ from mathflow.shapes.tensor import Batch, Tensor
 
 def _truth(ev: Evaluator, predicate: Value, node: ast.AST) -> None:
     if isinstance(predicate, Tensor):
-        branches.check_condition(ev, predicate, node)
+        # These functions squeeze their predicate, which an `if` does not.
+        is_single = all(axis == 1 for axis in predicate.shape)
+        branches.check_condition(ev, predicate.with_shape(()) if is_single else predicate, node)
 
 
 def _one_of(ev: Evaluator, call: Invocation, arms: list[Value]) -> Value:
@@ -39,10 +41,12 @@ def _one_of(ev: Evaluator, call: Invocation, arms: list[Value]) -> Value:
     return branches.choose(ev, branches.tensor_flag(), partial(run, first), rest, call.node)
 
 
-def _unless_strict(result: Value, strict: Value) -> Value:
-    """Unwrap a list of one, as `tf.case` does."""
+def _unless_strict(ev: Evaluator, call: Invocation, result: Value, strict: Value) -> Value:
+    """`tf.case` unwraps a list of one, but only when it runs eagerly."""
     alone = isinstance(result, tuple | List) and len(containers.parts(result)) == 1
-    return containers.parts(result)[0] if alone and strict is not True else result
+    if alone and strict is not True and not ev.traced:
+        return ev.lose(call.node, "`tf.case` unwraps a list of one unless it is traced")
+    return result
 
 
 @implements("tf.cond")
@@ -74,7 +78,7 @@ def _case(
     for predicate, _ in pairs:
         _truth(ev, predicate, call.node)
     arms = [arm for _, arm in pairs] + [default] * (default is not None)
-    return _unless_strict(_one_of(ev, call, arms), strict)
+    return _unless_strict(ev, call, _one_of(ev, call, arms), strict)
 
 
 @implements("tf.switch_case")

@@ -72,7 +72,10 @@ def _apply(ev: Evaluator, call: Invocation, count: Size, function: Value, *rows:
     """Call a function that the graph runs once for each row, and so perhaps never."""
     before, logged = ev.solver.position, len(ev.log)
     ev.solver.position = before.under(branches.tensor_flag())
-    result = nest.as_tensors(ev, ev.call(function, call.passing(*rows)), call.node)
+    result = ev.call(function, call.passing(*rows))
+    # A Python number takes the dtype that is expected of it.
+    is_number = isinstance(result, int | float) and not isinstance(result, bool)
+    result = Tensor.of(dtypes.ANY) if is_number else nest.as_tensors(ev, result, call.node)
     ev.observe(call.node, RanLoop(len(ev.log) - logged, None, count))
     ev.solver.position = before
     return result
