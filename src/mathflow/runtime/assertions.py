@@ -26,12 +26,22 @@ def enforce(checked: Checked, signature: str, tensors: list[Any]) -> list[Any]:
     truths = [*_requirements(checked, tensors), *_shared_axes(checked, tensors)]
     if not truths:
         return tensors
+    with tf.control_dependencies([_assertion(checked, signature, tensors, truths)]):
+        return [tf.identity(t) if isinstance(t, tf.Tensor) else t for t in tensors]
+
+
+def enforce_result(checked: Checked, signature: str) -> None:
+    """Assert what is still open. The result stays itself, with the mask that Keras put on it."""
+    tensors = [leaf.value for leaf in checked.leaves]
+    if truths := [*_requirements(checked, tensors)]:
+        _assertion(checked, signature, tensors, truths)
+
+
+def _assertion(checked: Checked, signature: str, tensors: list[Any], truths: list[Any]) -> Any:
     report = [f"these shapes do not meet the signature {signature}:"]
     for name, tensor in zip(checked.names(), tensors, strict=True):
         report += [f"`{name}`", tf.shape(tensor)] if _is_dense(tensor) else []
-    check = tf.debugging.Assert(reduce(tf.logical_and, truths), report, summarize=16)
-    with tf.control_dependencies([check]):
-        return [tf.identity(t) if isinstance(t, tf.Tensor) else t for t in tensors]
+    return tf.debugging.Assert(reduce(tf.logical_and, truths), report, summarize=16)
 
 
 def _is_dense(value: Any) -> bool:

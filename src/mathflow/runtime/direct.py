@@ -1,7 +1,7 @@
 """The fast path: handing a traced function straight to TensorFlow's executor.
 
-Every private TensorFlow API that a call uses is here. Where one is missing, calls go through the
-public ones, which only take longer.
+Every private TensorFlow API that the fast path uses is here. Where one is missing, calls go through
+the public ones, which only take longer.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.function import trace_type
 
 try:
     from tensorflow.python.eager import execute
@@ -59,6 +60,17 @@ def type_key(tensor: Any) -> Hashable:
     return tensor.dtype, tuple(tensor.shape)
 
 
+def shape_of(tensor: Any) -> tuple[int, ...]:
+    is_eager = AVAILABLE and type(tensor) is EagerTensor
+    return tensor._shape_tuple() if is_eager else tuple(tensor.shape)
+
+
+def tracing_type(value: Any) -> Hashable:
+    """Return the key that an object gives itself by TensorFlow's tracing protocol."""
+    key: Hashable = trace_type.from_value(value)
+    return key
+
+
 def describe(values: Iterable[Any], fed: list[Any]) -> tuple[Hashable, ...] | None:
     """Collect the tensors and arrays among plain arguments and return a key, or None."""
     key: list[Hashable] = []
@@ -103,16 +115,26 @@ def as_tensor(array: Any) -> Any:
     return EagerTensor(array.copy(), current.device_name, None)
 
 
+def _call_options(concrete: Any) -> dict[str, Any]:
+    """Return the attributes of the call. Each one that can be left out saves time."""
+    options: dict[str, Any] = context().function_call_options.as_attrs()
+    stateful = (op.type for op in concrete.graph.get_operations() if op.op_def.is_stateful)
+    if any("Variable" not in kind and not kind.startswith("Resource") for kind in stateful):
+        # TensorFlow makes new kernels for other attributes, and a seeded random op in a new kernel
+        # starts its sequence again. So these must be the ones that its own calls pass.
+        return options
+    # The options are for the graph optimizer, which never sees a function that XLA compiles.
+    compiled = concrete._inference_function.cached_definition.attr.get("_XlaMustCompile")
+    return {} if compiled and compiled.b else {k: v for k, v in options.items() if v}
+
+
 class Executor:
     """Runs a concrete function on eager tensors and variables of the types it was traced for."""
 
     def __init__(self, concrete: Any, inputs: list[Any]) -> None:
         self._function = self._original = concrete._inference_function
         self._context, self._name = context(), self._function.name.decode()
-        # The options are for the graph optimizer, which never sees a function that XLA compiles.
-        compiled = self._function.cached_definition.attr.get("_XlaMustCompile")
-        options = {} if compiled and compiled.b else self._context.function_call_options.as_attrs()
-        self._attrs = tuple(itertools.chain(*(item for item in options.items() if item[1])))
+        self._attrs = tuple(itertools.chain(*_call_options(concrete).items()))
         self._captured = list(concrete._captured_inputs)
         self._outputs = len(concrete.outputs)
         # A graph takes a variable's handle, and only once if the variable is passed twice.

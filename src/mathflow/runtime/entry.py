@@ -84,7 +84,7 @@ class Checked:
         return found
 
     def open_conditions(self) -> list[Condition]:
-        """Return what must still hold of those sizes, and count it as seen to."""
+        """Return and clear the conditions on those sizes. The caller must enforce them."""
         pending = self.ev.solver.requirements
         found = [any_of(*(guard.negated() for guard in r.when), r.condition) for r in pending]
         pending.clear()
@@ -140,10 +140,14 @@ class Entry:
     """What a program needs in order to admit a call."""
 
     def __init__(
-        self, session: LiveSession, expansion: Expansion, pinned: set[Symbol] | None
+        self,
+        session: LiveSession,
+        expansion: Expansion,
+        pinned: set[Symbol] | None,
+        is_method: bool,
     ) -> None:
         self.session, self.expansion, self.pinned = session, expansion, pinned
-        self.function, self.is_method = expansion.function, False
+        self.function, self.is_method = expansion.function, is_method
         parameters = expansion.parameters.items()
         self.expected = {name: structures.expected_of(value) for name, value in parameters}
         # The parameters that the generated code takes to be Python's, and so may branch on.

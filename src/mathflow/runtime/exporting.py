@@ -1,45 +1,146 @@
-"""Concrete functions, for SavedModel and for other tools that want one."""
+"""Concrete functions, and the `tf.function` that stands for a model in a SavedModel."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+import warnings
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from mathflow.errors import MathflowError
-from mathflow.runtime import structures
-from mathflow.runtime.structures import Expected, Leaf
+from mathflow.runtime import structures, thread_state
+from mathflow.runtime.structures import Expected, Leaf, SplitArguments
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
+# A value or a `tf.TypeSpec` for each parameter.
+Arguments: TypeAlias = dict[str, Any]
+_MOST_CALLS = 64
+_SAVABLE = (type(None), bool, int, float, str)
 
-def trace(
-    name: str,
-    call: Callable[[tuple[Any, ...], dict[str, Any]], Any],
-    given: inspect.BoundArguments,
-    expected: Mapping[str, Expected],
-) -> Any:
-    """Trace `call` for the given arguments, and for all that the others' annotations admit."""
 
-    def serve(*args: Any, **kwargs: Any) -> Any:
-        return call(args, kwargs)
+class Exporter:
+    """Traces a model for other tools. `call` runs it inside the graph that is being traced."""
 
-    bare = [p.replace(annotation=p.empty) for p in given.signature.parameters.values()]
-    serve.__name__ = name
-    serve.__dict__["__signature__"] = inspect.Signature(bare)
-    leaves: list[Leaf] = []
-    skeleton, _ = structures.split(given.arguments, expected, leaves)
-    given.arguments = structures.joined(skeleton, map(_input, leaves))
-    for parameter in bare:
-        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        required = parameter.default is parameter.empty and not variadic
-        if required and parameter.name not in given.arguments:
-            given.arguments[parameter.name] = _spec(expected[parameter.name], parameter.name)
-    function = tf.function(serve, autograph=False)
-    return function.get_concrete_function(*given.args, **given.kwargs)
+    def __init__(
+        self,
+        name: str,
+        signature: inspect.Signature,
+        call: Callable[[tuple[Any, ...], dict[str, Any]], Any],
+    ) -> None:
+        bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+        self._name, self._signature, self._call = name, inspect.Signature(bare), call
+        # For each call that was traced, its arguments with general sizes and with its own.
+        self._calls: dict[Hashable, tuple[Arguments, Arguments]] = {}
+        self.saved: Any = None
+
+    def record(self, call: SplitArguments) -> None:
+        """Learn of a call that SavedModel is to serve, as it serves a `tf.function`'s traces."""
+        with suppress(TypeError):
+            parts = tf.nest.flatten(call.skeleton)
+            if all(part is structures.SLOT or type(part) in _SAVABLE for part in parts):
+                exact = [tf.type_spec_from_value(value) for value in call.values]
+                key = call.structure, *exact
+                if key not in self._calls and len(self._calls) < _MOST_CALLS:
+                    general = map(_generalised, exact, call.leaves)
+                    self._calls[key], self.saved = (call.joined(general), call.joined(exact)), None
+
+    def concrete_function(self, given: Arguments, expected: Mapping[str, Expected]) -> Any:
+        """Trace for the given arguments, and for all that the others' annotations admit."""
+        leaves: list[Leaf] = []
+        skeleton, _ = structures.split(given, expected, leaves)
+        given = structures.joined(skeleton, map(_input, leaves))
+        return self._trace(self._function(), self._required(expected, given) | given)
+
+    def for_saved_model(self, expected: Mapping[str, Expected], as_signature: bool) -> Any:
+        """Return a `tf.function` that is traced for the annotations and for the calls so far.
+
+        `as_signature` lets it have an `input_signature`, by which it can be `serving_default`.
+        """
+        wanted: list[tuple[Arguments, ...]] = [*self._calls.values()]
+        with suppress(MathflowError):
+            bound = inspect.BoundArguments(self._signature, self._required(expected, {}))
+            specs, by_position = bound.args, not bound.kwargs
+            bound.apply_defaults()
+            wanted.insert(0, (annotated := bound.arguments,))
+            if as_signature and by_position and all(_serves(annotated, w[-1]) for w in wanted):
+                with suppress(Exception):
+                    self._trace(function := self._function(specs), {})
+                    return function
+        function, traced, failure = self._function(), list[Arguments](), None
+        for choices in wanted:
+            for arguments in choices:
+                if any(_serves(done, choices[-1]) for done in traced):
+                    break
+                try:
+                    self._trace(function, arguments)
+                    traced.append(arguments)
+                except Exception as error:
+                    # The body may need a size as a number. The call's own sizes are tried next.
+                    failure = error
+        if failure and not traced:
+            reason = f"`{self._name}` is not saved, as it cannot be traced: {failure}"
+            warnings.warn(reason, stacklevel=1)
+        return function
+
+    def _function(self, input_signature: tuple[Any, ...] | None = None) -> Any:
+        def serve(*args: Any, **kwargs: Any) -> Any:
+            return self._call(args, kwargs)
+
+        serve.__name__ = self._name
+        serve.__dict__["__signature__"] = self._signature
+        return tf.function(serve, input_signature, autograph=False)
+
+    def _trace(self, function: Any, arguments: Arguments) -> Any:
+        bound = inspect.BoundArguments(self._signature, arguments)
+        with thread_state.Restored():
+            return function.get_concrete_function(*bound.args, **bound.kwargs)
+
+    def _required(self, expected: Mapping[str, Expected], given: Arguments) -> Arguments:
+        return {
+            name: _spec(expected[name], name)
+            for name, p in self._signature.parameters.items()
+            if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            if name not in given
+        }
+
+
+def has_signature(holder: object) -> bool:
+    """Tell whether an object has a function of TensorFlow's own that can be `serving_default`."""
+    scopes = (getattr(holder, "__dict__", {}), *map(vars, type(holder).__mro__))
+    kinds = tf.types.experimental
+    return any(
+        issubclass(type(value), kinds.ConcreteFunction)
+        or (issubclass(type(value), kinds.PolymorphicFunction) and value.input_signature)
+        for scope in scopes
+        for value in scope.values()
+    )
+
+
+def _serves(traced: Arguments, call: Arguments) -> bool:
+    def admits(own: Any, given: Any) -> bool:
+        if type(own) is type(given) is tf.TensorSpec:
+            return bool(own.dtype == given.dtype and given.shape.is_subtype_of(own.shape))
+        return type(own) is type(given) and bool(own == given)
+
+    try:
+        return all(tf.nest.flatten(tf.nest.map_structure(admits, traced, call)))
+    except (TypeError, ValueError):
+        return False
+
+
+def _generalised(spec: Any, leaf: Leaf) -> Any:
+    if type(spec) is not tf.TensorSpec or not leaf.expected or spec.shape.rank is None:
+        return spec
+    sizes = _sizes(leaf.expected)
+    if sizes is None:
+        # Under `...` only the first axis is freed: the last ones often size a layer's weights.
+        sizes = [None, *spec.shape[1:]][: spec.shape.rank]
+    return tf.TensorSpec(sizes, spec.dtype)
 
 
 def _input(leaf: Leaf) -> Any:
@@ -50,11 +151,15 @@ def _input(leaf: Leaf) -> Any:
     return tf.convert_to_tensor(leaf.value.tolist()) if leaf.is_data else leaf.value
 
 
+def _sizes(expected: Tensor) -> list[int | None] | None:
+    sizes = [axis.value for axis in expected.shape if isinstance(axis, Size)]
+    return None if expected.rank is None else sizes
+
+
 def _spec(expected: Expected, name: str) -> Any:
     """Return the `tf.TensorSpec`s that admit all that an annotation does."""
     if isinstance(expected, Tensor) and not expected.dtype.generic:
-        sizes = [axis.value for axis in expected.shape if isinstance(axis, Size)]
-        return tf.TensorSpec(None if expected.rank is None else sizes, expected.dtype.name, name)
+        return tf.TensorSpec(_sizes(expected), expected.dtype.name, name)
     if isinstance(expected, dict) and all(isinstance(key, int) for key in expected):
         return tuple(_spec(part, f"{name}_{index}") for index, part in expected.items())
     raise MathflowError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import weakref
 from typing import Any
 
@@ -10,7 +9,7 @@ from mathflow.check.contracts import hints, making
 from mathflow.check.contracts.matching import Matcher, Mismatch, Place
 from mathflow.check.state.patterns import Anything, Bindings, Step
 from mathflow.ops.values import Problem
-from mathflow.runtime import assertions, entry, loading, structures
+from mathflow.runtime import assertions, entry, introspection, loading, structures
 from mathflow.runtime.decorated import ExternDefinition
 from mathflow.runtime.live import definitions
 from mathflow.runtime.live.reflection import LiveSession, Opaque
@@ -20,10 +19,10 @@ from mathflow.runtime.structures import Expected, Leaf
 
 class _Contract:
     def __init__(self, extern: ExternDefinition) -> None:
-        self.session = LiveSession("")
+        self.session = LiveSession("", [])
         self.session.finish()
         self.function = definitions.extern(self.session, extern)
-        self.signature = inspect.signature(extern._function)
+        self.signature = introspection.signature(extern._function)
         ev = self.session.outside(self.function)
         maker = making.ValueFactory(ev, Bindings(), "`{}`")
         try:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from mathflow.errors import MathflowError
+from mathflow.runtime import introspection, savers
 from mathflow.runtime.decorated import (
     ExternDefinition,
     MethodDefinition,
@@ -37,6 +38,32 @@ class _Inspectable:
         """Return the model, and the instance that it is expanded for or None."""
         raise NotImplementedError
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        saver = savers.asking()
+        if saver == "saved_model" and self._is_saved():
+            return type(self._for_saved_model())
+        return types.FunctionType if saver == "keras" and type(self) is Model else type(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if savers.asking() == "saved_model":
+            return getattr(self._for_saved_model(), name)
+        if name in ("__name__", "__qualname__") and type(self) is BoundModel:
+            return getattr(self._target()[0], name)
+        raise AttributeError(f"a model has no attribute {name!r}")
+
+    def _is_saved(self) -> bool:
+        """Keras traces a layer's `call` itself, and `train_step` and the like are for training."""
+        keras, instance = sys.modules.get("keras"), self._target()[1]
+        is_layer = keras is not None and isinstance(instance, keras.Layer)
+        return not (keras and is_layer and hasattr(keras.Model, self.__name__))
+
+    def _for_saved_model(self) -> Any:
+        model, instance = self._target()
+        if model._wrapper is None:
+            return model._runner(instance).for_saved_model()
+        return model._wrapped_for(instance)
+
     def _program(self) -> Program:
         model, instance = self._target()
         try:
@@ -51,8 +78,7 @@ class _Inspectable:
         try:
             if model._wrapper is None:
                 return model._runner(instance).concrete_function(args, kwargs)
-            receiver = () if instance is None else (instance,)
-            return model._wrapped.get_concrete_function(*receiver, *args, **kwargs)
+            return model._wrapped_for(instance).get_concrete_function(*args, **kwargs)
         except Exception as error:
             hide_our_frames(error)
             raise
@@ -138,6 +164,15 @@ class Model(ModelDefinition, _Inspectable):
         inner._snapshot, inner._owner = self._snapshot, self._owner
         return around(self._wrapper, inner)
 
+    def _wrapped_for(self, instance: object) -> Any:
+        return (
+            self._wrapped if instance is None else self._wrapped.__get__(instance, type(instance))
+        )
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return introspection.signature(self.__wrapped__)
+
     def _runner(self, instance: object) -> Runner:
         """Return what holds the traces for an instance. It lives as long as the instance does."""
         key = 0 if instance is None else id(instance)
@@ -174,11 +209,13 @@ class BoundModel(MethodDefinition, _Inspectable):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         model, instance = self.__func__, self.__self__
         try:
-            if model._wrapper is not None:
-                return model._wrapped(instance, *args, **kwargs)
             runner = model._runners.get(id(instance))
             if runner is None and not self._has_identity:
+                if model._wrapper is not None:
+                    return model._wrapped(instance, *args, **kwargs)
                 return model._runner(None).call((instance, *args), kwargs)
+            if model._wrapper is not None:
+                return model._wrapped_for(instance)(*args, **kwargs)
             return (runner or model._runner(instance)).call(args, kwargs)
         except Exception as error:
             hide_our_frames(error)
@@ -198,12 +235,7 @@ class BoundModel(MethodDefinition, _Inspectable):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return inspect.signature(types.MethodType(self.__func__._function, self.__self__))
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("__name__", "__qualname__"):
-            return getattr(self.__func__, name)
-        raise AttributeError(f"a model has no attribute {name!r}")
+        return introspection.signature(types.MethodType(self.__func__._function, self.__self__))
 
     def __eq__(self, other: object) -> bool:
         same_model = isinstance(other, BoundModel) and other.__func__ is self.__func__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import threading
 import warnings
 from collections.abc import Callable
@@ -10,10 +11,12 @@ from functools import cached_property
 from typing import Any
 
 from mathflow import diagnostics
+from mathflow.check.contracts import hints
 from mathflow.check.expansion import Expansion
 from mathflow.check.proving import expand
 from mathflow.check.state.findings import distinct
-from mathflow.check.state.observations import Context
+from mathflow.check.state.observations import Context, Lifted, Verified
+from mathflow.check.state.patterns import Pattern
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Function, Value
 from mathflow.check.syntax import names
@@ -34,14 +37,27 @@ _MOST_PROGRAMS = 8
 
 
 class Program:
-    def __init__(self, model: ModelDefinition, session: LiveSession, expansion: Expansion) -> None:
-        self.signature = expansion.signature
+    """`debugging` says that it is for `tf.config.run_functions_eagerly(True)`."""
+
+    def __init__(
+        self,
+        model: ModelDefinition,
+        session: LiveSession,
+        expansion: Expansion,
+        is_method: bool,
+        debugging: bool,
+    ) -> None:
+        self.signature, self.debugging = expansion.signature, debugging
+        self.title = model.__name__ + self.signature
         self.generated = generate(expansion)
+        self.result = _result_annotation(session, expansion)
         self.guards = session.finish()
         # What the evaluator saw refers to the instance, which a model must not keep alive.
         light = replace(expansion, context=Context(None), callees=[], findings=[], log=[])
-        self.entry = Entry(session, light, self.generated.graph.pinned)
+        self.entry = Entry(session, light, self.generated.graph.pinned, is_method)
         self._globals = model._function.__globals__
+        if debugging and _is_plain_python(expansion):
+            self._plain = model._function
         session.expansions.clear()
 
     @cached_property
@@ -60,41 +76,63 @@ class Program:
         return self._converted if autograph else self._plain
 
 
+def _result_annotation(session: LiveSession, expansion: Expansion) -> Pattern | None:
+    """Return what results are held to. An ignored error may be about that very annotation."""
+    if any(finding.diagnostic.severity == "error" for finding in expansion.findings):
+        return None
+    ev = session.outside(expansion.function)
+    annotation = hints.of_function(ev, expansion.function).get("return")
+    return annotation if annotation and hints.has_tensors(ev, annotation) else None
+
+
+def _is_plain_python(expansion: Expansion) -> bool:
+    """Tell whether the function as written, run eagerly, does what the generated one does."""
+    return not any(
+        isinstance(seen, Lifted | Verified)
+        or (isinstance(node, ast.Call) and getattr(node.func, "id", None) == "reveal_type")
+        for _, node, seen in expansion.log
+    )
+
+
 class Programs:
     def __init__(self, model: ModelDefinition) -> None:
         self.model = model
         self._programs: list[Program] = []
 
-    def current(self, receiver: object) -> Program:
+    def current(self, receiver: object, debugging: bool = False) -> Program:
         """Return a program that holds for the objects as they are now, expanding if none does."""
         with EXPANDING:
             for program in self._programs:
-                if program.holds_for(receiver):
+                if program.debugging == debugging and program.holds_for(receiver):
                     return program
-            self._programs = [self._expand(receiver), *self._programs[: _MOST_PROGRAMS - 1]]
-            return self._programs[0]
+            program = self._expand(receiver, debugging)
+            self._programs = [program, *self._programs[: _MOST_PROGRAMS - 1]]
+            return program
 
-    def _expand(self, receiver: object) -> Program:
+    def _expand(self, receiver: object, debugging: bool) -> Program:
         model = self.model
-        session = LiveSession(libraries.package_of(model._function))
+        session = LiveSession(libraries.package_of(model._function), [model, receiver])
         function = self._reflect(session, receiver)
+        function.optimize &= not debugging
         instance: Value = UNBOUND
         if receiver is not None:
             session.guard(receiver, Route(RECEIVER))
             instance = session.reflect(receiver, Route(RECEIVER))
         session.expansions[function] = None
         expansion = expand(session, function, instance)
-        self._report(expansion, [callee for callee in session.expansions.values() if callee])
-        program = Program(model, session, expansion)
-        program.entry.is_method = receiver is not None
-        return program
+        self._report([expansion, *filter(None, session.expansions.values())], debugging)
+        return Program(model, session, expansion, receiver is not None, debugging)
 
-    def _report(self, expansion: Expansion, callees: list[Expansion]) -> None:
+    def _report(self, expansions: list[Expansion], debugging: bool) -> None:
         """Raise the errors. Give the warnings, but not again for each new expansion."""
-        findings = distinct(f for one in (expansion, *callees) for f in one.findings)
+        findings = distinct(f for one in expansions for f in one.findings)
         reported = [finding.diagnostic for finding in findings if not finding.silenced]
+        fault = expansions[0].fault
+        if debugging and not fault:
+            # What a graph cannot do, such as `.numpy()`, eager code can.
+            reported = [found for found in reported if found.code != diagnostics.UNSUPPORTED]
         if errors := [diagnostic for diagnostic in reported if diagnostic.severity == "error"]:
-            raise error_for(errors) from expansion.fault
+            raise error_for(errors) from fault
         for found in () if self._programs else reported:
             if found.severity == "warning":
                 warnings.warn_explicit(rendered(found), UserWarning, *found.span[:2])

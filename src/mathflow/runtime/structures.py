@@ -5,7 +5,9 @@ from __future__ import annotations
 import copy
 import dataclasses
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +18,7 @@ from mathflow.check.state.patterns import Path, Step
 from mathflow.check.state.values import Dict, Instance, List, Value, options
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar
+from mathflow.runtime import direct
 from mathflow.runtime.live import libraries
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -61,6 +64,27 @@ class Leaf(NamedTuple):
     is_data: bool = False
 
 
+class SplitArguments(NamedTuple):
+    """A call's arguments by parameter, taken apart. `structure` tells skeletons apart."""
+
+    skeleton: dict[str, Any]
+    structure: Hashable
+    leaves: list[Leaf]
+
+    @property
+    def values(self) -> list[Any]:
+        return [leaf.value for leaf in self.leaves]
+
+    def with_values(self, values: Iterable[Any]) -> SplitArguments:
+        pairs = zip(values, self.leaves, strict=True)
+        return self._replace(leaves=[Leaf(value, leaf.expected) for value, leaf in pairs])
+
+    def joined(self, values: Iterable[Any]) -> dict[str, Any]:
+        """Return the arguments with these values in the places of the leaves."""
+        arguments: dict[str, Any] = joined(self.skeleton, iter(values))
+        return arguments
+
+
 def parts_of(value: Any) -> Mapping[Any, Any] | None:
     """Return what a list, a tuple, a mapping or a record holds, by key. None for anything else."""
     if isinstance(value, (list, tuple)):
@@ -83,18 +107,42 @@ def rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(like, list):
         return list(parts.values())
     if isinstance(like, (dict, Mapping)):
-        # The dicts that TensorFlow and Keras wrap attributes in would track what is put in them.
-        home = type(like).__module__.partition(".")[0]
-        if home in ("builtins", "tensorflow", "keras") or not isinstance(like, dict):
-            return parts
-        mapping = copy.copy(like)
-        for key, part in parts.items():
-            mapping[key] = part
-        return mapping
+        return parts if _is_plain_container(like) else _rebuilt_mapping(like, parts)
     clone = copy.copy(like)
     for name, part in parts.items():
         object.__setattr__(clone, name, part)
     return clone
+
+
+def _is_plain_container(value: object) -> bool:
+    """TensorFlow's and Keras's wrappers count, as a copy would track what is put in it."""
+    return libraries.package_of(type(value)) in ("builtins", "tensorflow", "keras")
+
+
+def _is_other_mapping(value: object) -> bool:
+    return isinstance(value, Mapping) and not isinstance(value, dict)
+
+
+def _rebuilt_mapping(like: Any, parts: dict[Any, Any]) -> Any:
+    if _is_other_mapping(like) and not hasattr(type(like), "__copy__"):
+        # A shallow copy would share its storage. TensorFlow too calls the class.
+        with suppress(TypeError):
+            return type(like)(parts)
+        return parts
+    # `copy.copy` looks up hooks on the instance, which trips a dict that reads keys as attributes.
+    mapping = copy.copy(like) if hasattr(type(like), "__copy__") else _blank_dict(like)
+    for key, part in parts.items():
+        mapping[key] = part
+        if key in getattr(like, "__dict__", ()) and vars(like)[key] is like[key]:
+            vars(mapping)[key] = part
+    return mapping
+
+
+def _blank_dict(like: Any) -> Any:
+    kind: Any = type(like)
+    blank = kind.__new__(kind)
+    getattr(blank, "__dict__", {}).update(getattr(like, "__dict__", {}))
+    return blank
 
 
 def map_parts(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -110,8 +158,7 @@ def split(value: Any, expected: Expected, leaves: list[Leaf]) -> tuple[Any, Hash
         value = value.as_list() if isinstance(value, tf.TensorShape) else value.tolist()
     kind: object = type(value)
     if kind in _SCALARS and (wanted is None or value is None):
-        # As text, -0.0 differs from 0.0 and NaN equals itself.
-        return value, (kind, repr(value) if kind in (float, complex) else value)
+        return value, _key_of(value)
     if isinstance(value, _FED) and not _is_captured(value):
         leaves.append(Leaf(value, wanted))
         return SLOT, None
@@ -127,8 +174,12 @@ def split(value: Any, expected: Expected, leaves: list[Leaf]) -> tuple[Any, Hash
     every, rest, keys = inner.get(EVERY), {}, []
     for name, part in parts.items():
         rest[name], key = split(part, inner.get(name, every), leaves)
-        keys.append((name, key))
-    return _with_parts(value, parts, rest), (kind, *keys)
+        keys.append((name if type(name) in (str, int) else _key_of(name), key))
+    rest_of_value = _with_parts(value, parts, rest)
+    if inner and rest_of_value is not value and _is_other_mapping(value):
+        # The checker matches an annotation only against a dict.
+        rest_of_value = rest
+    return rest_of_value, (kind, *keys, _attributes_key(value, parts))
 
 
 def split_result(value: Any) -> tuple[Any, list[Any]]:
@@ -204,15 +255,42 @@ class _Identity:
 
 def _key_of(value: Any) -> Hashable:
     kind: Any = type(value)
-    if isinstance(value, set):
-        return kind, frozenset(value)
-    if kind.__eq__ is object.__eq__ or libraries.form_of(value):
+    if kind in _SCALARS:
+        # As text, -0.0 differs from 0.0 and NaN equals itself.
+        return kind, repr(value) if kind in (float, complex) else value
+    if isinstance(value, set | frozenset | deque | bytearray) or kind is tuple:
+        return kind, *map(_key_of, value)
+    if libraries.form_of(value):
+        return _Identity(value)
+    if hasattr(kind, "__tf_tracing_type__"):
+        return _Identity(value), direct.tracing_type(value)
+    if kind.__eq__ is object.__eq__:
         return _Identity(value)
     try:
         hash(value)
     except TypeError:
         return _Identity(value)
     return kind, value
+
+
+def _attributes_key(container: Any, parts: Mapping[Any, Any]) -> Hashable:
+    """Return a key for what a container holds besides its items, such as a default factory."""
+    if not isinstance(container, tuple | Mapping) or _is_plain_container(container):
+        return None
+    names = {id(part): name for name, part in parts.items()}
+
+    def key(value: Any) -> Hashable:
+        if id(value) in names:
+            # An item that the container keeps in an attribute, as a `UserDict` does.
+            return SLOT, names[id(value)]
+        if type(value) is list:
+            return tuple(map(key, value))
+        if type(value) is dict:
+            return tuple((_key_of(name), key(part)) for name, part in value.items())
+        return _key_of(value)
+
+    factory = container.default_factory if isinstance(container, defaultdict) else None
+    return _key_of(factory), key({**getattr(container, "__dict__", {})})
 
 
 def _data_leaf(value: Any, wanted: Tensor) -> Leaf | None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from mathflow.runtime import direct, structures
+from mathflow.runtime import direct, structures, thread_state
 from mathflow.runtime.live import libraries
 
 # An input's sizes, with None for those that may be any. None for what has no plain shape.
@@ -29,6 +29,13 @@ def as_result(value: Any) -> Any:
     return tf.convert_to_tensor(value) if converts else value
 
 
+class Unverified(NamedTuple):
+    """A traced result, with a check to make on the graph's inputs and outputs after each run."""
+
+    result: Any
+    verify: Callable[[list[Any], list[Any]], None]
+
+
 class Trace:
     """A graph for `run`. The first call traces it, so that it can make variables from its data."""
 
@@ -37,13 +44,16 @@ class Trace:
         self.concrete: Any = None
         self._skeleton: Any = None
         self.executor: direct.Executor | None = None
+        self.verify: Callable[[list[Any], list[Any]], None] | None = None
         # No closure: TensorFlow would count the traces of all models together, and warn of them.
         flat = partial(self._flat, run)
         flat.__dict__["__name__"] = name
         self._function: Any = tf.function(flat, autograph=False, jit_compile=jit or None)
 
     def _flat(self, run: Callable[..., Any], *inputs: Any) -> list[Any]:
-        self._skeleton, outputs = structures.split_result(run(*inputs))
+        if type(result := run(*inputs)) is Unverified:
+            result, self.verify = result
+        self._skeleton, outputs = structures.split_result(result)
         self.has_traced = True
         return outputs
 
@@ -51,11 +61,13 @@ class Trace:
         """Run the graph. `fast` says that `direct.is_open()`."""
         if fast and self.executor:
             outputs = self.executor.run(inputs)
-        elif (function := self._function) is None:
-            outputs = self.concrete(*inputs)
         else:
-            outputs = function(*inputs)
+            # Under a tape, even a concrete function builds graphs, for its gradient.
+            with thread_state.Restored():
+                outputs = (self._function or self.concrete)(*inputs)
             self.finish(inputs)
+        if self.verify is not None:
+            self.verify(inputs, outputs)
         return outputs[0] if self._skeleton is structures.SLOT else self.result_of(outputs)
 
     def result_of(self, outputs: Iterable[Any]) -> Any:
@@ -69,9 +81,24 @@ class Trace:
     def finish(self, inputs: list[Any]) -> None:
         """Trace, unless a call has. Then let go of `run`, and of the arguments that it holds."""
         if (function := self._function) is not None:
-            self.concrete = function.get_concrete_function(*self.specs(inputs))
+            with thread_state.Restored():
+                self.concrete = function.get_concrete_function(*self.specs(inputs))
             self.executor = direct.Executor.of(self.concrete, inputs)
             self._function = None
+
+    @property
+    def captures_variables(self) -> bool:
+        """True also if a call failed before that was known."""
+        captured = self.concrete and self.concrete.captured_inputs
+        return captured is None or any(value.dtype == tf.resource for value in captured)
+
+    @cached_property
+    def is_seeded(self) -> bool:
+        """Tell whether it draws from a stateful random op that has a seed."""
+        nodes = self.nodes() if self.concrete else ()
+        return any(
+            node.attr[key].i for node in nodes for key in ("seed", "seed2") if key in node.attr
+        )
 
     def nodes(self) -> Iterator[Any]:
         """Yield the definitions of its ops, and of those of the functions that it calls."""

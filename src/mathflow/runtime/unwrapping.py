@@ -26,7 +26,9 @@ def _being_decorated() -> types.CodeType | None:
         frame = frame.f_back
     line = frame.f_lineno or 0
     codes = (c for c in reversed(frame.f_code.co_consts) if isinstance(c, types.CodeType))
-    code = next((c for c in codes if c.co_firstlineno <= line and c.co_name.isidentifier()), None)
+    # From Python 3.14 on, annotations are compiled to a function of their own.
+    defs = (c for c in codes if c.co_name.isidentifier() and c.co_name != "__annotate__")
+    code = next((c for c in defs if c.co_firstlineno <= line), None)
     if code is None:
         return None
     body = (number for _, _, number in code.co_lines() if number and number > code.co_firstlineno)

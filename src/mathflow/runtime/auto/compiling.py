@@ -45,6 +45,7 @@ def compiled(trace: Trace, inputs: list[Any]) -> Trace | None:
         return None
     assert copy.executor is not None and trace.executor is not None
     copy.executor.report_errors_as(trace.executor)
+    copy.verify = trace.verify
     return copy
 
 
@@ -59,8 +60,8 @@ def _can_copy(trace: Trace) -> bool:
 def _may_alias(trace: Trace, inputs: list[Any]) -> bool:
     """A variable that is passed may be one that is captured, and stages reorder the two's uses."""
     passes = any(isinstance(value, tf.Variable) for value in inputs)
-    captures = any(value.dtype == tf.resource for value in trace.concrete.captured_inputs)
-    return passes and captures and any(node.op.startswith(_WRITES) for node in trace.nodes())
+    writes = (node.op.startswith(_WRITES) for node in trace.nodes())
+    return passes and trace.captures_variables and any(writes)
 
 
 def _traced(trace: Trace, inputs: list[Any], parts: list[Stage]) -> Trace:

@@ -24,6 +24,7 @@ from mathflow.check.stubs.tf.gradients import CustomGradient
 from mathflow.check.syntax import names
 from mathflow.check.syntax.source import Source
 from mathflow.ops.values import Unknown
+from mathflow.runtime import introspection
 from mathflow.runtime.decorated import ExternDefinition, ModelDefinition
 from mathflow.runtime.live import libraries, sources
 from mathflow.runtime.live.scopes import ClosureScope, Getter, LiveScope, Reflector, Route
@@ -117,15 +118,17 @@ def _function(
     # `functools.wraps` gives a wrapper the annotations of another function.
     written = {parameter.arg for parameter in names.parameters(node.args) if parameter.annotation}
     written |= {"return"} if getattr(node, "returns", None) else set()
-    hints = {name: hint for name, hint in live.__annotations__.items() if name in written}
-    defaults = sources.defaults_of(inspect.signature(live, follow_wrapped=False))
+    hints = {
+        name: hint for name, hint in introspection.annotations_of(live).items() if name in written
+    }
+    defaults = sources.defaults_of(introspection.signature(live, follow_wrapped=False))
     scope = _closure(reflector, live, snapshot)
     return Function(node, source, scope, _named(reflector, defaults), _named(reflector, hints))
 
 
 def extern(reflector: Reflector, live: ExternDefinition) -> Function:
     """Reflect an extern from its signature alone, as it need have no source."""
-    signature, inner = inspect.signature(live._function), inspect.unwrap(live._function)
+    signature, inner = introspection.signature(live._function), inspect.unwrap(live._function)
     is_python = isinstance(inner, types.FunctionType)
     source = _stub(getattr(live, "__name__", ""), signature, inner.__code__ if is_python else None)
     node = source.tree.body[0]
@@ -171,7 +174,7 @@ def _class(reflector: Reflector, live: type) -> Value:
     # Its own annotations may name it.
     reflector.remember(live, cls)
     cls.bases = reflector.each(live.__bases__)
-    hints = inspect.get_annotations(live)
+    hints = introspection.annotations_of(live)
     cls.fields = _named(reflector, {k: h for k, h in hints.items() if "ClassVar" not in str(h)})
     _describe_record(reflector, live, cls)
     return cls

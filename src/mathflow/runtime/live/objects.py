@@ -43,6 +43,9 @@ def reflect(reflector: Reflector, thing: Any, route: Route) -> Value:
     if name := libraries.class_name(thing):
         return _library_object(reflector, name, thing, route)
     if isinstance(cls := reflector.fixed(type(thing)), Class):
+        if isinstance(cls.member("__getattribute__"), Function):
+            # It decides what each attribute is.
+            return Unknown()
         return _instance(reflector, cls, thing, route)
     return keras.model(reflector, thing, route) or Unknown()
 

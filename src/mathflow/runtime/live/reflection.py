@@ -14,9 +14,9 @@ from mathflow.check.proving import BaseSession
 from mathflow.check.state.literal_uses import LiteralUses
 from mathflow.check.state.scopes import Scope
 from mathflow.check.state.switches import Switch
-from mathflow.check.state.values import Dict, Function, Instance, List, Value
+from mathflow.check.state.values import Bound, Dict, External, Function, Instance, List, Value
 from mathflow.ops.values import Unknown
-from mathflow.runtime.live import definitions, hints, keras, libraries, objects
+from mathflow.runtime.live import definitions, hints, keras, libraries, objects, rebinding
 from mathflow.runtime.live.guards import (
     DEEPEST,
     DEFINITIONS,
@@ -53,11 +53,15 @@ class _Reflected(NamedTuple):
 
 
 class LiveSession(BaseSession):
-    """The session of a live model. `package` is the model's own, whose helpers are followed."""
+    """The session of a live model. `package` is the model's own, whose helpers are followed.
 
-    def __init__(self, package: str) -> None:
+    `roots` are the model and its instance, from which all the code that it runs is reached.
+    """
+
+    def __init__(self, package: str, roots: list[object]) -> None:
         super().__init__()
         self._package = package
+        self._rebound = rebinding.rebound_names(roots, self.follows)
         # None once the expansion is done, after which nothing that is read needs a guard.
         self._guards: list[Guard] | None = []
         self._evaluators: weakref.WeakSet[Evaluator] = weakref.WeakSet()
@@ -104,6 +108,8 @@ class LiveSession(BaseSession):
     def guarded(self, thing: object, route: Route, scope: Scope) -> Value:
         self.guard(thing, route)
         value = self.reflect(thing, route)
+        if route.steps[-1] in self._rebound and isinstance(value, Function | Bound | External):
+            return Unknown()
         if isinstance(value, Function) and scope.cls:
             value.owner = value.owner or scope.cls
         if isinstance(value, Tensor) and scope.kind == "instance":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import importlib
-import inspect
 import types
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Value
 from mathflow.check.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
+from mathflow.runtime import introspection
 
 # Stands for `self`, so that what was read from one instance can be read again from another.
 RECEIVER = object()
@@ -198,4 +198,6 @@ class ClosureScope(LiveScope):
         _cell(self.holder, name).cell_contents = value
 
     def default(self, parameter: str) -> object:
-        return inspect.signature(self.holder, follow_wrapped=False).parameters[parameter].default
+        return (
+            introspection.signature(self.holder, follow_wrapped=False).parameters[parameter].default
+        )

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import inspect
+import sys
 import types
 import warnings
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from typing import Any
 from mathflow.check.syntax import names
 from mathflow.check.syntax.names import FunctionNode
 from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
-from mathflow.runtime import snapshots
+from mathflow.runtime import introspection, snapshots
 
 # With the constants, all of a code object that decides what it does.
 _BEHAVIOUR = attrgetter(
@@ -44,11 +45,14 @@ def locate(
     if found := _locate_in(current, function):
         snapshots.LAST_GOOD_TEXT[path] = current
         return found
+    for text in _timed_cells() if path.startswith("<timed ") else ():
+        if found := _locate_in(text, function):
+            return found
     earlier = [text for text in (lines, snapshots.LAST_GOOD_TEXT.get(path)) if text]
     if not current and not earlier:
         raise NoSource(
             f"Python has no source for it (it comes from {path})",
-            "define it in a file or a notebook cell, not at the prompt, in `exec` or in `%%time`",
+            "define it in a file or a notebook cell, not at the prompt or in `exec`",
         )
     # AutoGraph would run whatever the file holds now. It leaves a function with this mark alone.
     vars(function)["autograph_info__"] = None
@@ -59,6 +63,15 @@ def locate(
         f"{path} has changed since it was imported, or an import hook rewrote it",
         "reload the module, or start Python again",
     )
+
+
+def _timed_cells() -> Iterator[list[str]]:
+    """Yield the code of each `%%time` cell, the latest first. Only the history has kept it."""
+    shell = sys.modules["IPython"].get_ipython()
+    for cell in reversed(shell.history_manager.input_hist_raw):
+        magic, _, body = cell.lstrip().partition("\n")
+        if magic.split()[:1] == ["%%time"]:
+            yield shell.transform_cell(body).splitlines(keepends=True)
 
 
 def _locate_in(
@@ -103,7 +116,7 @@ def _find(source: Source, code: types.CodeType) -> FunctionNode | None:
 
 def _has_defaults(function: types.FunctionType, node: FunctionNode) -> bool:
     """They are no part of a function's code, so an edit to one would not show there."""
-    live = defaults_of(inspect.signature(function, follow_wrapped=False))
+    live = defaults_of(introspection.signature(function, follow_wrapped=False))
     written = names.defaults(node.args)
     return len(live) == len(written) and all(
         not isinstance(syntax, ast.Constant)
