@@ -85,6 +85,12 @@ def test_a_model_is_shown_without_a_call_of_summary(mathflow):
     assert re.findall("Total params: .*", out) == ["Total params: 16"]
 
 
+def test_a_model_that_is_built_in_a_branch_keeps_its_weights(mathflow):
+    body = SEQUENTIAL.replace("model.summary()", "").replace("\n", "\n    ")
+    out = mathflow("explain", write("net.py", f"{HEADER}if __name__ == '__main__':{body}")).out
+    assert re.findall("Total params: .*", out) == ["Total params: 54,202"]
+
+
 def test_what_is_not_known_is_not_guessed(mathflow):
     body = "m = keras.Sequential([keras.Input((3,)), layers.Dense(int(input()))])"
     out = mathflow("explain", write("net.py", HEADER + body).name + ":m").out

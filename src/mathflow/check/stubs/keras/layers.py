@@ -72,11 +72,18 @@ class KerasLayer(members.StandardLayer):
     # It gives its result a mask, which later layers are handed.
     makes_mask: bool | None = False
 
+    def __post_init__(self) -> None:
+        assert isinstance(self.cell.value, Layer)
+        # What is left to go by if the cell is given up, as it is after a loop that never settles.
+        self._at_first = self.cell.value
+
     @property
     def layer(self) -> Layer:
         # Where only one branch has built it, it is taken as not built.
         states = [state for state in options(self.cell.value) if isinstance(state, Layer)]
-        return min(states, key=lambda state: (len(state.weights), state.is_built))
+        return min(
+            states or [self._at_first], key=lambda state: (len(state.weights), state.is_built)
+        )
 
     def share(self) -> None:
         self.shared = True
@@ -306,7 +313,9 @@ def _construct(ev: Evaluator, call: Invocation, name: str) -> Value:
         return ev.refuse(call.node, problem)
     masks = makes_mask(made.title, given.get("mask_zero", False))
     inner = given.get("layer", given.get("cell"))
-    return KerasLayer(Cell(made, ev.store, "layer"), identity, wraps=inner, makes_mask=masks)
+    # Journalled, so that another arm of a branch has no such layer, and not an unbuilt one.
+    ev.store.write(cell := Cell(store=ev.store, name="layer"), made)
+    return KerasLayer(cell, identity, wraps=inner, makes_mask=masks)
 
 
 def _identify(ev: Evaluator, call: Invocation, name: str, given: dict[str, Value]) -> Identity:
