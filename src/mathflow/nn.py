@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from mathflow import Float, Int, Tensor, dims, model
+from mathflow.annotations import Float, Int, Tensor, dims
+from mathflow.decorator import model
 
 __all__ = ["linear", "sequence_loss", "subsample"]
 

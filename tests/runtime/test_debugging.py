@@ -1,5 +1,6 @@
 """Errors lead to the user's own line, and not through ours."""
 
+import sys
 import traceback
 import warnings
 from pathlib import Path
@@ -183,3 +184,62 @@ def test_running_eagerly_shows_values_and_lines(folder):
         tf.config.run_functions_eagerly(False)
     assert [values(tensor) for tensor in net.seen] == [[2.0]]
     assert lines_in(folder.path(), raised.value) == [folder.line_of("tf.gather")]
+
+
+@pytest.fixture
+def eagerly():
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
+
+
+@pytest.mark.parametrize("scale", ["2.0", "[[2]] @ tf.ones([1, 1])"], ids=["as written", "literal"])
+def test_running_eagerly_keeps_every_local_and_its_value(folder, eagerly, monkeypatch, scale):
+    net = folder.load(f"""
+        def helper(y):
+            unused = y + 1
+            breakpoint()
+            return y
+        @mf.model
+        def f(x: Float32[1, 1], w: Float32[1, 1]) -> Float32[1, 1]:
+            product = w @ w
+            smallest = tf.reduce_min(x).numpy()
+            breakpoint()
+            return helper(x @ product) * ({scale})
+    """)
+    stops = []
+    monkeypatch.setattr(sys, "breakpointhook", lambda: stops.append({**sys._getframe(1).f_locals}))
+    assert values(net.f([[3.0]], [[2.0]])) == [[24.0]]
+    assert [list(stop) for stop in stops] == [["x", "w", "product", "smallest"], ["y", "unused"]]
+    assert stops[0]["smallest"] == 3 and values(stops[1]["unused"]) == [[13.0]]
+    with pytest.raises(mf.ShapeError):
+        net.f([3.0], [[2.0]])
+    tf.config.run_functions_eagerly(False)
+    with pytest.raises(mf.SourceError, match="numpy"):
+        net.f([[3.0]], [[2.0]])
+
+
+def test_running_eagerly_runs_tensor_loops_as_python(folder, eagerly):
+    net = folder.load("""
+        seen = []
+        @mf.model(jit=True)
+        def f(x: Float32[N]):
+            for item in x:
+                if item > 0:
+                    seen.append(item.numpy())
+            return x
+    """)
+    net.f([1.0, -1.0, 2.0])
+    assert net.seen == [1, 2]
+
+
+@pytest.mark.parametrize("test", ["tf.executing_eagerly()", "not tf.inside_function()"])
+def test_code_for_eager_runs_only_does_not_stop_a_trace(folder, test):
+    net = folder.load(f"""
+        @mf.model
+        def f(x: Float32[N]):
+            if {test}:
+                print(x.numpy())
+            return x + 1
+    """)
+    assert values(net.f([1.0])) == [2] and not folder.complaints()

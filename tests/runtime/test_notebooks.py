@@ -71,6 +71,17 @@ def test_a_mistake_shows_its_line(run):
         run("f([[1.0, 1.0]])")
 
 
+def test_models_and_helpers_in_timed_cells(run):
+    run("%%time\n\n" + HELPER.format(3))
+    for weight in (1, 5):
+        run("%%time\n" + MODEL.format(weight))
+    run("%%time\nx = [[1.0, 1.0]]")
+    assert values(run("f(x)")) == [[18.0]]
+    assert "* 3" in run("f.source")
+    with pytest.raises(mf.ShapeError, match=r"(?s)inner sizes.*return scaled"):
+        run("%%time\n" + MODEL.format("1], [1") + "f(x)")
+
+
 def test_in_a_jupyter_kernel(tmp_path):
     call = "print(f([[1.0, 1.0]]).numpy())"
     cells = [HEADER + HELPER.format(2), MODEL.format(1), "f", call]

@@ -201,3 +201,43 @@ def test_syntax_of_newer_pythons(folder, syntax, header):
     assert net.f.signature.endswith("-> Float32[B, 2]")
     assert net.f.signature == folder.check().models["f"].signature
     assert values(net.f([[1.0, 2.0]])) == [[1.0, 2.0]]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are deferred from 3.14 on")
+def test_deferred_annotations(folder):
+    net = folder.load("""
+        if TYPE_CHECKING:
+            from decimal import Decimal
+            from mathflow import Float64
+
+        @mf.model
+        def late(x: Float32[Later, 2]) -> Float32[Later, 2]:
+            return x
+
+        @mf.extern
+        def outside(x: Float64[Later], unit: Decimal | None = None) -> Float64[Later]:
+            return x
+
+        class Net:
+            w: Float64[Later]
+            price: Decimal
+            def __init__(self):
+                self.w = tf.ones([2], tf.float64)
+            @mf.model
+            def run(self, x: Float64[Later], unit: Decimal | None = None) -> Float64[Later]:
+                return outside(x) + self.w
+
+        def make(size):
+            @mf.model
+            def inner(x: Float32[size], y: Float64[size]):
+                return x
+            return inner
+
+        Later = mf.Dim("Later")
+    """)
+    assert net.late.signature == "(x: Float32[Later, 2]) -> Float32[Later, 2]"
+    assert values(net.Net().run([1.0, 2.0])) == [2, 3]
+    assert values(net.make(1)([1.0], [1.0])) == [1]
+    for call in (lambda: net.Net().run([1.0]), lambda: net.make(1)([1.0], [1.0, 2.0])):
+        with pytest.raises(mf.ShapeError):
+            call()

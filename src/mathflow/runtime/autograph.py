@@ -30,7 +30,7 @@ def convert(
     adapted = copy.deepcopy(definition)
     _bind_early(adapted.body, None, {"cond", "while_loop", *support})
     text, path = ast.unparse(adapted), f"{namespace['__name__'][:-1]} {definition.name}>"
-    # AutoGraph reads a function's source back.
+    # AutoGraph finds a function's source through `linecache`.
     linecache.cache[path] = (len(text), None, f"{text}\n".splitlines(True), path)
     try:
         exec(compile(text, path, "exec", dont_inherit=True), namespace)

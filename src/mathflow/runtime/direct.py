@@ -79,7 +79,7 @@ def describe(values: Iterable[Any], fed: list[Any]) -> tuple[Hashable, ...] | No
         if kind is EagerTensor:
             key.append((value._datatype_enum(), value._shape_tuple()))
         elif kind is ResourceVariable:
-            # Unlike `id`, this number is never used again.
+            # The handle's number is never reused, whereas an `id` can be.
             key.append(value.handle._id)
         elif kind is np.ndarray:
             key.append((kind, value.dtype, value.shape))
@@ -166,9 +166,9 @@ class Executor:
         return executor if plain else None
 
     def report_errors_as(self, original: Executor) -> None:
-        """Learn that the ops are copies, of the same names, which fail at the originals' lines.
+        """Make errors show the user's lines, which only the graph that this one copies knows.
 
-        This also keeps the functions defined that they call, which belong to the original.
+        The reference also keeps alive the original's nested functions, which the copy calls.
         """
         self._original = original._function
 

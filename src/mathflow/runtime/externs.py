@@ -45,7 +45,7 @@ def call_verified(extern: ExternDefinition, args: tuple[Any, ...], kwargs: dict[
     with EXPANDING:
         contract = _contracts.get(extern) or _contracts.setdefault(extern, _Contract(extern))
     bound = contract.signature.bind(*args, **kwargs)
-    # Only what is annotated with tensors is taken apart. The function may mean to change the rest.
+    # Only arguments annotated with tensors are copied, since the function may mutate the others.
     typed = {name: value for name, value in bound.arguments.items() if contract.expected.get(name)}
     skeleton, leaves = _split(typed, contract.expected)
     others = {name: Opaque(value) for name, value in bound.arguments.items() if name not in typed}

@@ -61,7 +61,7 @@ class _Inspectable:
     def _for_saved_model(self) -> Any:
         model, instance = self._target()
         if model._wrapper is None:
-            return model._runner(instance).for_saved_model()
+            return model._runner(instance).inline.for_saved_model()
         return model._wrapped_for(instance)
 
     def _program(self) -> Program:
@@ -77,7 +77,7 @@ class _Inspectable:
         model, instance = self._target()
         try:
             if model._wrapper is None:
-                return model._runner(instance).concrete_function(args, kwargs)
+                return model._runner(instance).inline.concrete_function(args, kwargs)
             return model._wrapped_for(instance).get_concrete_function(*args, **kwargs)
         except Exception as error:
             hide_our_frames(error)

@@ -1,11 +1,11 @@
-"""Calling a model: checking the arguments, choosing or making a trace, and running it."""
+"""Calling a model from eager code: choosing or making a trace, and running it."""
 
 from __future__ import annotations
 
 import inspect
 import operator
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,53 +14,34 @@ import tensorflow as tf
 
 from mathflow.errors import MathflowError
 from mathflow.runtime import (
-    assertions,
     conversions,
     direct,
-    exporting,
-    introspection,
     keras_inputs,
     plans,
-    results,
-    structures,
     traces,
 )
 from mathflow.runtime.auto.racing import Race
 from mathflow.runtime.entry import Checked
+from mathflow.runtime.inline import InlineRunner
 from mathflow.runtime.plans import Family, Gate, Plan
-from mathflow.runtime.programs import EXPANDING, Program, Programs
+from mathflow.runtime.programs import Program, Programs
 from mathflow.runtime.structures import Leaf, SplitArguments
-from mathflow.runtime.traces import Trace, Unverified
+from mathflow.runtime.traces import Trace
 
 
 class Runner:
     """Runs a model, or a method for one instance."""
 
     def __init__(self, programs: Programs, instance: object) -> None:
-        self.programs, self.model = programs, programs.model
-        self._instance: Callable[[], object] = (
-            (lambda: None) if instance is None else weakref.ref(instance)
-        )
-        signature = introspection.signature(self.model._function, follow_wrapped=False)
-        parameters = list(signature.parameters.values())[instance is not None :]
-        self.signature = signature.replace(parameters=parameters)
-        plain = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
-        self._positional = list(self.signature.parameters) if plain else None
-        self._program: Program | None = None
+        self.inline, self.model = InlineRunner(programs, instance), programs.model
         self._memory = plans.Memory()
         # By the ids of the variables passed, once a trace may depend on which they are.
         self._memories: dict[Hashable, plans.Memory] | None = None
-        self._exporter = exporting.Exporter(self.model.__name__, self.signature, self._call_inline)
-
-    def refresh(self) -> Program:
-        """Return the program for the captured values as they are now."""
-        self._program = program = self.programs.current(self._instance())
-        return program
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not direct.is_open():
             if _runs_inline():
-                return self._call_inline(args, kwargs)
+                return self.inline.call(args, kwargs)
             return self._call_planned(args, kwargs, fast=False)[0]
         given: list[Any] = []
         types = direct.describe((*args, *kwargs.values()) if kwargs else args, given)
@@ -74,115 +55,22 @@ class Runner:
             self._memory.keep(self._memory.shortcuts, key, plan)
         return result
 
-    def concrete_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        given = self._bound(self.signature.bind_partial, args, kwargs)
-        return self._exporter.concrete_function(given.arguments, self.refresh().entry.expected)
-
-    def for_saved_model(self) -> Any:
-        exporter = self._exporter
-        if exporter.saved is None:
-            expected, is_first = (
-                self.refresh().entry.expected,
-                not exporting.has_signature(self._instance()),
-            )
-            exporter.saved = exporter.for_saved_model(expected, as_signature=is_first)
-        return exporter.saved
-
-    def _bound(
-        self,
-        bind: Callable[..., inspect.BoundArguments],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> inspect.BoundArguments:
-        try:
-            return bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self.model.__name__}() {error}") from None
-
     def _in_order(self, kwargs: dict[str, Any]) -> bool:
-        return not kwargs or [*kwargs] == [n for n in self.signature.parameters if n in kwargs]
-
-    def _split(
-        self, program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> SplitArguments:
-        if not kwargs and self._positional is not None and len(args) == len(self._positional):
-            arguments = dict(zip(self._positional, args, strict=True))
-        else:
-            bound = self._bound(self.signature.bind, args, kwargs)
-            bound.apply_defaults()
-            arguments = bound.arguments
-        leaves: list[Leaf] = []
-        return SplitArguments(*structures.split(arguments, program.entry.expected, leaves), leaves)
-
-    def _check(self, program: Program, call: SplitArguments) -> Checked:
-        with EXPANDING:
-            return program.entry.check(self._instance(), call.skeleton, call.leaves)
-
-    def _run(self, program: Program, call: SplitArguments, autograph: bool, *tensors: Any) -> Any:
-        """Run the generated function on the arguments, with these tensors in their places."""
-        bound = inspect.BoundArguments(self.signature, call.joined(tensors))
-        receiver = [self._instance()] if program.entry.is_method else []
-        # A tensor where Python data was expected may be branched on, which only AutoGraph can do.
-        autograph |= program.generated.graph.needs_autograph or any(
-            isinstance(bound.arguments.get(name), tf.Tensor | tf.Variable)
-            for name in program.entry.python
-        )
-        function = program.function(autograph and not tf.executing_eagerly())
-        result = function(*receiver, *bound.args, **bound.kwargs)
-        return structures.map_parts(result, traces.as_result)
-
-    def _run_in_trace(self, program: Program, call: SplitArguments, *tensors: Any) -> Any:
-        self._exporter.record(call.with_values(tensors))
-        if program.result is None:
-            return self._run(program, call, False, *tensors)
-        checked = self._check(program, call.with_values(tensors))
-        result = self._run(program, call, False, *tensors)
-        with EXPANDING:
-            results.check(checked, program.result, result)
-        outputs = structures.split_result(result)[1]
-        verify = results.OpenSizes(checked, program.title, [*tensors, *outputs])
-        return Unverified(result, verify) if verify else result
-
-    def _call_inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        debugging = tf.executing_eagerly() and tf.config.functions_run_eagerly()
-        program = self.programs.current(self._instance(), True) if debugging else self.refresh()
-        call = self._split(program, args, kwargs)
-        leaves = keras_inputs.adapted(call.leaves, self._instance())
-        call = call._replace(leaves=[assertions.with_known_rank(leaf) for leaf in leaves])
-        checked = self._check(program, call)
-        tensors = conversions.converted(call.values, checked.conversions())
-        tensors = assertions.enforce(checked, program.title, tensors)
-        # Python may need a size that is not known. AutoGraph can still loop or branch on it.
-        shapes = traces.shapes_of(tensors)
-        autograph = any(
-            size is None and not program.entry.may_relax(leaf, axis, len(sizes or ()))
-            for leaf, sizes in zip(call.leaves, shapes, strict=True)
-            for axis, size in enumerate(sizes or ())
-        )
-        run = partial(self._run, program, call, autograph)
-        if self.model._jit is not True or tf.executing_eagerly():
-            result = run(*tensors)
-        else:
-            # The assertions stay outside what is compiled, since XLA would drop them.
-            result = Trace(self.model.__name__, run, shapes, jit=True).nested(tensors)
-        if program.result is not None:
-            with EXPANDING:
-                results.check(checked, program.result, result)
-            assertions.enforce_result(checked, program.title)
-        self._exporter.record(call.with_values(tensors))
-        return result
+        return not kwargs or [*kwargs] == [
+            n for n in self.inline.signature.parameters if n in kwargs
+        ]
 
     def _call_planned(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], fast: bool
     ) -> tuple[Any, Plan, SplitArguments]:
         """Return the result, the plan that gave it, and the arguments as they were taken apart."""
-        call = self._split(self._program or self.refresh(), args, kwargs)
+        call = self.inline.split(self.inline.program or self.inline.refresh(), args, kwargs)
         variables = [leaf.value for leaf in call.leaves if isinstance(leaf.value, tf.Variable)]
         memory = self._memory_for(variables, None)
         setting = call.structure, None if fast else _strategy(), *plans.aliases(call.leaves)
         key = setting, *map(plans.type_key, call.leaves)
         if key not in memory.plans:
-            call = call._replace(leaves=keras_inputs.adapted(call.leaves, self._instance()))
+            call = call._replace(leaves=keras_inputs.adapted(call.leaves, self.inline.instance()))
             key = setting, *map(plans.type_key, call.leaves)
         if (plan := memory.plans.get(key)) is not None:
             inputs = conversions.converted(call.values, plan.conversions)
@@ -223,12 +111,12 @@ class Runner:
         if gate and gate.admits(traces.shapes_of(call.values)):
             inputs = conversions.converted(call.values, gate.conversions)
             return Plan(gate.trace, self._runnable(gate.trace), gate.conversions), inputs
-        program = self._program or self.refresh()
+        program = self.inline.program or self.inline.refresh()
         try:
-            checked = self._check(program, call)
+            checked = self.inline.check(program, call)
         except MathflowError:
             # The values that it was expanded with may have changed since.
-            if self.refresh() is program:
+            if self.inline.refresh() is program:
                 raise
             return self._plan(memory, call, setting)
         wanted = checked.conversions()
@@ -236,13 +124,13 @@ class Runner:
         shapes = traces.shapes_of(inputs)
         family = memory.family((setting, *(plans.rank_key(Leaf(v, None)) for v in inputs)))
         if (trace := next((t for t in family.traces if t.serves(shapes)), None)) is None:
-            if self.refresh() is not program:
+            if self.inline.refresh() is not program:
                 return self._plan(memory, call, setting)
             memory.add(family, trace := self._trace(program, family, call, checked, inputs))
         if trace.shapes != shapes and (gate is None or gate.trace is not trace):
             relaxed = call.with_values(trace.specs(inputs))
             with suppress(MathflowError):
-                gate = Gate(trace, self._check(program, relaxed), wanted)
+                gate = Gate(trace, self.inline.check(program, relaxed), wanted)
                 memory.keep(memory.gates, ranks, gate)
         return Plan(trace, self._runnable(trace), wanted), inputs
 
@@ -259,12 +147,12 @@ class Runner:
     ) -> Trace:
         """Trace for these shapes, but for any size on each axis that has changed and may be any."""
         name, jit, shapes = self.model.__name__, self.model._jit is True, traces.shapes_of(inputs)
-        run = partial(self._run_in_trace, program, call)
+        run = partial(self.inline.run_in_trace, program, call)
         if checked.ev.solver.requirements and any(map(_has_open_shape, inputs)):
             # A variable's size is not fixed, so only a run can check it.
             def checked_run(*given: Any) -> Any:
-                bound = inspect.BoundArguments(self.signature, call.joined(given))
-                return self._call_inline(bound.args, bound.kwargs)
+                bound = inspect.BoundArguments(self.inline.signature, call.joined(given))
+                return self.inline.call(bound.args, bound.kwargs)
 
             return Trace(name, checked_run, shapes, jit=False)
         # Each trace has its own seeded sequence. With one for each size, draws are `tf.function`'s.

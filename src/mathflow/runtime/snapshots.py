@@ -34,7 +34,7 @@ def take(function: types.FunctionType) -> Snapshot:
 
 
 def _enclosing_locals(code: types.CodeType, lines: list[str]) -> dict[str, object]:
-    """Copy them now: a postponed annotation makes no closure, and its frame will soon be gone."""
+    """Copy the enclosing locals that a function names: postponed annotations capture none."""
     last = max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
     text = unicodedata.normalize("NFKC", "".join(lines[code.co_firstlineno - 1 : last]))
     wanted = set(_VARIABLE.findall(text)) - {*code.co_varnames, *code.co_freevars}

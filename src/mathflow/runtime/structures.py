@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import weakref
-from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -18,7 +16,7 @@ from mathflow.check.state.patterns import Path, Step
 from mathflow.check.state.values import Dict, Instance, List, Value, options
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Scalar
-from mathflow.runtime import direct
+from mathflow.runtime.keys import SCALARS, attributes_key, is_plain_container, key_of
 from mathflow.runtime.live import libraries
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -29,7 +27,6 @@ Expected: TypeAlias = "Tensor | Literal['number'] | Mapping[Any, Expected] | Non
 EVERY = object()
 # Marks where a leaf goes in a skeleton.
 SLOT = object()
-_SCALARS = frozenset([type(None), bool, int, float, complex, str, bytes])
 _FED = (tf.Tensor, np.ndarray, np.generic, tf.__internal__.CompositeTensor)
 
 
@@ -107,16 +104,11 @@ def rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(like, list):
         return list(parts.values())
     if isinstance(like, (dict, Mapping)):
-        return parts if _is_plain_container(like) else _rebuilt_mapping(like, parts)
+        return parts if is_plain_container(like) else _rebuilt_mapping(like, parts)
     clone = copy.copy(like)
     for name, part in parts.items():
         object.__setattr__(clone, name, part)
     return clone
-
-
-def _is_plain_container(value: object) -> bool:
-    """TensorFlow's and Keras's wrappers count, as a copy would track what is put in it."""
-    return libraries.package_of(type(value)) in ("builtins", "tensorflow", "keras")
 
 
 def _is_other_mapping(value: object) -> bool:
@@ -157,29 +149,29 @@ def split(value: Any, expected: Expected, leaves: list[Leaf]) -> tuple[Any, Hash
     if expected and _stands_for_python(value, expected):
         value = value.as_list() if isinstance(value, tf.TensorShape) else value.tolist()
     kind: object = type(value)
-    if kind in _SCALARS and (wanted is None or value is None):
-        return value, _key_of(value)
+    if kind in SCALARS and (wanted is None or value is None):
+        return value, key_of(value)
     if isinstance(value, _FED) and not _is_captured(value):
         leaves.append(Leaf(value, wanted))
         return SLOT, None
-    if wanted and (kind in _SCALARS or isinstance(value, (list, tuple, range))):
+    if wanted and (kind in SCALARS or isinstance(value, (list, tuple, range))):
         if (leaf := _data_leaf(value, wanted)) is None:
-            # It is no tensor. The entry check will say why.
+            # No array can be made of it. A key that equals no other sends it to the entry check.
             return value, object()
         leaves.append(leaf)
         return SLOT, None
     if (parts := parts_of(value)) is None:
-        return value, _key_of(value)
+        return value, key_of(value)
     inner = expected if isinstance(expected, dict) else {}
     every, rest, keys = inner.get(EVERY), {}, []
     for name, part in parts.items():
         rest[name], key = split(part, inner.get(name, every), leaves)
-        keys.append((name if type(name) in (str, int) else _key_of(name), key))
+        keys.append((name if type(name) in (str, int) else key_of(name), key))
     rest_of_value = _with_parts(value, parts, rest)
     if inner and rest_of_value is not value and _is_other_mapping(value):
         # The checker matches an annotation only against a dict.
         rest_of_value = rest
-    return rest_of_value, (kind, *keys, _attributes_key(value, parts))
+    return rest_of_value, (kind, *keys, attributes_key(value, parts))
 
 
 def split_result(value: Any) -> tuple[Any, list[Any]]:
@@ -216,7 +208,7 @@ def slots(skeleton: Any, path: Path) -> Iterator[Path]:
 
 
 def _with_parts(value: Any, old: Mapping[Any, Any], new: dict[Any, Any]) -> Any:
-    """A record with no tensors in it, such as a configuration, stays itself."""
+    """Rebuild a value with new parts. A record with no tensors, such as a config, is kept."""
     stays = not isinstance(value, (list, dict)) and all(new[key] is old[key] for key in new)
     return value if stays else rebuilt(value, new)
 
@@ -233,64 +225,6 @@ def _stands_for_python(value: Any, expected: Expected) -> bool:
 def _is_captured(value: Any) -> bool:
     """A graph cannot take a distributed variable, or one that a trace made, as an input."""
     return isinstance(value, tf.Variable) and type(value).__name__ != "ResourceVariable"
-
-
-class _Identity:
-    """Stands for an object in a key. It equals only the same object, and lets that die."""
-
-    __slots__ = ("_id", "_reference")
-
-    def __init__(self, value: object) -> None:
-        self._id = id(value)
-        self._reference: Callable[[], object] = (
-            weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
-        )
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other._reference() is self._reference() is not None
-
-    def __hash__(self) -> int:
-        return self._id
-
-
-def _key_of(value: Any) -> Hashable:
-    kind: Any = type(value)
-    if kind in _SCALARS:
-        # As text, -0.0 differs from 0.0 and NaN equals itself.
-        return kind, repr(value) if kind in (float, complex) else value
-    if isinstance(value, set | frozenset | deque | bytearray) or kind is tuple:
-        return kind, *map(_key_of, value)
-    if libraries.form_of(value):
-        return _Identity(value)
-    if hasattr(kind, "__tf_tracing_type__"):
-        return _Identity(value), direct.tracing_type(value)
-    if kind.__eq__ is object.__eq__:
-        return _Identity(value)
-    try:
-        hash(value)
-    except TypeError:
-        return _Identity(value)
-    return kind, value
-
-
-def _attributes_key(container: Any, parts: Mapping[Any, Any]) -> Hashable:
-    """Return a key for what a container holds besides its items, such as a default factory."""
-    if not isinstance(container, tuple | Mapping) or _is_plain_container(container):
-        return None
-    names = {id(part): name for name, part in parts.items()}
-
-    def key(value: Any) -> Hashable:
-        if id(value) in names:
-            # An item that the container keeps in an attribute, as a `UserDict` does.
-            return SLOT, names[id(value)]
-        if type(value) is list:
-            return tuple(map(key, value))
-        if type(value) is dict:
-            return tuple((_key_of(name), key(part)) for name, part in value.items())
-        return _key_of(value)
-
-    factory = container.default_factory if isinstance(container, defaultdict) else None
-    return _key_of(factory), key({**getattr(container, "__dict__", {})})
 
 
 def _data_leaf(value: Any, wanted: Tensor) -> Leaf | None:
@@ -314,5 +248,5 @@ def _holds_tensors(rows: Any) -> bool:
     return any(
         _holds_tensors(row) if isinstance(row, (list, tuple)) else tf.is_tensor(row)
         for row in rows
-        if type(row) not in _SCALARS
+        if type(row) not in SCALARS
     )

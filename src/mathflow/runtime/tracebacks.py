@@ -11,7 +11,7 @@ GENERATED = "<mathflow "
 
 
 def hide_our_frames(error: BaseException) -> None:
-    """An error that is neither a diagnosis nor out of a model's body may be ours, and keeps all."""
+    """Drop mathflow's frames from a user's mistake. Any other error may be ours, and keeps them."""
     entries = []
     entry = error.__traceback__
     while entry:
@@ -22,7 +22,7 @@ def hide_our_frames(error: BaseException) -> None:
         return
     kept = None
     for entry in reversed(entries):
-        if _module(entry.tb_frame).partition(".")[0] != "mathflow" or _is_a_layer(entry.tb_frame):
+        if _module(entry.tb_frame).partition(".")[0] != "mathflow" or _is_in_nn(entry.tb_frame):
             kept = types.TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     error.__traceback__ = kept
 
@@ -31,5 +31,5 @@ def _module(frame: types.FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _is_a_layer(frame: types.FrameType) -> bool:
+def _is_in_nn(frame: types.FrameType) -> bool:
     return _module(frame) == "mathflow.nn"

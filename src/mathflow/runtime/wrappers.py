@@ -32,7 +32,7 @@ def _calling(wrapper: Any, model: ModelDefinition) -> Any:
             new = types.CellType(_calling(inner, model))
             return _with_closure(wrapper, tuple(new if _holds(c, inner) else c for c in cells))
     elif names := [k for k, v in vars(wrapper).items() if v is inner and k != "__wrapped__"]:
-        # A copy of an object would not share its state, so it is changed in place.
+        # The wrapper is an object. It is changed in place, as a copy would not share its state.
         vars(wrapper).update(dict.fromkeys(names, _calling(inner, model)))
         return wrapper
     raise SourceError(

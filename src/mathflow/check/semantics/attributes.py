@@ -27,7 +27,7 @@ from mathflow.check.state.values import (
 )
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
-from mathflow.shapes.conditions import flag
+from mathflow.shapes.conditions import Flag, flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -139,10 +139,20 @@ def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value
         return _of_ragged(tensor, name)
     if name == "value" and tensor.form == "variable":
         return UNBOUND
-    if name in _NOT_ON_TENSORS and ev.traced and (tensor.in_graph or name != "numpy"):
+    if name in _NOT_ON_TENSORS and ev.traced and (name != "numpy" or _has_no_value(ev, tensor)):
         message = f"a tensor in a model has no `.{name}`"
         return ev.unsupported(node, message, f"write {_NOT_ON_TENSORS[name]}")
     return UNBOUND
+
+
+class ExecutionMode(Flag):
+    """What `tf.executing_eagerly()` and its like answer."""
+
+
+def _has_no_value(ev: Evaluator, tensor: Tensor) -> bool:
+    """Code that has asked for the mode may be the part that runs only eagerly, for debugging."""
+    tested = (symbol for condition in ev.solver.position.path for symbol in condition.symbols)
+    return tensor.in_graph and not any(isinstance(symbol, ExecutionMode) for symbol in tested)
 
 
 def _of_sparse(ev: Evaluator, tensor: Tensor, name: str) -> Value:

@@ -16,6 +16,8 @@ from mathflow.ops import catalogue, retired
 from mathflow.shapes import dtypes
 
 _SAME_NAME = {
+    "mathflow.annotations": "mathflow",
+    "mathflow.decorator": "mathflow",
     "tensorflow": "tf",
     "keras": "tf.keras",
     "keras_core": "tf.keras",

@@ -13,7 +13,7 @@ from mathflow.runtime.traces import Trace
 
 # A shape must come this often before it is worth compiling, and each side is timed this often.
 _WARM_UP = 4
-_LAPS = 7
+_TIMED_CALLS = 7
 
 
 class Race:
@@ -35,7 +35,7 @@ class Race:
         if not self._turn.acquire(blocking=False):
             return self.graph(inputs, fast)
         try:
-            return self._lap(inputs) if self._seconds else self._warm_up(inputs)
+            return self._timed_call(inputs) if self._seconds else self._warm_up(inputs)
         finally:
             self._turn.release()
 
@@ -44,26 +44,26 @@ class Race:
         result = self.graph(inputs, fast=True)
         if self._warm_calls < _WARM_UP:
             self._warm_calls += 1
-        elif rival := compiling.compiled(self.graph, inputs):
-            self._seconds = {rival: [], self.graph: []}
+        elif compiled := compiling.compiled(self.graph, inputs):
+            self._seconds = {compiled: [], self.graph: []}
         else:
             self.winner = self.graph
         return result
 
-    def _lap(self, inputs: list[Any]) -> Any:
+    def _timed_call(self, inputs: list[Any]) -> Any:
         seconds = self._seconds
-        contender = min(seconds, key=lambda trace: len(seconds[trace]))
+        candidate = min(seconds, key=lambda trace: len(seconds[trace]))
         _wait_for_devices()
         start = time.perf_counter()
         try:
-            result = contender(inputs, fast=True)
+            result = candidate(inputs, fast=True)
         except tf.errors.OpError:
             # Whether the data or XLA is at fault, the graph is the one to trust from now on.
             self.winner = self.graph
             raise
         _wait_for_devices()
-        seconds[contender].append(time.perf_counter() - start)
-        if all(len(laps) >= _LAPS for laps in seconds.values()):
+        seconds[candidate].append(time.perf_counter() - start)
+        if all(len(times) >= _TIMED_CALLS for times in seconds.values()):
             self.winner = min(seconds, key=lambda trace: min(seconds[trace]))
         return result
 

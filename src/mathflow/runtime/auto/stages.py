@@ -56,7 +56,7 @@ _FEWER_INPUTS: list[tuple[str, Callable[[Any], bool], int]] = [
 # They differ on the branch cuts and poles of complex functions.
 _UNSUITED = (tf.string, tf.variant, tf.complex64, tf.complex128)
 # These do no work, and go wherever their users are.
-_IDLE = frozenset(["Identity", "IdentityN", "NoOp"])
+_NO_OPS = frozenset(["Identity", "IdentityN", "NoOp"])
 
 
 class Stage(NamedTuple):
@@ -83,7 +83,7 @@ def cut(graph: Any, captured: set[Any]) -> list[Stage]:
     members: defaultdict[int, list[Any]] = defaultdict(list)
     for op in (op for op in reversed(ops) if op in stage_of):
         stage, suited = stage_of[op], op in compilable
-        if op not in fixed and not (suited and op.type in _IDLE):
+        if op not in fixed and not (suited and op.type in _NO_OPS):
             stage += stage % 2 == suited
         members[stage].append(op)
         for earlier in (*(tensor.op for tensor in op.inputs), *op.control_inputs):
@@ -91,7 +91,7 @@ def cut(graph: Any, captured: set[Any]) -> list[Stage]:
     return [
         Stage(
             _with_constants(members[stage], ops, fixed),
-            stage % 2 == 0 and any(op.type not in _IDLE for op in {*members[stage]} - fixed),
+            stage % 2 == 0 and any(op.type not in _NO_OPS for op in {*members[stage]} - fixed),
         )
         for stage in sorted(members, reverse=True)
     ]

@@ -112,7 +112,7 @@ def _function(
     reflector: Reflector, live: types.FunctionType, snapshot: Snapshot | None
 ) -> Function:
     source, node = sources.locate(live, snapshot.lines if snapshot else None)
-    # IPython's autoreload changes these in place.
+    # Guarded because IPython's autoreload replaces them on the same function object.
     for part in ("__code__", "__defaults__", "__kwdefaults__"):
         reflector.guard(getattr(live, part), Route(live, (Getter(part),)))
     # `functools.wraps` gives a wrapper the annotations of another function.
@@ -171,7 +171,7 @@ def _class(reflector: Reflector, live: type) -> Value:
         return Unknown()
     members = LiveScope("class", reflector, live, Route(live), reflector.globals(home))
     cls = members.cls = Class(live.__name__, (), members)
-    # Its own annotations may name it.
+    # Remembered before its fields are read, since their annotations may name the class.
     reflector.remember(live, cls)
     cls.bases = reflector.each(live.__bases__)
     hints = introspection.annotations_of(live)

@@ -79,7 +79,7 @@ def fingerprint(thing: Any, within: tuple[int, ...] = ()) -> object:
     if libraries.is_keras(thing, "Sequential"):
         members = fingerprint(thing.layers, (*within, id(thing)))
         return _identity(type(thing)), libraries.sequential_input(thing), members
-    return _identity(type(thing) if _goes_by_class(thing, name) else thing)
+    return _identity(type(thing) if _is_interchangeable(thing, name) else thing)
 
 
 def _contents(container: Any, within: tuple[int, ...]) -> object:
@@ -91,7 +91,7 @@ def _contents(container: Any, within: tuple[int, ...]) -> object:
     return [fingerprint(item, within) for item in container]
 
 
-def _goes_by_class(thing: object, class_name: str) -> bool:
+def _is_interchangeable(thing: object, class_name: str) -> bool:
     """Tell whether any other instance of its class will do, given the guards on its attributes."""
     is_unique = isinstance(thing, (*DEFINITIONS, enum.Enum, functools.partial))
     if is_unique or libraries.is_functional(thing):

@@ -32,7 +32,7 @@ from mathflow.shapes.tensor import Tensor
 
 
 class Typed:
-    """Stands in a structure for a tensor whose type is worked out already."""
+    """Takes a tensor's place in a structure, with the type that was worked out for it."""
 
     def __init__(self, type: Tensor) -> None:
         self.type = type
@@ -113,7 +113,7 @@ class LiveSession(BaseSession):
         if isinstance(value, Function) and scope.cls:
             value.owner = value.owner or scope.cls
         if isinstance(value, Tensor) and scope.kind == "instance":
-            # Unlike source, a live object does not tell a size that was written as 1 from another.
+            # A size of 1 in an instance may be a setting, so it must not license broadcasting.
             return value.map_sizes(Size.loosened)
         return value
 
@@ -148,12 +148,12 @@ class LiveSession(BaseSession):
 
     def _once(self, known: dict[int, _Reflected], thing: object, route: Route) -> _Reflected:
         if id(thing) not in known:
-            # What holds itself finds this.
+            # An object that refers back to itself gets this placeholder.
             known[id(thing)] = _Reflected(thing, route, Unknown())
-            known[id(thing)] = _Reflected(thing, route, self._afresh(thing, route))
+            known[id(thing)] = _Reflected(thing, route, self._reflect_new(thing, route))
         return known[id(thing)]
 
-    def _afresh(self, thing: object, route: Route) -> Value:
+    def _reflect_new(self, thing: object, route: Route) -> Value:
         for kind in (hints.reflect, definitions.reflect):
             if (value := kind(self, thing)) is not None:
                 return value

@@ -5,7 +5,6 @@ import __future__
 
 import ast
 import inspect
-import sys
 import types
 import warnings
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from mathflow.check.syntax.names import FunctionNode
 from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
 from mathflow.runtime import introspection, snapshots
 
-# With the constants, all of a code object that decides what it does.
+# These and the constants decide what a code object does.
 _BEHAVIOUR = attrgetter(
     *("co_code", "co_exceptiontable", "co_names", "co_varnames", "co_freevars"),
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount"),
@@ -45,7 +44,7 @@ def locate(
     if found := _locate_in(current, function):
         snapshots.LAST_GOOD_TEXT[path] = current
         return found
-    for text in _timed_cells() if path.startswith("<timed ") else ():
+    for text in _timed_cells(function):
         if found := _locate_in(text, function):
             return found
     earlier = [text for text in (lines, snapshots.LAST_GOOD_TEXT.get(path)) if text]
@@ -65,10 +64,12 @@ def locate(
     )
 
 
-def _timed_cells() -> Iterator[list[str]]:
+def _timed_cells(function: types.FunctionType) -> Iterator[list[str]]:
     """Yield the code of each `%%time` cell, the latest first. Only the history has kept it."""
-    shell = sys.modules["IPython"].get_ipython()
-    for cell in reversed(shell.history_manager.input_hist_raw):
+    get_ipython = function.__globals__.get("get_ipython")
+    if get_ipython is None or not function.__code__.co_filename.startswith("<timed "):
+        return
+    for cell in reversed((shell := get_ipython()).history_manager.input_hist_raw):
         magic, _, body = cell.lstrip().partition("\n")
         if magic.split()[:1] == ["%%time"]:
             yield shell.transform_cell(body).splitlines(keepends=True)
@@ -115,7 +116,7 @@ def _find(source: Source, code: types.CodeType) -> FunctionNode | None:
 
 
 def _has_defaults(function: types.FunctionType, node: FunctionNode) -> bool:
-    """They are no part of a function's code, so an edit to one would not show there."""
+    """Compare constant defaults with the source. An edit to one does not show in the bytecode."""
     live = defaults_of(introspection.signature(function, follow_wrapped=False))
     written = names.defaults(node.args)
     return len(live) == len(written) and all(

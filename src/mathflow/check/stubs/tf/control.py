@@ -9,13 +9,14 @@ from functools import partial
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches, containers, opaque, summaries
+from mathflow.check.semantics.attributes import ExecutionMode
 from mathflow.check.state import observations
 from mathflow.check.state.values import External, Instance, Invocation, List, Truth, Value
 from mathflow.check.stubs.common import check_index
 from mathflow.check.stubs.registry import implements
 from mathflow.check.stubs.tf import nest
 from mathflow.ops.values import Unknown
-from mathflow.shapes.conditions import flag
+from mathflow.shapes.conditions import Compare
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
@@ -169,9 +170,9 @@ def _no_result(ev: Evaluator, call: Invocation, /, *args: Value, **kwargs: Value
     return None
 
 
-@implements("tf.executing_eagerly", "tf.inside_function")
+@implements("tf.executing_eagerly", "tf.inside_function", "tf.config.functions_run_eagerly")
 def _mode(ev: Evaluator, call: Invocation) -> Value:
-    return Truth(flag())
+    return Truth(Compare(Size.of(ExecutionMode("a condition", opposite="not a condition")), "!="))
 
 
 @implements("tf.numpy_function", "tf.py_function")
