@@ -89,6 +89,7 @@ def test_a_model_that_is_built_in_a_branch_keeps_its_weights(mathflow):
     body = SEQUENTIAL.replace("model.summary()", "").replace("\n", "\n    ")
     out = mathflow("explain", write("net.py", f"{HEADER}if __name__ == '__main__':{body}")).out
     assert re.findall("Total params: .*", out) == ["Total params: 54,202"]
+    assert mathflow("graph", "net.py", "-o", "net.dot").status == 0
 
 
 def test_what_is_not_known_is_not_guessed(mathflow):

@@ -194,7 +194,10 @@ def _input_declared_by(ev: Evaluator, call: Invocation, first: Value) -> Value:
 
 
 def new(ev: Evaluator, identity: Identity) -> Sequential:
-    start, end = (Cell(None, ev.store, "an end of the model") for _ in range(2))
+    start, end = (Cell(store=ev.store, name="an end of the model") for _ in range(2))
+    # Journalled, so that another arm of a branch has no such model, and not an unbuilt one.
+    ev.store.write(start, None)
+    ev.store.write(end, None)
     return Sequential(replace(identity, is_model=True), containers.new_list(ev, ()), start, end)
 
 
