@@ -96,7 +96,7 @@ def test_both_descriptions_agree_with_keras(seed, tmp_path):
     path = checking.write(tmp_path, PRELUDE + "\n".join(lines), header=False)
     keras.backend.clear_session(free_memory=False)
     namespace = checking.load(tmp_path, PRELUDE + "\n".join(lines), f"model_{seed}")
-    real, project, live = namespace.model, Project(), LiveSession("")
+    real, project, live = namespace.model, Project(), LiveSession("", [])
     expected = real([tf.ones([2, 5, 4])] * count)
     module = project.load(path)
     for session, value, anchor in [
