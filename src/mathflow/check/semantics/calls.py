@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 
 from mathflow import ops
 from mathflow.check import stubs
 from mathflow.check.contracts import matching, models, signatures, specs
-from mathflow.check.evaluator import Evaluator
+from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import (
     branches,
     containers,
     functions,
+    generators,
     laziness,
     objects,
     opaque,
@@ -20,6 +22,8 @@ from mathflow.check.semantics import (
     tensors,
     unseen,
 )
+from mathflow.check.state.frames import Arguments
+from mathflow.check.state.patterns import Bindings
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.values import (
     Bound,
@@ -134,7 +138,9 @@ def _call_function(
     if function.role != "helper":
         return models.call(ev, function, call, arguments, bound)
     if obstacle := functions.cannot_follow(ev, function):
-        return opaque.call(ev, function, call, obstacle)
+        first = _first_item(ev, function, call, arguments, bound)
+        lost = opaque.call(ev, function, call, obstacle)
+        return lost if isinstance(first, Unknown) else first
     try:
         specs.hold(ev, function, arguments, bound)
         bindings = signatures.arguments(ev, function, arguments, verify=not call.indirect)[0]
@@ -149,3 +155,17 @@ def _call_function(
     unseen.run(ev, generator)
     laziness.depends_on(yielded, (generator, *call.values))
     return yielded
+
+
+def _first_item(
+    ev: Evaluator, function: Function, call: Invocation, arguments: Arguments, bound: bool
+) -> Value:
+    is_running = any(frame.function is function for frame in ev.frames)
+    is_generator = (
+        isinstance(function.node, ast.FunctionDef) and names.declared(function.node).is_generator
+    )
+    if not is_generator or ev.mode != Mode.PLAIN or ev.traced or ev.exhausted or is_running:
+        return Unknown()
+    arguments[functions.YIELDED] = generators.Yielded
+    run = partial(functions.follow, ev, function, call.passing(), arguments, Bindings(), bound)
+    return generators.up_to_first_item(ev, run)

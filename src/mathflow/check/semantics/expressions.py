@@ -14,6 +14,7 @@ from mathflow.check.semantics import (
     containers,
     definitions,
     functions,
+    generators,
     laziness,
     loops,
     subscripts,
@@ -41,6 +42,9 @@ def evaluate(ev: Evaluator, node: ast.expr) -> Value:
         # A list that is yielded and then changed would be seen here only as it ends up.
         laziness.depends_on(yielded, (value,))
         return Unknown()
+    if isinstance(node, ast.Yield | ast.YieldFrom) and yielded is generators.Yielded:
+        is_one = isinstance(node, ast.Yield)
+        raise generators.Yielded(ev.eval(node.value) if is_one and node.value else None)
     if isinstance(node, ast.Await | ast.Yield | ast.YieldFrom):
         word = "await" if isinstance(node, ast.Await) else "yield"
         return ev.unsupported(node, f"a model cannot `{word}`", "return its results instead")

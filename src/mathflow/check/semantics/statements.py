@@ -73,8 +73,12 @@ def _either_block(
 
 
 def _expression(ev: Evaluator, node: ast.Expr) -> bool:
-    losses = len(ev.losses)
+    losses, found = len(ev.losses), len(ev.findings)
     ev.eval(node.value)
+    if not ev.proving and ev.frame.function and ev.frame.function.wrapped:
+        # `tf.function` does not run an op whose result nothing uses.
+        whole = ev.frame.source.span(node.value)
+        ev.findings[found:] = [f for f in ev.findings[found:] if f.cause[-1] != whole]
     # A result that nothing uses has no shape to lose.
     whole = ev.frame.source.span(node.value)
     ev.losses[losses:] = [loss for loss in ev.losses[losses:] if loss.cause[-1] != whole]

@@ -178,8 +178,9 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
     if not call.indirect:
         ev.observe(call.node, Applied(rule.name, rule.effect))
         _lift_arguments(ev, rule, call, bound)
-    made = "an operation" if is_operator else label
-    value = from_result(ev, result, ev.origin(f"the result of {made}", call.node))
+    made = _as_written(ev, call) if is_operator or call.indirect else None
+    made = made or f"the result of {'an operation' if is_operator else label}"
+    value = from_result(ev, result, ev.origin(made, call.node))
     if isinstance(value, Tensor) and value.rank is None and args:
         ev.used_as_tensor(args[0], call.node)
     if isinstance(value, Tensor) and (meaning := _counting(rule, bound, value)):
@@ -309,3 +310,12 @@ def lift(ev: Evaluator, value: Value, syntax: ast.expr, dtype: DType) -> None:
         return
     cast = dtype != dtypes.INT32 and any(map(may_be_tensor, containers.leaves(value)))
     ev.observe(syntax, Lifted(Tensor(dtype, shape), cast))
+
+
+def _as_written(ev: Evaluator, call: Invocation) -> str | None:
+    """Name an operation by the user's own text, since its rule is that of another function."""
+    is_call = isinstance(call.node, ast.Call)
+    text = ev.frame.source.short_text(
+        call.node.func if isinstance(call.node, ast.Call) else call.node
+    )
+    return text and f"{'the result of ' * is_call}`{text}`"

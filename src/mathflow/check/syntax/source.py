@@ -20,6 +20,7 @@ from mathflow.shapes.origin import Span
 _ANNOTATIONS_ARE_DEFERRED = sys.version_info >= (3, 14)
 # The evaluator takes about this many Python frames for each level of nesting that it allows.
 _FRAMES = 12 * limits.EXPRESSION_DEPTH
+_LONGEST_QUOTE = 40
 
 
 class Unreadable(Exception):
@@ -141,6 +142,15 @@ class Source:
             )
         end_line = getattr(node, "end_lineno", None) or line
         return Span(self.path, line, column, end_line, getattr(node, "end_col_offset", None) or 0)
+
+    def short_text(self, node: ast.AST) -> str | None:
+        """Return the text of an expression, if it is short enough to quote in a message."""
+        if not isinstance(node, ast.expr) or node.lineno != node.end_lineno:
+            return None
+        text = self.line(node.lineno).encode(errors="replace")[
+            node.col_offset : node.end_col_offset
+        ]
+        return text.decode(errors="replace") if len(text) <= _LONGEST_QUOTE else None
 
     def silences(self, span: Span, code: str) -> bool:
         """Tell whether a `# type: ignore` on any line of the span covers the code."""

@@ -158,7 +158,10 @@ def _without_units(c: Call, x: Tensor) -> Shape:
 
 
 def _may_vanish(c: Call, axis: Axis) -> bool:
-    return axis.declared if isinstance(axis, Batch) else c.solver.same(axis, 1) is None
+    if isinstance(axis, Batch):
+        return axis.declared
+    # A size without a name may be one that the user knows, and the checker does not.
+    return axis.is_named and c.solver.same(axis, 1) is None
 
 
 @rule("tf.broadcast_to", cost=costs.free)

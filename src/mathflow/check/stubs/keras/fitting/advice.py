@@ -37,7 +37,10 @@ class Mismatched:
         return Problem(message, notes=self._origins(), fix=self._fix())
 
     def _origins(self) -> tuple[str, ...]:
-        ends = [("the output's", self.outputs[-1:]), ("the labels'", self.labels[-1:])]
+        pairs = zip(self.outputs, self.labels, strict=False)
+        clashes = [axis for axis, (a, b) in enumerate(pairs) if a != b]
+        at = clashes[-1] if clashes and len(self.outputs) == len(self.labels) else -1
+        ends = [("the output's", self.outputs[at:][:1]), ("the labels'", self.labels[at:][:1])]
         return tuple(
             Note(f"{whose} {size} comes from ", size.origin)
             for whose, last in ends

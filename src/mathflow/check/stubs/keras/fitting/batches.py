@@ -22,11 +22,11 @@ from mathflow.check.state.values import (
     Value,
     known_int,
 )
+from mathflow.check.stubs.keras import switches
 from mathflow.check.stubs.tf.data.dataset import Dataset, without_first_axis
 from mathflow.ops.checks import provenance
 from mathflow.ops.literals import Repeated
 from mathflow.ops.values import Problem, Unknown
-from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, Tensor, format_shape, take_first
@@ -101,7 +101,8 @@ def of_feed(
     if isinstance(source, LibraryObject) or (
         isinstance(source, List) and source.kind == "iterator"
     ):
-        items = containers.items(ev, source, node)
+        ends = source.ends(ev, node) if isinstance(source, LibraryObject) else None
+        items = ends or containers.items(ev, source, node)
         given = [items.item] if isinstance(items, Repeated) else list(items or ())[:1]
         return [unpacked(ev, element, node, "the generator") for element in given]
     return _of_arrays(ev, feed, batch_size, steps, split)
@@ -146,7 +147,7 @@ def _of_arrays(
         note = (
             f"Keras cuts {containers.format_type(feed.x.value)} into batches along the first axis"
         )
-        note += f", and this one has {rows} samples" if rows.value else ""
+        note += f", and this one has {rows}" if rows.value else ""
         x, y, weight = (_converted(ev, part, rows) for part in feed)
         return DataBatch(x, y, weight, note, rows, samples, None if used else full)
 
@@ -155,16 +156,17 @@ def _of_arrays(
 
 def _sample_count(ev: Evaluator, feed: Feed) -> Size:
     count, first = None, ""
-    for name, (value, node) in zip(("inputs", "labels", "sample weights"), feed, strict=True):
-        for part in _arrays_in(value):
-            what = f"the {name} {format_shape(part.shape)}"
+    for name, (value, node) in zip(("input", "labels", "sample weights"), feed, strict=True):
+        for index, part in enumerate(parts := _arrays_in(value), start=1):
+            which = f"{name} {index}" if len(parts) > 1 else f"the {name}"
+            what = f"{which} {format_shape(part.shape)}"
             syntax = node if isinstance(node, ast.expr) else None
             if (split := take_first(part.shape, 1)) is None:
-                problem = Problem(f"{what} need a first axis, with one row for each sample")
+                problem = Problem(f"there is no first axis in {what}, to count the samples")
                 raise Mismatch(problem, syntax)
             rows = split[0][0]
             if count is not None and not ev.solver.equate(count.loosened(), rows):
-                message = f"{first} have {count} samples, but {what} have {rows}"
+                message = f"the numbers of samples differ: {count} in {first}, {rows} in {what}"
                 problem = Problem(
                     message, notes=provenance([count, rows]), fix=_count_fix(part, count)
                 )
@@ -201,8 +203,10 @@ def _converted(ev: Evaluator, given: Argument, rows: Size | None) -> Argument:
         if not isinstance(leaf, Tensor):
             return None if leaf is None else Unknown()
         shape = leaf.shape if rows is None else (rows, *without_first_axis(leaf.shape))
-        # Keras casts arrays of floats to `floatx`, which a layer would do too.
-        dtype = dtypes.ANY if leaf.dtype == dtypes.FLOAT64 and rows is not None else leaf.dtype
+        # Keras casts arrays of floats to `floatx`.
+        dtype = (
+            switches.floatx(ev) if leaf.dtype.kind == "float" and rows is not None else leaf.dtype
+        )
         form = leaf.form if leaf.form in ("ragged", "sparse") else "tensor"
         return Tensor(dtype, shape, form, classes=leaf.classes)
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.values import Bound, External, Function, Instance, Invocation, Value
+from mathflow.check.stubs.keras import switches
 from mathflow.check.stubs.keras.fitting.advice import Mismatched
 from mathflow.check.stubs.keras.fitting.batches import DataBatch
 from mathflow.check.stubs.keras.fitting.explaining import explained, noted
@@ -142,7 +143,7 @@ def _hold_class_ids(ev: Evaluator, loss: Value, pair: Pair) -> None:
 
 
 def call_function(ev: Evaluator, function: Value, pair: Pair, *, lines_up: bool) -> None:
-    """Call a loss or a metric of the user's own, on the floats that Keras hands it."""
+    """Call a loss or a metric of the user's own, as Keras does."""
     truth, guess = pair.labels, pair.output
     if isinstance(truth, Tensor) and isinstance(guess, Tensor) and lines_up:
         try:
@@ -152,9 +153,9 @@ def call_function(ev: Evaluator, function: Value, pair: Pair, *, lines_up: bool)
     elif lines_up:
         # A side that is not known may gain or drop the other's last axis of size 1.
         truth, guess = (side if _keeps_its_rank(side) else Unknown() for side in (truth, guess))
-    args = [
-        side.with_dtype(dtypes.ANY) if isinstance(side, Tensor) else side for side in (truth, guess)
-    ]
+    # Keras casts what it hands a loss, and hands a metric the labels as they are.
+    dtype = switches.floatx(ev) if lines_up else dtypes.ANY
+    args = [side.with_dtype(dtype) if isinstance(side, Tensor) else side for side in (truth, guess)]
     types = " and ".join(format_shape(side.shape) for side in args if isinstance(side, Tensor))
     with noted(ev, f"Keras calls it on a batch's labels and outputs, here {types or 'unknown'}"):
         ev.call(function, pair.call(*args))
