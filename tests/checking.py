@@ -25,7 +25,7 @@ import numpy as np
 import tensorflow as tf
 import mathflow as mf
 from mathflow import Bool, Float, Float32, Float64, Int, Int32, Int64, Tensor
-B, D, H, K, M, N, T, W = mf.dims("B D H K M N T W")
+B, D, H, K, M, N, S, T, W = mf.dims("B D H K M N S T W")
 """
 _EXPECTED = re.compile(r"  # (?:type (.*)|(?:error|warning|note)\[([\w-]+)\] ?(.*))$")
 

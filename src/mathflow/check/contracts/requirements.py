@@ -8,22 +8,27 @@ instance's own defaults do not meet.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import permutations
 
 from mathflow import diagnostics
 from mathflow.check.evaluator import Checkpoint, Evaluator
+from mathflow.check.semantics import containers
 from mathflow.check.state.findings import Finding
+from mathflow.check.state.work import RanOp
 from mathflow.ops.checks import provenance
 from mathflow.ops.values import Problem
 from mathflow.shapes.conditions import Compare, Condition, Flag, Junction, equal
 from mathflow.shapes.facts import Facts
+from mathflow.shapes.origin import Note
 from mathflow.shapes.size import Size, Symbol, plainly_nonnegative
 from mathflow.shapes.solver import Requirement
-from mathflow.shapes.tensor import Tensor, format_shape
+from mathflow.shapes.tensor import Shape, Tensor, format_shape
 
 # How many later requirements are searched for one that implies an earlier.
 _LOOKAHEAD = 30
+# How many of the latest observations are searched for a tensor whose axes an op ties.
+_RECENT = 500
 
 
 def essential(requirements: list[Requirement]) -> list[Requirement]:
@@ -42,28 +47,48 @@ def essential(requirements: list[Requirement]) -> list[Requirement]:
     ]
 
 
-def tied_axes(ev: Evaluator, start: Checkpoint, operands: Iterable[Tensor]) -> Problem | None:
-    """Warn if what an op has required since `start` makes two axes of one operand equal."""
+class _Tie(Problem):
+    def __init__(self, shape: Shape, declared: Size, other: Size) -> None:
+        super().__init__(
+            f"this works only if the axes {declared} and {other} of {format_shape(shape)}"
+            " have the same size",
+            diagnostics.SUSPICIOUS,
+            provenance([declared, other]),
+            "look for a missing transpose or a missing axis; if they are meant to be equal,"
+            " say so with an `assert` on the two sizes",
+        )
+
+
+def tied_axes(ev: Evaluator, start: Checkpoint, operands: list[Tensor]) -> Problem | None:
+    """Warn if what an op has required since `start` makes two axes of one tensor equal."""
     before, required = start.position.facts, ev.solver.requirements[start.requirements :]
-    outcomes = [before.assume(part) for r in required for part in _equalities(r.condition)]
-    for tensor in operands if outcomes else ():
+    equalities = [part for r in required for part in _equalities(r.condition)]
+    # After one tie the axes are in the wrong order, and further ties follow from that.
+    if not equalities or any(isinstance(finding.problem, _Tie) for finding in ev.findings):
+        return None
+    outcomes = list(map(before.assume, equalities))
+    # A width may well equal the input's features, and a product of the two has both as axes.
+    features = {t.shape[-1] for t in _parameters(ev) if t.shape and t.dtype.kind == "float"}
+    ran = (seen.result for _, _, seen in ev.log[-_RECENT:] if isinstance(seen, RanOp))
+    earlier = [result for result in ran if isinstance(result, Tensor)]
+    for tensor in dict.fromkeys([*operands, *earlier]):
         sizes = [axis for axis in tensor.shape if isinstance(axis, Size) and axis.is_named]
         for declared, other in permutations(sizes, 2):
             name = declared.atom
             if not isinstance(name, Symbol) or name.flexible or name in other.symbols:
                 continue
+            if declared in features and tensor not in operands:
+                continue
             tie = equal(declared, other)
             is_open = (other.flexible or other.symbols) and before.decide(tie) is None
             if is_open and any(facts.decide(tie) for facts in outcomes):
-                return Problem(
-                    f"this works only if the axes {declared} and {other} of"
-                    f" {format_shape(tensor.shape)} have the same size",
-                    diagnostics.SUSPICIOUS,
-                    provenance([declared, other]),
-                    "look for a missing transpose or a missing axis; if they are meant to be equal,"
-                    " say so with an `assert` on the two sizes",
-                )
+                return _Tie(tensor.shape, declared, other)
     return None
+
+
+def _parameters(ev: Evaluator) -> Iterator[Tensor]:
+    given = tuple(ev.frames[0].context.arguments[:1])
+    return (leaf for leaf in containers.leaves(given) if isinstance(leaf, Tensor))
 
 
 def _equalities(condition: Condition) -> Iterator[Compare]:
@@ -96,7 +121,7 @@ def unmet_by_defaults(ev: Evaluator) -> Finding | None:
                 end_lineno=span.end_line,
                 end_col_offset=span.end_column,
             )
-            return Finding.at(source, place, _unmet(requirement, facts))
+            return Finding.at(source, place, _unmet(ev, requirement, facts))
     return None
 
 
@@ -112,13 +137,21 @@ def _fails(facts: Facts, condition: Condition) -> bool:
     return is_plain and (plainly_nonnegative(size) or plainly_nonnegative(-size))
 
 
-def _unmet(requirement: Requirement, facts: Facts) -> Problem:
-    symbols = (s for s in requirement.condition.symbols if not isinstance(s, Flag) and s.name)
+def _unmet(ev: Evaluator, requirement: Requirement, facts: Facts) -> Problem:
+    # Of the ways in which two axes can broadcast, being equal is the one that was meant.
+    condition = next(_equalities(requirement.condition), requirement.condition)
+    symbols = [s for s in condition.symbols if not isinstance(s, Flag) and s.name]
     values = {symbol.name: facts.reduce(Size.of(symbol)).value for symbol in symbols}
     told = " and ".join(f"{name} is {n}" for name, n in sorted(values.items()) if n is not None)
+    # A size with no default has its value from an earlier requirement, which may be the wrong one.
+    derived = {s for s in symbols if s not in ev.defaults and values[s.name] is not None}
+    earlier = (r for r in ev.solver.requirements if derived & r.condition.symbols)
+    cause = next(earlier, requirement)
+    notes = [Note(f"{cause.condition} is required by ", cause.origin)] if cause.origin else []
     return Problem(
-        f"this fails with the default settings: it requires {requirement.condition}"
+        f"this fails with the default settings: it requires {condition}"
         + (f", but {told}" if told else ""),
         diagnostics.SUSPICIOUS,
-        fix="look for a setting that stands where another was meant, or mend the defaults",
+        () if cause is requirement else tuple(notes),
+        "look for a setting that stands where another was meant, or mend the defaults",
     )

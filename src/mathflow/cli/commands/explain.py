@@ -85,7 +85,7 @@ def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:
     try:
         costs = accountant.costs(model)
         counts = numbers_in(tuple(model.parameters.values())), costs.parameters, costs.operations
-        texts = list(map(str, with_short_names(counts)))
+        texts = [str(n) if n.is_named else "unknown" for n in with_short_names(counts)]
     except (LimitError, ZeroDivisionError) as limit:
         return [("counts", f"not available: {limit}")]
     arguments, parameters, operations = map(_with_commas, texts)
