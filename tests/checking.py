@@ -2,6 +2,7 @@
 
     y = x @ w  # type Float32[B, 10]
     z = x @ x  # error[tensor-shape] inner sizes
+    def f(x: Float32[B, D]):  # requires D % 4 == 0
 
 A line without such a comment must get no diagnostic at all.
 """
@@ -65,6 +66,9 @@ def check(folder, text, header=True):
             assert words in " ".join([diagnostic.message, *diagnostic.details]), diagnostic.render()
         if type_:
             assert _type_at(report, number) == type_, line
+        if required := line.partition("  # requires ")[2]:
+            (model,) = (m for m in report.models.values() if m.function.node.lineno == number)
+            assert "; ".join(map(str, [*model.requirements, *model.other_requirements])) == required
     return report
 
 

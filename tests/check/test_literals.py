@@ -75,23 +75,6 @@ def test_a_literal_takes_the_dtype_of_each_use(tmp_path):
     ]
 
 
-def test_mistakes(tmp_path):
-    check(
-        tmp_path,
-        """
-        @mf.model
-        def f(v: Float32[4], n: Int32[2]):
-            a = v * [[1, 2], [3]]  # error[tensor-literal] row [1] has 1 element
-            b = tf.gather(v, [0, 1] + [2, 3])  # error[tensor-literal] tf.constant([0, 1] + [2, 3])
-            c = n * 0.5  # error[tensor-dtype]
-            d = [[1, 2]] @ [[1, 2]]  # error[tensor-shape]
-            both = [2] + [2]
-            e = tf.reshape(v, both) + both  # type Float32[2, 2]
-            return v
-    """,
-    )
-
-
 def test_the_message_says_where_each_size_comes_from(tmp_path):
     (diagnostic,) = check(
         tmp_path,

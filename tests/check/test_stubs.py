@@ -385,53 +385,6 @@ def test_the_layers_that_others_inherit_from_are_listed():
     assert {b.__name__ for cls in classes for b in cls.__mro__[1:] if b in classes} == BASES
 
 
-def test_what_is_not_known_is_not_guessed(tmp_path):
-    check(
-        tmp_path,
-        """
-        @mf.model
-        def f(x: Float32[B, 4]):
-            near = x if math.isclose(1.0, 1.1, abs_tol=0.5) else x[0]
-            both = near  # type Float32[B, 4] | Float32[4]
-            rounded = tf.zeros([round(14, -1)])  # type Float32[None]
-            (1, 2).append(3)
-            mean = tf.keras.backend.rnn(abs, tf.range(3), [])  # note[tensor-unchecked]
-            y = tf.numpy_function(np.sort, [x], tf.float32)  # note[tensor-unchecked] Python
-            y + tf.range(4)  # error[tensor-dtype]
-            return tf.constant(np.array([1.0], ndmin=2))  # note[tensor-unchecked]
-        """,
-    )
-
-
-def test_mistakes_are_still_found(tmp_path):
-    check(
-        tmp_path,
-        """
-        L = tf.keras.layers
-        net = tf.keras.Sequential()
-        net.add(tf.keras.Input((5,)))
-        net.add(L.Dense(2))
-        plain, weight = tf.Variable(tf.zeros([2, 4])), tf.keras.Variable(tf.zeros([4]))
-
-        class Pool(L.Layer):
-            def call(self, x, mask=None):
-                return x @ x  # error[tensor-shape] inner sizes
-
-        pool = Pool()
-
-        @mf.model
-        def f(x: Float32[B, 4], i: Int32[4]):
-            net(x)  # error[tensor-shape]
-            plain.assign_add(x[0])  # error[tensor-shape]
-            plain[0].assign(i)  # error[tensor-dtype]
-            plain[0].assign(x[0, :3])  # error[tensor-shape]
-            weight.assign(1.0)  # error[tensor-shape]
-            weight.assign_add(plain)  # error[tensor-shape]
-            pool(tf.ones([2, 3]))
-        """,
-    )
-
-
 def test_a_mixed_policy_is_read_from_the_live_layer(tmp_path):
     text = _program("""
         class Project(L.Layer):

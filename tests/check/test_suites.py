@@ -1,10 +1,12 @@
 """Runs the Markdown suites in `suites/`, whose programs carry their expected types and errors.
 
-Each fenced Python block is one test, in the notation of `tests/checking.py`. A block that imports
-nothing gets that module's header. A block fenced as `python file=NAME` is a module for the blocks
-after it, up to the next heading. One fenced as `python run` is also executed, one top-level
-statement at a time: TensorFlow must raise at just the lines that are marked with an error, and
-give values of the marked types.
+Each fenced Python block is one test, in the notation of `tests/checking.py`. A block that does not
+start with imports, or that uses `mf` without importing it, gets that module's header. Each
+`# type: ignore[code]` must silence that code.
+
+A block fenced as `python file=NAME` is a module for the blocks after it, up to the next heading.
+One fenced as `python run` is also executed, one top-level statement at a time: TensorFlow must
+raise at just the lines that are marked with an error, and give values of the marked types.
 """
 
 import re
@@ -42,6 +44,10 @@ def test_program(program, tmp_path):
     for name, text in program.modules.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    checking.check(tmp_path, program.text, header=not re.match(r"import |from ", program.text))
+    lacks_us = "@mf." in program.text and "import mathflow" not in program.text
+    header = lacks_us or not re.match(r"import |from ", program.text)
+    report = checking.check(tmp_path, program.text, header=header)
+    ignored = re.findall(r"# type: ignore\[([\w-]+)\]", program.text)
+    assert [diagnostic.code for diagnostic in report.silenced] == ignored
     if program.runs:
         executing.hold_to_comments(tmp_path / "program.py")

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from mathflow import diagnostics
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers
+from mathflow.check.state import certainty
 from mathflow.check.state.values import NoGradient, Value
 from mathflow.ops import catalogue
 from mathflow.ops.values import Problem, Unknown
@@ -22,10 +23,18 @@ def refuse_use(ev: Evaluator, node: ast.AST, values: Iterable[Value]) -> Unknown
     """Report the first missing gradient among some values that must be tensors."""
     for value in values:
         if isinstance(value, NoGradient):
+            if _may_be_guarded(ev):
+                return Unknown()
             message = f"this uses a gradient that is None: {value.reason}"
             notes = (Note("the None comes from ", value.origin),)
             return ev.refuse(node, Problem(message, diagnostics.GRADIENT, notes, value.fix))
     return None
+
+
+def _may_be_guarded(ev: Evaluator) -> bool:
+    """Tell whether a test that was not followed, such as `tf.is_tensor`, leads here."""
+    unchosen = (step for step in ev.solver.position.path if step.symbols - ev.inputs.keys())
+    return not certainty.is_reachable(unchosen)
 
 
 def note_birth(ev: Evaluator, tensor: Value) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from mathflow import diagnostics, ops
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers, tensors
+from mathflow.check.semantics import containers, gradients, tensors
 from mathflow.check.state.joins import Joiner
 from mathflow.check.state.store import UNBOUND, Cell
 from mathflow.check.state.values import (
@@ -162,7 +162,10 @@ class KerasLayer(members.StandardLayer):
         made = Origin(f"the result of {title}", self._span_here(ev, call))
         if isinstance(result, Tensor) and self.identity.span:
             result = result.map_sizes(partial(self._placed, given))
-        return tensors.from_result(ev, result, made)
+        value = tensors.from_result(ev, result, made)
+        if not self.identity.is_layer:
+            gradients.note_birth(ev, value)
+        return value
 
     def _placed(self, given: list[Tensor], size: Size) -> Size:
         """Say of a size that comes from one of its settings, such as `units`, where that is."""

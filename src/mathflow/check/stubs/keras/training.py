@@ -7,9 +7,17 @@ from dataclasses import dataclass
 from mathflow import ops
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers, tensors
+from mathflow.check.semantics import containers, gradients, tensors
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import External, Instance, Invocation, List, Truth, Value
+from mathflow.check.state.values import (
+    External,
+    Instance,
+    Invocation,
+    List,
+    NoGradient,
+    Truth,
+    Value,
+)
 from mathflow.check.stubs.common import any_variables, for_each_source, variable
 from mathflow.check.stubs.registry import Stub, implements, returning, stands_for
 from mathflow.ops.checks import Checks
@@ -74,7 +82,13 @@ class Optimizer(LibraryObject):
 def _apply_gradients(
     ev: Evaluator, call: Invocation, optimizer: Optimizer, grads_and_vars: Value
 ) -> Value:
-    for pair in containers.parts(containers.items(ev, grads_and_vars, call.node)):
+    pairs = containers.parts(containers.items(ev, grads_and_vars, call.node))
+    given = [next(iter(containers.parts(pair)), None) for pair in pairs]
+    # Keras only warns of a None, unless there is nothing else.
+    all_missing = all(isinstance(gradient, NoGradient) for gradient in given)
+    if all_missing and (refused := gradients.refuse_use(ev, call.node, given)):
+        return refused
+    for pair in pairs:
         match containers.parts(pair):
             case [Tensor() as gradient, Tensor() as target]:
                 c = Checks("apply_gradients", ev.solver)
