@@ -68,3 +68,4 @@ class Field(LibraryObject):
     default: Value = UNBOUND
     factory: Value = UNBOUND
     init: bool = True
+    keyword_only: bool = False

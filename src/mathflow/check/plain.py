@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,18 +21,18 @@ from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.modules import FileScope
 from mathflow.check.project import Project
 from mathflow.check.reach import Reach
-from mathflow.check.semantics import containers, definitions, functions
+from mathflow.check.semantics import containers, definitions, functions, unseen
 from mathflow.check.state.findings import Finding
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Context
 from mathflow.check.state.patterns import Bindings, Step
 from mathflow.check.state.scopes import Class, Scope
-from mathflow.check.state.store import Store
+from mathflow.check.state.store import Cell, Store
 from mathflow.check.state.values import Function, Value
 from mathflow.check.syntax import catching, names
 from mathflow.check.syntax.source import Source
 from mathflow.ops import suspicious
-from mathflow.ops.values import Problem
+from mathflow.ops.values import Problem, Unknown
 
 _WORD = re.compile(r"\w+")
 
@@ -77,14 +77,34 @@ class PlainReader:
             return
         variants = [{}, function.defaults] if function.defaults else [{}]
         for given in variants[: 1 if self._is_named(function) else 2]:
-            ev = self.project.outside(function)
-            run = partial(_run_on_any_arguments, ev, function, given)
-            self.scope.run_plain(ev, run, function.node)
-            ev.store.restore_outside()
+            ev = self._run(function, given, ())
+            if ev.findings and self._changed_globals:
+                ev = self._run(function, given, self._changed_globals)
             if ev.findings and self._may_be_meant_to_fail(function):
                 ev.findings.clear()
             self._followed |= ev.followed
             self.runs.append(ev)
+
+    def _run(
+        self, function: Function, given: dict[str, Value], unknown: Iterable[Cell]
+    ) -> Evaluator:
+        ev = self.project.outside(function)
+        for cell in unknown:
+            ev.store.write(cell, Unknown())
+        run = partial(_run_on_any_arguments, ev, function, given)
+        self.scope.run_plain(ev, run, function.node)
+        ev.store.restore_outside()
+        return ev
+
+    @cached_property
+    def _changed_globals(self) -> list[Cell]:
+        """What the file's functions change in its objects, in whatever order they are called."""
+        ev = self.project.outside((defined := self.scope.defined())[0])
+        for function in defined:
+            unseen.run(ev, function)
+        changed = list(ev.store.changes(0))
+        ev.store.restore_outside()
+        return changed
 
     def _may_be_meant_to_fail(self, function: Function) -> bool:
         decorators = getattr(function.node, "decorator_list", ())

@@ -301,4 +301,7 @@ def initialize(
 
 def finish_record(ev: Evaluator, record: Instance, node: ast.AST) -> None:
     if isinstance(finish := record.cls.member("__post_init__"), Function):
-        ev.call(Bound(finish, record), Invocation(node, indirect=True))
+        # Its parameters are the `InitVar` fields, which are kept as attributes here.
+        passed = [record.attributes.get(parameter.arg) for parameter in finish.node.args.args[1:]]
+        given = tuple(Unknown() if value is UNBOUND else value for value in passed)
+        ev.call(Bound(finish, record), Invocation(node, given, indirect=True))

@@ -157,8 +157,11 @@ def _fill_record(ev: Evaluator, record: Instance, call: Invocation) -> Unknown |
     cls = record.cls
     defaults = {name: cls.member(name) for name in cls.all_fields()}
     order = [name for name, d in defaults.items() if not isinstance(d, Field) or d.init]
-    given = dict(zip(order, call.args, strict=False)) | call.kwargs
-    if len(call.args) > len(order) or not given.keys() <= set(order):
+    named = {name for owner in cls.classes() for name in owner.keyword_only}
+    named |= {name for name, d in defaults.items() if isinstance(d, Field) and d.keyword_only}
+    positional = [name for name in order if name not in named]
+    given = dict(zip(positional, call.args, strict=False)) | call.kwargs
+    if len(call.args) > len(positional) or not given.keys() <= set(order):
         return ev.python_error(
             call.node, f"cannot make a `{cls.name}`: its fields are {', '.join(order)}"
         )

@@ -81,6 +81,8 @@ class Class:
     # The annotations of its body, as in `Function.annotations`.
     fields: dict[str, object] = field(default_factory=dict)
     record: Literal["tuple", "dataclass", "dict"] | None = None
+    # The fields that a dataclass's `kw_only` or `KW_ONLY` keeps out of the positional ones.
+    keyword_only: frozenset[str] = frozenset()
     # The `Pattern` of each attribute that declares sizes, once they have been worked out.
     declared: dict[str, Any] | None = None
 

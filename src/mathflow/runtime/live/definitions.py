@@ -188,6 +188,7 @@ def _describe_record(reflector: Reflector, live: type, cls: Class) -> None:
         defaults = dict.fromkeys(cls.fields, UNBOUND) | _named(reflector, own["_field_defaults"])
     elif dataclasses.is_dataclass(live):
         cls.record = "dataclass"
+        cls.fields.pop("_", None)
         defaults = {field.name: _field(reflector, field) for field in dataclasses.fields(live)}
     elif typing.is_typeddict(live):
         cls.record = "dict"
@@ -204,4 +205,4 @@ def _field(reflector: Reflector, field: dataclasses.Field[Any]) -> Value:
         UNBOUND if part is dataclasses.MISSING else reflector.fixed(part)
         for part in (field.default, field.default_factory)
     )
-    return Field(default, factory, field.init)
+    return Field(default, factory, field.init, field.kw_only is True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import Field
 from mathflow.check.semantics import containers
@@ -9,15 +11,22 @@ from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Instance, Invocation, Value
 from mathflow.check.stubs.common import fields_of
+from mathflow.check.stubs.python.functions import Partial
 from mathflow.check.stubs.registry import Stub, implements
 
 
 @implements("dataclasses.dataclass", "attrs.define", "attrs.frozen")
 def _dataclass(ev: Evaluator, call: Invocation, cls: Value = None, **options: Value) -> Value:
-    if isinstance(cls, Class):
-        cls.record = "dataclass"
-        return cls
-    return Stub(_dataclass)
+    if not isinstance(cls, Class):
+        return Partial(Stub(_dataclass), (), options)
+    cls.record, fields = "dataclass", list(cls.fields)
+    first = 0 if options.get("kw_only") is True else len(fields)
+    for index, (name, hint) in enumerate(list(cls.fields.items())):
+        if isinstance(hint, ast.expr) and ast.unparse(hint).endswith("KW_ONLY"):
+            first = min(first, index)
+            del cls.fields[name]
+    cls.keyword_only = frozenset(fields[first:])
+    return cls
 
 
 @implements("dataclasses.field")
@@ -27,9 +36,10 @@ def _field(
     default: Value = UNBOUND,
     default_factory: Value = UNBOUND,
     init: Value = True,
+    kw_only: Value = False,
     **options: Value,
 ) -> Value:
-    return Field(default, default_factory, init is not False)
+    return Field(default, default_factory, init is not False, kw_only is True)
 
 
 @implements("dataclasses.replace", "record._replace")
@@ -62,11 +72,26 @@ def _fields(ev: Evaluator, call: Invocation, record: Value) -> Value:
     return tuple(_namespace(ev, call, name=name) for name in cls.all_fields())
 
 
-@implements("dataclasses.asdict", "record._asdict")
+@implements("record._asdict")
 def _as_dict(ev: Evaluator, call: Invocation, record: Value) -> Value:
     if not isinstance(record, Instance):
         return NotImplemented
     return containers.new_dict(ev, fields_of(ev, record, call.node))
+
+
+@implements("dataclasses.asdict")
+def _as_nested_dict(ev: Evaluator, call: Invocation, record: Value) -> Value:
+    """It copies the collections inside, and turns the dataclasses there into dicts too."""
+
+    def converted(value: Value) -> Value:
+        if isinstance(value, Instance) and value.cls.record_kind == "dataclass":
+            return _as_nested_dict(ev, call, value)
+        return containers.map_leaves(ev, value, lambda leaf: leaf)
+
+    if not isinstance(record, Instance):
+        return NotImplemented
+    fields = fields_of(ev, record, call.node)
+    return containers.new_dict(ev, {name: converted(value) for name, value in fields.items()})
 
 
 @implements("collections.namedtuple")
