@@ -77,7 +77,19 @@ class Wide(Base):
         return self.head(self.embed(tf.cast(x * tf.constant(2, tf.float64), tf.int32) // 2))
 
 
+@mf.extern
+def checked_ids(ids: Int32[B, T]) -> Int32[B, T]:
+    return ids
+
+
+@register
+class Trusting(Base):
+    def call(self, ids):
+        return self.head(self.embed(checked_ids(ids)))
+
+
 CASES = {
+    Trusting: IDS,
     Tagger: IDS,
     AnyInteger: IDS.astype(np.int64),
     Bytes: IDS.astype(np.uint8),
@@ -165,6 +177,17 @@ def squash(x: Float[..., N]) -> Float[..., N]:
 @mf.model
 def surprise(labels: Int32[B], logits: Float32[B, N]) -> Float32[B]:
     return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+
+
+@register
+@mf.extern
+def outside(x: Float32[B, N]) -> Float32[B, N]:
+    return -x
+
+
+def test_an_extern_in_a_lambda(tmp_path):
+    keras.Sequential([keras.Input((3,)), keras.layers.Lambda(outside)]).save(tmp_path / "m.keras")
+    assert_allclose(keras.saving.load_model(tmp_path / "m.keras")(IDS), -IDS)
 
 
 def test_models_as_activation_lambda_loss_and_metric(tmp_path):

@@ -98,6 +98,36 @@ def test_a_method_that_cannot_be_traced_is_named(reloaded):
         reloaded(Several())
 
 
+def test_methods_that_were_never_used_do_not_stop_a_save(reloaded):
+    outside = tf.Variable(1.0)
+
+    class Untidy(Scaler):
+        @mf.model
+        def wrong(self, x: Float32[2, 3]):
+            return x @ x
+
+        @mf.model
+        def borrowing(self, x: Float32[N]):
+            return x * outside
+
+    with pytest.warns(UserWarning) as caught:
+        assert values(reloaded(Untidy())(tf.ones([1, 2]))) == [[2, 3]]
+    assert {str(w.message).split("`")[1] for w in caught} == {"wrong", "borrowing"}
+
+
+def test_a_variable_argument_is_still_one_when_loaded(reloaded):
+    class Stepper(Scaler):
+        @mf.model
+        def step(self, total: Float32[2]):
+            total.assign_add(self.w)
+
+    stepper, total = Stepper(), tf.Variable([0.0, 0.0])
+    stepper.step(total)
+    loaded = reloaded(stepper)
+    loaded.step(total)
+    assert values(total) == [4, 6]
+
+
 def test_a_keras_models_own_methods_are_kept_and_its_training_is_not_traced(reloaded):
     class Coder(keras.Model):
         def __init__(self):

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from mathflow.errors import MathflowError
 from mathflow.runtime import structures, thread_state
+from mathflow.runtime.live import libraries
 from mathflow.runtime.structures import Expected, Leaf, SplitArguments
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -36,18 +37,18 @@ class Exporter:
         self._name, self._signature, self._call = name, inspect.Signature(bare), call
         # For each call that was traced, its arguments with general sizes and with its own.
         self._calls: dict[Hashable, tuple[Arguments, Arguments]] = {}
-        self.saved: Any = None
+        self._saved: Any = None
 
     def record(self, call: SplitArguments) -> None:
         """Learn of a call that SavedModel is to serve, as it serves a `tf.function`'s traces."""
         with suppress(TypeError):
             parts = tf.nest.flatten(call.skeleton)
             if all(part is structures.SLOT or type(part) in _SAVABLE for part in parts):
-                exact = [tf.type_spec_from_value(value) for value in call.values]
+                exact = _specs_of(call.values)
                 key = call.structure, *exact
                 if key not in self._calls and len(self._calls) < _MOST_CALLS:
                     general = map(_generalised, exact, call.leaves)
-                    self._calls[key], self.saved = (call.joined(general), call.joined(exact)), None
+                    self._calls[key], self._saved = (call.joined(general), call.joined(exact)), None
 
     def concrete_function(self, given: Arguments, expected: Mapping[str, Expected]) -> Any:
         """Trace for the given arguments, and for all that the others' annotations admit."""
@@ -56,18 +57,33 @@ class Exporter:
         given = structures.joined(skeleton, map(_input, leaves))
         return self._trace(self._function(), self._required(expected, given) | given)
 
-    def for_saved_model(self, expected: Mapping[str, Expected], as_signature: bool) -> Any:
-        """Return a `tf.function` that is traced for the annotations and for the calls so far.
+    def for_saved_model(
+        self, expected: Callable[[], Mapping[str, Expected]], holder: object
+    ) -> Any:
+        """Return a `tf.function` that is traced for the annotations and for the calls so far."""
+        if self._saved is None:
+            calls = self._calls.copy()
+            try:
+                function = self._traced_for_saving(expected(), holder)
+                if not calls:
+                    # A method that nobody has used must not make the whole save fail.
+                    _check_tracked(function, holder)
+            except Exception as error:
+                warnings.warn(f"`{self._name}` is not saved: {error}", stacklevel=1)
+                function = self._function()
+            self._calls, self._saved = calls, function
+        return self._saved
 
-        `as_signature` lets it have an `input_signature`, by which it can be `serving_default`.
-        """
+    def _traced_for_saving(self, expected: Mapping[str, Expected], holder: object) -> Any:
         wanted: list[tuple[Arguments, ...]] = [*self._calls.values()]
         with suppress(MathflowError):
             bound = inspect.BoundArguments(self._signature, self._required(expected, {}))
             specs, by_position = bound.args, not bound.kwargs
             bound.apply_defaults()
             wanted.insert(0, (annotated := bound.arguments,))
-            if as_signature and by_position and all(_serves(annotated, w[-1]) for w in wanted):
+            # With an `input_signature` it can be `serving_default`, but can have no other trace.
+            is_enough = all(_serves(annotated, choices[-1]) for choices in wanted)
+            if is_enough and by_position and not _has_signature(holder):
                 with suppress(Exception):
                     self._trace(function := self._function(specs), {})
                     return function
@@ -83,8 +99,7 @@ class Exporter:
                     # The body may need a size as a number. The call's own sizes are tried next.
                     failure = error
         if failure and not traced:
-            reason = f"`{self._name}` is not saved, as it cannot be traced: {failure}"
-            warnings.warn(reason, stacklevel=1)
+            raise failure
         return function
 
     def _function(self, input_signature: tuple[Any, ...] | None = None) -> Any:
@@ -109,7 +124,7 @@ class Exporter:
         }
 
 
-def has_signature(holder: object) -> bool:
+def _has_signature(holder: object) -> bool:
     """Tell whether an object has a function of TensorFlow's own that can be `serving_default`."""
     scopes = (getattr(holder, "__dict__", {}), *map(vars, type(holder).__mro__))
     kinds = tf.types.experimental
@@ -119,6 +134,30 @@ def has_signature(holder: object) -> bool:
         for scope in scopes
         for value in scope.values()
     )
+
+
+def _check_tracked(function: Any, holder: object) -> None:
+    if not isinstance(holder, tf.__internal__.tracking.Trackable):
+        return
+    held = tf.train.TrackableView(holder).descendants()
+    tracked = {id(part.value if libraries.is_keras(part, "Variable") else part) for part in held}
+    for concrete in function._list_all_concrete_functions():
+        for variable in concrete.variables:
+            # A distributed variable is tracked as a whole, and captured by its parts.
+            if id(variable) not in tracked and not hasattr(variable, "_distributed_container"):
+                raise MathflowError(f"it uses `{variable.name}`, which its object does not hold")
+
+
+def _specs_of(values: list[Any]) -> list[Any]:
+    """A variable's spec must say which of the variables passed it is."""
+    numbers: dict[int, int] = {}
+    specs = map(tf.type_spec_from_value, values)
+    return [
+        type(spec)(spec.shape, spec.dtype, spec.trainable, numbers.setdefault(id(v), len(numbers)))
+        if isinstance(v, tf.Variable)
+        else spec
+        for v, spec in zip(values, specs, strict=True)
+    ]
 
 
 def _serves(traced: Arguments, call: Arguments) -> bool:

@@ -9,7 +9,7 @@ from mathflow.check.contracts import hints, making
 from mathflow.check.contracts.matching import Matcher, Mismatch, Place
 from mathflow.check.state.patterns import Anything, Bindings, Step
 from mathflow.ops.values import Problem
-from mathflow.runtime import assertions, entry, introspection, loading, structures
+from mathflow.runtime import assertions, entry, introspection, keras_inputs, loading, structures
 from mathflow.runtime.decorated import ExternDefinition
 from mathflow.runtime.live import definitions
 from mathflow.runtime.live.reflection import LiveSession, Opaque
@@ -48,6 +48,7 @@ def call_verified(extern: ExternDefinition, args: tuple[Any, ...], kwargs: dict[
     # Only arguments annotated with tensors are copied, since the function may mutate the others.
     typed = {name: value for name, value in bound.arguments.items() if contract.expected.get(name)}
     skeleton, leaves = _split(typed, contract.expected)
+    leaves = keras_inputs.adapted(leaves, None)
     others = {name: Opaque(value) for name, value in bound.arguments.items() if name not in typed}
     with EXPANDING:
         checked = entry.check(contract.session, contract.function, skeleton | others, leaves, None)

@@ -52,14 +52,9 @@ class InlineRunner:
         return self._exporter.concrete_function(given.arguments, self.refresh().entry.expected)
 
     def for_saved_model(self) -> Any:
-        exporter = self._exporter
-        if exporter.saved is None:
-            expected, is_first = (
-                self.refresh().entry.expected,
-                not exporting.has_signature(self.instance()),
-            )
-            exporter.saved = exporter.for_saved_model(expected, as_signature=is_first)
-        return exporter.saved
+        return self._exporter.for_saved_model(
+            lambda: self.refresh().entry.expected, self.instance()
+        )
 
     def _bound(
         self,

@@ -259,6 +259,14 @@ class Extern(ExternDefinition):
 
     autograph_info__ = None
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return types.FunctionType if savers.asking() == "keras" else type(self)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return introspection.signature(self._function)
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
