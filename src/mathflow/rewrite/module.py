@@ -250,6 +250,10 @@ def _lint_exceptions(function: ast.FunctionDef) -> Iterator[str]:
     # A variable that is never read is the user's own.
     if any(name.id not in read and name.id[0] != "_" for name in variables):
         yield from ("B007", "F841", "RUF059")
+    # A use inside an arm hides from ruff that the variable is read before its `def`.
+    stored = {name.id for name in variables if isinstance(name.ctx, ast.Store)}
+    if any(isinstance(node, ast.FunctionDef) and node.name in stored for node in walked[1:]):
+        yield "F811"
     # The arms of a `tf.cond` in a loop are called at once, and so see this iteration's values.
     loops = (node for node in walked if isinstance(node, ast.For | ast.While))
     if any(isinstance(n, ast.FunctionDef | ast.Lambda) for x in loops for n in ast.walk(x)):

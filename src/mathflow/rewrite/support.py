@@ -157,6 +157,12 @@ def _needs(*names: Any) -> None:
         raise NameError(f"set {', '.join(unset)} in this module before calling the model")
 
 
+def _assigned(cell: Any, value: Any) -> Any:
+    """`:=` for a variable that is declared `global` or `nonlocal`."""
+    cell.value = value
+    return value
+
+
 def _unstacked(x: Any) -> Any:
     return tf.unstack(x) if tf.is_tensor(x) else x
 
@@ -218,6 +224,46 @@ def _expect_at(whole: Any, path: Any, dtype: Any, sizes: Any, promise: Any) -> A
         raise _ShapeError(f"{promise}, but there are only {len(whole)} values")
     items = [_expect_at(v, *rest) if step in (i, keys[i], ...) else v for i, v in enumerate(whole)]
     return getattr(whole, "_make", type(whole))(items)
+
+
+def _cond(test: Any, then: Any, otherwise: Any) -> Any:
+    """`tf.cond`, for a test that may also be a Python bool."""
+    return tf.cond(test, then, otherwise) if tf.is_tensor(test) else (then if test else otherwise)()
+
+
+def _all(value: Any, *others: Any) -> Any:
+    """`value and other() and ...`, where any of them may be a tensor."""
+    for other in others:
+        value = tf.cond(value, other, lambda: False) if tf.is_tensor(value) else value and other()
+    return value
+
+
+def _any(value: Any, *others: Any) -> Any:
+    """`value or other() or ...`, where any of them may be a tensor."""
+    for other in others:
+        value = tf.cond(value, lambda: True, other) if tf.is_tensor(value) else value or other()
+    return value
+
+
+def _first_true(tests: Any, *arms: Any) -> Any:
+    """`if`, `elif` and `else` on tensors. The graph nests only by the logarithm of their number."""
+    last = len(tests)
+
+    def asked(index: Any, chosen: Any) -> Any:
+        return tf.cond(chosen < last, lambda: chosen, lambda: tf.where(tests[index](), index, last))
+
+    def run(chosen: Any, low: Any, high: Any) -> Any:
+        if low == high:
+            return arms[low]()
+        half = (low + high) // 2
+        return tf.cond(
+            chosen <= half, lambda: run(chosen, low, half), lambda: run(chosen, half + 1, high)
+        )
+
+    chosen = tf.where(tests[0](), 0, last)
+    for index in range(1, last):
+        chosen = asked(index, chosen)
+    return run(chosen, 0, last)
 
 
 def _rows(x: Any) -> Any:

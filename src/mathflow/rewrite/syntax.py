@@ -165,6 +165,8 @@ class Writer:
                 )
             case nodes.Support(name, args):
                 return self._call(ast.Name(self.support_name(name), ast.Load()), args, ())
+            case nodes.SupportName(name):
+                return ast.Name(self.support_name(name), ast.Load())
             case nodes.Invoke(function, args, kwargs):
                 return self._call(ast.Name(self.function_name(function), ast.Load()), args, kwargs)
             case nodes.Reference(function):
@@ -271,8 +273,14 @@ def _notes(statement: nodes.Statement) -> Notes:
             (notes.beside if is_own else notes.above).extend(comments.beside(comment))
         elif statement.written is not comment or not walk.regions(statement):
             notes.above += comments.in_headers(comment)
-    value = getattr(statement, "value", None)
-    if stated := getattr(statement, "stated", None) or (value and walk.type_of(value)):
+    is_simple = not isinstance(statement, nodes.Define) and not walk.regions(statement)
+    value = next(iter(walk.operands(statement)), None) if is_simple else None
+    stated = getattr(statement, "stated", None)
+    if isinstance(statement, nodes.Assign | nodes.Return) and value:
+        stated = stated or walk.type_of(value)
+    if isinstance(value, nodes.Branch) and value.results and all(value.results):
+        stated = stated or ", ".join(map(str, value.results))
+    if stated:
         notes.beside.append(f"# {stated}")
     return notes
 

@@ -10,11 +10,11 @@ from itertools import islice
 from mathflow import diagnostics
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import cases, containers, unseen
+from mathflow.check.semantics import cases, containers, python_state, unseen
 from mathflow.check.state.certainty import FreeFlag, free_flag
 from mathflow.check.state.frames import Exit, Fork
 from mathflow.check.state.joins import Disagreement, Joiner, clash, either_truth
-from mathflow.check.state.observations import Carried, Lifted, Tested
+from mathflow.check.state.observations import Lifted, Tested
 from mathflow.check.state.store import UNBOUND, Cell
 from mathflow.check.state.values import (
     Clash,
@@ -224,7 +224,9 @@ def _merge_cell(
 ) -> Value:
     tensor = any(joiner.on_tensor for joiner in joiners) and ev.store.is_older(cell, start.time)
     if not cell.name:
-        return _merge_contents(ev, values, joiners, node, tensor)
+        held = _merge_contents(ev, values, joiners, node, tensor)
+        settled = not tensor or isinstance(held, Unknown)
+        return held if settled else python_state.joined(ev, start, cell, values, held, node)
     is_variable = ev.frame.scope.cells.get(cell.name) is cell
     if not is_variable and any(value is UNBOUND for value in values):
         ev.store.optional.add(cell)
@@ -236,9 +238,10 @@ def _merge_cell(
         joined = _fold(values, [joiner.join for joiner in joiners])
     except Disagreement as disagreement:
         return clash(disagreement, f"`{cell.name}`", node, in_loop=False)
-    if tensor and isinstance(joined, Tensor) and not all(isinstance(v, Tensor) for v in values):
-        ev.observe(node, Carried(cell.name, joined.dtype))
-    return joined
+    if not tensor:
+        return joined
+    python_state.record(ev, cell, values, joined, node)
+    return python_state.joined(ev, start, cell, values, joined, node)
 
 
 def _merge_contents(
@@ -252,18 +255,7 @@ def _merge_contents(
     try:
         return _fold(values, [partial(join, joiner) for joiner in joiners])
     except Disagreement:
-        return grows_under_tensor(ev, values, node) if tensor else Unknown()
-
-
-def grows_under_tensor(ev: Evaluator, contents: list[Value], node: ast.AST) -> Unknown:
-    """Refuse a list or dict that gains tensors where only the graph knows if that happens."""
-    if not any(containers.holds_tensors(held) for held in contents):
-        return Unknown()
-    return ev.unsupported(
-        node,
-        "a Python list or dict cannot grow in a branch or a loop on a tensor",
-        "collect the values in a `tf.TensorArray`, or join them with `tf.concat`",
-    )
+        return python_state.resized(ev, values, node) if tensor else Unknown()
 
 
 def _merge_results(ev: Evaluator, exits: list[Exit], joiners: list[Joiner], node: ast.AST) -> Value:

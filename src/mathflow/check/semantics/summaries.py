@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import branches, containers
+from mathflow.check.semantics import branches, containers, python_state
 from mathflow.check.state import joins
 from mathflow.check.state.certainty import free_flag
 from mathflow.check.state.frames import Loop
@@ -211,11 +211,14 @@ class Summary:
     def _join(self, cell: Cell, a: Value, b: Value, sizes: Callable[[Size, Size], Size]) -> Value:
         joiner = Joiner(self.ev.store, self.ev.solver, sizes, on_tensor=self.on_tensor)
         try:
-            return a if a is b else joiner.join(a, b) if cell.name else joiner.contents(a, b)
+            joined = a if a is b else joiner.join(a, b) if cell.name else joiner.contents(a, b)
         except Disagreement as disagreement:
             if cell.name:
                 return joins.clash(disagreement, f"`{cell.name}`", self.node, in_loop=True)
-            return branches.grows_under_tensor(self.ev, [a, b], self.node)
+            return python_state.resized(self.ev, [a, b], self.node)
+        if not (self.on_tensor and isinstance(self.node, ast.stmt)):
+            return joined
+        return python_state.joined(self.ev, self.loop.start, cell, [a, b], joined, self.node)
 
     def _guess(self, a: Size, b: Size, linear: bool) -> Size:
         if a == b or self.facts.reduce(a - b) == 0:
@@ -245,7 +248,8 @@ class Summary:
             isinstance(initial, Tensor) and initial.form == "tensor"
         )
         dtype = value.dtype if converted and isinstance(value, Tensor) else None
-        self.ev.observe(self.node, Carried(cell.name, dtype, growing_axes(initial, value)))
+        growing, type_ = growing_axes(initial, value), value if isinstance(value, Tensor) else None
+        self.ev.observe(self.node, Carried(cell.name, dtype, growing, type=type_))
 
 
 def growing_axes(before: Value, after: Value) -> tuple[tuple[int, ...], ...]:

@@ -95,6 +95,7 @@ class Carried:
     growing: tuple[tuple[int, ...], ...] = ()
     # What it will hold, if it has no value before a loop that is sure to give it one.
     unset: Value = None
+    type: Tensor | None = None
 
 
 @dataclass(frozen=True, slots=True)

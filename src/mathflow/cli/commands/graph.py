@@ -9,7 +9,7 @@ from mathflow.check.semantics import containers
 from mathflow.check.syntax.source import deep_recursion
 from mathflow.cli import keras_views, output, status, targets
 from mathflow.cli.picture import Picture, languages, svg
-from mathflow.cli.picture.tracing import trace
+from mathflow.cli.picture.from_graph import draw
 from mathflow.cli.status import Failure
 from mathflow.compile.lowering import lower
 from mathflow.limits import LimitError
@@ -52,7 +52,7 @@ def _of_model(target: targets.Target) -> Picture:
         key: containers.format_type(v) for key, v in parameters if containers.holds_tensors(v)
     }
     with deep_recursion():
-        return trace(lower(model).graph, name, inputs)
+        return draw(lower(model).graph, name, inputs)
 
 
 def _of_keras_model(

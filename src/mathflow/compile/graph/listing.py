@@ -19,8 +19,14 @@ def label(node: Expr) -> str:
             return node.name.removeprefix("operator.")
         case nodes.Invoke():
             return node.function.name
-        case nodes.Support():
+        case nodes.Support() | nodes.SupportName():
             return node.name
+        case nodes.LayerCall():
+            return f"layer {' '.join(node.layers)}"
+        case nodes.KerasOp():
+            return f"keras.ops.{node.name}"
+        case nodes.ControlFlow():
+            return type(node).__name__.lower()
         case nodes.Constant():
             return f"constant {reprlib.repr(node.value)}"
         case nodes.Python():
@@ -60,7 +66,7 @@ class _Lister:
         """List the nodes that compute a value, and return how to refer to it."""
         parts = [self.value(operand, lines, indent) for operand in walk.operands(node)]
         match node:
-            case nodes.Name():
+            case nodes.Name() | nodes.SupportName():
                 return node.name
             case nodes.Reference():
                 return node.function.name
@@ -77,6 +83,7 @@ class _Lister:
                 named = zip(node.kwargs, parts[len(node.args) :], strict=True)
                 parts[len(node.args) :] = [f"{key}={part}" for (key, _), part in named]
         self.count += 1
-        typed = f": {type_}" if (type_ := walk.type_of(node)) else ""
+        types = getattr(node, "results", ()) or [walk.type_of(node)]
+        typed = f": {', '.join(str(type_ or 'Any') for type_ in types)}" if any(types) else ""
         lines.append(f"{indent}%{self.count}{typed} = {label(node)}({', '.join(parts)})")
         return f"%{self.count}"

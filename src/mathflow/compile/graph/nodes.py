@@ -1,7 +1,8 @@
 """The nodes of a graph: expressions, and statements that hold them and regions of statements.
 
-A graph keeps the structure of the user's code. Tensor work is typed `Op`s; all other Python is kept
-as `Python` and `Verbatim` nodes, which run in order and are never looked into.
+A graph keeps the structure of the user's code. TensorFlow's ops are `Op`s, which the optimizer may
+rewrite. All other Python is kept as `Python` and `Verbatim` nodes, which run in order. The kinds of
+`Call` are `Python` nodes that also say what the checker knew: that it is a layer, say, or a loop.
 """
 
 from __future__ import annotations
@@ -108,6 +109,13 @@ class Support(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class SupportName(Node):
+    """One of those functions, as a value."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Invoke(Node):
     """A call of another function of the same graph: a helper or a model."""
 
@@ -137,6 +145,62 @@ class Python(Node):
     type: Tensor | None = None
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Call(Python):
+    """A call with no `*` or `**`, which runs as it is written. Build one with `build.call`."""
+
+    @property
+    def callee(self) -> Expr:
+        return self.operands[0]
+
+    @property
+    def arguments(self) -> dict[int | str, Expr]:
+        """The arguments by position or by keyword."""
+        assert isinstance(self.syntax, ast.Call)
+        keys = [*range(len(self.syntax.args)), *(str(k.arg) for k in self.syntax.keywords)]
+        return dict(zip(keys, self.operands[1:], strict=True))
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class LayerCall(Call):
+    """A call of a Keras layer, or of a model. `layers` holds the classes of those that run."""
+
+    layers: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class KerasOp(Call):
+    """A function of `keras.ops`, by its name there."""
+
+    name: str
+
+
+Types: TypeAlias = tuple[Tensor | None, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class ControlFlow(Call):
+    """A call that takes functions, and runs them in the graph."""
+
+    # The type of each of its results.
+    results: Types = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Branch(ControlFlow):
+    """Runs one of its functions: `tf.cond`, and an `if` on a tensor."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Loop(ControlFlow):
+    """Carries a state through its body: `tf.while_loop`, `tf.scan`, and a loop on a tensor."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Map(ControlFlow):
+    """Runs its function for each row: `tf.map_fn`."""
+
+
 class Hole(ast.expr):
     """Stands for `operands[index]` in the syntax of a `Python` or `Verbatim` node."""
 
@@ -155,6 +219,7 @@ Expr: TypeAlias = (
     | Sequence
     | Slice
     | Support
+    | SupportName
     | Invoke
     | Reference
     | Python

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import reduce
 
 from mathflow.check.state.observations import Lifted, Verified
 from mathflow.check.state.patterns import Path
 from mathflow.check.state.values import Instance, List, Value, options
-from mathflow.compile.graph import nodes
+from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Expr
-from mathflow.compile.lowering.liveness import Tangled
-from mathflow.compile.lowering.state import Lowering, python
+from mathflow.compile.lowering.state import Lowering
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.formatting import format_size
-from mathflow.shapes.size import Clamp, Size, Symbol
+from mathflow.shapes.size import Atom, Clamp, Quotient, Size, Symbol
 from mathflow.shapes.tensor import Axis, Tensor
 
 
@@ -85,10 +84,7 @@ def _parameter_parts(lw: Lowering) -> Iterator[tuple[Expr, Value]]:
                 for name in names
             ]
         elif isinstance(value, tuple):
-            pending += [
-                (python("_0[_1]", reader, nodes.Literal(i)), part, depth)
-                for i, part in enumerate(value)
-            ]
+            pending += [(build.item(reader, i), part, depth) for i, part in enumerate(value)]
 
 
 def _remember(lw: Lowering, key: object, wanted: str, reader: Expr) -> nodes.Name:
@@ -116,6 +112,12 @@ def dtype_node(lw: Lowering, dtype: DType) -> Expr | None:
     return _remember(lw, dtype, f"{dtype.kind}_dtype", nodes.Attribute(tensor, "dtype"))
 
 
+def parameter_like(lw: Lowering, wanted: Tensor) -> Expr | None:
+    """Return a tensor of this very type from among the parameters, if they hold one."""
+    found = (part for part, v in _parameter_parts(lw) if isinstance(v, Tensor) and v == wanted)
+    return next((_remember(lw, wanted, "template", part) for part in found), None)
+
+
 def _symbol_node(lw: Lowering, symbol: Symbol) -> Expr | None:
     if symbol in lw.named:
         return nodes.Name(lw.named[symbol])
@@ -132,8 +134,10 @@ def _symbol_node(lw: Lowering, symbol: Symbol) -> Expr | None:
             )
             for atom, step, rest in axis.linear():
                 if atom is symbol and rest.value is not None:
-                    solved = size if axis.atom else python(f"(_0 - {rest.value}) // {step}", size)
-                    return _remember(lw, symbol, symbol.name, solved)
+                    if not axis.atom:
+                        size = build.operator(size, ast.Sub(), nodes.Literal(rest.value))
+                        size = build.operator(size, ast.FloorDiv(), nodes.Literal(step))
+                    return _remember(lw, symbol, symbol.name, size)
     return None
 
 
@@ -144,28 +148,26 @@ def size_node(lw: Lowering, axis: Axis) -> Expr:
     if axis.value is not None or any(isinstance(atom, Clamp) for atom in axis.atoms()):
         return nodes.Literal(axis.value)
     symbols = sorted(axis.symbols, key=lambda symbol: symbol.key)
-    readers = [reader for symbol in symbols if (reader := _symbol_node(lw, symbol))]
-    if len(readers) < len(symbols):
-        return nodes.Literal(None)
-    if isinstance(axis.atom, Symbol):
-        return readers[0]
-    return python(format_size(axis, lambda symbol: f"_{symbols.index(symbol)}"), *readers)
+    readers = {symbol: reader for symbol in symbols if (reader := _symbol_node(lw, symbol))}
+    return _polynomial(axis, readers) if len(readers) == len(symbols) else nodes.Literal(None)
 
 
-def placeholder(lw: Lowering, value: Value) -> tuple[Expr, tuple[tuple[int, ...], ...]]:
-    """Return something of a value's type, and for each leaf the axes whose size it had to guess."""
-    if isinstance(value, tuple) and value:
-        parts, axes = zip(*(placeholder(lw, part) for part in value), strict=True)
-        return nodes.Sequence(parts), sum(axes, ())
-    if isinstance(value, int | float | Size):
-        return nodes.Literal(0 if isinstance(value, Size) else type(value)()), ((),)
-    dtype = dtype_node(lw, value.dtype) if isinstance(value, Tensor) else None
-    if not isinstance(value, Tensor) or value.rank is None or dtype is None:
-        raise Tangled
-    sizes = [size_node(lw, axis) for axis in value.shape]
-    guessed = tuple(i - len(sizes) for i, size in enumerate(sizes) if size == nodes.Literal(None))
-    shape = tuple(nodes.Literal(0) if size == nodes.Literal(None) else size for size in sizes)
-    return nodes.Op("tf.zeros", (nodes.Sequence(shape, is_list=True), dtype)), (guessed,)
+def _polynomial(size: Size, readers: Mapping[Symbol, Expr]) -> Expr:
+    def factor(atom: Atom) -> Expr:
+        if isinstance(atom, Symbol):
+            return readers[atom]
+        assert isinstance(atom, Quotient)
+        numerator, divisor = (_polynomial(x, readers) for x in (atom.numerator, atom.divisor))
+        return build.operator(numerator, ast.FloorDiv(), divisor)
+
+    total: Expr | None = None
+    for atoms, coefficient in size.ordered():
+        number = abs(coefficient) if total else coefficient
+        factors = [*[nodes.Literal(number)] * (number != 1 or not atoms), *map(factor, atoms)]
+        term = reduce(lambda left, right: build.operator(left, ast.Mult(), right), factors)
+        sign = ast.Add() if coefficient > 0 else ast.Sub()
+        total = build.operator(total, sign, term) if total else term
+    return total or nodes.Literal(0)
 
 
 def verified(lw: Lowering, node: ast.AST, value: Expr) -> Expr:

@@ -10,16 +10,15 @@ from functools import partial
 
 from mathflow.check.state.observations import Applied, Carried, Followed, Idiom
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Function, Instance, ShapeOf, Value, options
+from mathflow.check.state.values import ShapeOf
 from mathflow.check.syntax import names
-from mathflow.compile.graph import nodes
+from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Expr
-from mathflow.compile.lowering import conversions, numbers, references
+from mathflow.compile.lowering import calls, conditionals, conversions, numbers, references
 from mathflow.compile.lowering.module import Capture
-from mathflow.compile.lowering.state import Lowering, Template, python
-from mathflow.ops.values import Scalar, Unknown
+from mathflow.compile.lowering.state import Lowering, Template
+from mathflow.ops.values import Scalar
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Tensor
 
 
 def lower(lw: Lowering, node: ast.expr) -> Expr:
@@ -60,6 +59,8 @@ def _is_plain_data(lw: Lowering, node: ast.expr) -> bool:
 
 
 def _lower(lw: Lowering, node: ast.expr) -> Expr:
+    if node in lw.lowered:
+        return lw.lowered[node]
     if (data := literal(node)) is not UNBOUND and _is_plain_data(lw, node):
         return nodes.Literal(data)
     if on_sizes := numbers.operation(lw, node, partial(lower, lw)):
@@ -85,12 +86,13 @@ def _lower(lw: Lowering, node: ast.expr) -> Expr:
         case ast.List(items) | ast.Tuple(items) if not _has_star(items):
             lowered = tuple([lower(lw, item) for item in items])
             return nodes.Sequence(lowered, is_list=isinstance(node, ast.List))
-        case ast.BoolOp():
-            return _boolean(lw, node, node.values)
-        case ast.IfExp(test, then, otherwise) if lw.tested(test) == "tensor":
-            condition = lower(lw, test)
-            arms = [python("lambda: _0", lower(lw, arm)) for arm in (then, otherwise)]
-            return cond(lw, condition, *arms, type=lw.type_of(node))
+        case ast.BoolOp() if found := conditionals.boolean(lw, node, partial(lower, lw)):
+            return found
+        case ast.IfExp() if found := conditionals.expression(lw, node, partial(lower, lw)):
+            return found
+        case ast.NamedExpr(ast.Name(name), value) if references.is_shared(lw, name):
+            cell = nodes.Name(references.cell_of(lw, name))
+            return nodes.Support("assigned", (cell, lower(lw, value)))
         case ast.Lambda() | ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return _scoped(lw, node)
     template = Template(partial(lower, lw))
@@ -100,12 +102,6 @@ def _lower(lw: Lowering, node: ast.expr) -> Expr:
 def operation(lw: Lowering, node: ast.AST, applied: Applied, *operands: ast.expr) -> Expr:
     args = tuple([lower(lw, operand) for operand in operands])
     return nodes.Op(applied.name, args, (), lw.type_of(node), applied.effect)
-
-
-def cond(
-    lw: Lowering, test: Expr, then: Expr, otherwise: Expr, *, type: Tensor | None = None
-) -> Expr:
-    return python("_0(_1, _2, _3)", lw.module.library("tf.cond"), test, then, otherwise, type=type)
 
 
 def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
@@ -125,29 +121,10 @@ def _reference(lw: Lowering, node: ast.Name | ast.Attribute) -> Expr:
         return nodes.Support("shape", (lower(lw, node.value),))
     static = node.attr in ("rank", "ndims")
     owner = static_shape(lw, node.value) if static else lower(lw, node.value)
-    if _may_run_code(lw, node):
-        return python(f"_0.{_mangled(lw, node)}", owner, type=lw.type_of(node))
-    return nodes.Attribute(owner, _mangled(lw, node), lw.type_of(node), scalar)
-
-
-def _mangled(lw: Lowering, node: ast.Attribute) -> str:
-    return names.mangled(node.attr, lw.function.owner.name if lw.function.owner else None)
-
-
-def _may_run_code(lw: Lowering, node: ast.Attribute) -> bool:
-    """Tell whether an attribute may be a property or the like, and not plain data."""
-    values = [one for value in lw.context.values(node) for one in options(value)]
-    owners = [one for value in lw.context.values(node.value) for one in options(value)]
-    members = [o.cls.member(_mangled(lw, node)) for o in owners if isinstance(o, Instance)]
-    return (
-        not values
-        or any(isinstance(value, Unknown) for value in values)
-        or any(isinstance(member, Function) or _is_descriptor(member) for member in members)
-    )
-
-
-def _is_descriptor(member: Value) -> bool:
-    return isinstance(member, Instance) and member.cls.member("__get__") is not UNBOUND
+    name = references.mangled(lw, node)
+    if references.may_run_code(lw, node):
+        return nodes.Python(ast.Attribute(nodes.Hole(0), name), (owner,), lw.type_of(node))
+    return nodes.Attribute(owner, name, lw.type_of(node), scalar)
 
 
 def static_shape(lw: Lowering, node: ast.expr) -> Expr:
@@ -178,7 +155,7 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
     if builtin == "len" and lw.is_idiom(node, "len"):
         return nodes.Support("size", (lower(lw, node.args[0]), nodes.Literal(0)))
     if builtin == "len" and len(node.args) == 1 and is_plain(node):
-        return python("len(_0)", static_shape(lw, node.args[0]))
+        return build.call(nodes.Name("len"), static_shape(lw, node.args[0]))
     if builtin == "super" and not node.args and lw.function.owner:
         return _super(lw)
     if applied and (builtin or spelled) and is_plain(node):
@@ -195,9 +172,18 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
         callee = nodes.Support("growing_loop", (nodes.Literal(growing),))
     else:
         callee = lower(lw, node.func)
+    if is_plain(node):
+        return calls.typed(lw, node, callee, *_arguments(node, partial(_argument, lw)))
     call.func = placeholder = ast.Name("callee", ast.Load())
     template = Template(lambda part: callee if part is placeholder else lower(lw, part))
     return nodes.Python(template.copy(call), tuple(template.operands), lw.type_of(node))
+
+
+def _argument(lw: Lowering, node: ast.expr) -> Expr:
+    """A constant goes to Python code as it is, whatever that code later makes of it."""
+    if isinstance(node, ast.Constant):
+        return nodes.Literal(node.value, written=lw.written(node))
+    return lower(lw, node)
 
 
 def is_plain(call: ast.Call) -> bool:
@@ -227,7 +213,7 @@ def _super(lw: Lowering) -> Expr:
     capture = Capture(function.scope, "__class__")
     cls = lw.module.outside(capture, function.owner, function.owner.name, own_name=False)
     receiver = names.parameters(function.node.args)[0].arg
-    return python("super(_0, _1)", nodes.Name(cls), nodes.Name(receiver))
+    return build.call(nodes.Name("super"), nodes.Name(cls), nodes.Name(receiver))
 
 
 def _growing_state(lw: Lowering, node: ast.Call) -> list[list[list[int]]] | None:
@@ -241,36 +227,6 @@ def growing_axes(carried: list[Carried], name: str) -> list[list[int]]:
     visits = [seen.growing for seen in carried if seen.name == name]
     leaves = [sorted(set().union(*axes)) for axes in zip(*visits, strict=False)]
     return leaves if any(leaves) else []
-
-
-def _boolean(lw: Lowering, node: ast.BoolOp, values: list[ast.expr]) -> Expr:
-    first = lower(lw, values[0])
-    if len(values) == 1:
-        return first
-    is_and, rest = isinstance(node.op, ast.And), _boolean(lw, node, values[1:])
-    if lw.tested(values[0]) == "python":
-        return python(f"_0 {'and' if is_and else 'or'} _1", first, rest)
-    return both(lw, first, rest, is_and, all(is_harmless(lw, value) for value in values[1:]))
-
-
-def both(lw: Lowering, first: Expr, rest: Expr, is_and: bool, harmless: bool) -> Expr:
-    """Return `first and rest`, or `or`, on tensors. Only a harmless `rest` is always evaluated."""
-    if harmless:
-        return nodes.Op("tf.logical_and" if is_and else "tf.logical_or", (first, rest))
-    arms = [
-        python("lambda: _0", arm)
-        for arm in (rest, nodes.Op("tf.constant", (nodes.Literal(not is_and),)))
-    ]
-    return cond(lw, first, *(arms if is_and else arms[::-1]))
-
-
-def is_harmless(lw: Lowering, node: ast.expr) -> bool:
-    """Tell whether an expression can neither fail on data nor have an effect."""
-    risky = (ast.Call, ast.Subscript, ast.NamedExpr, ast.FloorDiv, ast.Mod, ast.Pow)
-    return not any(
-        isinstance(part, risky) or (isinstance(part, ast.Attribute) and _may_run_code(lw, part))
-        for part in ast.walk(node)
-    )
 
 
 def _scoped(lw: Lowering, node: ast.Lambda | names.Comprehension) -> Expr:

@@ -9,15 +9,17 @@ from mathflow.check.state.observations import Context
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import External
 from mathflow.check.syntax import names
-from mathflow.compile.graph import nodes
+from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Expr, Region
-from mathflow.compile.lowering import expressions, statements
+from mathflow.compile.lowering import expressions, jumps
 from mathflow.compile.lowering.module import Capture, ModuleBuilder, constant_data
-from mathflow.compile.lowering.state import Lowering, Template, python
+from mathflow.compile.lowering.state import Flow, LowerBlock, Lowering, Template
 
 
-def lower_function(module: ModuleBuilder, context: Context, name: str) -> nodes.Function:
-    lw = Lowering(module, context)
+def lower_function(
+    block: LowerBlock, module: ModuleBuilder, context: Context, name: str
+) -> nodes.Function:
+    lw = Lowering(module, context, block)
     parameters = {default: name for name, default in names.defaults(lw.function.node.args).items()}
     function = _function(
         lw,
@@ -25,6 +27,7 @@ def lower_function(module: ModuleBuilder, context: Context, name: str) -> nodes.
         name,
         Template(lambda default: _default(lw, parameters[default])),
     )
+    lw.finish()
     function.body[:0] = lw.preamble
     function.signature = module.signature(context)
     return function
@@ -49,7 +52,8 @@ def _function(
         if isinstance(node, ast.Lambda):
             body: Region = [nodes.Return(expressions.lower(lw, node.body), span=lw.span(node))]
         else:
-            body = statements.block(lw, node.body, statements.Flow(last=True))
+            block = jumps.with_returns_last(lw, node.body) if lw.has_tensor_flow else node.body
+            body = lw.block(block, Flow(last=True))
     values, span = tuple(defaults.operands), lw.span(node)
     written = nodes.Written(lw.function.source, node)
     return nodes.Function(name, parameters, body, span, values, written, optimize=lw.optimize)
@@ -62,6 +66,6 @@ def nested(lw: Lowering, node: ast.FunctionDef) -> Region:
     for decorator in reversed(node.decorator_list):
         # A model inside a model is generated with it already.
         if lw.context.values(decorator) != [External("mathflow.model")]:
-            applied = python("_0(_1)", expressions.lower(lw, decorator), nodes.Name(node.name))
+            applied = build.call(expressions.lower(lw, decorator), nodes.Name(node.name))
             region.append(nodes.Assign(node.name, applied, span=span))
     return region

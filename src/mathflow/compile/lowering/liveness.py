@@ -1,9 +1,9 @@
-"""Which variables are still to be read, and rearranging jumps so that blocks can be functions."""
+"""Where control can go in the user's syntax, and which variables are still to be read there."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from mathflow.check.syntax import names
 
@@ -40,6 +40,11 @@ def _before(statement: ast.stmt, after: set[str], at_jump: set[str]) -> set[str]
         case ast.With(items, body):
             inside = live_before(body, after, at_jump) - names.bound(items)
             return inside.union(*map(names.read, items))
+        case ast.Try(body, handlers, orelse, final):
+            after = live_before(final, after, at_jump)
+            at_jump = at_jump | live_before(final, set(), set())
+            caught = (live_before(h.body, after, at_jump) | names.read(h) for h in handlers)
+            return live_before(body + orelse, after, at_jump).union(*caught)
         case ast.Assign() | ast.FunctionDef() | ast.AnnAssign(value=ast.expr()):
             targets = getattr(statement, "targets", [getattr(statement, "target", statement)])
             return (after - names.bound(targets)) | names.read(statement)
@@ -58,43 +63,30 @@ def jumps(block: list[ast.stmt], in_loop: bool = False) -> Iterator[Jump]:
 
 
 def falls_through(block: list[ast.stmt]) -> bool:
-    def ends(statement: ast.stmt) -> bool:
-        if isinstance(statement, ast.If):
-            return not falls_through(statement.body) and not falls_through(statement.orelse)
-        if isinstance(statement, ast.With):
-            return not falls_through(statement.body)
-        return isinstance(statement, Jump | ast.Raise)
-
-    return not any(map(ends, block))
+    """Tell whether control may reach the end of a block."""
+    return not any(map(_ends, block))
 
 
-def with_rest_inside(branch: ast.If, rest: list[ast.stmt]) -> ast.If:
-    """Move what follows an `if` into each arm that reaches it."""
-    body, orelse = (
-        arm + rest if falls_through(arm) else arm for arm in (branch.body, branch.orelse)
-    )
-    return ast.copy_location(ast.If(branch.test, body, orelse), branch)
+def _ends(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.If(_, body, orelse):
+            return not falls_through(body) and not falls_through(orelse)
+        case ast.With(_, body):
+            return not falls_through(body)
+        case ast.Try(body, handlers, orelse):
+            return not any(map(falls_through, [body + orelse, *(h.body for h in handlers)]))
+        case ast.While(ast.Constant(endless), body) if endless:
+            return not any(isinstance(jump, ast.Break) for jump in jumps(body))
+    return isinstance(statement, Jump | ast.Raise)
 
 
-class Tangled(Exception):
-    """The jumps of a block cannot be rearranged at a fair size."""
-
-
-def without_jumps(
-    block: list[ast.stmt], replace: Callable[[Jump], list[ast.stmt]], depth: int = 0
-) -> list[ast.stmt]:
-    """Rearrange a loop's body so that each jump comes last, with `replace(jump)` in its place."""
-    for index, statement in enumerate(block):
-        if isinstance(statement, Jump):
-            return [*block[:index], *replace(statement)]
-        if not any(jumps([statement])):
+def lasting(block: list[ast.stmt], dead_ends: set[ast.stmt]) -> set[str]:
+    """Return the variables that a block assigns, but for those on the way to a `return`."""
+    found: set[str] = set()
+    for statement in (statement for statement in block if statement not in dead_ends):
+        if not isinstance(statement, ast.If | ast.For | ast.While | ast.With):
+            found |= names.bound([statement])
             continue
-        if not isinstance(statement, ast.If) or depth > 8:
-            raise Tangled
-        branch = with_rest_inside(statement, block[index + 1 :])
-        branch.body, branch.orelse = (
-            without_jumps(arm, replace, depth + 1) for arm in (branch.body, branch.orelse)
-        )
-        branch.body = branch.body or [ast.copy_location(ast.Pass(), statement)]
-        return [*block[:index], branch]
-    return block
+        header = [n for n in ast.iter_child_nodes(statement) if not isinstance(n, ast.stmt)]
+        found.update(names.bound(header), *(lasting(b, dead_ends) for b in names.blocks(statement)))
+    return found

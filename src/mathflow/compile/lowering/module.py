@@ -17,12 +17,13 @@ from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import External, Function, List, Value, known_int
 from mathflow.check.syntax import names
-from mathflow.compile.graph import nodes
+from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.listing import ListedGraph
 from mathflow.compile.graph.nodes import Expr, Graph
 from mathflow.compile.tracing import autograph, pinning
 from mathflow.compile.tracing.arithmetic import Arithmetic
 from mathflow.compile.tracing.flow import SizeFlow
+from mathflow.errors import SourceError
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -58,7 +59,9 @@ class ModuleBuilder:
         self._models = _with_callees(expansions)
         self.contexts = _reachable(list(self._models))
         self._functions: dict[Context, nodes.Function] = {}
+        self.refused_with_autograph: list[SourceError] = []
         self._captures: dict[Capture, str] = {}
+        self._called_models: dict[str, Expansion] = {}
         # Names bound inside some function, which a name that we introduce must not be hidden by.
         for function in {c.function.node for c in self.contexts if c.function}:
             self.graph.names |= _variables(function)
@@ -78,10 +81,15 @@ class ModuleBuilder:
     def build(self) -> Lowered:
         graph = self.graph
         entries = [self.function(expansion.context) for expansion in self.expansions]
+        while self._called_models:
+            name, model = self._called_models.popitem()
+            graph.definitions[name] = nodes.Reference(self.function(model.context))
         graph.functions.append(graph.functions.pop(graph.functions.index(entries[-1])))
         graph.exported = {entry.name for entry in entries}
         graph.needs_autograph |= any(autograph.is_needed(e, self.flow) for e in self.expansions)
         graph.pinned = pinning.pinned(self.expansions[-1], self.flow)
+        if graph.needs_autograph and self.refused_with_autograph:
+            raise self.refused_with_autograph[0]
         return Lowered(graph, {name: capture for capture, name in self._captures.items()})
 
     def _global(self, wanted: str, keep: bool = False) -> str:
@@ -115,7 +123,7 @@ class ModuleBuilder:
     def library(self, path: str) -> Expr:
         """Return a library's member by its dotted name, importing the library."""
         top, *rest = path.split(".")
-        module, wanted = _IMPORTS[top]
+        module, wanted = _IMPORTS.get(top, (top, top))
         imports = self.graph.imports
         alias = next((alias for alias in imports if imports[alias] == module), None)
         imports[alias := alias or self._global(wanted)] = module
@@ -124,8 +132,28 @@ class ModuleBuilder:
             found = nodes.Attribute(found, part)
         return found
 
+    def _model(self, capture: Capture, value: Value) -> Expansion | None:
+        """Return the model that an outside name holds, if this module can hold its code too."""
+        if capture.kind != "value" or not isinstance(value, Function) or value.wrapped:
+            return None
+        models = self._models.values()
+        return next((m for m in models if m.function is value and not m.failed), None)
+
+    def _record(self, value: Value) -> Expr | None:
+        """Return code that makes a `NamedTuple` class, if that has nothing but its fields."""
+        if not isinstance(value, Class) or value.record != "tuple":
+            return None
+        if any(not name.startswith("_") for name in value.members.names()):
+            return None
+        maker, fields = self.library("collections.namedtuple"), list(value.all_fields())
+        return build.call(maker, nodes.Literal(value.name), nodes.Literal(fields))
+
     def outside(self, capture: Capture, value: Value, wanted: str, own_name: bool) -> str:
         """Return the name under which the module holds a constant, or reads a captured object."""
+        if capture not in self._captures and (model := self._model(capture, value)):
+            # Under mathflow the call goes through the model, which checks its arguments.
+            self._captures[capture] = name = self._global(f"checked_{wanted}")
+            self._called_models[name] = model
         if capture not in self._captures:
             name = self._global(wanted, keep=own_name and wanted not in self._globals)
             self._captures[capture] = name
@@ -134,6 +162,8 @@ class ModuleBuilder:
                 self.graph.captures[name] = "a cell" if capture.kind == "cell" else _describe(value)
             else:
                 self.graph.constants[name] = data
+            if capture.kind == "value" and (record := self._record(value)):
+                self.graph.definitions[name] = record
         return self._captures[capture]
 
 

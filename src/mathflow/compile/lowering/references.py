@@ -7,12 +7,13 @@ import builtins
 
 from mathflow.check import stubs
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import External, Module, Value
+from mathflow.check.state.values import External, Function, Instance, Module, Value, options
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr
 from mathflow.compile.lowering.module import Capture
 from mathflow.compile.lowering.state import Lowering
+from mathflow.ops.values import Unknown
 from mathflow.shapes.dtypes import DType
 
 
@@ -76,3 +77,23 @@ def cell_of(lw: Lowering, name: str) -> str:
     is_global = name in names.declared(lw.enclosing[-1]).globals
     scope = home.module if is_global else home.owner(name) or home.module
     return lw.module.outside(Capture(scope, name, "cell"), None, f"{name}_cell", own_name=False)
+
+
+def mangled(lw: Lowering, node: ast.Attribute) -> str:
+    return names.mangled(node.attr, lw.function.owner.name if lw.function.owner else None)
+
+
+def may_run_code(lw: Lowering, node: ast.Attribute) -> bool:
+    """Tell whether an attribute may be a property or the like, and not plain data."""
+    values = [one for value in lw.context.values(node) for one in options(value)]
+    owners = [one for value in lw.context.values(node.value) for one in options(value)]
+    members = [o.cls.member(mangled(lw, node)) for o in owners if isinstance(o, Instance)]
+    return (
+        not values
+        or any(isinstance(value, Unknown) for value in values)
+        or any(isinstance(member, Function) or _is_descriptor(member) for member in members)
+    )
+
+
+def _is_descriptor(member: Value) -> bool:
+    return isinstance(member, Instance) and member.cls.member("__get__") is not UNBOUND

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Literal, TypeAlias, TypeVar
 
+from mathflow import limits
 from mathflow.check.semantics import containers
-from mathflow.check.state.observations import Context, Idiom, Tested
+from mathflow.check.state.observations import Carried, Context, Idiom, Observation, Tested
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr, Hole, Region, Slot
 from mathflow.compile.lowering.module import ModuleBuilder
+from mathflow.compile.lowering.problems import refusal
+from mathflow.errors import SourceError
 from mathflow.shapes.origin import Span
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.tensor import Tensor
@@ -22,18 +26,44 @@ from mathflow.shapes.tensor import Tensor
 _Syntax = TypeVar("_Syntax", bound=ast.AST)
 
 
+@dataclass(frozen=True)
+class Flow:
+    """What comes after a block. The sets are kept only in functions with tensor control flow."""
+
+    live: set[str] = field(default_factory=set)
+    live_at_jump: set[str] = field(default_factory=set)
+    # Reaching its end returns from the function.
+    last: bool = False
+
+
+LowerBlock: TypeAlias = Callable[["Lowering", list[ast.stmt], Flow], Region]
+
+
 class Lowering:
-    def __init__(self, module: ModuleBuilder, context: Context) -> None:
+    def __init__(self, module: ModuleBuilder, context: Context, block: LowerBlock) -> None:
         assert context.function is not None
         self.module, self.graph = module, module.graph
+        # How the parts of a statement get back to lowering the blocks inside it.
+        self.block = partial(block, self)
         self.function, self.root, self.context = context.function, context, context
         self.optimize = self.function.optimize and module.optimize
         self._originals = {_place(node): node for node in _statements(self.function.node)}
         # The variables of each function or comprehension around the current syntax.
         self.scopes: list[frozenset[str]] = []
-        # The variables that rearranging jumps has added.
-        self.introduced: set[str] = set()
         self.enclosing: list[names.FunctionNode] = []
+        # The current statement, and the variables that may be read after it.
+        self.statement: tuple[ast.AST, set[str]] = self.function.node, set()
+        self._graph_blocks = 0
+        # What removing jumps has added: variables, expressions that are nodes already, tests of
+        # flags that may be Python bools, and the statements that only lead to a `return`.
+        self.introduced: set[str] = set()
+        self.lowered: dict[ast.expr, Expr] = {}
+        self.maybe_python: set[ast.expr] = set()
+        self.dead_ends: set[ast.stmt] = set()
+        self._observed: list[tuple[Context, ast.AST]] = []
+        # For each function, its closures, with the first line on which each may exist.
+        self.closures: dict[ast.AST, dict[ast.AST, int]] = {}
+        self._first_bindings: dict[ast.AST, dict[str, tuple[int, int]]] = {}
         # Statements for the top of the function, which read sizes and dtypes from its parameters.
         self.preamble: Region = []
         self.readers: dict[object, str] = {}
@@ -65,6 +95,70 @@ class Lowering:
 
     def is_local(self, name: str) -> bool:
         return name in self.introduced or any(name in scope for scope in self.scopes)
+
+    def new_variable(self, wanted: str) -> str:
+        self.introduced.add(name := self.graph.new_name(wanted))
+        return name
+
+    def observe(self, node: ast.AST, observations: Iterable[Observation]) -> None:
+        """Describe syntax that lowering has made as if the checker had seen it."""
+        self.context.observed[node] += observations
+        self._observed.append((self.context, node))
+
+    def finish(self) -> None:
+        """Leave the checker's records as they were, since other passes read them."""
+        for context, node in self._observed:
+            context.observed.pop(node, None)
+
+    def is_bound_before(self, name: str, node: ast.stmt | ast.expr) -> bool:
+        """Tell whether a variable is a parameter, or is assigned somewhere above some syntax."""
+        function = self.enclosing[-1]
+        if function not in self._first_bindings:
+            stores = (n for n in names.in_scope(names.body_of(function)) if isinstance(n, ast.Name))
+            found = [((n.lineno, n.col_offset), n.id) for n in stores if type(n.ctx) is ast.Store]
+            given = [p.arg for p in names.parameters(function.args)]
+            found += [((0, 0), name) for name in (*given, *names.declared(function).nonlocals)]
+            self._first_bindings[function] = {name: at for at, name in sorted(found, reverse=True)}
+        first, here = self._first_bindings[function].get(name), (node.lineno, node.col_offset)
+        return name in self.introduced or (first is not None and first < here)
+
+    def live_after(self, node: ast.expr) -> set[str]:
+        """Return the variables that may be read after an expression of the current statement."""
+        statement, live = self.statement
+        others = set(ast.walk(statement)) - set(ast.walk(node))
+        return live | {n.id for n in others if isinstance(n, ast.Name) and type(n.ctx) is ast.Load}
+
+    @cached_property
+    def carried(self) -> set[str]:
+        """The variables that some branch or loop on a tensor changes."""
+        observed = self.root.observed.values()
+        return {seen.name for each in observed for seen in each if isinstance(seen, Carried)}
+
+    def refusal(self, node: ast.AST, message: str, fix: str) -> SourceError:
+        span = self.span(node)
+        return refusal(span, message, fix, self.function.source.line(span.line))
+
+    def spoilt_by_autograph(self, *operands: ast.expr) -> None:
+        """Note operands that AutoGraph would move into functions, which `:=` cannot leave."""
+        for part in names.in_scope(operands):
+            if isinstance(part, ast.NamedExpr) and self.is_bound_before(part.target.id, part):
+                message = (
+                    f"this model needs AutoGraph, under which `{part.target.id}` would not change"
+                )
+                fix = "assign it in a statement of its own"
+                self.module.refused_with_autograph.append(self.refusal(part, message, fix))
+
+    @contextmanager
+    def in_graph_block(self, node: ast.stmt) -> Iterator[None]:
+        if self._graph_blocks >= limits.BRANCH_DEPTH:
+            message = f"branches and loops on tensors nest past the limit of {limits.BRANCH_DEPTH}"
+            fix = "what follows an early `return` is nested in its `else`; select with `tf.where`"
+            raise self.refusal(node, message, fix)
+        self._graph_blocks += 1
+        try:
+            yield
+        finally:
+            self._graph_blocks -= 1
 
     @contextmanager
     def inside(self, node: names.FunctionNode | names.Comprehension) -> Iterator[None]:
@@ -161,25 +255,3 @@ class Template:
         if isinstance(value, ast.expr) and not written and not structural:
             return self.hole(self.lower(value))
         return self.copy(value)
-
-
-def python(text: str, *operands: Expr, type: Tensor | None = None) -> nodes.Python:
-    """Return a node for a piece of Python in which `_0`, `_1`... stand for the operands."""
-    return nodes.Python(_with_holes(ast.parse(text, mode="eval").body), operands, type)
-
-
-def statement(text: str, span: Span, *operands: Expr, stated: str | None = None) -> nodes.Verbatim:
-    syntax = _with_holes(ast.parse(text).body[0])
-    return nodes.Verbatim(syntax, operands, (), frozenset(names.bound([syntax])), stated, span=span)
-
-
-def _with_holes(syntax: _Syntax) -> _Syntax:
-    class Holes(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.expr:
-            numbered = (
-                node.id[0] == "_" and node.id[1:].isdigit() and isinstance(node.ctx, ast.Load)
-            )
-            return Hole(int(node.id[1:])) if numbered else node
-
-    result: _Syntax = Holes().visit(syntax)
-    return result

@@ -3,41 +3,31 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from mathflow.check.state.observations import Applied, Named
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Truth
 from mathflow.check.syntax import names
-from mathflow.compile.graph import nodes
+from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Expr, Region
 from mathflow.compile.lowering import (
     control,
     conversions,
     expressions,
     functions,
+    jumps,
     liveness,
     numbers,
-    references,
-    returns,
+    verbatim,
 )
-from mathflow.compile.lowering.state import Lowering, Template, statement
+from mathflow.compile.lowering.state import Flow, Lowering
 from mathflow.shapes.conditions import Flag
 
 
-@dataclass(frozen=True)
-class Flow:
-    """What comes after a block. The sets are kept only in functions with tensor control flow."""
-
-    live: set[str] = field(default_factory=set)
-    live_at_jump: set[str] = field(default_factory=set)
-    # Reaching its end returns from the function.
-    last: bool = False
-
-
 def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
-    body = returns.last(lw, body)
+    body = [part for node in body for part in jumps.with_guarded_else(lw, node)]
     flows = [flow]
     for following in reversed(body[1:]):
         live = flows[-1].live
@@ -47,6 +37,7 @@ def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
     region: Region = []
     comments: list[nodes.Comment] = []
     for node, after in zip(body, reversed(flows), strict=False):
+        lw.statement = node, after.live
         lowered, written = _statement(lw, node, after), lw.written_statement(node)
         comments += [written] if written else []
         if lowered:
@@ -67,17 +58,21 @@ def _statement(lw: Lowering, node: ast.stmt, flow: Flow) -> Region:
             return []
         case ast.Nonlocal(shared):
             inner = [name for name in shared if lw.is_local(name)]
-            return [statement(f"nonlocal {', '.join(inner)}", span)] if inner else []
+            return [nodes.Verbatim(ast.Nonlocal(inner), span=span)] if inner else []
         case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
             return _assign(lw, node, target, value) + _name_sizes(lw, node)
         case ast.AugAssign(ast.Name(name)) if on_sizes := numbers.operation(
             lw, node, partial(expressions.lower, lw)
         ):
-            return store(lw, node, ast.copy_location(ast.Name(name, ast.Store()), node), on_sizes)
+            return verbatim.store(
+                lw, node, ast.copy_location(ast.Name(name, ast.Store()), node), on_sizes
+            )
         case ast.AugAssign(ast.Name(name), _, value) if applied := lw.context.always(node, Applied):
             read = node.target
             operation = expressions.operation(lw, node, applied, read, value)
-            return store(lw, node, ast.copy_location(ast.Name(name, ast.Store()), read), operation)
+            return verbatim.store(
+                lw, node, ast.copy_location(ast.Name(name, ast.Store()), read), operation
+            )
         case ast.Return(value):
             result = expressions.lower(lw, value) if value else nodes.Literal(None)
             return [nodes.Return(result, lw.stated(node), span=span)]
@@ -87,61 +82,16 @@ def _statement(lw: Lowering, node: ast.stmt, flow: Flow) -> Region:
             return functions.nested(lw, node)
         case ast.If() | ast.For() | ast.While():
             return control.lower(lw, node, flow)
-    return [verbatim(lw, node, flow)]
-
-
-def verbatim(
-    lw: Lowering, node: ast.stmt, flow: Flow, given: dict[ast.expr, Expr] | None = None
-) -> nodes.Verbatim:
-    """Keep a statement as Python. `given` holds operands that are lowered already."""
-    if lw.has_tensor_flow and isinstance(node, ast.For | ast.While):
-        at_head = liveness.live_at_head(node, flow.live)
-        flow = Flow(at_head, at_head)
-    elif lw.has_tensor_flow and not isinstance(node, ast.If | ast.With):
-        flow = Flow(flow.live | names.read(node), flow.live_at_jump)
-    template = Template(
-        lambda part: (given or {}).get(part) or expressions.lower(lw, part),
-        lambda body: block(lw, body, flow),
-    )
-    syntax = _WriteTargets(lw, template).visit(template.copy(node))
-    binds = frozenset(names.bound([syntax]))
-    operands, regions = tuple(template.operands), tuple(template.regions)
-    return nodes.Verbatim(syntax, operands, regions, binds, lw.stated(node), span=lw.span(node))
-
-
-class _WriteTargets(ast.NodeTransformer):
-    """Sends assignments where Python would: to outside variables, and to mangled attributes."""
-
-    def __init__(self, lw: Lowering, template: Template) -> None:
-        self.lw, self.template = lw, template
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        if not references.is_shared(self.lw, node.id):
-            return node
-        cell = self.template.hole(nodes.Name(references.cell_of(self.lw, node.id)))
-        return ast.Attribute(cell, "value", node.ctx)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        owner = self.lw.function.owner
-        node.attr = names.mangled(node.attr, owner.name if owner else None)
-        return node
+    return [verbatim.statement(lw, node, flow)]
 
 
 def _assign(lw: Lowering, node: ast.stmt, target: ast.expr, value: ast.expr) -> Region:
     if isinstance(target, ast.Name) and (constant := _hoisted(lw, target, value)):
         return [nodes.Assign(target.id, constant, span=lw.span(node))]
     unpacks = isinstance(target, ast.Tuple | ast.List)
-    return store(lw, node, target, (expressions.sizes if unpacks else expressions.lower)(lw, value))
-
-
-def store(lw: Lowering, node: ast.stmt, target: ast.expr, value: Expr) -> Region:
-    if isinstance(target, ast.Name) and not references.is_shared(lw, target.id):
-        return [nodes.Assign(target.id, value, lw.stated(node), span=lw.span(node))]
-    placeholder = ast.Name("value", ast.Load())
-    assignment = ast.copy_location(ast.Assign([target], placeholder), node)
-    lowered = verbatim(lw, assignment, Flow(), {placeholder: value})
-    lowered.stated = lw.stated(node)
-    return [lowered]
+    return verbatim.store(
+        lw, node, target, (expressions.sizes if unpacks else expressions.lower)(lw, value)
+    )
 
 
 def _hoisted(lw: Lowering, target: ast.Name, value: ast.expr) -> Expr | None:
@@ -187,9 +137,9 @@ def _assert(lw: Lowering, node: ast.Assert) -> Region:
                 expressions.literal(node.msg) if node.msg and constant else ast.unparse(claim)
             )
             check = nodes.Support("require", (expressions.lower(lw, claim), message))
-            region.append(statement("_0", lw.span(node), check))
+            region.append(build.run(check, lw.span(node)))
         else:
             region.append(
-                verbatim(lw, ast.copy_location(ast.Assert(claim, node.msg), node), Flow())
+                verbatim.statement(lw, ast.copy_location(ast.Assert(claim, node.msg), node), Flow())
             )
     return region

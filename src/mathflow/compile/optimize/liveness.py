@@ -54,7 +54,7 @@ def shared(function: Function) -> set[str]:
     names: set[str] = set()
     for statement in own_statements(function.body):
         if isinstance(statement, nodes.Define):
-            names |= needed_by(statement.function.body) | shared(statement.function)
+            names |= needed_by(statement.function.body)
         elif isinstance(statement, nodes.Verbatim) and isinstance(statement.syntax, _SHARING):
             names.update(*map(reads, walk.statements([statement])))
         for node in walk.expressions(statement):

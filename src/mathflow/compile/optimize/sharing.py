@@ -102,7 +102,7 @@ def _head(node: Expr, callee: Callable[[Function], Hashable]) -> Hashable:
             return "sequence", node.is_list
         case nodes.Slice():
             return "slice", node.start is None, node.stop is None, node.step is None
-        case nodes.Name() | nodes.Attribute() | nodes.Support():
+        case nodes.Name() | nodes.Attribute() | nodes.Support() | nodes.SupportName():
             return type(node).__name__, node.name
         case nodes.Python():
             return "python", ast.dump(node.syntax)

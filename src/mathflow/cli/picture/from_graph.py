@@ -1,0 +1,383 @@
+"""The picture of a graph: a box for each node that works on tensors, wired from def to use.
+
+Sizes and other Python values are left out, so that what remains is the mathematics.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import NamedTuple, TypeAlias
+
+from mathflow.check.syntax import names
+from mathflow.check.syntax.source import excerpt
+from mathflow.cli.abbreviation import abbreviated
+from mathflow.cli.picture import Box, Kind, Picture, Wire
+from mathflow.compile.graph import nodes, walk
+from mathflow.compile.graph.nodes import Expr, Graph, Region
+
+# Helpers are opened, a level at a time, while the picture has few steps and would not get many.
+_FEW_STEPS, _MANY_STEPS, _DEEPEST = 6, 60, 4
+_MEASURES = {"shape", "dtype", "ndim", "len", "tf.shape", "tf.size", "tf.rank", "isinstance"}
+_MEASURING_SUPPORT = {"size", "sizes", "shape", "trips", "require", "tensor_range"}
+_SIGNS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%",
+    "pow": "**", "matmul": "@", "neg": "-", "invert": "~", "and_": "&", "or_": "|", "xor": "^",
+    "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
+}  # fmt: skip
+
+
+class _Source(NamedTuple):
+    """Where a value comes from."""
+
+    wires: tuple[Wire, ...] = ()
+    # How it is reached from outside, as in `self.dense.w`, if it has no wire yet.
+    path: str | None = None
+    items: tuple[_Source, ...] = ()
+    function: nodes.Function | nodes.Python | None = None
+
+
+_Scope: TypeAlias = ChainMap[str, _Source]
+
+
+def draw(graph: Graph, title: str, inputs: Mapping[str, str]) -> Picture:
+    """`inputs` has the type of each parameter that holds tensors."""
+
+    def steps(picture: Picture) -> int:
+        return sum(box.kind in ("op", "call") for box in picture.boxes)
+
+    picture = _Drawing(graph, inputs, 0).picture(title)
+    for depth in range(1, _DEEPEST + 1):
+        if steps(picture) >= _FEW_STEPS:
+            break
+        if steps(deeper := _Drawing(graph, inputs, depth).picture(title)) > _MANY_STEPS:
+            break
+        picture = deeper
+    return picture
+
+
+def _text(node: Expr) -> str:
+    return excerpt(node.written.node, 32) if node.written else "..."
+
+
+def _heading(statement: nodes.Statement) -> str | None:
+    match statement.written and statement.written.node:
+        case ast.For(target, iterable):
+            return f"repeat for {excerpt(target)} in {excerpt(iterable)}"
+        case ast.While(test):
+            return f"repeat while {excerpt(test)}"
+        case ast.If(test):
+            return f"if {excerpt(test)}"
+        case ast.Match(subject):
+            return f"match {excerpt(subject)}"
+    return None
+
+
+class _Drawing:
+    def __init__(self, graph: Graph, inputs: Mapping[str, str], depth: int) -> None:
+        self.graph, self.inputs, self.depth = graph, inputs, depth
+        self.boxes: list[Box] = []
+        self.wires: list[Wire] = []
+        self.outside: dict[str, Wire] = {}
+        # Each copy of a helper goes by the shortest of their names, which is the user's own.
+        copies = sorted(graph.functions, key=lambda function: -len(function.name))
+        self.titles = {function.span: function.name for function in copies}
+        self.opened: list[object] = []
+
+    def picture(self, title: str) -> Picture:
+        entry = self.graph.entry
+        given = {p.arg: _Source(path=p.arg) for p in names.parameters(entry.parameters)}
+        result = self._open(entry, ChainMap(), given)
+        for index, part in enumerate(result.items or [result]):
+            self._box(f"result[{index}]" if result.items else "result", "output", [part])
+        used = [wire for wire in self.wires if wire.targets]
+        for wire, type_ in zip(used, abbreviated([wire.type for wire in used]), strict=True):
+            wire.type = type_
+        return Picture(title, self.boxes, used)
+
+    # Boxes and wires
+
+    def _box(self, label: str, kind: Kind, used: Iterable[_Source]) -> _Source:
+        wires, box = self._wires_of(used), Box(label, kind)
+        self.boxes.append(box)
+        for wire in wires:
+            wire.targets.append(box)
+        self.wires.append(Wire(box))
+        return _Source((self.wires[-1],))
+
+    def _part(self, whole: _Source) -> _Source:
+        """Return one of several results, on a wire of its own."""
+        wires = list(map(Wire, dict.fromkeys(wire.source for wire in self._wires_of([whole]))))
+        self.wires += wires
+        return _Source(tuple(wires))
+
+    def _item(self, whole: _Source, key: object) -> _Source:
+        return _Source(path=f"{whole.path}[{key}]") if whole.path else self._part(whole)
+
+    def _wires_of(self, sources: Iterable[_Source]) -> tuple[Wire, ...]:
+        found: list[Wire] = []
+        for source in sources:
+            found += self._typed(source, self.inputs.get(source.path or "")).wires
+            found += self._wires_of(source.items)
+        return tuple(dict.fromkeys(found))
+
+    def _typed(self, source: _Source, type_: object) -> _Source:
+        """Learn that a value is a tensor, and so give one from outside its box."""
+        if type_ and (path := source.path):
+            if path not in self.outside:
+                is_input = re.split(r"[.\[]", path)[0] in self.inputs
+                self.outside[path] = self._box(path, "input" if is_input else "weight", []).wires[0]
+            source = _Source((self.outside[path],))
+        if type_ and len(source.wires) == 1 and not source.wires[0].type:
+            source.wires[0].type = str(type_)
+        return source
+
+    # Statements
+
+    def _open(
+        self, function: nodes.Function | nodes.Python, outer: _Scope, given: dict[str, _Source]
+    ) -> _Source:
+        """Draw the body of a function or a lambda, and return its result."""
+        scope, results = outer.new_child(given), list[_Source]()
+        self.opened.append(function)
+        if isinstance(function, nodes.Python):
+            results.append(self._value(function.operands[-1], scope))
+        else:
+            for name, hole in names.defaults(function.parameters).items():
+                if name not in given and isinstance(hole, nodes.Hole):
+                    given[name] = self._value(function.defaults[hole.index], outer)
+            self._region(function.body, scope, results)
+        self.opened.pop()
+        return results[0] if len(results) == 1 else _Source(self._wires_of(results))
+
+    def _region(self, region: Region, scope: _Scope, results: list[_Source]) -> bool:
+        """Return whether control reaches the end."""
+        for statement in region:
+            if isinstance(statement, nodes.Define):
+                scope[statement.function.name] = _Source(function=statement.function)
+                continue
+            heading = _heading(statement)
+            sources = [self._value(x, scope, heading) for x in walk.operands(statement)]
+            if isinstance(statement, nodes.Return):
+                results += sources
+                return False
+            if isinstance(statement, nodes.Assign):
+                self._bind(ast.Name(statement.name), sources[0], scope)
+            elif isinstance(statement, nodes.Verbatim):
+                self._targets(statement, sources, scope)
+                if heading and statement.regions:
+                    self._alternatives(statement, heading, scope, results)
+                    continue
+                for inner in statement.regions:
+                    self._region(inner, scope, results)
+        return True
+
+    def _targets(self, statement: nodes.Verbatim, sources: list[_Source], scope: _Scope) -> None:
+        match statement.syntax:
+            case ast.Assign([ast.Subscript(nodes.Hole(index=owner))], nodes.Hole(index=index)):
+                self._add_to(statement.operands[owner], [sources[index]], scope)
+            case ast.Assign(targets, nodes.Hole(index=index)):
+                for target in targets:
+                    self._bind(target, sources[index], scope)
+            case ast.For(target, nodes.Hole(index=index)):
+                self._bind(target, self._each(statement.operands[index], sources[index]), scope)
+            case _:
+                for name in statement.binds:
+                    scope[name] = _Source(self._wires_of([scope.get(name, _Source()), *sources]))
+
+    def _each(self, iterable: Expr, source: _Source) -> _Source:
+        """Return what a loop gives. That of `zip` and `enumerate` has an item from each list."""
+        if isinstance(iterable, nodes.Call) and source.items:
+            return _Source(items=tuple(self._item(item, "i") for item in source.items))
+        return self._item(source, "i")
+
+    def _bind(self, target: ast.expr, source: _Source, scope: _Scope) -> None:
+        if isinstance(target, ast.Name):
+            scope[target.id] = source
+            if len(source.wires) == 1 and source.wires[0] not in self.outside.values():
+                source.wires[0].name = target.id
+        elif isinstance(target, ast.Tuple | ast.List):
+            for index, part in enumerate(target.elts):
+                paired = len(source.items) == len(target.elts)
+                item = source.items[index] if paired else self._item(source, index)
+                self._bind(part.value if isinstance(part, ast.Starred) else part, item, scope)
+
+    def _add_to(self, container: Expr, sources: list[_Source], scope: _Scope) -> None:
+        if isinstance(container, nodes.Name) and container.name in scope:
+            scope[container.name] = _Source(self._wires_of([scope[container.name], *sources]))
+
+    def _alternatives(
+        self, statement: nodes.Verbatim, heading: str, scope: _Scope, results: list[_Source]
+    ) -> None:
+        """Pass what a branch or a loop in Python changes through a box with its heading."""
+        arms = [(region, scope.new_child()) for region in statement.regions]
+        ends = [arm for region, arm in arms if self._region(region, arm, results)]
+        is_loop = isinstance(statement.syntax, ast.For | ast.While)
+        ends = ends[:1] if is_loop else ends + [scope.new_child()] * (len(arms) == 1)
+        joined: dict[str, list[_Source]] = {}
+        for name in dict.fromkeys(name for arm in ends for name in arm.maps[0]):
+            sources = [arm.get(name, _Source()) for arm in ends]
+            joins = len(sources) > 1 and all(self._wires_of([source]) for source in sources)
+            if joins or (is_loop and name in scope and sources[0].wires):
+                joined[name] = sources
+            scope[name] = next((source for source in sources if any(source)), _Source())
+        if joined:
+            box = self._box(heading, "call", chain(*joined.values()))
+            for name in joined:
+                self._bind(ast.Name(name), self._part(box), scope)
+
+    # Expressions
+
+    def _value(self, node: Expr, scope: _Scope, heading: str | None = None) -> _Source:
+        return self._typed(self._untyped(node, scope, heading), walk.type_of(node))
+
+    def _untyped(self, node: Expr, scope: _Scope, heading: str | None) -> _Source:
+        match node:
+            case nodes.Name():
+                return scope.get(node.name, _Source(path=node.name))
+            case nodes.Reference():
+                return _Source(function=node.function)
+            case nodes.Constant() if node.type.shape:
+                return self._box("constant", "weight", [])
+            case nodes.Support() if node.name in _MEASURING_SUPPORT:
+                return _Source()
+            case nodes.Python(syntax=ast.Lambda()):
+                return _Source(function=node)
+            case nodes.Python(syntax=syntax) if isinstance(syntax, names.Comprehension):
+                return self._comprehension(node, syntax, scope.new_child())
+        sources = [self._value(operand, scope) for operand in walk.operands(node)]
+        match node:
+            case nodes.Attribute() if node.name in _MEASURES:
+                return _Source()
+            case nodes.Attribute() if sources[0].path:
+                return _Source(path=f"{sources[0].path}.{node.name}")
+            case nodes.Sequence():
+                return _Source(items=tuple(sources))
+            case nodes.Op():
+                return self._op(node, sources)
+            case nodes.KerasOp():
+                return self._box(node.name, "op", sources[1:])
+            case nodes.LayerCall():
+                layers = node.layers[0] if len(node.layers) == 1 else f"{len(node.layers)} layers"
+                return self._box(
+                    f"{sources[0].path or _text(node.callee)}: {layers}", "call", sources
+                )
+            case nodes.ControlFlow():
+                return self._control_flow(node, heading, sources[1:], scope)
+            case nodes.Invoke():
+                keys = [*range(len(node.args)), *(key for key, _ in node.kwargs)]
+                return self._invoke(
+                    node, node.function, zip(keys, sources, strict=True), ChainMap()
+                )
+            case nodes.Python(syntax=ast.Call()):
+                return self._call(node, sources, scope)
+            case nodes.Python(syntax=ast.Subscript(nodes.Hole(index=0), key)):
+                text = _text(node.operands[1]) if isinstance(key, nodes.Hole) else None
+                return self._item(sources[0], text or repr(getattr(key, "value", ...)))
+        return _Source(self._wires_of(sources))
+
+    def _comprehension(
+        self, node: nodes.Python, loop: names.Comprehension, scope: _Scope
+    ) -> _Source:
+        targets = {
+            g.iter.index: g.target for g in loop.generators if isinstance(g.iter, nodes.Hole)
+        }
+        for index, target in targets.items():
+            iterable = node.operands[index]
+            whole = self._value(iterable, scope)
+            is_display = isinstance(iterable, nodes.Sequence)
+            item = _Source(self._wires_of([whole])) if is_display else self._each(iterable, whole)
+            self._bind(target, item, scope)
+        others = (operand for index, operand in enumerate(node.operands) if index not in targets)
+        return _Source(self._wires_of([self._value(operand, scope) for operand in others]))
+
+    def _op(self, op: nodes.Op, sources: list[_Source]) -> _Source:
+        title = op.name.removeprefix("operator.")
+        if op.name in _MEASURES or (title != op.name and not self._wires_of(sources)):
+            return _Source()
+        if title == "getitem" and op.written and isinstance(op.written.node, ast.Subscript):
+            index = ast.Subscript(ast.Name(""), op.written.node.slice)
+            return self._box(excerpt(index, 32), "op", sources)
+        if title in _SIGNS:
+            # An operand that has no wire, such as a number, is written beside the sign.
+            pairs = zip(op.args, sources, strict=True)
+            texts = ["" if self._wires_of([source]) else _text(arg) for arg, source in pairs]
+            return self._box(f" {_SIGNS[title]} ".join(["", *texts][-2:]).strip(), "op", sources)
+        return self._box((op.spelling or title).removeprefix("tf."), "op", sources)
+
+    def _control_flow(
+        self, node: nodes.ControlFlow, heading: str | None, sources: list[_Source], scope: _Scope
+    ) -> _Source:
+        """Draw each of its functions once, and then a box through which their results pass."""
+        used = self._with_functions_drawn(sources, scope)
+        box = self._box(heading or _title(node, "if").removeprefix("tf."), "call", used)
+        if len(node.results) < 2:
+            return self._typed(box, next(iter(node.results), None))
+        return _Source(items=tuple(self._typed(self._part(box), type_) for type_ in node.results))
+
+    def _with_functions_drawn(self, sources: list[_Source], scope: _Scope) -> list[_Source]:
+        data, used = [source for source in sources if not source.function], []
+        for source in chain(*(source.items or [source] for source in sources)):
+            if (function := source.function) is None or function in self.opened:
+                used.append(source)
+                continue
+            spec = getattr(function, "parameters", None) or function.syntax.args  # type: ignore[union-attr]
+            wanted = [p.arg for p in names.parameters(spec) if p.arg not in names.defaults(spec)]
+            state = next((part.items for part in data if len(part.items) == len(wanted)), None)
+            values = state or [self._part(_Source(items=tuple(data))) for _ in wanted]
+            used.append(self._open(function, scope, dict(zip(wanted, values, strict=True))))
+        return used
+
+    def _invoke(
+        self,
+        node: Expr,
+        function: nodes.Function,
+        arguments: Iterable[tuple[int | str, _Source]],
+        outer: _Scope,
+    ) -> _Source:
+        spec = function.parameters
+        positional = dict[object, str](enumerate(p.arg for p in (*spec.posonlyargs, *spec.args)))
+        given = {positional.get(key, str(key)): source for key, source in arguments}
+        # A model's types are in its own size names, and so stay in its own picture.
+        opens = len(self.opened) <= self.depth and function.signature is None
+        if opens and function not in self.opened and not (spec.vararg or spec.kwarg):
+            return self._open(function, outer, given)
+        if walk.type_of(node) is None and not self._wires_of(given.values()):
+            return _Source()
+        title = self.titles.get(function.span, function.name)
+        if "self" in given and re.search(r"_call(_\d+)?$", title):
+            title = given["self"].path or title
+        # A nested function also uses what it reads from around it.
+        free = outer.keys() - {parameter.arg for parameter in names.parameters(spec)}
+        read = (n for s in walk.statements(function.body) for n in walk.expressions(s))
+        around = [outer[n.name] for n in read if isinstance(n, nodes.Name) and n.name in free]
+        return self._box(title, "call", [*given.values(), *around])
+
+    def _call(self, node: nodes.Python, sources: list[_Source], scope: _Scope) -> _Source:
+        callee, arguments = node.operands[0], sources[1:]
+        title = sources[0].path or _title(node, "call")
+        if title in _MEASURES:
+            return _Source()
+        if title in ("zip", "enumerate") and isinstance(node, nodes.Call):
+            lists = [
+                x for key, x in zip(node.arguments, arguments, strict=True) if type(key) is int
+            ]
+            return _Source(items=(_Source(),) * (title == "enumerate") + tuple(lists))
+        if isinstance(function := sources[0].function, nodes.Function):
+            keys = node.arguments if isinstance(node, nodes.Call) else range(len(arguments))
+            return self._invoke(node, function, zip(keys, arguments, strict=True), scope)
+        if isinstance(callee, nodes.Attribute) and callee.name in ("append", "extend", "insert"):
+            self._add_to(callee.owner, arguments, scope)
+            return _Source()
+        used = self._with_functions_drawn(sources, scope)
+        if node.type is None and not self._wires_of(used):
+            return _Source()
+        return self._box(title.removeprefix("tf."), "call", used)
+
+
+def _title(call: nodes.Python, default: str) -> str:
+    syntax = call.written and call.written.node
+    return excerpt(syntax.func, 32) if isinstance(syntax, ast.Call) else default

@@ -1,0 +1,56 @@
+"""Values that are never read, for the paths through a graph on which a variable has none."""
+
+from __future__ import annotations
+
+from mathflow.check.state.values import Value
+from mathflow.compile.graph import nodes
+from mathflow.compile.graph.nodes import Expr
+from mathflow.compile.lowering import conversions
+from mathflow.compile.lowering.problems import NeedsAutoGraph
+from mathflow.compile.lowering.state import Lowering
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
+
+
+def of(lw: Lowering, value: Value) -> tuple[Expr, tuple[tuple[int, ...], ...]]:
+    """Return something of a value's type, and for each leaf the axes whose size it had to guess."""
+    if isinstance(value, tuple) and value:
+        parts, axes = zip(*(of(lw, part) for part in value), strict=True)
+        return nodes.Sequence(parts), sum(axes, ())
+    if isinstance(value, int | float | Size):
+        return nodes.Literal(0 if isinstance(value, Size) else type(value)()), ((),)
+    if not isinstance(value, Tensor):
+        raise NeedsAutoGraph
+    if value.rank is None and (like := conversions.parameter_like(lw, value)):
+        return nodes.Op("tf.zeros_like", (like,)), ((),)
+    if value.rank is None or (dtype := conversions.dtype_node(lw, value.dtype)) is None:
+        raise NeedsAutoGraph
+    sizes = [conversions.size_node(lw, axis) for axis in value.shape]
+    guessed = tuple(i - len(sizes) for i, size in enumerate(sizes) if size == nodes.Literal(None))
+    shape = tuple(nodes.Literal(0) if size == nodes.Literal(None) else size for size in sizes)
+    return nodes.Op("tf.zeros", (nodes.Sequence(shape, is_list=True), dtype)), (guessed,)
+
+
+def is_exact(lw: Lowering, value: Value) -> bool:
+    """Tell whether a value is tensors alone, of which a placeholder would hide no static size."""
+    if isinstance(value, tuple):
+        return all(is_exact(lw, part) for part in value)
+    return isinstance(value, Tensor) and not any(of(lw, value)[1])
+
+
+def are_alike(values: list[Value]) -> bool:
+    return all(isinstance(value, Tensor) and value == values[0] for value in values)
+
+
+def common(values: list[Value]) -> Value:
+    """Return a value whose placeholder can meet any of these at the end of a branch."""
+    tuples = [value for value in values if isinstance(value, tuple)]
+    if len(tuples) == len(values) and len(set(map(len, tuples))) == 1:
+        return tuple(common(list(parts)) for parts in zip(*tuples, strict=True))
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    if tuples or not values or len({(tensor.dtype, len(tensor.shape)) for tensor in tensors}) > 1:
+        raise NeedsAutoGraph
+    if not tensors:
+        return values[0]
+    columns = zip(*(tensor.shape for tensor in tensors), strict=True)
+    return tensors[0].with_shape([a[0] if len(set(a)) == 1 else Size.fresh() for a in columns])
