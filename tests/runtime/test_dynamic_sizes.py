@@ -79,6 +79,7 @@ SEE_STATIC_SIZES = [
     *(f"{name}(x)" for name in ("positions", "activated", "as_lambda", "stacked", "joined")),
     *(f"{name}(x)" for name in ("marked", "trusted", "counted", "traced", "table['first']")),
     "recurrent(x[:, None])",
+    "tf.constant(len(x), tf.float32)",
     "tf.map_fn(positions, x[None])",
     "tf.nest.map_structure(joined, x)",
     "isinstance(x.shape, tf.TensorShape)",
@@ -145,6 +146,12 @@ ARITHMETIC = [
     "table.get('second', abs)(x) * 0.5 ** len(x)",
     "x * [len(x) / 2], tf.fill([2], 1 / len(x)), tf.clip_by_value(x, 0, 1.5 * len(x))",
     "tf.random.stateless_normal([2], [1, 2], stddev=len(x) ** -0.5)",
+    "x * sum(n * 0.5 for n in x.shape), divmod(len(x), 2), x * (0.1 if len(x) > 2 else 1 / len(x))",
+    "x if len(x) % 2 else -x, x if not len(x) - 1 else -x, x * bool(len(x) - 1)",
+    "x * (1 if len(x) % 2 and x.shape[1] - 1 else 2), x[: 1 if len(x) > 5 else 2]",
+    "tf.constant(len(x)), tf.constant(x.shape[0], tf.float32), tf.constant([len(x), 2])",
+    "box.scale = len(x) ** 0.5\nreturn x * box.scale",
+    "assert x.shape == (len(x), x.shape[1])\nreturn tf.ensure_shape(x, x.shape)",
     "isinstance(x.shape, tf.TensorShape), x.shape.rank, x.shape[1:].rank",
 ]
 

@@ -110,6 +110,22 @@ def _times(a: Any, b: Any) -> Any:
     return tf.cast(_below(tf.cast(a, tf.int64) * tf.cast(b, tf.int64), 31), tf.int32)
 
 
+def _divmod(a: Any, b: Any) -> Any:
+    return a // b, a % b
+
+
+def _choose(test: Any, then: Any, otherwise: Any, in_reals: Any) -> Any:
+    """`then() if test else otherwise()`, for a test on sizes and arms that give numbers."""
+    if not tf.is_tensor(test):
+        return then() if test else otherwise()
+    dtype = tf.float64 if in_reals else None
+    return tf.cond(
+        test,
+        lambda: tf.convert_to_tensor(then(), dtype),
+        lambda: tf.convert_to_tensor(otherwise(), dtype),
+    )
+
+
 def _evaluate(function: Any, *given: Any) -> Any:
     """Call one of Python's numeric functions, or TensorFlow's if a number is a tensor."""
     name = function.__name__

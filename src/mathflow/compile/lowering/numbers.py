@@ -8,6 +8,7 @@ from collections.abc import Callable
 from mathflow.check.semantics.arithmetic import OPERATORS
 from mathflow.check.state.observations import Applied, Lifted
 from mathflow.check.state.values import Bound, Function, List, ShapeOf
+from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr, Hole
 from mathflow.compile.lowering import conversions
@@ -21,9 +22,10 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 _Lower = Callable[[ast.expr], Expr]
-_TAKE_STATIC_SHAPES = {"tf.TensorSpec", "tf.ensure_shape", "tf.keras.Input"} | {
+_TAKE_STATIC_SHAPES = {"tf.TensorSpec", "tf.TensorShape", "tf.ensure_shape", "tf.keras.Input"} | {
     f"builtins.{name}" for name in ("isinstance", "type", "print", "str", "repr")
 }
+_THUNK = ast.Lambda(ast.arguments([], [], None, [], [], None, []), Hole(0))
 _OF_DYNAMIC_SHAPES = ("as_list", "num_elements", "concatenate")
 
 
@@ -36,6 +38,23 @@ def operation(lw: Lowering, node: ast.expr | ast.AugAssign, lower: _Lower) -> Ex
     match node:
         case ast.Call(function) if operands:
             return nodes.Support("evaluate", tuple(map(lower, [function, *operands])))
+        case ast.IfExp(test) if operands and not names.bound(operands):
+            arms = (nodes.Python(_THUNK, (lower(arm),)) for arm in operands)
+            in_reals = nodes.Literal(arithmetic.works_in_reals(node))
+            return nodes.Support("choose", (lower(test), *arms, in_reals))
+        case ast.Call(args=[first, *rest], keywords=keywords) if arithmetic.flow.carries(
+            lw.context, first
+        ):
+            name = observed.library_name(lw.context, node)
+            is_whole = all(arithmetic.kind(part) == "int" for part in node.args)
+            if name == "builtins.divmod" and is_whole:
+                return nodes.Support("divmod", tuple(map(lower, node.args)))
+            if name == "builtins.bool" and arithmetic.kind(first):
+                return lower(first)
+            if name == "tf.constant" and len(rest) < 2 and {k.arg for k in keywords} <= {"dtype"}:
+                # `tf.constant` takes no tensor.
+                given = map(lower, [*node.args, *(keyword.value for keyword in keywords)])
+                return nodes.Op("tf.convert_to_tensor", tuple(given), (), lw.type_of(node))
         case ast.AugAssign(op=op) if arithmetic.works_in_reals(node):
             result = nodes.Python(ast.BinOp(Hole(0), op, Hole(1)), tuple(map(lower, operands)))
             return converted(lw, node, result)
@@ -95,6 +114,9 @@ def converted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
     is_real = kind != "bool" and arithmetic.works_in_reals(node) and not arithmetic.is_product(node)
     if is_real and kind == "int" and not arithmetic.is_taken_as_real(node):
         value = nodes.Support("int32", (value,))
+    if kind != "bool" and not isinstance(node, ast.BoolOp) and _is_tested(lw, node, user):
+        is_nonzero = ast.Compare(Hole(0), [ast.NotEq()], [ast.Constant(0)])
+        return nodes.Python(is_nonzero, (value,))
     if user is not None and node in arithmetic.operands(user):
         if is_real and kind == "int" and isinstance(getattr(user, "op", None), ast.Mod):
             return nodes.Support("whole", (value,))
@@ -106,6 +128,18 @@ def converted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
         return value
     target = conversions.dtype_node(lw, dtype)
     return value if target is None else nodes.Support("cast", (value, target))
+
+
+def _is_tested(lw: Lowering, node: ast.AST, user: ast.AST | None) -> bool:
+    """Tell whether only the truth of a number is used. TensorFlow takes no number as that."""
+    match user:
+        case ast.If(test) | ast.While(test) | ast.IfExp(test) | ast.Assert(test):
+            return node is test
+        case ast.BoolOp():
+            return _is_tested(lw, user, lw.module.flow.user(user))
+        case ast.Call():
+            return observed.library_name(lw.context, user) == "builtins.bool"
+    return isinstance(user, ast.UnaryOp) and isinstance(user.op, ast.Not)
 
 
 def _is_compared(lw: Lowering, node: ast.AST, user: ast.AST | None) -> bool:

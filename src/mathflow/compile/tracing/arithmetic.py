@@ -75,6 +75,8 @@ class Arithmetic:
                 found = [left, right] if isinstance(op, _OPERATORS) else []
             case ast.UnaryOp(ast.USub(), operand):
                 found = [operand]
+            case ast.IfExp(test, then, otherwise) if self.is_dynamic(test):
+                found = [then, otherwise]
             case ast.Compare(left, ops, others) if all(isinstance(op, _ORDERINGS) for op in ops):
                 found = [left, *others]
             case ast.Call(args=args, keywords=[]):

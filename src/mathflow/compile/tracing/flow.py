@@ -12,7 +12,16 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from mathflow.check.expansion import Expansion
 from mathflow.check.state.observations import Context, Idiom
-from mathflow.check.state.values import Bound, Function, Range, ShapeOf, Truth, Value, known_int
+from mathflow.check.state.values import (
+    Bound,
+    Function,
+    List,
+    Range,
+    ShapeOf,
+    Truth,
+    Value,
+    known_int,
+)
 from mathflow.check.syntax import names
 from mathflow.compile.tracing import observed
 from mathflow.ops.values import Scalar
@@ -29,7 +38,7 @@ class SizeFlow:
         self._parents: dict[ast.AST, ast.AST] = {}
         # By outermost function and name: each place where a variable is read or bound.
         self._mentions: defaultdict[Hashable, list[ast.Name]] = defaultdict(list)
-        # The vertices are expressions, variables, and functions, which stand for their results.
+        # The vertices are expressions, variables, names of attributes, and functions' results.
         self._edges: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
         self._reached: set[Hashable] = set()
         contexts = [c for e in observed.with_callees(expansions) for c in observed.contexts_of(e)]
@@ -46,7 +55,7 @@ class SizeFlow:
 
     def carries(self, context: Context, node: ast.AST) -> bool:
         """Tell whether an expression may be or hold a dynamic number."""
-        return node in self._reached and any(map(_is_numeric, observed.leaves(context, node)))
+        return node in self._reached and _may_hold_numbers(context, node)
 
     def user(self, node: ast.AST) -> ast.AST | None:
         """Return the expression or statement that takes the value of this one."""
@@ -98,12 +107,13 @@ class SizeFlow:
         for node in context.observed:
             if isinstance(node, ast.Name):
                 self._edges[root, node.id].add(node)
-            if isinstance(node, ast.Call):
+            elif isinstance(node, ast.Attribute):
+                self._edges[node.attr].add(node)
+            elif isinstance(node, ast.Call):
                 self._connect_call(context, node)
             elif isinstance(node, ast.AugAssign):
                 self._edges[node].update(_variables(root, node.target))
-            numeric = any(map(_is_numeric, observed.leaves(context, node)))
-            if numeric and isinstance(node, ast.expr):
+            if isinstance(node, ast.expr) and _may_hold_numbers(context, node):
                 self._edges[node].update(self._onward(context, node))
         for site, function in context.children:
             self._edges[function].add(site)
@@ -119,7 +129,7 @@ class SizeFlow:
                 yield from (user, *_variables(root, target))
             case ast.Return():
                 yield self.function_of(user)
-            case ast.Subscript(slice=deciding) | ast.IfExp(test=deciding) if deciding is node:
+            case ast.Subscript(slice=index) if index is node:
                 return
             case ast.Attribute(attr="as_list" | "num_elements" | "concatenate" | "pop" | "copy"):
                 yield self.user(user)
@@ -158,6 +168,12 @@ def _takes_rank(context: Context, user: ast.AST | None) -> bool:
     return isinstance(user, ast.Attribute) and user.attr in ("rank", "ndims")
 
 
+def _may_hold_numbers(context: Context, node: ast.AST) -> bool:
+    # An iterator that has been used up no longer shows what it held.
+    lazy = any(isinstance(v, List) and v.kind == "iterator" for v in context.values(node))
+    return lazy or any(map(_is_numeric, observed.leaves(context, node)))
+
+
 def _is_numeric(value: Value) -> bool:
     if isinstance(value, Tensor):
         return value.form == "numpy" and value.rank == 0
@@ -165,7 +181,8 @@ def _is_numeric(value: Value) -> bool:
 
 
 def _variables(root: ast.AST, target: ast.expr) -> list[Hashable]:
-    return [(root, name) for name in names.bound([target])]
+    stored = [n.attr for n in ast.walk(target) if isinstance(n, ast.Attribute)]
+    return [*((root, name) for name in names.bound([target])), *stored]
 
 
 def _callees(context: Context, call: ast.Call) -> list[tuple[names.FunctionNode, int]]:
