@@ -18,7 +18,15 @@ from tests.checking import check, load
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MANUAL = ["tutorial", "from-tf-function", "types", "literals", "errors", "optimizer"]
+MANUAL = [
+    "tutorial",
+    "from-tf-function",
+    "types",
+    "literals",
+    "dynamic-sizes",
+    "errors",
+    "optimizer",
+]
 
 
 def blocks(page, language):

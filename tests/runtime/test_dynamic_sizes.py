@@ -109,6 +109,24 @@ def test_a_result_does_not_depend_on_earlier_calls(folder, body):
         assert_same(model(data(rows, 2)), function(data(rows, 2)))
 
 
+def test_a_method_of_an_argument_may_be_overridden(folder):
+    net = folder.load(f"""{HELPERS}
+class Base:
+    def apply(self, x):
+        return x
+
+class Positional(Base):
+    def apply(self, x):
+        return first_rows(x)
+
+def f(x: Float32[B, 2], step: Base):
+    return step.apply(x)
+""")
+    model, step = mf.model(net.f), net.Positional()
+    for rows in (2, 3, 1):
+        assert_same(model(data(rows, 2), step), net.f(data(rows, 2), step))
+
+
 @pytest.mark.parametrize(
     ("body", "pinned"),
     [
@@ -151,7 +169,7 @@ ARITHMETIC = [
     "x * (1 if len(x) % 2 and x.shape[1] - 1 else 2), x[: 1 if len(x) > 5 else 2]",
     "tf.constant(len(x)), tf.constant(x.shape[0], tf.float32), tf.constant([len(x), 2])",
     "box.scale = len(x) ** 0.5\nreturn x * box.scale",
-    "assert x.shape == (len(x), x.shape[1])\nreturn tf.ensure_shape(x, x.shape)",
+    "assert x.shape == (len(x), x.shape[1]) and len(x) > 0.5\nreturn tf.ensure_shape(x, x.shape)",
     "isinstance(x.shape, tf.TensorShape), x.shape.rank, x.shape[1:].rank",
 ]
 

@@ -110,6 +110,14 @@ def _times(a: Any, b: Any) -> Any:
     return tf.cast(_below(tf.cast(a, tf.int64) * tf.cast(b, tf.int64), 31), tf.int32)
 
 
+def _holds(claim: Any, message: Any) -> Any:
+    """Leave to the graph a claim on sizes that Python cannot decide."""
+    if not tf.is_tensor(claim):
+        return claim
+    tf.debugging.Assert(claim, [message])
+    return True
+
+
 def _divmod(a: Any, b: Any) -> Any:
     return a // b, a % b
 

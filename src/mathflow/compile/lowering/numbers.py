@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from mathflow.check.semantics.arithmetic import OPERATORS
 from mathflow.check.state.observations import Applied, Lifted
-from mathflow.check.state.values import Bound, Function, List, ShapeOf
+from mathflow.check.state.values import Bound, Function, List, ShapeOf, Truth
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
 from mathflow.compile.graph.nodes import Expr, Hole
@@ -17,6 +17,7 @@ from mathflow.compile.tracing import observed
 from mathflow.compile.tracing.arithmetic import Arithmetic
 from mathflow.ops.values import Unknown
 from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import Flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -114,6 +115,8 @@ def converted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
     is_real = kind != "bool" and arithmetic.works_in_reals(node) and not arithmetic.is_product(node)
     if is_real and kind == "int" and not arithmetic.is_taken_as_real(node):
         value = nodes.Support("int32", (value,))
+    if kind == "bool" and _is_left_as_assert(lw, node):
+        return nodes.Support("holds", (value, nodes.Literal(ast.unparse(node))))
     if kind != "bool" and not isinstance(node, ast.BoolOp) and _is_tested(lw, node, user):
         is_nonzero = ast.Compare(Hole(0), [ast.NotEq()], [ast.Constant(0)])
         return nodes.Python(is_nonzero, (value,))
@@ -140,6 +143,16 @@ def _is_tested(lw: Lowering, node: ast.AST, user: ast.AST | None) -> bool:
         case ast.Call():
             return observed.library_name(lw.context, user) == "builtins.bool"
     return isinstance(user, ast.UnaryOp) and isinstance(user.op, ast.Not)
+
+
+def _is_left_as_assert(lw: Lowering, claim: ast.AST) -> bool:
+    """Tell whether this is claimed by an `assert` that is no requirement on sizes."""
+    user = lw.module.flow.user(claim)
+    if isinstance(user, ast.BoolOp) and isinstance(user.op, ast.And):
+        user = lw.module.flow.user(user)
+    truths = [value.condition for value in lw.context.values(claim) if isinstance(value, Truth)]
+    on_sizes = any(not isinstance(s, Flag) for truth in truths for s in truth.symbols)
+    return isinstance(user, ast.Assert) and not on_sizes
 
 
 def _is_compared(lw: Lowering, node: ast.AST, user: ast.AST | None) -> bool:

@@ -88,6 +88,10 @@ def _has_unread_syntax(context: Context) -> bool:
         given_up = isinstance(node, ast.stmt) and context.all(node, Lost)
         if given_up or (isinstance(node, ast.match_case) and node.guard):
             return True
+        managers = context.values(node.context_expr) if isinstance(node, ast.withitem) else []
+        if any(isinstance(manager, Instance) for manager in managers):
+            # The evaluator does not follow `__exit__`.
+            return True
         decorators = node.decorator_list if isinstance(node, ast.FunctionDef) else []
         applied = (value for decorator in decorators for value in context.values(decorator))
         if node is not root and any(value != External("mathflow.model") for value in applied):
@@ -153,6 +157,9 @@ def _runs_seen_code(context: Context, call: ast.Call, callee: Value) -> bool:
     # What the evaluator tried and then gave up has left a context with nothing observed.
     followed = [c for (site, _), c in context.children.items() if site is call and c.observed]
     match callee:
+        case Bound(receiver=Instance(exact=False)) | Instance(exact=False):
+            # It may be of a subclass, with other methods.
+            return False
         case Bound(function) | (Function() as function):
             if function.wrapped or function.role == "extern":
                 return False
