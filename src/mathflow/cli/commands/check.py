@@ -1,9 +1,7 @@
 """`mathflow check`."""
 
-import gc
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from mathflow import diagnostics
@@ -18,14 +16,12 @@ from mathflow.cli.summary import Summary
 from mathflow.cli.terminal import Progress
 from mathflow.diagnostics import Diagnostic, Severity
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
-
 
 def execute(options: Namespace) -> int:
     if options.update_baseline and options.baseline is None:
         raise status.Failure("--update-baseline needs --baseline FILE, the file to write")
     check, files = _Check(options), discover(options.paths)
-    with _fewer_collections(), Progress(len(files)) as progress:
+    with Progress(len(files)) as progress:
         for done, file in enumerate(files):
             progress.show(done)
             for diagnostic, severity in check.file(file):
@@ -84,14 +80,3 @@ class _Check:
 def _severity(diagnostic: Diagnostic, strict: bool) -> Severity:
     counts = strict and diagnostic.code != diagnostics.REVEAL and not diagnostic.advisory
     return "error" if counts else diagnostic.severity
-
-
-@contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """Syntax trees live as long as the check, and looking through them for garbage is wasted."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
