@@ -3,6 +3,7 @@
 import ast
 import os
 import random
+from pathlib import Path
 
 import keras
 import pytest
@@ -131,3 +132,29 @@ def test_both_descriptions_agree_with_keras(seed, tmp_path):
 
 def real_output(operation):
     return operation._inbound_nodes[0].outputs[0]
+
+
+def test_a_live_model_sees_a_change_of_the_default_float(tmp_path):
+    program = checking.load(
+        tmp_path,
+        """
+        @mf.model
+        def noise(x: Float32[B]):
+            return tf.keras.ops.ones((2,))
+        """,
+    )
+    assert program.noise(tf.ones([1])).dtype == tf.float32
+    keras.config.set_floatx("float64")
+    try:
+        assert program.noise(tf.ones([3])).dtype == tf.float64
+        assert program.noise.signature.endswith("-> Float64[2]")
+    finally:
+        keras.config.set_floatx("float32")
+
+
+def test_the_example_in_the_manual_has_the_count_that_it_states(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "keras.md").read_text()
+    program = page.partition("```python\n")[2].partition("```")[0]
+    model = Project().load(checking.write(tmp_path, program, header=False)).get("model")
+    real = checking.load(tmp_path, program).model
+    assert models.describe(model).parameters() == real.count_params()

@@ -55,6 +55,17 @@ def batch_normalization(c: LayerCall) -> Tensor:
     return x.with_dtype(c.compute_dtype)
 
 
+def _may_count_from_the_end(c: LayerCall, x: Tensor, axes: Sequence[int] | Unknown) -> bool:
+    """Tell whether a built layer suits an input of another rank by its last axes.
+
+    Keras 3.16 fixes a negative `axis` at the first call, but earlier releases take such an input.
+    """
+    if isinstance(axes, Unknown) or "gamma" not in c.weights or x.rank is None:
+        return False
+    sizes = c.weights["gamma"].shape
+    return max(axes, default=-1) not in (-1, x.rank - 1) and x.shape[-len(sizes) :] == sizes
+
+
 @layer_rule(
     "LayerNormalization",
     cost=costs.per_input,
@@ -66,9 +77,8 @@ def batch_normalization(c: LayerCall) -> Tensor:
 )
 def layer_normalization(c: LayerCall) -> Tensor:
     x, axes = c.input(), c.config["axis"]
-    if "gamma" in c.weights and x.rank is not None and max(axes, default=0) >= x.rank:
-        fix = "use another layer for inputs of this rank"
-        c.fail(f"its first call fixed `axis` as {list(axes)}, which rank {x.rank} lacks", fix=fix)
+    if _may_count_from_the_end(c, x, axes):
+        return x.with_dtype(c.compute_dtype)
     sizes = _sizes_on(c, x, axes)
     if sizes is not None and x.rank:
         # Keras counts the axes from the front once it has seen a rank.

@@ -3,21 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject, Member
 from mathflow.check.semantics import containers
 from mathflow.check.state.store import UNBOUND
-from mathflow.check.state.values import Dict, Either, Instance, List, Value, options
+from mathflow.check.state.values import Dict, Either, Instance, Invocation, List, Value, options
 from mathflow.check.stubs.keras import base, training
 from mathflow.check.stubs.keras.base import LayerObject, Weight
 from mathflow.check.stubs.keras.switches import Policy
-from mathflow.check.stubs.registry import Stub
+from mathflow.check.stubs.registry import Stub, implements, stands_for
 from mathflow.ops.values import Unknown
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
-_NO_LAYERS = (Stub, Member, Policy, training.Optimizer, training.Metric)
+
+@dataclass(frozen=True)
+class _Accessory(LibraryObject):
+    """Something that layers keep as an attribute, of which all that matters is that it is none."""
+
+
+stands_for(
+    _Accessory(), "tf.keras.random.SeedGenerator", "tf.keras.InputSpec", "tf.keras.layers.InputSpec"
+)
+
+
+@implements("tf.keras.regularizers.get", "tf.keras.constraints.get")
+def _get(ev: Evaluator, call: Invocation, identifier: Value) -> Value:
+    return _Accessory() if isinstance(identifier, str) else identifier
+
+
+_NO_LAYERS = (_Accessory, Stub, Member, Policy, training.Optimizer, training.Metric)
 _KEPT_FOR_KERAS = (base.IDENTITY, base.INNER, base.WEIGHTS)
 
 
@@ -70,11 +87,10 @@ def _tracked(instance: Instance) -> Iterator[Value]:
 
 
 def _may_hold_weights(value: Value) -> bool:
-    if isinstance(value, Instance):
-        return is_layer(value) or not all(
-            isinstance(ancestor, type(value.cls)) for ancestor in value.cls.lineage()
-        )
-    if isinstance(value, LayerObject):
+    if isinstance(value, Instance) and not base.identity_of(value):
+        # It may derive from a layer that is not followed.
+        return not all(isinstance(ancestor, type(value.cls)) for ancestor in value.cls.lineage())
+    if isinstance(value, LayerObject | Instance):
         return is_layer(value)
     if isinstance(value, LibraryObject):
         return not isinstance(value, _NO_LAYERS)
