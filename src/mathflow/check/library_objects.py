@@ -32,6 +32,9 @@ class LibraryObject(Joinable):
         """Return this member of a class as it reads through an instance."""
         return self
 
+    def forget(self, ev: Evaluator) -> None:
+        """Give up on what unseen code may have changed of it."""
+
     def escape(self) -> tuple[Value, ...]:
         """Learn that unseen code has it, and return the values which that code can reach by it."""
         return ()

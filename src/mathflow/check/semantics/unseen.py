@@ -146,6 +146,8 @@ class _Exposure:
                     self.call(value)
                 case LibraryObject() if self._is_new(id(value)):
                     pending += value.escape()
+                    if not harmless:
+                        value.forget(self.ev)
 
     def _give_instance(self, instance: Instance, harmless: bool) -> list[Value]:
         """Return the attributes that are handed over with it."""
@@ -185,7 +187,8 @@ class _Exposure:
             return _follow(given.get(root, UNBOUND), attributes)
 
         changed = (value_at(chain) for chain in found.changed)
-        self.give((v for v in changed if isinstance(v, List | Dict | Either)), harmless=False)
+        mutable = List | Dict | Either | LibraryObject
+        self.give((v for v in changed if isinstance(v, mutable)), harmless=False)
         for chain in found.called:
             callee = value_at(chain)
             if isinstance(callee, Instance):

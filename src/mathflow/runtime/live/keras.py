@@ -18,7 +18,15 @@ from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND, Cell
 from mathflow.check.state.switches import DATA_FORMAT, FLOATX, POLICY, Switch
 from mathflow.check.state.values import Dict, External, Invocation, List, Value
-from mathflow.check.stubs.keras import base, graph, inputs, naming, subclasses, switches, wrappers
+from mathflow.check.stubs.keras import (
+    base,
+    graph,
+    inputs,
+    naming,
+    setup,
+    switches,
+    wrappers,
+)
 from mathflow.check.stubs.keras import layers as known_layers
 from mathflow.check.stubs.keras.base import Identity
 from mathflow.check.stubs.keras.functional import Functional
@@ -57,7 +65,7 @@ def attributes(reflector: Reflector, cls: Class, thing: Any, route: Route) -> Li
     identity = _identify(thing)
     is_mixed = identity.compute_dtype != identity.variable_dtype
     scope = (_MixedScope if is_mixed else LiveScope)("instance", reflector, thing, route)
-    extended = subclasses.extended_layer(cls)
+    extended = setup.extended_layer(cls)
     inner = (
         reflect(reflector, extended, thing, route) if extended else model(reflector, thing, route)
     )

@@ -26,6 +26,7 @@ from mathflow.shapes.tensor import Tensor
 # What an instance of the user's class holds for Keras, under names that no attribute can have.
 # `INNER` is what the base class makes of the arguments that it is handed: a model, or a layer.
 IDENTITY, INNER, WEIGHTS = "keras identity", "keras base", "keras weights"
+_COMPUTED_AS = "the compute dtype of the proof"
 
 
 @dataclass(eq=False)
@@ -101,6 +102,20 @@ def _declared_input(given: dict[str, Value]) -> dict[str, Value]:
         return {"batch_shape": given["batch_input_shape"]}
     shape = given.get("input_shape") if given.get("input_dim") is None else (given["input_dim"],)
     return {} if shape is None else {"shape": shape, "batch_size": given.get("batch_size")}
+
+
+def compute_as(ev: Evaluator, dtype: DType, variable: DType) -> None:
+    """Have a dtype variable stand for a compute dtype, for the rest of a proof."""
+    ev.store.program_cell(_COMPUTED_AS, lambda: None).value = (dtype, variable)
+
+
+def as_computed(ev: Evaluator, dtype: Value) -> DType:
+    """Return a layer's compute dtype, or the dtype variable that stands for it in this proof."""
+    assert isinstance(dtype, DType)
+    match ev.store.program_cell(_COMPUTED_AS, lambda: None).value:
+        case (DType() as own, DType() as variable) if own == dtype:
+            return variable
+    return dtype
 
 
 class Weight(NamedTuple):

@@ -141,7 +141,7 @@ class KerasLayer(members.StandardLayer):
         kwargs = {name: _argument(ev, value, call) for name, value in call.kwargs.items()}
         title, layer = f"`{self.identity.title}`", self.layer
         start, ev.solver.origin = ev.checkpoint(), ev.origin(title, call.node)
-        casting = subclasses.as_computed(ev, layer.config["compute_dtype"])
+        casting = base.as_computed(ev, layer.config["compute_dtype"])
         running = replace(layer, config={**layer.config, "compute_dtype": casting})
         try:
             result, built, warnings = layers.apply(running, args, kwargs, ev.solver)

@@ -48,11 +48,17 @@ class Sequential(ModelObject):
 
     def particular(self, ev: Evaluator, name: str) -> Value:
         if name in _METHODS:
-            return Stub(_METHODS[name], (self,))
+            return Stub(_METHODS[name], (self,), unspread=name == "add")
         if name == "layers":
             return List(ev.store.new(self.layers.cell.value))
         called = self.identity.first_node.value is not UNBOUND
         return UNBOUND if called and name in ("input", "output") else super().particular(ev, name)
+
+    def forget(self, ev: Evaluator) -> None:
+        ev.store.write(self.layers.cell, Unknown())
+        ev.store.write(self.output, Unknown())
+        if self.input.value is None:
+            ev.store.write(self.input, Unknown())
 
     def share(self) -> None:
         self.shared = True
@@ -131,23 +137,25 @@ class Sequential(ModelObject):
             x = parts[0]
         if not isinstance(x, Tensor):
             ev.used_as_tensor(x, call.node)
-            return self._by_declaration(ev, declared, inputs.any_tensor())
+            return self._by_declaration(ev, call, declared, inputs.any_tensor())
         try:
             accepted = inputs.accept(ev.solver, declared, x, "the Keras model", sizes_too=False)
         except Problem as problem:
             return ev.refuse(call.syntax.get(0, call.node), problem)
         if self.sublayers() is None and not inputs.differs(declared, accepted):
-            return self._by_declaration(ev, declared, accepted)
+            return self._by_declaration(ev, call, declared, accepted)
         return self._run_blaming_input(ev, call, declared, accepted)
 
-    def _by_declaration(self, ev: Evaluator, declared: Tensor, given: Tensor) -> Value:
+    def _by_declaration(
+        self, ev: Evaluator, call: Invocation, declared: Tensor, given: Tensor
+    ) -> Value:
         """Return the symbolic output, whose sizes hold as far as the input is the declared one."""
         output = branches.resolve(ev, self.output.value)
         if given.shape[1:] == declared.shape[1:] or not isinstance(output, Tensor):
             return graph.by_declaration(ev, [(declared, given)], output)
         with ev.quietly():
             opened = inputs.accept(ev.solver, declared, given, "", sizes_too=False)
-            return self._run(ev, Invocation(ast.Pass(), indirect=True), opened)
+            return self._run(ev, call, opened)
 
     def _run_blaming_input(
         self, ev: Evaluator, call: Invocation, declared: Tensor, x: Tensor
@@ -240,8 +248,11 @@ def _site_here(ev: Evaluator, layer: Value) -> ast.AST | None:
 
 
 def _add(
-    ev: Evaluator, call: Invocation, model: Sequential, layer: Value, rebuild: Value = True
+    ev: Evaluator, call: Invocation, model: Sequential, layer: Value = None, rebuild: Value = True
 ) -> Value:
+    if call.unspread:
+        model.forget(ev)
+        return None
     node = call.syntax.get(1) or call.syntax.get("layer") or call.node
     model.add(ev, Invocation(node, indirect=True), layer)
     return None

@@ -144,7 +144,7 @@ class Lambda(StandardLayer):
         taken = names.parameters(function.node.args) if isinstance(function, Function) else []
         if not call.args or any(parameter.arg in ("mask", "training") for parameter in taken):
             return NotImplemented
-        dtype = subclasses.as_computed(ev, self.identity.compute_dtype)
+        dtype = base.as_computed(ev, self.identity.compute_dtype)
         inputs = subclasses.autocast(ev, call.args[0], dtype)
         return ev.call(function, call.passing(inputs, **arguments))
 

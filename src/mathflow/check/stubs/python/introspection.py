@@ -37,7 +37,7 @@ from mathflow.check.state.values import (
     Value,
 )
 from mathflow.check.stubs.common import syntax_of
-from mathflow.check.stubs.keras import subclasses
+from mathflow.check.stubs.keras import setup, subclasses
 from mathflow.check.stubs.registry import Stub, implements
 from mathflow.ops import layers
 from mathflow.ops.literals import Repeated, describe
@@ -208,7 +208,7 @@ def _is_of_library(value: Value, name: str) -> bool | None:
     if isinstance(value, Tensor) and name in _FORMS and value.rank:
         return value.form == _FORMS[name]
     if isinstance(value, Instance) and value.exact and layers.has_rule(name):
-        return False if subclasses.is_own_layer(value) else None
+        return False if setup.is_own_layer(value) else None
     return None
 
 

@@ -45,9 +45,11 @@ def _one_of(ev: Evaluator, call: Invocation, arms: list[Value]) -> Value:
 def _unless_strict(ev: Evaluator, call: Invocation, result: Value, strict: Value) -> Value:
     """`tf.case` unwraps a list of one, but only when it runs eagerly."""
     alone = isinstance(result, tuple | List) and len(containers.parts(result)) == 1
-    if alone and strict is not True and not ev.traced:
+    if not alone or strict is True or ev.traced:
+        return result
+    if any(frame.function for frame in ev.frames):
         return ev.lose(call.node, "`tf.case` unwraps a list of one unless it is traced")
-    return result
+    return containers.parts(result)[0]
 
 
 @implements("tf.cond")
