@@ -69,10 +69,12 @@ class Runner:
         memory = self._memory_for(variables, None)
         setting = call.structure, None if fast else _strategy(), *plans.aliases(call.leaves)
         key = setting, *map(plans.type_key, call.leaves)
-        if key not in memory.plans:
-            call = call._replace(leaves=keras_inputs.adapted(call.leaves, self.inline.instance()))
-            key = setting, *map(plans.type_key, call.leaves)
-        if (plan := memory.plans.get(key)) is not None:
+        if (plan := memory.plans.get(key)) is None:
+            leaves = keras_inputs.adapted(call.leaves, self.inline.instance())
+            if leaves is not call.leaves:
+                call, key = call._replace(leaves=leaves), (setting, *map(plans.type_key, leaves))
+                plan = memory.plans.get(key)
+        if plan is not None:
             inputs = conversions.converted(call.values, plan.conversions)
             return plan.run(inputs, fast), plan, call
         with memory.lock:
