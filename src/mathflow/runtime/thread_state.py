@@ -70,8 +70,12 @@ def _is_interrupt(error: BaseException) -> bool:
 def _close_generators(error: BaseException) -> None:
     """Run their `finally` blocks now. The user's frames keep their locals, for a debugger."""
     for cause in _chain(error):
-        for frame, _ in traceback.walk_tb(cause.__traceback__):
+        frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
+        # A handler that raised keeps alive the frame that it interrupted.
+        for frame in frames + [last.f_back for last in frames[-1:] if last.f_back]:
             if str(frame.f_globals.get("__name__")).startswith(("tensorflow.", "contextlib")):
                 with suppress(RuntimeError):
                     frame.clear()
+                    # Before Python 3.13 a traced frame has a copy of its locals. Reading renews it.
+                    _ = frame.f_locals
     gc.collect()
