@@ -136,7 +136,8 @@ def static_shape(lw: Lowering, node: ast.expr) -> Expr:
 
 def sizes(lw: Lowering, node: ast.expr) -> Expr:
     """Lower an expression that is used as a list, which is all that `x.shape` then needs to be."""
-    if isinstance(node, ast.Attribute) and lw.is_idiom(node, "shape"):
+    is_shape = isinstance(node, ast.Attribute) and lw.is_idiom(node, "shape")
+    if isinstance(node, ast.Attribute) and is_shape and not numbers.is_inspected(lw, node):
         return nodes.Support("sizes", (lower(lw, node.value),))
     return lower(lw, node)
 
