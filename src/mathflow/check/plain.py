@@ -16,7 +16,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from mathflow import diagnostics, limits
-from mathflow.check.contracts import instances, making
+from mathflow.check.contracts import hints, instances, making
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.modules import FileScope
 from mathflow.check.project import Project
@@ -33,6 +33,7 @@ from mathflow.check.syntax import catching, names
 from mathflow.check.syntax.source import Source
 from mathflow.ops import suspicious
 from mathflow.ops.values import Problem, Unknown
+from mathflow.shapes import dtypes
 
 _WORD = re.compile(r"\w+")
 
@@ -72,7 +73,9 @@ class PlainReader:
         return self._mentions[owner.name if owner else function.name] > 1
 
     def _read(self, function: Function) -> None:
-        is_open = self.project.scope == "all" and function.node not in self._followed
+        is_open = self.project.scope == "all" and (
+            function.node not in self._followed or self._declares_sizes(function)
+        )
         if not is_open and not (self._reach and self._reach.includes(function)):
             return
         variants = [{}, function.defaults] if function.defaults else [{}]
@@ -84,6 +87,12 @@ class PlainReader:
                 ev.findings.clear()
             self._followed |= ev.followed
             self.runs.append(ev)
+
+    def _declares_sizes(self, function: Function) -> bool:
+        """Such a function must hold for all its sizes, whatever its callers pass."""
+        if not function.annotations:
+            return False
+        return hints.declares_sizes(self.project.outside(function), function)
 
     def _run(
         self, function: Function, given: dict[str, Value], unknown: Iterable[Cell]
@@ -133,7 +142,14 @@ def _unread(source: Source, code: ast.AST, cause: Exception) -> Finding:
 
 
 def _run_on_any_arguments(ev: Evaluator, function: Function, given: dict[str, Value]) -> None:
-    factory = making.ValueFactory(ev, Bindings(), "parameter `{}`")
+    # Its `Float` need not work for every floating dtype, as a model's must.
+    bindings = Bindings(dtypes=dict.fromkeys((dtypes.FLOAT, dtypes.INT), dtypes.ANY))
+    declared = hints.declares_sizes(ev, function)
+    factory = making.ValueFactory(ev, bindings, "parameter `{}`", declare=declared)
+    factory.may_be_fixed = True
+    if declared:
+        inputs = [p for name, p in hints.of_function(ev, function).items() if name != "return"]
+        factory.shared = making.shared_classes(ev, inputs)
     cls, parameters = function.scope.cls, names.parameters(function.node.args)
     is_method = bool(cls and parameters and function.binding not in ("static", "class"))
     with suppress(Problem):
@@ -141,6 +157,7 @@ def _run_on_any_arguments(ev: Evaluator, function: Function, given: dict[str, Va
             arguments = making.general_parameters(ev, function, factory, skip_first=is_method)
         arguments |= given | dict(zip(arguments, function.input_signature, strict=False))
         if cls and is_method:
+            factory.shared = None
             arguments[parameters[0].arg] = _any_instance(ev, cls, function, factory)
         frame = ev.frames[0] = functions.open_frame(ev, function, ev.frame.context, arguments)
         frame.bindings = factory.bindings

@@ -22,7 +22,7 @@ class _ResultMatcher(Matcher):
         # A Python number comes out of a graph as a tensor.
         return value
 
-    def _check_tensor(self, pattern: Tensor, value: Value, place: Place) -> Tensor | None:
+    def _check_tensor(self, pattern: Tensor, value: Value, place: Place) -> Value:
         # Whether a value may be None is for a type checker to judge.
         return None if value is None else super()._check_tensor(pattern, value, place)
 

@@ -33,6 +33,8 @@ class Symbol:
     # Empty for a size that the user has no name for.
     name: str = ""
     flexible: bool = True
+    # Declared by a function that is no model, whose body may require it to be a certain number.
+    may_be_fixed: bool = field(default=False, kw_only=True)
     # May be negative, as a plain `int` parameter may.
     signed: bool = False
     # Stands for a different number in each item of a list, so nothing may be assumed about it.

@@ -96,7 +96,10 @@ class Solver:
             return True
         if self._fails_in_a_case(a, b) or self._only_if_empty(a, b):
             return False
-        return (a.flexible or b.flexible) and self.require(conditions.equal(a, b))
+        names = (a - b).symbols
+        ties_none = len(names) == 1 or not a.symbols or not b.symbols
+        may_fix = ties_none and all(name.may_be_fixed for name in names)
+        return (a.flexible or b.flexible or may_fix) and self.require(conditions.equal(a, b))
 
     def broadcast(self, a: Size, b: Size) -> Size | None:
         """Return the size that two axes stretch to, or None if they clash."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mathflow import diagnostics
+from mathflow.check.contracts import jaxtyping
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.patterns import (
     ANY_SHAPE,
@@ -56,7 +57,7 @@ def of_fields(ev: Evaluator, cls: Class) -> dict[str, Pattern]:
     fields: dict[str, Pattern] = dict.fromkeys(cls.all_fields(), Anything())
     for name, (hint, owner) in cls.all_fields().items():
         with suppress(Problem):
-            fields[name] = read(ev, hint, owner.members)
+            fields[name] = jaxtyping.without_names(read(ev, hint, owner.members))
     return fields
 
 
@@ -84,6 +85,9 @@ def read(ev: Evaluator, hint: Value, scope: Scope, depth: int = 0) -> Pattern:
             return Object(hint)
         case External(name):
             return _bare(name)
+        case Subscripted(External(name), args) if args and name.startswith("jaxtyping."):
+            inner = read(ev, args[0], scope, depth + 1)
+            return jaxtyping.read(name.removeprefix("jaxtyping."), args, inner)
         case Subscripted(External(name), args) if dtype := _dtype_named(name):
             return Tensor(dtype, _axes(args))
         case Subscripted(External(name), args) if args:
@@ -200,6 +204,20 @@ def _axis(arg: Value) -> Axis:
     shown = f"a {arg.kind}" if isinstance(arg, Scalar) else repr(arg)
     shown = shown if isinstance(arg, Scalar | Size | str | float | int | tuple) else "this value"
     raise Problem(f"{shown} cannot be a size in an annotation", diagnostics.UNSUPPORTED, fix=fix)
+
+
+def declares_sizes(ev: Evaluator, function: Function) -> bool:
+    """Tell whether a function's parameters have shapes, and not just a bare `tf.Tensor`."""
+
+    def has_shape(pattern: Pattern) -> bool:
+        if isinstance(pattern, Many | Maybe):
+            return has_shape(pattern.item)
+        is_bare = isinstance(pattern, Tensor) and pattern.shape == (ANY_SHAPE,)
+        return not is_bare and has_tensors(ev, pattern)
+
+    with suppress(Problem):
+        return any(has_shape(p) for k, p in of_function(ev, function).items() if k != "return")
+    return False
 
 
 def has_tensors(ev: Evaluator, pattern: Pattern, depth: int = 0) -> bool:

@@ -13,9 +13,9 @@ from mathflow.check.semantics import containers, tensors
 from mathflow.check.state import patterns
 from mathflow.check.state.patterns import (
     ANY_SHAPE,
-    ELLIPSIS,
     UNNAMED,
     Bindings,
+    Jaxtyped,
     Number,
     Path,
     Step,
@@ -30,7 +30,7 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import equal
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
-from mathflow.shapes.tensor import Batch, Shape, Tensor, take_first, take_last
+from mathflow.shapes.tensor import Batch, Shape, Tensor, split_at, take_first, take_last
 
 
 class Mismatch(Exception):
@@ -87,6 +87,8 @@ class LeafMatcher:
         self.factory = making.ValueFactory(ev, bindings, what, declare=declare, shared=shared)
         # The values are a real call's, so one that is not known is no tensor at all.
         self.complete = complete
+        # Python data and arrays become tensors, as they do in a model and on entry to one.
+        self.converts = True
         self.bound: set[Symbol] = set()
         self.bound_at: dict[Symbol, Path] = {}
         # What could not be proved, and so must be checked when the model runs.
@@ -108,8 +110,8 @@ class LeafMatcher:
         if aligned := _align(pattern.shape, tensor.shape):
             for axis, written, size in aligned[0]:
                 self._bind_size(written, size, (*place.path, Step("axis", axis)), solve)
-            if self.bindings.batch is None and ELLIPSIS in pattern.shape:
-                self.bindings.batch = aligned[1]
+            if (run := _run_in(pattern.shape)) and run.declared:
+                self.bindings.runs.setdefault(run, aligned[1])
 
     def _bind_size(self, written: Size, size: Size, path: Path, solve: bool) -> None:
         sizes = self.bindings.sizes
@@ -174,7 +176,7 @@ class LeafMatcher:
         bound = self.bound_at.get(written.atom) if isinstance(written.atom, Symbol) else None
         return f"{written} is {expected}" + (f" (from `{format_path(bound)}`)" if bound else "")
 
-    def _check_tensor(self, pattern: Tensor, value: Value, place: Place) -> Tensor | None:
+    def _check_tensor(self, pattern: Tensor, value: Value, place: Place) -> Value:
         """Return the tensor as it is known from now on, or None if nothing is known of it."""
         ev = self.ev
         ev.literal_uses.record(value, "elementwise")
@@ -192,8 +194,17 @@ class LeafMatcher:
         start = ev.checkpoint()
         expected = self.factory.tensor(pattern, place.path)
         clash = _Clash(pattern, expected, tensor)
-        dtype = self._check_dtype(expected.dtype, value, tensor, place, clash)
+        if isinstance(pattern, Jaxtyped):
+            dtype = self._check_family(pattern, value, place, clash)
+        else:
+            dtype = self._check_dtype(expected.dtype, value, tensor, place, clash)
         shape = self._check_shape(pattern.shape, expected.shape, tensor.shape, place, clash)
+        if isinstance(pattern, Jaxtyped):
+            self._check_stretchy(pattern, shape, place, clash)
+        if isinstance(pattern, Jaxtyped) or not self.converts:
+            if not isinstance(value, Tensor):
+                return value
+            return replace(value, dtype=dtype if value.dtype.generic else value.dtype, shape=shape)
         result = replace(tensor, dtype=dtype, shape=shape)
         if tensor.form in ("numpy", "literal") or not isinstance(value, Tensor):
             result = replace(
@@ -208,6 +219,25 @@ class LeafMatcher:
         if vague or not ev.settled_since(start):
             self.trusted.append((place, expected))
         return result
+
+    def _check_family(self, pattern: Jaxtyped, value: Value, place: Place, clash: _Clash) -> DType:
+        if not isinstance(value, Tensor) or value.form == "literal":
+            return dtypes.ANY
+        if not any(map(value.dtype.admits, pattern.family)):
+            self._fail(place, str(clash), diagnostics.DTYPE, fix="convert it with `tf.cast`")
+        return pattern.dtype if value.dtype == dtypes.ANY else value.dtype
+
+    def _check_stretchy(self, pattern: Jaxtyped, shape: Shape, place: Place, clash: _Clash) -> None:
+        for axis, written in pattern.stretchy:
+            split = split_at(shape, axis)
+            size = split[1] if split else Size.fresh()
+            may_be_one = size.flexible if size.value is None else size.value == 1
+            if written is UNNAMED or may_be_one:
+                continue
+            self._bind_size(written, size, (*place.path, Step("axis", axis)), solve=False)
+            if not self.ev.solver.equate(size, target := self.factory.size(written, place.path)):
+                expectation = self._expectation(written, target)
+                self._fail(place, f"{clash}: axis {axis} has size {size}, not 1, and {expectation}")
 
     def _check_dtype(
         self, wanted: DType, value: Value, tensor: Tensor, place: Place, clash: _Clash
@@ -239,10 +269,10 @@ class LeafMatcher:
     ) -> Shape:
         if written == (ANY_SHAPE,):
             return shape
-        aligned, wanted = _align(written, shape), _align(written, expected)
+        aligned, wanted, run = _align(written, shape), _align(written, expected), _run_in(written)
         if aligned is None or wanted is None:
-            rank = len(written) - (ELLIPSIS in written)
-            needed = f"{rank} or more" if ELLIPSIS in written else str(rank)
+            rank = len(written) - bool(run)
+            needed = f"{rank} or more" if run else str(rank)
             found = len(shape) if all(isinstance(a, Size) for a in shape) else "not fixed"
             self._fail(
                 place, f"{clash}: the rank is {found}, not {needed}", fix=_rank_fix(written, shape)
@@ -261,15 +291,17 @@ class LeafMatcher:
                 and (size.value is None or not target.flexible)
             )
             sizes.append(target if renamed or size.depth > target.depth else size)
-        if ELLIPSIS not in written:
+        if run is None:
             return tuple(sizes)
+        at = written.index(run)
+        if not run.declared:
+            return (*sizes[:at], *aligned[1], *sizes[at:])
         checks = Checks("", self.ev.solver)
         checks.subject = "" if wanted[1] == aligned[1] else str(clash)
         try:
             batch = checks.same_shape(wanted[1], aligned[1], "the axes of `...`")
         except Problem as problem:
             self._fail(place, problem.message, notes=problem.notes)
-        at = written.index(ELLIPSIS)
         return (*sizes[:at], *batch, *sizes[at:])
 
     def _source_of(self, written: Size) -> list[Size]:
@@ -284,6 +316,10 @@ class LeafMatcher:
         self.bound.update(unbound)
         self.ev.solver.assume(equal(size, target))
         return self.ev.solver.same(size, target) is not False
+
+
+def _run_in(written: Shape) -> Batch | None:
+    return next((axis for axis in written if isinstance(axis, Batch)), None)
 
 
 def _align(written: Shape, shape: Shape) -> tuple[list[tuple[int, Size, Size]], Shape] | None:

@@ -6,21 +6,21 @@ import ast
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from mathflow.check import stubs
-from mathflow.check.contracts import hints
+from mathflow.check.contracts import hints, jaxtyping
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import Field
 from mathflow.check.semantics import containers
 from mathflow.check.state import joins, patterns
 from mathflow.check.state.certainty import free_flag
 from mathflow.check.state.patterns import (
-    ANY_SHAPE,
-    ELLIPSIS,
     UNNAMED,
     Anything,
     Bindings,
     Fixed,
+    Jaxtyped,
     Many,
     Maybe,
     Number,
@@ -92,6 +92,8 @@ class ValueFactory:
     ) -> None:
         self.ev, self.bindings, self.what, self.span = ev, bindings, what, span
         self.declare, self.inputs, self.shared = declare, inputs, shared
+        # The names are those of a function that is no model.
+        self.may_be_fixed = False
 
     def make(self, pattern: Pattern, path: Path) -> Value:
         if len(path) > _DEEPEST:
@@ -126,23 +128,22 @@ class ValueFactory:
         origin = Origin(self.what.format(format_path(path)), self.span)
         shape: list[Axis] = []
         for index, axis in enumerate(pattern.shape):
-            from_end = ELLIPSIS in pattern.shape[:index]
+            from_end = any(isinstance(earlier, Batch) for earlier in pattern.shape[:index])
             at = (*path, Step("axis", index - len(pattern.shape) * from_end))
-            if axis is ELLIPSIS:
-                if self.bindings.batch is None:
-                    self.bindings.batch = (Batch(declared=self.declare),)
-                shape += self.bindings.batch
+            if isinstance(axis, Batch) and axis.declared:
+                shape += self.bindings.runs.setdefault(axis, (Batch(declared=self.declare),))
             elif isinstance(axis, Size):
                 size = self._symbol(at) if axis is UNNAMED else self.size(axis, at)
                 made_at = self.span or (axis.origin.span if axis.origin else None)
                 shape.append(size.with_origin(Origin(origin.text, made_at)))
             else:
-                shape.append(Batch() if axis is ANY_SHAPE else axis)
+                shape.append(Batch())
         dtype = pattern.dtype
         if dtype in (dtypes.FLOAT, dtypes.INT):
             dtype = self.bindings.dtypes.setdefault(dtype, dtype)
         counts = not shape and dtype.kind == "int"
-        return Tensor.of(dtype, shape).with_contents([Size.fresh(signed=True)] if counts else None)
+        made = Tensor.of(dtype, shape).with_contents([Size.fresh(signed=True)] if counts else None)
+        return replace(made, form=pattern.form) if isinstance(pattern, Jaxtyped) else made
 
     def size(self, written: Size, path: Path) -> Size:
         sizes = self.bindings.sizes
@@ -157,7 +158,7 @@ class ValueFactory:
     def _name(self, name: str, path: Path) -> Size:
         if not self.declare:
             return self._symbol(path) if self.inputs and path else Size.fresh(name)
-        symbol = Symbol(name, flexible=False)
+        symbol = Symbol(name, flexible=False, may_be_fixed=self.may_be_fixed)
         if self.inputs:
             self.ev.inputs[symbol] = path
         return Size.of(symbol)
@@ -225,6 +226,7 @@ def general_parameters(
     for parameter in names.parameters(function.node.args)[skip_first:]:
         name, default = parameter.arg, function.defaults.get(parameter.arg)
         pattern = declared.get(name) or KINDS_OF_DEFAULTS.get(type(default), Anything())
+        pattern = jaxtyping.without_names(pattern) if in_object else pattern
         factory.span = function.source.span(parameter)
         path = (*in_object, Step("attribute" if in_object else "name", name))
         values[name] = factory.make(hints.parameter_pattern(function, name, pattern), path)
@@ -288,6 +290,7 @@ def initialize(
 ) -> None:
     """Run `__init__` on the most general arguments."""
     own = ValueFactory(ev, factory.bindings, "`{}`", declare=factory.declare, shared=set())
+    own.may_be_fixed = factory.may_be_fixed
     with ev.leniently(), suppress(Problem):
         arguments = general_parameters(ev, initializer, own, skip_first=True, in_object=path)
         spec = initializer.node.args

@@ -125,7 +125,7 @@ class Matcher(LeafMatcher):
             return self._check(pattern.item, value, place)
         if isinstance(pattern, Tensor):
             tensor = self._check_tensor(pattern, value, place)
-            return tensor or self._trust(pattern, place)
+            return self._trust(pattern, place) if tensor is None else tensor
         if not hints.has_tensors(ev, pattern) and not isinstance(pattern, Object):
             return value
         held = containers.contents(value) if isinstance(value, List | Dict) else value
@@ -135,7 +135,7 @@ class Matcher(LeafMatcher):
             return self._check_number(pattern, value, place)
         if isinstance(pattern, Object) and pattern.cls not in self.shared:
             own = Matcher(ev, Bindings(), self.what, {pattern.cls})
-            own.trusted = self.trusted
+            own.trusted, own.converts = self.trusted, self.converts
             return own.match([(pattern, value, place)])[0]
         parts = self._parts(pattern, value, place)
         if parts is None and hints.has_tensors(ev, pattern):

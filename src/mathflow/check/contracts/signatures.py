@@ -10,7 +10,7 @@ from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.frames import Arguments, Frame
 from mathflow.check.state.observations import Named
-from mathflow.check.state.patterns import Anything, Bindings, Maybe, Number, Pattern, Step
+from mathflow.check.state.patterns import Anything, Bindings, Jaxtyped, Maybe, Number, Pattern, Step
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.values import Dict, Function, Instance, List, Value
 from mathflow.check.syntax.source import excerpt
@@ -49,6 +49,7 @@ def arguments(
     shared = making.shared_classes(ev, expected.values())
     what = f"argument `{{}}` of `{function.name}`"
     matcher = matching.Matcher(ev, bindings, what, shared, complete=complete)
+    matcher.converts = ev.traced or function.role != "helper"
     places = {
         n: matching.Place((Step("name", n),), given.syntax.get(n), given.syntax.get(n))
         for n in expected
@@ -63,7 +64,10 @@ def arguments(
 def annotated(ev: Evaluator, pattern: Pattern, value: Value, node: ast.AnnAssign) -> Value:
     frame, known = ev.frame, set(ev.frame.bindings.sizes)
     shared = making.shared_classes(ev, [pattern])
-    matcher = matching.Matcher(ev, frame.bindings, "`{}`", shared, declare=ev.proving)
+    # jaxtyping does not check a variable, so people use a new name there for any size.
+    bindings = frame.bindings.copy() if isinstance(pattern, Jaxtyped) else frame.bindings
+    matcher = matching.Matcher(ev, bindings, "`{}`", shared, declare=ev.proving)
+    matcher.converts = ev.traced
     matcher.factory.span = frame.source.span(node)
     place = matching.Place((Step("name", excerpt(node.target)),), node.value, node.value)
     try:
@@ -99,6 +103,7 @@ def result(
         ev, frame.bindings.copy(), "the {}", shared, declare=ev.proving and len(ev.frames) == 1
     )
     matcher.factory.span = frame.source.span(node)
+    matcher.converts = ev.traced
     matcher.bindings.sizes |= _grown(ev, frame, inputs, shared, value)
     try:
         value = matcher.match(

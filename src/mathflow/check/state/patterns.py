@@ -32,6 +32,28 @@ ELLIPSIS = Batch(declared=True)
 ANY_SHAPE = Batch()
 
 
+@cache
+def variadic(name: str) -> Batch:
+    """Return the run of axes that jaxtyping writes as `*name`."""
+    return Batch(declared=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Jaxtyped(Tensor):
+    """An array as jaxtyping annotates it. It is checked, and never converted."""
+
+    # As written: "Float" and "batch n".
+    title: str
+    axes: str
+    # The dtypes that it may have, whatever those of the other arrays are.
+    family: frozenset[DType]
+    # The size of each axis that may be 1 instead, by its index.
+    stretchy: tuple[tuple[int, Size], ...]
+
+    def __repr__(self) -> str:
+        return f'{self.title}["{self.axes}"]'
+
+
 @dataclass(frozen=True, slots=True)
 class Number:
     """A Python scalar. An int may have a size as its value."""
@@ -124,7 +146,12 @@ class Bindings:
 
     sizes: dict[Symbol, Size] = field(default_factory=dict)
     dtypes: dict[DType, DType] = field(default_factory=dict)
-    batch: Shape | None = None
+    # By the pattern's run of axes: `ELLIPSIS`, or a `variadic` one.
+    runs: dict[Batch, Shape] = field(default_factory=dict)
+
+    @property
+    def batch(self) -> Shape | None:
+        return self.runs.get(ELLIPSIS)
 
     def copy(self) -> Bindings:
-        return Bindings(dict(self.sizes), dict(self.dtypes), self.batch)
+        return Bindings(dict(self.sizes), dict(self.dtypes), dict(self.runs))

@@ -106,6 +106,16 @@ def _unchanged(ev: Evaluator, call: Invocation, decorated: Value) -> Value:
     return decorated
 
 
+@implements("jaxtyping.jaxtyped", "beartype.beartype", "typeguard.typechecked")
+def _checked(
+    ev: Evaluator, call: Invocation, decorated: Value = None, /, **options: Value
+) -> Value:
+    """These only check the annotations, which the evaluator reads itself."""
+    if isinstance(decorated, Function):
+        return replace(decorated, wrapped=True)
+    return Stub(_checked) if decorated is None else decorated
+
+
 @implements("functools.wraps")
 def _wraps(ev: Evaluator, call: Invocation, wrapped: Value) -> Value:
     return Stub(_unchanged)
