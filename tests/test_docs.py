@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from mathflow.cli.settings import settings_for
 
 from mathflow import limits
 from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
 from mathflow.cli import main
 from mathflow.rewrite import generate
+from mathflow.settings import settings_for
 from tests.checking import check, load
 
 ROOT = Path(__file__).parents[1]

@@ -36,7 +36,7 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
     seen: set[object] = set()
     kept = []
     # A model's own finding tells a mistake best, and has the fewest calls above it.
-    for finding in sorted(findings, key=lambda f: len(f.diagnostic.notes)):
+    for finding in sorted(findings, key=lambda f: (len(f.cause), len(f.diagnostic.notes))):
         diagnostic = finding.diagnostic
         told = diagnostic.message if diagnostic.code == "misc" else diagnostic.code
         anywhere = (finding.cause, told)
@@ -45,7 +45,9 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
             (diagnostic.span, *anywhere),
             (finding.cause, diagnostic.message, finding.problem.notes),
         }
-        if anywhere not in seen and seen.isdisjoint(keys):
+        # A function that fails whatever it is passed also fails under each chain of calls.
+        chains = ((finding.cause[start:], told) for start in range(len(finding.cause)))
+        if seen.isdisjoint(chains) and seen.isdisjoint(keys):
             kept.append(finding)
         # What is shown at a call may be that caller's fault, and must not hide another caller's.
         seen |= keys | ({anywhere} if diagnostic.span in finding.cause else set())
