@@ -7,8 +7,8 @@ LITERAL_NUMBERS = 1_000_000
 EXPRESSION_DEPTH = 2_500
 CALL_DEPTH = 40
 MODEL_DEPTH = 400
-# TensorFlow takes about a dozen Python frames to trace each level.
-BRANCH_DEPTH = 70
+# Tracing takes about 11 of Python's 1,000 frames for each level.
+BRANCH_DEPTH = 85
 UNROLLED_ITERATIONS = 256
 # For one model, and for one function or top-level statement of plain code. Past these, calls are
 # not followed and loops not unrolled. Past twice as many, evaluation stops.

@@ -117,11 +117,31 @@ BODIES = {
         add(x[0])
         return total
     """,
+    "nonlocal before a return": """
+        total = 0.0
+        def add(t):
+            nonlocal total
+            if t > 0:
+                total += 1.0
+                return t
+            return -t
+        return add(s) + add(x[0]), total
+    """,
     "closure and a return": """
         current = lambda: x
         if s > 0:
             x = x * 2
             return current()
+        return current() - 1
+    """,
+    "closure and a return in with": """
+        current = lambda: x
+        with tf.name_scope("a"):
+            if s > 0:
+                if s > 1:
+                    return current()
+                x = x * 2
+                return current()
         return current() - 1
     """,
     "return after an update in a loop": """
@@ -308,10 +328,6 @@ def test_same_values_and_gradients(tmp_path, name):
         ("m = Meter()\nif s > 0:\n    m.tick()\nreturn x * m.count", "changes `count`"),
         ("m = Meter()\nfor t in x:\n    m.tick()\nreturn x * m.count", "changes `count`"),
         ("m = Meter()\ns > 0 and m.tick() is None\nreturn x * m.count", "changes `count`"),
-        (
-            "d, k = {'a': s}, 1\nif s > 0:\n    d['a'] = -s\nlen(d) and (k := 2)\nreturn x * k",
-            "`k` would not change",
-        ),
     ],
 )
 def test_what_tracing_would_get_wrong_is_refused(tmp_path, body, words):

@@ -1,10 +1,13 @@
 """The user's comments between statements. Those inside one stay in its concrete tree."""
 
-import ast
 import re
+import tokenize
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 
+from mathflow.check.syntax import names
 from mathflow.compile.graph.nodes import Written
 
 # These speak to a tool about the line as it was written, and may not hold for the generated one.
@@ -28,15 +31,30 @@ def beside(written: Written) -> list[str]:
     return _kept(re.findall(r"^[\s;]*(#.*)", rest))
 
 
-def in_headers(written: Written) -> list[str]:
-    """Return the comments of a branch or a loop that are in none of its blocks."""
+def inside(written: Written) -> list[str]:
+    """Return the comments within a simple statement, or within the header of a compound one."""
     node, source = written.node, written.source
-    if not isinstance(node, ast.If | ast.For | ast.While):
-        return []
-    head = node.iter if isinstance(node, ast.For) else node.test
-    line = source.line(head.end_lineno or 0).encode()[head.end_col_offset :].decode()
-    found = re.findall(r"^[\s)]*:\s*(#.*)", line)
-    for number in range((node.body[-1].end_lineno or 0) + 1, _else_line(written)):
+    body = getattr(node, "body", None)
+    last = body[0].lineno - 1 if isinstance(body, list) else (node.end_lineno or 0) - 1
+    rows = [f"{line}\n" for line in source.lines[node.lineno - 1 : last]]
+    found = []
+    if any("#" in row for row in rows):
+        rows[0] = rows[0].encode()[node.col_offset :].decode()
+        # The rows may stop inside brackets.
+        with suppress(tokenize.TokenError):
+            for token in tokenize.generate_tokens(partial(next, iter(rows), "")):
+                if token.type == tokenize.NEWLINE:
+                    break
+                found += [token.string] * (token.type == tokenize.COMMENT)
+    return _kept(found)
+
+
+def in_headers(written: Written) -> list[str]:
+    """Return the comments of a compound statement that are in none of its blocks."""
+    node, source = written.node, written.source
+    found = inside(written)
+    end = next(names.blocks(node))[-1].end_lineno or 0
+    for number in range(end + 1, _else_line(written)):
         found += re.findall(r"#.*", source.line(number))
     return _kept(found)
 

@@ -45,6 +45,8 @@ class Notes:
     # The lines above it, with "" for a blank one.
     above: list[str] = field(default_factory=list)
     beside: list[str] = field(default_factory=list)
+    # Those between its operands. They go above it if the syntax around them is replaced.
+    inside: list[str] = field(default_factory=list)
     # The lines at the end of a function's body.
     below: list[str] = field(default_factory=list)
 
@@ -340,4 +342,8 @@ def _with_comments(made: Any, notes: Notes | None) -> cst.BaseStatement:
         statement = statement.with_changes(trailing_whitespace=trailing)
     if notes and notes.below:
         statement = statement.with_changes(body=made.body.with_changes(footer=lines(notes.below)))
-    return statement.with_changes(leading_lines=lines(notes.above)) if notes else statement
+    if notes is None:
+        return statement
+    text = layout.code(made) if notes.inside else ""
+    displaced = [comment for comment in notes.inside if comment not in text]
+    return statement.with_changes(leading_lines=lines([*notes.above, *displaced]))

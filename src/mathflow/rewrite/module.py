@@ -146,8 +146,10 @@ class _Printer:
         constants = [assign(name, nodes.Literal(data)) for name, data in graph.constants.items()]
         aliases: list[ast.stmt] = []
         for name, value in graph.definitions.items():
-            is_alias = isinstance(value, nodes.Reference)
-            (aliases if is_alias else constants).append(assign(name, value))
+            if isinstance(value, nodes.Reference):
+                aliases.append(assign(name, value, "# mathflow checks the arguments of this call"))
+            else:
+                constants.append(assign(name, value))
         lacking = [(name, graph.captures[name]) for name in self._lacking()]
         captures = [assign(name, nodes.Literal(...), f"# {what}") for name, what in lacking]
         return constants, captures, aliases

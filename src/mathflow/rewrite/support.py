@@ -177,7 +177,8 @@ def _number_by(operation: Any, number: Any, other: Any) -> Any:
 
 
 def _needs(*names: Any) -> None:
-    if unset := [name for name in names if globals().get(name) is ...]:
+    unset = [name for name in names if globals().get(name) is ...]
+    if unset:
         raise NameError(f"set {', '.join(unset)} in this module before calling the model")
 
 

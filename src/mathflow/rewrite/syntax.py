@@ -84,6 +84,7 @@ class Writer:
         made = self._definition(function)
         self.notes[made].above = _signature_lines(function.signature) if function.signature else []
         if function.written and isinstance(function.written.node, ast.FunctionDef):
+            self.notes[made].above[:0] = comments.in_headers(function.written)
             self.notes[made].below = comments.below(function.written)
         return made
 
@@ -270,6 +271,7 @@ def _notes(statement: nodes.Statement) -> Notes:
         notes.above += comments.above(comment)
         if not hasattr(comment.node, "body"):
             is_own = statement.written is comment
+            notes.inside += comments.inside(comment)
             (notes.beside if is_own else notes.above).extend(comments.beside(comment))
         elif statement.written is not comment or not walk.regions(statement):
             notes.above += comments.in_headers(comment)

@@ -30,10 +30,11 @@ def lower(lw: Lowering, node: ast.If, flow: Flow) -> Region:
         raise NeedsAutoGraph
 
     tests = [expressions.lower(lw, link.test) for link in chain]
+    first: Region = []
     region: Region = []
     if shared or closures.named_in(ast.walk(node.test)):
         # The test may assign variables, which the arms take as they are defined.
-        region.append(build.assign(name := lw.graph.new_name("condition"), tests[0], span))
+        first.append(build.assign(name := lw.graph.new_name("condition"), tests[0], span))
         tests[0] = nodes.Name(name)
     functions = []
     for arm, title in zip(arms, _titles(len(chain)), strict=True):
@@ -51,10 +52,12 @@ def lower(lw: Lowering, node: ast.If, flow: Flow) -> Region:
     types = closures.results(outputs, lw.context.all(node.test, Carried))
     call = conditionals.choice(lw, tests, functions, node.test in lw.maybe_python, results=types)
     if returning:
-        return [*region, nodes.Return(call, span=span)]
+        return [*first, *region, nodes.Return(call, span=span)]
     if len(outputs) == 1:
-        return [*region, build.assign(outputs[0], call, span)]
-    return [*region, build.unpack(outputs, call, span) if outputs else build.run(call, span)]
+        region.append(build.assign(outputs[0], call, span))
+    else:
+        region.append(build.unpack(outputs, call, span) if outputs else build.run(call, span))
+    return [*first, *closures.keeping(lw, restored - set(outputs), region)]
 
 
 def _chain(lw: Lowering, node: ast.If) -> list[ast.If]:

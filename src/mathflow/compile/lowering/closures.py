@@ -40,8 +40,22 @@ def variables(lw: Lowering, node: ast.stmt, block: list[ast.stmt]) -> Variables:
     if any(isinstance(part, ast.Call) for part in parts):
         defined = (closure for closure in earlier if isinstance(closure, ast.FunctionDef))
         by_calls = {name for f in defined for name in names.declared(f).nonlocals} & lw.carried
-    seen = names.declared(lw.enclosing[-1]).nonlocals.union(*map(names.read, earlier))
-    return Variables(liveness.lasting(block, lw.dead_ends) | by_calls, assigned & seen | by_calls)
+    # A variable of the function around this one outlasts a `return`, which hands on only a result.
+    outer = names.declared(lw.enclosing[-1]).nonlocals & assigned
+    if outer and any(isinstance(part, ast.Return) for part in parts):
+        message = f"`{min(outer)}` cannot be assigned in a branch on a tensor that also returns"
+        raise lw.refusal(node, message, "keep the result in a variable, and return it at the end")
+    lasting = liveness.lasting(block, lw.dead_ends) | outer | by_calls
+    seen = set().union(*map(names.read, earlier))
+    return Variables(lasting, assigned & seen | outer | by_calls)
+
+
+def keeping(lw: Lowering, variables: set[str], region: Region) -> Region:
+    """Put back the shared variables that tracing a region changes, but that it does not hand on."""
+    span, saved = region[0].span, {name: lw.graph.new_name(name) for name in sorted(variables)}
+    before = [build.assign(other, nodes.Name(name), span) for name, other in saved.items()]
+    after = [build.assign(name, nodes.Name(other), span) for name, other in saved.items()]
+    return [*before, *region, *after]
 
 
 def hidden_from_autograph(lw: Lowering, node: ast.stmt) -> list[str]:

@@ -37,7 +37,6 @@ def choice(
 def expression(lw: Lowering, node: ast.IfExp, lower: _Lower) -> Expr | None:
     """Return None if it can stay as it is written."""
     if lw.tested(node.test) != "tensor":
-        lw.spoilt_by_autograph(node.body, node.orelse)
         return None
     chain, type_ = [node], lw.type_of(node)
     while isinstance(link := chain[-1].orelse, ast.IfExp) and lw.tested(link.test) == "tensor":
@@ -79,7 +78,6 @@ def boolean(lw: Lowering, node: ast.BoolOp, lower: _Lower) -> Expr | None:
     is_and, operands = isinstance(node.op, ast.And), node.values
     on_tensor = [lw.tested(operand) == "tensor" for operand in operands[:-1]]
     if not any(on_tensor):
-        lw.spoilt_by_autograph(*operands[1:])
         return None
     values = [lower(operand) for operand in operands]
     if len(values) >= LONG_CHAIN and not names.bound(operands[1:]):
@@ -94,7 +92,6 @@ def boolean(lw: Lowering, node: ast.BoolOp, lower: _Lower) -> Expr | None:
         if on_tensor[index]:
             result = both(lw, values[index], result, operands[index + 1 :], is_and, node)
         else:
-            lw.spoilt_by_autograph(*operands[index + 1 :])
             result = build.operator(values[index], node.op, result)
     return result
 

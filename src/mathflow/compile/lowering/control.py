@@ -22,7 +22,6 @@ def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: Flow) -> Regio
     on_tensor = lw.tested(decider) == "tensor"
     if isinstance(node, ast.While) and not on_tensor:
         lw.tested(node.test)
-        lw.spoilt_by_autograph(node.test)
     try:
         if not on_tensor:
             kept: nodes.Statement = verbatim.statement(lw, _in_python(lw, node, flow), flow)

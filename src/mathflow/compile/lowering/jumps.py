@@ -37,8 +37,10 @@ def decided_by_tensor(lw: Lowering, block: _Block, kind: type[Jump]) -> bool:
 
 def with_returns_last(lw: Lowering, body: _Block) -> _Block:
     """Rearrange a function so that nothing follows a `return` that a tensor decides."""
+    if not decided_by_tensor(lw, body, ast.Return):
+        return body
     try:
-        return _first_that_works(lambda copies: _Returns(lw, copies).last(body))
+        return _first_that_works(lambda copies: _Returns(lw, copies).function(body))
     except NeedsAutoGraph:
         return body
 
@@ -204,6 +206,16 @@ class _Returns(_Remover):
         self.kept = {self._result, self.flag}
         self._open_axes: tuple[tuple[int, ...], ...] | None = None
 
+    def function(self, body: _Block) -> _Block:
+        if not (outer := names.declared(self.lw.enclosing[-1]).nonlocals):
+            return self.last(body)
+        # Its `nonlocal` variables must come out of each branch too, so it returns only at the end.
+        self.kept |= outer
+        start, ending = self._start_and_ending(body)
+        declarations = [node for node in body if isinstance(node, ast.Nonlocal)]
+        others = [node for node in body if node not in declarations]
+        return [*declarations, *start, *self.block(others, set()), ending]
+
     def last(self, block: _Block) -> _Block:
         """Rearrange a block that ends the function."""
         for index, node in enumerate(block):
@@ -221,18 +233,21 @@ class _Returns(_Remover):
 
     def _with_flag(self, node: ast.stmt, rest: _Block) -> _Block:
         """Return `result = ...; returned = False; <node>; if returned: return result`."""
-        lw, start = self.lw, [_assign(self.flag, ast.Constant(False), node)]
-        values = [value for jump in liveness.jumps([node]) for value in self._values(jump)]
-        ending = _placed(ast.Return(None), node)
-        self._open_axes = None
-        if not values or any(value is not None for value in values):
-            initial, self._open_axes = _placeholder(lw, placeholders.common(values))
-            start.insert(0, _assign(self._result, initial, node))
-            ending.value = _read(self._result, node)
+        start, ending = self._start_and_ending([node])
         start += self.compound(node, liveness.live_before(rest, set(), set()))
         if not falls_through([node]):
             return [*start, ending]
-        return [*start, if_set(lw, self.flag, [ending], self.last(rest), node)]
+        return [*start, if_set(self.lw, self.flag, [ending], self.last(rest), node)]
+
+    def _start_and_ending(self, block: _Block) -> tuple[_Block, ast.Return]:
+        values = [value for jump in liveness.jumps(block) for value in self._values(jump)]
+        start = [_assign(self.flag, ast.Constant(False), block[0])]
+        ending, self._open_axes = _placed(ast.Return(None), block[-1]), None
+        if not values or any(value is not None for value in values):
+            initial, self._open_axes = _placeholder(self.lw, placeholders.common(values))
+            start.insert(0, _assign(self._result, initial, block[0]))
+            ending.value = _read(self._result, block[-1])
+        return start, ending
 
     def _values(self, jump: Jump) -> Iterable[Value]:
         value = jump.value if isinstance(jump, ast.Return) else None

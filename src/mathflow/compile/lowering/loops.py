@@ -95,7 +95,8 @@ def lower(lw: Lowering, node: _Loop, flow: Flow) -> Region:
     call = build.call_of(nodes.Loop, run, [*arguments, initial], options, results=types)
     live = flow.live | shared
     targets = [name if name in live or "_" in live else "_" for name in carried]
-    return [*before, *functions, build.unpack(targets, call, span)]
+    region: Region = [*functions, build.unpack(targets, call, span)]
+    return [*before, *closures.keeping(lw, shared - set(carried), region)]
 
 
 def _assigns_in_test(node: _Loop) -> bool:

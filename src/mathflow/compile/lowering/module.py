@@ -23,7 +23,6 @@ from mathflow.compile.graph.nodes import Expr, Graph
 from mathflow.compile.tracing import autograph, pinning
 from mathflow.compile.tracing.arithmetic import Arithmetic
 from mathflow.compile.tracing.flow import SizeFlow
-from mathflow.errors import SourceError
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -59,7 +58,6 @@ class ModuleBuilder:
         self._models = _with_callees(expansions)
         self.contexts = _reachable(list(self._models))
         self._functions: dict[Context, nodes.Function] = {}
-        self.refused_with_autograph: list[SourceError] = []
         self._captures: dict[Capture, str] = {}
         self._called_models: dict[str, Expansion] = {}
         # Names bound inside some function, which a name that we introduce must not be hidden by.
@@ -88,8 +86,6 @@ class ModuleBuilder:
         graph.exported = {entry.name for entry in entries}
         graph.needs_autograph |= any(autograph.is_needed(e, self.flow) for e in self.expansions)
         graph.pinned = pinning.pinned(self.expansions[-1], self.flow)
-        if graph.needs_autograph and self.refused_with_autograph:
-            raise self.refused_with_autograph[0]
         return Lowered(graph, {name: capture for capture, name in self._captures.items()})
 
     def _global(self, wanted: str, keep: bool = False) -> str:
@@ -159,7 +155,7 @@ class ModuleBuilder:
             self._captures[capture] = name
             data = constant_data(value) if capture.kind == "value" else UNBOUND
             if data is UNBOUND:
-                self.graph.captures[name] = "a cell" if capture.kind == "cell" else _describe(value)
+                self.graph.captures[name] = _describe(capture, value)
             else:
                 self.graph.constants[name] = data
             if capture.kind == "value" and (record := self._record(value)):
@@ -227,7 +223,9 @@ def constant_data(value: Value) -> object:
     )
 
 
-def _describe(value: Value) -> str:
+def _describe(capture: Capture, value: Value) -> str:
+    if capture.kind == "cell":
+        return f"an object whose `value` is the variable `{capture.name}`"
     if isinstance(value, Tensor):
         return f"{value}, a {'NumPy array' if value.form == 'numpy' else value.form}"
     if isinstance(value, Function | Class):

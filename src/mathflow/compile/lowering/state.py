@@ -138,16 +138,6 @@ class Lowering:
         span = self.span(node)
         return refusal(span, message, fix, self.function.source.line(span.line))
 
-    def spoilt_by_autograph(self, *operands: ast.expr) -> None:
-        """Note operands that AutoGraph would move into functions, which `:=` cannot leave."""
-        for part in names.in_scope(operands):
-            if isinstance(part, ast.NamedExpr) and self.is_bound_before(part.target.id, part):
-                message = (
-                    f"this model needs AutoGraph, under which `{part.target.id}` would not change"
-                )
-                fix = "assign it in a statement of its own"
-                self.module.refused_with_autograph.append(self.refusal(part, message, fix))
-
     @contextmanager
     def in_graph_block(self, node: ast.stmt) -> Iterator[None]:
         if self._graph_blocks >= limits.BRANCH_DEPTH:

@@ -10,7 +10,7 @@ from mathflow.check.state.observations import Applied, Named
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Truth
 from mathflow.check.syntax import names
-from mathflow.compile.graph import build, nodes
+from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr, Region
 from mathflow.compile.lowering import (
     control,
@@ -42,11 +42,15 @@ def block(lw: Lowering, body: list[ast.stmt], flow: Flow) -> Region:
         comments += [written] if written else []
         if lowered:
             lowered[0].comments, comments = (*comments, *lowered[0].comments), []
-            # Definitions come before the statement that uses them, and checks of sizes after it.
-            main = next((s for s in lowered if not isinstance(s, nodes.Define)), lowered[0])
-            main.written = written
+            _main_part(lowered).written = written
         region += lowered
     return region
+
+
+def _main_part(region: Region) -> nodes.Statement:
+    """Return the statement that stands for the user's, among those that it became."""
+    flow = (s for s in region if any(isinstance(x, nodes.ControlFlow) for x in walk.operands(s)))
+    return next(flow, region[0])
 
 
 def _statement(lw: Lowering, node: ast.stmt, flow: Flow) -> Region:
