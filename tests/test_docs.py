@@ -24,6 +24,7 @@ MANUAL = [
     "types",
     "literals",
     "dynamic-sizes",
+    "control-flow",
     "errors",
     "optimizer",
 ]

@@ -10,12 +10,13 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from mathflow.check.syntax import names
 from mathflow.check.syntax.source import excerpt
 from mathflow.cli.abbreviation import abbreviated
-from mathflow.cli.picture import Box, Kind, Picture, Wire
+from mathflow.cli.picture import Picture
+from mathflow.cli.picture.wiring import Source, Wiring
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Graph, Region
 
@@ -30,17 +31,7 @@ _SIGNS = {
 }  # fmt: skip
 
 
-class _Source(NamedTuple):
-    """Where a value comes from."""
-
-    wires: tuple[Wire, ...] = ()
-    # How it is reached from outside, as in `self.dense.w`, if it has no wire yet.
-    path: str | None = None
-    items: tuple[_Source, ...] = ()
-    function: nodes.Function | nodes.Python | None = None
-
-
-_Scope: TypeAlias = ChainMap[str, _Source]
+_Scope: TypeAlias = ChainMap[str, Source]
 
 
 def draw(graph: Graph, title: str, inputs: Mapping[str, str]) -> Picture:
@@ -60,7 +51,9 @@ def draw(graph: Graph, title: str, inputs: Mapping[str, str]) -> Picture:
 
 
 def _text(node: Expr) -> str:
-    return excerpt(node.written.node, 32) if node.written else "..."
+    """Return the user's words for a node, or for what it converts."""
+    found = [part.written.node for part in walk.expressions(node) if part.written]
+    return excerpt(found[-1], 32) if found else "..."
 
 
 def _heading(statement: nodes.Statement) -> str | None:
@@ -76,12 +69,10 @@ def _heading(statement: nodes.Statement) -> str | None:
     return None
 
 
-class _Drawing:
+class _Drawing(Wiring):
     def __init__(self, graph: Graph, inputs: Mapping[str, str], depth: int) -> None:
-        self.graph, self.inputs, self.depth = graph, inputs, depth
-        self.boxes: list[Box] = []
-        self.wires: list[Wire] = []
-        self.outside: dict[str, Wire] = {}
+        super().__init__(inputs)
+        self.graph, self.depth = graph, depth
         # Each copy of a helper goes by the shortest of their names, which is the user's own.
         copies = sorted(graph.functions, key=lambda function: -len(function.name))
         self.titles = {function.span: function.name for function in copies}
@@ -89,59 +80,22 @@ class _Drawing:
 
     def picture(self, title: str) -> Picture:
         entry = self.graph.entry
-        given = {p.arg: _Source(path=p.arg) for p in names.parameters(entry.parameters)}
+        given = {p.arg: Source(path=p.arg) for p in names.parameters(entry.parameters)}
         result = self._open(entry, ChainMap(), given)
         for index, part in enumerate(result.items or [result]):
-            self._box(f"result[{index}]" if result.items else "result", "output", [part])
+            self.box(f"result[{index}]" if result.items else "result", "output", [part])
         used = [wire for wire in self.wires if wire.targets]
         for wire, type_ in zip(used, abbreviated([wire.type for wire in used]), strict=True):
             wire.type = type_
         return Picture(title, self.boxes, used)
 
-    # Boxes and wires
-
-    def _box(self, label: str, kind: Kind, used: Iterable[_Source]) -> _Source:
-        wires, box = self._wires_of(used), Box(label, kind)
-        self.boxes.append(box)
-        for wire in wires:
-            wire.targets.append(box)
-        self.wires.append(Wire(box))
-        return _Source((self.wires[-1],))
-
-    def _part(self, whole: _Source) -> _Source:
-        """Return one of several results, on a wire of its own."""
-        wires = list(map(Wire, dict.fromkeys(wire.source for wire in self._wires_of([whole]))))
-        self.wires += wires
-        return _Source(tuple(wires))
-
-    def _item(self, whole: _Source, key: object) -> _Source:
-        return _Source(path=f"{whole.path}[{key}]") if whole.path else self._part(whole)
-
-    def _wires_of(self, sources: Iterable[_Source]) -> tuple[Wire, ...]:
-        found: list[Wire] = []
-        for source in sources:
-            found += self._typed(source, self.inputs.get(source.path or "")).wires
-            found += self._wires_of(source.items)
-        return tuple(dict.fromkeys(found))
-
-    def _typed(self, source: _Source, type_: object) -> _Source:
-        """Learn that a value is a tensor, and so give one from outside its box."""
-        if type_ and (path := source.path):
-            if path not in self.outside:
-                is_input = re.split(r"[.\[]", path)[0] in self.inputs
-                self.outside[path] = self._box(path, "input" if is_input else "weight", []).wires[0]
-            source = _Source((self.outside[path],))
-        if type_ and len(source.wires) == 1 and not source.wires[0].type:
-            source.wires[0].type = str(type_)
-        return source
-
     # Statements
 
     def _open(
-        self, function: nodes.Function | nodes.Python, outer: _Scope, given: dict[str, _Source]
-    ) -> _Source:
+        self, function: nodes.Function | nodes.Python, outer: _Scope, given: dict[str, Source]
+    ) -> Source:
         """Draw the body of a function or a lambda, and return its result."""
-        scope, results = outer.new_child(given), list[_Source]()
+        scope, results = outer.new_child(given), list[Source]()
         self.opened.append(function)
         if isinstance(function, nodes.Python):
             results.append(self._value(function.operands[-1], scope))
@@ -151,13 +105,13 @@ class _Drawing:
                     given[name] = self._value(function.defaults[hole.index], outer)
             self._region(function.body, scope, results)
         self.opened.pop()
-        return results[0] if len(results) == 1 else _Source(self._wires_of(results))
+        return results[0] if len(results) == 1 else Source(self.wires_of(results))
 
-    def _region(self, region: Region, scope: _Scope, results: list[_Source]) -> bool:
+    def _region(self, region: Region, scope: _Scope, results: list[Source]) -> bool:
         """Return whether control reaches the end."""
         for statement in region:
             if isinstance(statement, nodes.Define):
-                scope[statement.function.name] = _Source(function=statement.function)
+                scope[statement.function.name] = Source(function=statement.function)
                 continue
             heading = _heading(statement)
             sources = [self._value(x, scope, heading) for x in walk.operands(statement)]
@@ -175,7 +129,7 @@ class _Drawing:
                     self._region(inner, scope, results)
         return True
 
-    def _targets(self, statement: nodes.Verbatim, sources: list[_Source], scope: _Scope) -> None:
+    def _targets(self, statement: nodes.Verbatim, sources: list[Source], scope: _Scope) -> None:
         match statement.syntax:
             case ast.Assign([ast.Subscript(nodes.Hole(index=owner))], nodes.Hole(index=index)):
                 self._add_to(statement.operands[owner], [sources[index]], scope)
@@ -186,15 +140,15 @@ class _Drawing:
                 self._bind(target, self._each(statement.operands[index], sources[index]), scope)
             case _:
                 for name in statement.binds:
-                    scope[name] = _Source(self._wires_of([scope.get(name, _Source()), *sources]))
+                    scope[name] = Source(self.wires_of([scope.get(name, Source()), *sources]))
 
-    def _each(self, iterable: Expr, source: _Source) -> _Source:
+    def _each(self, iterable: Expr, source: Source) -> Source:
         """Return what a loop gives. That of `zip` and `enumerate` has an item from each list."""
         if isinstance(iterable, nodes.Call) and source.items:
-            return _Source(items=tuple(self._item(item, "i") for item in source.items))
-        return self._item(source, "i")
+            return Source(items=tuple(self.item(item, "i") for item in source.items))
+        return self.item(source, "i")
 
-    def _bind(self, target: ast.expr, source: _Source, scope: _Scope) -> None:
+    def _bind(self, target: ast.expr, source: Source, scope: _Scope) -> None:
         if isinstance(target, ast.Name):
             scope[target.id] = source
             if len(source.wires) == 1 and source.wires[0] not in self.outside.values():
@@ -202,67 +156,67 @@ class _Drawing:
         elif isinstance(target, ast.Tuple | ast.List):
             for index, part in enumerate(target.elts):
                 paired = len(source.items) == len(target.elts)
-                item = source.items[index] if paired else self._item(source, index)
+                item = source.items[index] if paired else self.item(source, index)
                 self._bind(part.value if isinstance(part, ast.Starred) else part, item, scope)
 
-    def _add_to(self, container: Expr, sources: list[_Source], scope: _Scope) -> None:
+    def _add_to(self, container: Expr, sources: list[Source], scope: _Scope) -> None:
         if isinstance(container, nodes.Name) and container.name in scope:
-            scope[container.name] = _Source(self._wires_of([scope[container.name], *sources]))
+            scope[container.name] = Source(self.wires_of([scope[container.name], *sources]))
 
     def _alternatives(
-        self, statement: nodes.Verbatim, heading: str, scope: _Scope, results: list[_Source]
+        self, statement: nodes.Verbatim, heading: str, scope: _Scope, results: list[Source]
     ) -> None:
         """Pass what a branch or a loop in Python changes through a box with its heading."""
         arms = [(region, scope.new_child()) for region in statement.regions]
         ends = [arm for region, arm in arms if self._region(region, arm, results)]
         is_loop = isinstance(statement.syntax, ast.For | ast.While)
         ends = ends[:1] if is_loop else ends + [scope.new_child()] * (len(arms) == 1)
-        joined: dict[str, list[_Source]] = {}
+        joined: dict[str, list[Source]] = {}
         for name in dict.fromkeys(name for arm in ends for name in arm.maps[0]):
-            sources = [arm.get(name, _Source()) for arm in ends]
-            joins = len(sources) > 1 and all(self._wires_of([source]) for source in sources)
+            sources = [arm.get(name, Source()) for arm in ends]
+            joins = len(sources) > 1 and all(self.wires_of([source]) for source in sources)
             if joins or (is_loop and name in scope and sources[0].wires):
                 joined[name] = sources
-            scope[name] = next((source for source in sources if any(source)), _Source())
+            scope[name] = next((source for source in sources if any(source)), Source())
         if joined:
-            box = self._box(heading, "call", chain(*joined.values()))
+            box = self.box(heading, "call", chain(*joined.values()))
             for name in joined:
-                self._bind(ast.Name(name), self._part(box), scope)
+                self._bind(ast.Name(name), self.part(box), scope)
 
     # Expressions
 
-    def _value(self, node: Expr, scope: _Scope, heading: str | None = None) -> _Source:
-        return self._typed(self._untyped(node, scope, heading), walk.type_of(node))
+    def _value(self, node: Expr, scope: _Scope, heading: str | None = None) -> Source:
+        return self.typed(self._untyped(node, scope, heading), walk.type_of(node))
 
-    def _untyped(self, node: Expr, scope: _Scope, heading: str | None) -> _Source:
+    def _untyped(self, node: Expr, scope: _Scope, heading: str | None) -> Source:
         match node:
             case nodes.Name():
-                return scope.get(node.name, _Source(path=node.name))
+                return scope.get(node.name, Source(path=node.name))
             case nodes.Reference():
-                return _Source(function=node.function)
+                return Source(function=node.function)
             case nodes.Constant() if node.type.shape:
-                return self._box("constant", "weight", [])
+                return self.box("constant", "weight", [])
             case nodes.Support() if node.name in _MEASURING_SUPPORT:
-                return _Source()
+                return Source()
             case nodes.Python(syntax=ast.Lambda()):
-                return _Source(function=node)
+                return Source(function=node)
             case nodes.Python(syntax=syntax) if isinstance(syntax, names.Comprehension):
                 return self._comprehension(node, syntax, scope.new_child())
         sources = [self._value(operand, scope) for operand in walk.operands(node)]
         match node:
             case nodes.Attribute() if node.name in _MEASURES:
-                return _Source()
+                return Source()
             case nodes.Attribute() if sources[0].path:
-                return _Source(path=f"{sources[0].path}.{node.name}")
+                return Source(path=f"{sources[0].path}.{node.name}")
             case nodes.Sequence():
-                return _Source(items=tuple(sources))
+                return Source(items=tuple(sources))
             case nodes.Op():
                 return self._op(node, sources)
             case nodes.KerasOp():
-                return self._box(node.name, "op", sources[1:])
+                return self.box(node.name, "op", sources[1:])
             case nodes.LayerCall():
                 layers = node.layers[0] if len(node.layers) == 1 else f"{len(node.layers)} layers"
-                return self._box(
+                return self.box(
                     f"{sources[0].path or _text(node.callee)}: {layers}", "call", sources
                 )
             case nodes.ControlFlow():
@@ -276,12 +230,12 @@ class _Drawing:
                 return self._call(node, sources, scope)
             case nodes.Python(syntax=ast.Subscript(nodes.Hole(index=0), key)):
                 text = _text(node.operands[1]) if isinstance(key, nodes.Hole) else None
-                return self._item(sources[0], text or repr(getattr(key, "value", ...)))
-        return _Source(self._wires_of(sources))
+                return self.item(sources[0], text or repr(getattr(key, "value", ...)))
+        return Source(self.wires_of(sources))
 
     def _comprehension(
         self, node: nodes.Python, loop: names.Comprehension, scope: _Scope
-    ) -> _Source:
+    ) -> Source:
         targets = {
             g.iter.index: g.target for g in loop.generators if isinstance(g.iter, nodes.Hole)
         }
@@ -289,36 +243,36 @@ class _Drawing:
             iterable = node.operands[index]
             whole = self._value(iterable, scope)
             is_display = isinstance(iterable, nodes.Sequence)
-            item = _Source(self._wires_of([whole])) if is_display else self._each(iterable, whole)
+            item = Source(self.wires_of([whole])) if is_display else self._each(iterable, whole)
             self._bind(target, item, scope)
         others = (operand for index, operand in enumerate(node.operands) if index not in targets)
-        return _Source(self._wires_of([self._value(operand, scope) for operand in others]))
+        return Source(self.wires_of([self._value(operand, scope) for operand in others]))
 
-    def _op(self, op: nodes.Op, sources: list[_Source]) -> _Source:
+    def _op(self, op: nodes.Op, sources: list[Source]) -> Source:
         title = op.name.removeprefix("operator.")
-        if op.name in _MEASURES or (title != op.name and not self._wires_of(sources)):
-            return _Source()
+        if op.name in _MEASURES or (title != op.name and not self.wires_of(sources)):
+            return Source()
         if title == "getitem" and op.written and isinstance(op.written.node, ast.Subscript):
             index = ast.Subscript(ast.Name(""), op.written.node.slice)
-            return self._box(excerpt(index, 32), "op", sources)
+            return self.box(excerpt(index, 32), "op", sources)
         if title in _SIGNS:
             # An operand that has no wire, such as a number, is written beside the sign.
             pairs = zip(op.args, sources, strict=True)
-            texts = ["" if self._wires_of([source]) else _text(arg) for arg, source in pairs]
-            return self._box(f" {_SIGNS[title]} ".join(["", *texts][-2:]).strip(), "op", sources)
-        return self._box((op.spelling or title).removeprefix("tf."), "op", sources)
+            texts = ["" if self.wires_of([source]) else _text(arg) for arg, source in pairs]
+            return self.box(f" {_SIGNS[title]} ".join(["", *texts][-2:]).strip(), "op", sources)
+        return self.box((op.spelling or title).removeprefix("tf."), "op", sources)
 
     def _control_flow(
-        self, node: nodes.ControlFlow, heading: str | None, sources: list[_Source], scope: _Scope
-    ) -> _Source:
+        self, node: nodes.ControlFlow, heading: str | None, sources: list[Source], scope: _Scope
+    ) -> Source:
         """Draw each of its functions once, and then a box through which their results pass."""
         used = self._with_functions_drawn(sources, scope)
-        box = self._box(heading or _title(node, "if").removeprefix("tf."), "call", used)
+        box = self.box(heading or _title(node, "if").removeprefix("tf."), "call", used)
         if len(node.results) < 2:
-            return self._typed(box, next(iter(node.results), None))
-        return _Source(items=tuple(self._typed(self._part(box), type_) for type_ in node.results))
+            return self.typed(box, next(iter(node.results), None))
+        return Source(items=tuple(self.typed(self.part(box), type_) for type_ in node.results))
 
-    def _with_functions_drawn(self, sources: list[_Source], scope: _Scope) -> list[_Source]:
+    def _with_functions_drawn(self, sources: list[Source], scope: _Scope) -> list[Source]:
         data, used = [source for source in sources if not source.function], []
         for source in chain(*(source.items or [source] for source in sources)):
             if (function := source.function) is None or function in self.opened:
@@ -327,7 +281,7 @@ class _Drawing:
             spec = getattr(function, "parameters", None) or function.syntax.args  # type: ignore[union-attr]
             wanted = [p.arg for p in names.parameters(spec) if p.arg not in names.defaults(spec)]
             state = next((part.items for part in data if len(part.items) == len(wanted)), None)
-            values = state or [self._part(_Source(items=tuple(data))) for _ in wanted]
+            values = state or [self.part(Source(items=tuple(data))) for _ in wanted]
             used.append(self._open(function, scope, dict(zip(wanted, values, strict=True))))
         return used
 
@@ -335,9 +289,9 @@ class _Drawing:
         self,
         node: Expr,
         function: nodes.Function,
-        arguments: Iterable[tuple[int | str, _Source]],
+        arguments: Iterable[tuple[int | str, Source]],
         outer: _Scope,
-    ) -> _Source:
+    ) -> Source:
         spec = function.parameters
         positional = dict[object, str](enumerate(p.arg for p in (*spec.posonlyargs, *spec.args)))
         given = {positional.get(key, str(key)): source for key, source in arguments}
@@ -345,8 +299,8 @@ class _Drawing:
         opens = len(self.opened) <= self.depth and function.signature is None
         if opens and function not in self.opened and not (spec.vararg or spec.kwarg):
             return self._open(function, outer, given)
-        if walk.type_of(node) is None and not self._wires_of(given.values()):
-            return _Source()
+        if walk.type_of(node) is None and not self.wires_of(given.values()):
+            return Source()
         title = self.titles.get(function.span, function.name)
         if "self" in given and re.search(r"_call(_\d+)?$", title):
             title = given["self"].path or title
@@ -354,28 +308,28 @@ class _Drawing:
         free = outer.keys() - {parameter.arg for parameter in names.parameters(spec)}
         read = (n for s in walk.statements(function.body) for n in walk.expressions(s))
         around = [outer[n.name] for n in read if isinstance(n, nodes.Name) and n.name in free]
-        return self._box(title, "call", [*given.values(), *around])
+        return self.box(title, "call", [*given.values(), *around])
 
-    def _call(self, node: nodes.Python, sources: list[_Source], scope: _Scope) -> _Source:
+    def _call(self, node: nodes.Python, sources: list[Source], scope: _Scope) -> Source:
         callee, arguments = node.operands[0], sources[1:]
         title = sources[0].path or _title(node, "call")
         if title in _MEASURES:
-            return _Source()
+            return Source()
         if title in ("zip", "enumerate") and isinstance(node, nodes.Call):
             lists = [
                 x for key, x in zip(node.arguments, arguments, strict=True) if type(key) is int
             ]
-            return _Source(items=(_Source(),) * (title == "enumerate") + tuple(lists))
+            return Source(items=(Source(),) * (title == "enumerate") + tuple(lists))
         if isinstance(function := sources[0].function, nodes.Function):
             keys = node.arguments if isinstance(node, nodes.Call) else range(len(arguments))
             return self._invoke(node, function, zip(keys, arguments, strict=True), scope)
         if isinstance(callee, nodes.Attribute) and callee.name in ("append", "extend", "insert"):
             self._add_to(callee.owner, arguments, scope)
-            return _Source()
+            return Source()
         used = self._with_functions_drawn(sources, scope)
-        if node.type is None and not self._wires_of(used):
-            return _Source()
-        return self._box(title.removeprefix("tf."), "call", used)
+        if node.type is None and not self.wires_of(used):
+            return Source()
+        return self.box(title.removeprefix("tf."), "call", used)
 
 
 def _title(call: nodes.Python, default: str) -> str:

@@ -96,6 +96,8 @@ def lower(lw: Lowering, node: _Loop, flow: Flow) -> Region:
     live = flow.live | shared
     targets = [name if name in live or "_" in live else "_" for name in carried]
     region: Region = [*functions, build.unpack(targets, call, span)]
+    if growing := ", ".join(f"`{variable.name}`" for variable in state if variable.growing):
+        region[-1].comments = (f"The lists name the axes on which a size changes, in {growing}.",)
     return [*before, *closures.keeping(lw, shared - set(carried), region)]
 
 
