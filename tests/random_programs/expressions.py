@@ -13,12 +13,35 @@ _READ = {
 _READ_AS_TENSOR = {"B": ("tf.shape(x)[0]",), "N": ("tf.shape(y)[0]", "tf.shape(x)[-1]")}
 _SMOOTH = ("tf.tanh", "tf.sin", "tf.sigmoid", "tf.nn.softplus", "tf.math.atan", "tf.identity")
 
+# Python's arithmetic on two sizes, each of which is at least 1.
+_ARITHMETIC = (
+    *("({0}) ** -0.5", "math.sqrt({0})", "np.sqrt({0})", "math.log(1 + {0})", "float({0})"),
+    *("(0.5 * ({0}))", "(({0}) / ({1}))", "min(3, {0})", "max({0}, {1})", "max(1.5, {0})"),
+    *("int(1 + 0.7 * ({0}))", "math.ceil(({0}) / 2)", "round(1 + ({0}) / 4)", "(1 + ({0}) % 3)"),
+    *("(({0}) ** 2 / 9)", "(1 + abs({0} - ({1})))", "(({0}) * 2**31 / 2**33)", "(1 + ({0} > {1}))"),
+    *("math.prod(x.shape)", "sum(y.shape)", "x.shape.num_elements()", "len(x.shape)"),
+)
+# The names in `library.py`, which is not imported here as it builds its layers at once.
+_LAYERS = ("dense", "gated", "norm", "stack", "residual", "damped")
+_LAYERS_FOR_STATIC_SIZES = (
+    "positions",
+    "activated",
+    "as_lambda",
+    "joined",
+    "placed",
+    "by_position",
+)
+
 
 class Expressions:
     """Literal arrays stand between « and », since plain TensorFlow needs them converted."""
 
-    def __init__(self, random, dtype):
+    def __init__(self, random, dtype, dynamic):
         self.random, self.dtype = random, dtype
+        # The program must work in a trace that knows no size, where Python's tests are tensors.
+        self.dynamic = dynamic
+        self.features = set()
+        self.depth = 1
         self.variables = dict(PARAMETERS)
         # By name, the shapes of the one argument and of the result.
         self.functions = {}
@@ -27,7 +50,14 @@ class Expressions:
         return self.random.choice(options)
 
     def shape(self):
+        if self.depth == 1 and self.random.random() < 0.75:
+            return self.pick(("B", "N"), ("B", "N"), ("N", "3"), ("N", "3"), ("B",), ("3",), ())
         return tuple(self.pick(*SIZES) for _ in range(self.pick(0, 1, 1, 2, 2, 2, 3)))
+
+    def mean(self, name, function=""):
+        """Grappler can turn the result of a loop that reduces a scalar into an empty tensor."""
+        value = f"{function}({name})" if function else name
+        return f"tf.reduce_mean({value})" if self.variables[name] else value
 
     def number(self):
         return self.pick("2", "0.5", "-1", "1.5", "3", "0.25")
@@ -53,11 +83,13 @@ class Expressions:
             return f"({first} @ «{self.data([shape[1]] * 2)}»)"
         return first
 
-    def of(self, shape, depth=2):
+    def of(self, shape, depth=None):
+        depth = self.depth if depth is None else depth
         if depth <= 0:
             return self._leaf(shape)
         ways = [self._unary, self._binary, self._scaled, self._reduced, self._chosen, self._called]
         ways += [self._with_literal, self._product, self._product, self._rearranged, self._sliced]
+        ways += [self._with_arithmetic] * 2 + [self._layer] * 2 + [self._mapped]
         self.random.shuffle(ways)
         return next(filter(None, (way(shape, depth - 1) for way in ways)))
 
@@ -65,7 +97,7 @@ class Expressions:
         if names := [name for name, own in self.variables.items() if own == shape]:
             return self.pick(*names, names[-1])
         if not shape:
-            return f"tf.reduce_mean({self.pick(*self.variables)})"
+            return self.mean(self.pick(*self.variables))
         if len(shape) > 1:
             return f"({self._leaf(shape[:-1])}[..., None] * {self._leaf(shape[-1:])})"
         if self.random.random() < 0.2:
@@ -103,6 +135,36 @@ class Expressions:
         factor = self.pick(self.number(), "SCALE", "k", f"({size})", f"({size}) ** -0.5")
         way = self.pick("({0} * {1})", "({1} * {0})", "({0} / {1})", "({1} - {0})")
         return way.format(self.of(shape, depth), factor)
+
+    def _with_arithmetic(self, shape, depth):
+        self.features.add("size arithmetic")
+        sizes = [self.size(self.pick(*SIZES[:4], *SIZES[8:]), python=True) for _ in range(2)]
+        factor = self.pick(*_ARITHMETIC).format(*sizes)
+        way = self.pick("({0} * {1})", "({1} * {0})", "({0} / {1})", "tf.minimum({0}, {1})")
+        return way.format(self.of(shape, depth), factor)
+
+    def _layer(self, shape, depth):
+        if self.dtype != "float32" or len(shape) > 2:
+            return None
+        self.features.add("keras")
+        name = self.pick(*_LAYERS, *(() if self.dynamic else _LAYERS_FOR_STATIC_SIZES))
+        rows = shape[0] if shape else self.pick("B", "N")
+        result = f"library.{name}({self.of((rows, '3'), depth)})"
+        if not shape:
+            return f"tf.reduce_mean({result})"
+        if len(shape) == 1:
+            return f"{result}[:, 1]"
+        return result if shape[1] == "3" else f"({result}[:, :1] * {self.of(shape[1:], 0)})"
+
+    def _mapped(self, shape, depth):
+        if not shape or self.random.random() < 0.7:
+            return None
+        self.features.add("tensor control flow")
+        rows, other = self.of(shape, depth), self.of(shape[1:], 0)
+        return self.pick(
+            f"tf.map_fn(lambda row: tf.sin(row) * {other}, {rows})",
+            f"tf.scan(lambda total, row: tf.sin(total) + row, {rows})",
+        )
 
     def _reduced(self, shape, depth):
         if len(shape) > 2:
@@ -177,9 +239,13 @@ class Expressions:
         return f"{self.of((whole, *shape[1:]), depth)}[{index}]"
 
     def test(self, on_tensors):
+        size = self.size(self.pick("B", "N", "B+N"), python=True)
+        of_sizes = [f"{size} > 2", f"flag and {size} != 3", "x.shape[:1] == y.shape[:1]"]
         if not on_tensors:
-            size = self.size(self.pick("B", "N", "B+N"), python=True)
-            return self.pick("flag", "not flag", "k > 1", f"{size} > 2", f"flag and {size} != 3")
+            return self.pick("flag", "not flag", "k > 1", *(() if self.dynamic else of_sizes))
+        self.features.add("tensor control flow")
+        if self.dynamic and self.random.random() < 0.25:
+            return self.pick(*of_sizes)
         test = f"{self.of((), 0)} {self.pick('<', '>')} {self.pick('0.137', '-0.071')}"
         other = self.pick(
             self.test(False), "x[0, 0] > 0", f"{self.pick(*_READ_AS_TENSOR['N'])} > 2"
