@@ -25,7 +25,7 @@ def test_the_overview_lists_ops_and_layers(mathflow):
         ("hann_window", "-> Float32[2] dtypes"),
         ("ctc_loss", "logit_length=Int32[B]) -> Float32[B] dtypes float16, bfloat16, float32"),
         ("Dense", "weights kernel, bias"),
-        ("keras.layers.MelSpectrogram", "not checked"),
+        ("keras.layers.JaxLayer", "not checked"),
         ("tf.io.parse_example", "not checked"),
         ("tf.while_loop", "follows it itself"),
         ("tf.log", "from TensorFlow 1; use tf.math.log"),

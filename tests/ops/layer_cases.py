@@ -72,9 +72,10 @@ def layout(draw):
     return nearly(draw, {}, {"data_format": "channels_first"})
 
 
-@case("Dense")
+@case("(Ternary)?Dense")
 def dense(draw, title):
     options = some(draw, use_bias=[False], activation=["relu", "softmax", "glu", "Relu"])
+    options |= some(draw, lora_rank=[2]) if title == "Dense" else {}
     return call(nearly(draw, 4, 3, 0, 2.0), **options, **policy(draw)), call(close_to(draw, 2, 3))
 
 
@@ -97,7 +98,14 @@ def einsum_dense(draw, title):
 @case("Embedding")
 def embedding(draw, title):
     ids = T(pick(draw, "int32", "int64", "float32"), *shape(draw))
-    return call(5, nearly(draw, 3, 0), **some(draw, mask_zero=[True]), **policy(draw)), call(ids)
+    options = some(draw, mask_zero=[True], lora_rank=[2])
+    return call(5, nearly(draw, 3, 0), **options, **policy(draw)), call(ids)
+
+
+@case("ReversibleEmbedding")
+def reversible_embedding(draw, title):
+    given = pick(draw, call(T("int32", 2, 4)), call(T("float32", 2, nearly(draw, 3)), reverse=True))
+    return call(5, 3, **some(draw, tie_weights=[False])), given
 
 
 @case(r"(Depthwise|Separable)?Conv\dD(Transpose)?")
@@ -109,7 +117,7 @@ def convolution(draw, title):
         # On the CPU, TensorFlow has no kernel for these.
         options.pop("data_format", None)
     elif title.startswith("Conv"):
-        options |= some(draw, groups=[2], dilation_rate=[2])
+        options |= some(draw, groups=[2], dilation_rate=[2], lora_rank=[2])
     else:
         options |= some(draw, depth_multiplier=[2], dilation_rate=[2])
         # Only oneDNN's depthwise kernels take unequal strides, which get a warning.
@@ -168,6 +176,11 @@ def without_settings(draw, title):
     return call(**policy(draw)), call(anything(draw, 1))
 
 
+@case("ThresholdedReLU")
+def thresholded(draw, title):
+    return call(0.5), call(T("float32", *shape(draw)))
+
+
 @case("Activation")
 def activation(draw, title):
     return call(pick(draw, "relu", "swish", "tanh", "softmax", "glu", None)), call(anything(draw))
@@ -221,6 +234,21 @@ def colours(draw, title):
     return call(**factor), call(x, training=pick(draw, True, False))
 
 
+@case("Random(ColorDegeneration|Posterization|ElasticTransform)|Equalization|Contrast.*|AugMix")
+@case("RandAugment|CutMix|MixUp|Mosaic|MaxNumBoundingBoxes")
+def mixing(draw, title):
+    factors = {"RandomColorDegeneration": [0.5], "RandomPosterization": [4]}
+    factors["MaxNumBoundingBoxes"] = [3]
+    x = T("float32", *nearly(draw, [2, 8, 8, 3], [8, 3]))
+    # Which channel counts RandAugment takes depends on the operations that it draws.
+    return call(*factors.get(title, [])), call(x, training=title != "RandAugment")
+
+
+@case("Random(Height|Width)")
+def random_stretch(draw, title):
+    return call(0.1), call(T("float32", *nearly(draw, [2, 8, 8, 3], [8, 3])), training=True)
+
+
 @case("RandomCrop")
 def random_crop(draw, title):
     images, options = pick(
@@ -238,6 +266,54 @@ def category_encoding(draw, title):
     return call(nearly(draw, 4, 0), mode, **policy(draw)), call(ids)
 
 
+def encoding(draw, *modes):
+    return {"output_mode": nearly(draw, pick(draw, "int", *modes), "two_hot")}
+
+
+def features(draw, dtype):
+    return T(dtype, *pick(draw, [2, 1], [2], [2, 3]))
+
+
+@case("Discretization|Hashing")
+def bins(draw, title):
+    first, dtype = ([0.0, 1.0], "float32") if title == "Discretization" else (4, "string")
+    return call(first, **encoding(draw, "one_hot", "multi_hot")), call(features(draw, dtype))
+
+
+@case("HashedCrossing")
+def hashed_crossing(draw, title):
+    x = features(draw, "int32")
+    return call(4, **encoding(draw, "one_hot")), call([x, nearly(draw, x, T("int32", 3))])
+
+
+@case("StringLookup|IntegerLookup|TextVectorization")
+def lookup(draw, title):
+    tokens = [1, 5, 7] if title == "IntegerLookup" else ["1", "b", "c"]
+    options = encoding(draw, "multi_hot", "count", *["one_hot"] * ("Lookup" in title))
+    if options["output_mode"] != "int":
+        options |= pick(draw, {}, {"max_tokens": 9, "pad_to_max_tokens": True})
+    elif title == "TextVectorization":
+        options |= some(draw, output_sequence_length=[5], split=[None])
+    if "Lookup" in title:
+        options |= some(draw, num_oov_indices=[2], mask_token=[0 if tokens[0] == 1 else ""])
+    x = features(draw, "int64" if title == "IntegerLookup" else "string")
+    return call(vocabulary=tokens, **options), call(x)
+
+
+@case("MelSpectrogram")
+def mel_spectrogram(draw, title):
+    x = T("float32", *pick(draw, [2, 9], [9], [2, 4]))
+    return call(8, pick(draw, 2, 3), num_mel_bins=3), call(x)
+
+
+@case("STFTSpectrogram")
+def short_time_spectrogram(draw, title):
+    options = some(draw, padding=["same"], expand_dims=[True], frame_step=[1], fft_length=[8])
+    # Keras needs SciPy for a window that is given by name.
+    settings = call(pick(draw, "log", "real", "stft"), 4, window=None, **options)
+    return settings, call(T("float32", *nearly(draw, [2, 9, 3], [2, 9])))
+
+
 @case("Rescaling")
 def rescaling(draw, title):
     return call(pick(draw, 0.5, [0.5, 1.0, 2.0]), **policy(draw)), call(close_to(draw, 2, 3))
@@ -249,6 +325,8 @@ def normalization(draw, title):
     options = some(draw, axis=[1, -2, 3, *several]) | policy(draw)
     if title[:5] in ("Batch", "Layer", "Group"):
         options |= some(draw, center=[False])
+    if title == "LayerNormalization":
+        options |= some(draw, rms_scaling=[True])
     if title == "GroupNormalization":
         options["groups"] = pick(draw, 2, -1, 1, 32)
     if title == "Normalization":
@@ -292,7 +370,9 @@ def attention(draw, title):
     sizes = pick(draw, [[2, 3, 4], [2, 5, 4]], [[2, 3, 4], [2, 5, 6], [2, 5, 4]])
     inputs = [T("float32", *nearly(draw, each)) for each in sizes]
     options = some(draw, return_attention_scores=[True], use_causal_mask=[True])
-    return call(**some(draw, use_scale=[True, False])), call(inputs, **options)
+    settings = some(draw, use_scale=[True, False])
+    settings |= some(draw, score_mode=["concat"]) if title == "Attention" else {}
+    return call(**settings), call(inputs, **options)
 
 
 @case("MultiHeadAttention")
@@ -329,7 +409,6 @@ def attending(draw):
 
 
 def states(draw, title, copies=1):
-    # Never too many: the rules refuse a state that is not needed, and Keras may ignore it.
     count = (nearly(draw, 2, 1) if "LSTM" in title else 1) * copies
     return [T("float32", *nearly(draw, [2, 4], [2, 5], [3, 4]))] * count
 
@@ -393,6 +472,8 @@ def time_distributed(draw, title):
 def loss(draw, title):
     guess = pick(draw, [4, 3], [4, 2, 3])
     truth = guess[:-1] if "Sparse" in title else guess
+    if title in ("Circle", "CategoricalGeneralizedCrossEntropy"):
+        return call(), call(T("int32", nearly(draw, 4, 5)), T("float32", 4, 3))
     if title == "CTC":
         truth, guess = [4, 2], [4, 6, 3]
     elif "Categorical" not in title:

@@ -5,6 +5,7 @@ set of arguments, in which `T(dtype, *shape)` stands for a tensor.
 """
 
 import operator
+import random
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,9 @@ from functools import reduce
 
 import numpy as np
 import tensorflow as tf
+from hypothesis import Phase, find, settings
 from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
 
 from mathflow import ops
 from mathflow.ops import catalogue
@@ -104,6 +107,15 @@ def nearly(draw, value, *others):
         return pick(draw, value + 1, max(value - 1, 1), 1)
     changed = [[*value[:i], size + 1, *value[i + 1 :]] for i, size in enumerate(value)]
     return pick(draw, [2, *value], list(value[1:]), *changed)
+
+
+def search(strategy, wanted):
+    """Return the first of some seeded draws that is `wanted`, or None."""
+    budget = settings(max_examples=60, database=None, phases=[Phase.generate], deadline=None)
+    try:
+        return find(strategy, wanted, settings=budget, random=random.Random(0))
+    except NoSuchExample:
+        return None
 
 
 def real_function(name):

@@ -69,3 +69,86 @@ def test_functions_heed_the_global_settings(tmp_path):
             return keras.ops.max_pool(x + noise + keras.ops.eye(8), 2)  # type Float64[B, 3, 4, 4]
         """,
     )
+
+
+_LAYERS = """
+import keras
+from keras import layers
+text = layers.TextVectorization(output_mode="multi_hot", vocabulary=["a", "b"])
+scaler = layers.Normalization()
+scaler.adapt(np.ones((9, 4)))
+stack = layers.RNN([layers.LSTMCell(5), layers.GRUCell(6)], return_state=True)
+steps = layers.Pipeline([layers.Rescaling(0.5), layers.Reshape((2, 2))])
+gru = layers.GRU(4)
+"""
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "tf.cast(text(tf.strings.as_string(x[:, 0])), tf.float32)",
+        "scaler(x[0])",
+        "tf.zeros([scaler.count_params()])",
+        "stack(x[None])[0]",
+        "stack(x[None])[1][1]",
+        "steps(x)",
+    ],
+)
+def test_layers_that_the_checker_follows_itself(tmp_path, expression):
+    source = f"{_LAYERS}@mf.model\ndef f(x: Float32[3, 4]): return {expression}\n"
+    inferred = check(tmp_path, source).models["f"].result
+    real = load(tmp_path, source).f.__wrapped__(tf.ones([3, 4]))
+    assert (inferred.dtype.name, inferred.shape) == (real.dtype.name, tuple(real.shape))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "scaler(np.ones((2, 5)))  # error[tensor-shape] built for data of another width",
+        "layers.Dense(2)(stack(tf.ones([1, 3, 4]))[1])  # error[tensor-shape] it takes one tensor",
+        "text([['a', 'b']])  # error[tensor-shape] one whole string for each sample",
+    ],
+)
+def test_mistakes_with_layers(tmp_path, line):
+    check(tmp_path, _LAYERS + line)
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError)):
+        load(tmp_path, _LAYERS + line)
+
+
+def test_a_gru_takes_states_that_it_does_not_need(tmp_path):
+    line = "gru(tf.ones([1, 3, 4]), initial_state=[tf.ones([1, 4])] * 2)"
+    check(tmp_path, f"{_LAYERS}{line}  # warning[tensor-suspicious] ignores all")
+    assert load(tmp_path, f"{_LAYERS}y = {line}").y.shape == (1, 4)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "layers.Dense(8 / 2)",
+        "layers.Dense(4, activation='LeakyReLU')",
+        "layers.Dropout(0.5)(tf.ones([2]), True)",
+        "layers.BatchNormalization(axis=[1, 2])",
+        "layers.SeparableConv2D(4, 3, kernel_initializer='he_normal')",
+        "layers.GRU(4)(inputs=tf.ones([2, 3, 4]))",
+        "keras.losses.Huber(reduction='auto')",
+    ],
+)
+def test_code_for_keras_2_gets_no_error_for_its_age(tmp_path, line):
+    assert not check(tmp_path, f"import keras\nfrom keras import layers\n{line}").diagnostics
+
+
+def test_numpy_behavior(tmp_path):
+    """It cannot be turned off again, so this is not run."""
+    check(
+        tmp_path,
+        """
+        tf.experimental.numpy.experimental_enable_numpy_behavior()
+
+        @mf.model
+        def f(x: Float32[3, 4], i: Int32[4]):
+            turned = x.T  # type Float32[4, 3]
+            mixed = x * i  # type Tensor[3, 4]
+            product = x @ x[0]  # type Float32[3]
+            return x[[0, 1]]  # note[tensor-unchecked]
+        """,
+    )

@@ -16,7 +16,7 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Batch, Tensor
 from tests.ops.layer_cases import CASES, New
-from tests.ops.oracle import T, assert_same_type, both_accept, pick, real_function
+from tests.ops.oracle import T, assert_same_type, both_accept, pick, real_function, search
 
 EXAMPLES = int(os.environ.get("MATHFLOW_EXAMPLES", "12")) // 2
 
@@ -67,8 +67,8 @@ def call_typed(layer, arguments, solver, shape_of=tuple):
 def assert_same_result(applied, real, values, batches):
     assert tf.nest.is_nested(real) != isinstance(applied.result, Tensor)
     for part, real_part in zip(*map(tf.nest.flatten, (applied.result, real)), strict=True):
-        # What a preprocessing layer makes of integers depends on whether it is traced.
-        undecided = real_part.dtype.is_integer
+        # What a preprocessing layer gives may depend on whether it is traced.
+        undecided = real_part.dtype.is_integer or applied.layer.title.startswith("Random")
         assert_same_type(part, real_part, values, batches, open_dtype=undecided)
 
 
@@ -127,8 +127,8 @@ def assert_same_layer(layer, live):
         assert (weight.shape, weight.dtype.name) == (tuple(variable.shape), variable.dtype)
         assert weight.form == "variable"
         assert all(size.flexible for size in weight.shape)
-    trainable = getattr(live, "trainable_weights", [])
-    assert len(layer.weights) >= len(trainable)
+    count = sum(weight.count.value for weight in layer.weights.values())
+    assert count == (live.count_params() if hasattr(live, "count_params") else 0)
     if (variables := replace(layer, is_built=True).variables) is not None:
         shapes = [tuple(variable.shape) for variable in getattr(live, "weights", ())]
         assert [variable.shape for variable in variables.values()] == shapes
@@ -167,6 +167,22 @@ def wider(sizes):
     return [*sizes[:-1], *(size + 2 * (size > 1) for size in sizes[-1:])]
 
 
+def refused_use(name, uses):
+    """Search, by the rule alone, for a use that it refuses. Failing that, spoil one."""
+
+    def is_refused(use):
+        try:
+            call_typed(make_typed(name, use[0]), use[1], Solver())
+        except Problem:
+            return True
+        return False
+
+    if found := search(uses, is_refused):
+        return found
+    construction, first, change = search(uses, lambda use: True)
+    return construction, replace(first, args=([[1], [1, 2]], *first.args[1:])), change
+
+
 @pytest.mark.parametrize("name", sorted(layers.all_rules()))
 def test_layer_agrees_with_keras(name, record_property):
     assert name in CASES, f"{name} has a rule but no case in tests/ops/layer_cases.py"
@@ -191,4 +207,6 @@ def test_layer_agrees_with_keras(name, record_property):
 
     check()
     assert any(accepted), "Keras accepted none of the drawn calls"
+    if all(accepted):
+        assert not agree(name, *refused_use(name, uses()))
     record_property("differential_calls", len(accepted))

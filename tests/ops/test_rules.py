@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mathflow import ops
+from mathflow.ops.values import Problem
 from tests.ops.keras_calls import MODULES
-from tests.ops.oracle import CASES, agree
+from tests.ops.oracle import CASES, agree, run_rule, search
 
 EXAMPLES = int(os.environ.get("MATHFLOW_EXAMPLES", "12"))
+# They take any Python data.
+NEVER_REFUSING = {"tf.keras.activations.linear", "tf.strings.format"}
 
 for family in sorted(Path(__file__).with_name("cases").glob("*.py")):
     importlib.import_module(f"tests.ops.cases.{family.stem}")
@@ -25,7 +29,24 @@ def test_rule_agrees_with_tensorflow(name, record_property):
     for draw_call in CASES[name]:
         accepted += run_case(name, draw_call)
     assert any(accepted), "TensorFlow accepted none of the drawn calls"
+    if all(accepted) and name not in NEVER_REFUSING:
+        assert not agree(name, refused_call(name))
     record_property("differential_calls", len(accepted))
+
+
+def refused_call(name):
+    """Search, by the rule alone, for a call that it refuses. Failing that, spoil one."""
+
+    def is_refused(arguments):
+        return isinstance(run_rule(name, arguments, tuple)[0], Problem)
+
+    calls = st.one_of([st.composite(lambda draw, case=case: case(draw))() for case in CASES[name]])
+    if found := search(calls, is_refused):
+        return found
+    valid = search(calls, lambda arguments: True)
+    spoiled = replace(valid, args=([[[1], [1, 2]]], *valid.args[1:]))
+    assert is_refused(spoiled), f"no case of {name} draws a call that its rule refuses"
+    return spoiled
 
 
 def run_case(name, draw_call):

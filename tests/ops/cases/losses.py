@@ -127,3 +127,13 @@ def greedy_decoder(draw):
 @case("tf.nn.ctc_beam_search_decoder")
 def beam_search_decoder(draw):
     return call(*decoded(draw), beam_width=nearly(draw, 4, 1), top_paths=pick(draw, 1, 2))
+
+
+@case("tf.keras.losses.circle")
+def circle(draw):
+    return call(T("int32", nearly(draw, 4, 5)), T("float32", 4, 3))
+
+
+@case("tf.keras.losses.categorical_generalized_cross_entropy")
+def generalized_crossentropy(draw):
+    return call(T("int32", *nearly(draw, [4])), T("float32", 4, 3), 0.5)

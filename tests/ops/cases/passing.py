@@ -34,6 +34,6 @@ def in_a_graph(differentiate, _, xs):
 @case("tf.gradients", "tf.hessians")
 def derivatives(draw):
     x = T("float32", *pick(draw, [3], [2, 3]))
-    arguments = call(T("float32"), pick(draw, x, [x, T("float32", 4)]))
+    arguments = call(T("float32"), pick(draw, x, [x, T("float32", 4)], [None]))
     arguments.runner = in_a_graph
     return arguments

@@ -16,6 +16,7 @@ from mathflow.check.semantics import (
     containers,
     gradients,
     literal_arithmetic,
+    numpy_behavior,
     subscripts,
     tensors,
 )
@@ -101,6 +102,8 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
         return ev.unsupported(call.node, "tensors have no shift operator", "use `tf.bitwise`")
     if firm and (function := keras_operators.on_variable(name, *operands)):
         return ev.call(External(function), call.passing(*operands))
+    if firm and (promoted := numpy_behavior.operate(ev, name, call)) is not NotImplemented:
+        return promoted
     if firm:
         return tensors.apply_named(ev, f"operator.{name}", call)
     if unknown := next((v for v in operands if isinstance(v, Unknown)), None):

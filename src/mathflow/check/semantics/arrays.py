@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import containers, tensors
+from mathflow.check.semantics import containers, numpy_behavior, tensors
 from mathflow.check.state.values import External, Invocation, List, Value
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import describe
@@ -143,6 +143,8 @@ def result_shape(ev: Evaluator, name: str, operands: list[Tensor]) -> Shape | No
 
 
 def index(ev: Evaluator, tensor: Tensor, call: Invocation) -> Value:
+    if tensor.form != "numpy" and numpy_behavior.may_pick_by_arrays(ev, call.args[1]):
+        return ev.lose(call.node, "with NumPy's behaviour enabled, this indexing has no rule")
     if tensor.form != "numpy":
         return tensors.apply_named(ev, "operator.getitem", call)
     where = call.args[1] if isinstance(call.args[1], tuple) else (call.args[1],)

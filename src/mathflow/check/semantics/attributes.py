@@ -8,7 +8,15 @@ from dataclasses import replace
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import arrays, branches, containers, gradients, objects, unseen
+from mathflow.check.semantics import (
+    arrays,
+    branches,
+    containers,
+    gradients,
+    numpy_behavior,
+    objects,
+    unseen,
+)
 from mathflow.check.state import observations
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -139,6 +147,9 @@ def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value
         return _of_ragged(tensor, name)
     if name == "value" and tensor.form == "variable":
         return UNBOUND
+    if name in _NOT_ON_TENSORS and name != "numpy" and numpy_behavior.may_be_on(ev):
+        known = name == "T" and tensor.rank is not None
+        return tensor.with_shape(tensor.shape[::-1]) if known else UNBOUND
     if name in _NOT_ON_TENSORS and ev.traced and (name != "numpy" or _has_no_value(ev, tensor)):
         message = f"a tensor in a model has no `.{name}`"
         return ev.unsupported(node, message, f"write {_NOT_ON_TENSORS[name]}")

@@ -17,4 +17,6 @@ FLOATX = Switch("the default float", "float32", ("set_floatx",))
 DATA_FORMAT = Switch("the image data format", "channels_last", ("set_image_data_format",))
 # It is None until it is set, or the first layer derives it from the default float.
 POLICY = Switch("the dtype policy", None, ("set_global_policy", "set_dtype_policy"))
-SWITCHES = (FLOATX, DATA_FORMAT, POLICY)
+KERAS_SWITCHES = (FLOATX, DATA_FORMAT, POLICY)
+NUMPY_BEHAVIOR = Switch("NumPy's behaviour", "off", ("experimental_enable_numpy_behavior",))
+SWITCHES = (*KERAS_SWITCHES, NUMPY_BEHAVIOR)

@@ -28,6 +28,7 @@ _SAME_NAME = {
     "tf.initializers": "tf.keras.initializers",
     "tf.keras.models": "tf.keras",
     "typing_extensions": "typing",
+    "tf.keras.layers.experimental.preprocessing": "tf.keras.layers",
     "tf.keras.ops.numpy": "tf.keras.ops",
     "tf.keras.ops.nn": "tf.keras.ops",
     "tf.keras.ops.linalg": "tf.keras.ops",

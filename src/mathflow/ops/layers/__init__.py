@@ -30,8 +30,8 @@ __all__ = [
 ]
 
 _FAMILIES = (
-    "attention dense elementwise losses merging normalization preprocessing recurrent reshaping"
-    " sliding"
+    "attention audio dense elementwise encoding losses merging normalization preprocessing"
+    " recurrent reshaping sliding"
 )
 
 

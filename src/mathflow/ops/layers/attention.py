@@ -52,7 +52,7 @@ def _heads_cost(work: costs.Work) -> Size:
 @layer_rule(
     "Attention",
     call=f"inputs mask=None {_OPTIONS}",
-    weights="scale",
+    weights="scale concat_score_weight",
     use_scale=flag,
     score_mode=one_of("dot", "concat"),
 )
@@ -73,6 +73,8 @@ def attention(c: LayerCall) -> Result:
     if additive:
         c.fit("scale", 0, width, "features")
     c.weight("scale", *[width] * additive, when="use_scale")
+    if c.config.get("score_mode") == "concat":
+        c.weight("concat_score_weight")
     batch = c.broadcast(query_batch, key_batch, before=2)
     if not batch and c.flag("use_causal_mask"):
         # The causal mask brings a batch axis of its own.

@@ -8,10 +8,10 @@ from mathflow import diagnostics
 from mathflow.ops.call import Allowed, Call, Slot
 from mathflow.ops.common.dtype_sets import NUMBERS_OR_BOOL, REAL_OR_BOOL
 from mathflow.ops.layers.layer import LAYER_RULES, Layer
-from mathflow.ops.layers.settings import ACTIVATIONS, spatial_rank
+from mathflow.ops.layers.settings import ACTIVATIONS, KERAS_2_ONLY, spatial_rank
 from mathflow.ops.registry import bind, delegate
 from mathflow.ops.suspicious import unit_axis
-from mathflow.ops.values import Result, Scalar, Unknown, UnknownResult
+from mathflow.ops.values import Repeated, Result, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.origin import Origin
@@ -19,12 +19,20 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Axis, Shape, Tensor, as_shape, format_shape, rank_of
 
+# The weights that `lora_rank` adds to a kernel.
+LOW_RANK = "lora_kernel_a lora_kernel_b"
+
 
 class LayerCall(Call):
     def __init__(
         self, layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any], solver: Solver
     ) -> None:
-        signature = LAYER_RULES[layer.name].signature
+        self.rule = LAYER_RULES[layer.name]
+        signature = self.rule.signature
+        if "inputs" in kwargs and not args and "inputs" not in signature.parameters:
+            # Keras 2 has this name for the first parameter of every layer.
+            kwargs = dict(kwargs)
+            args = [kwargs.pop("inputs")]
         super().__init__(layer.title, bind(layer.title, signature, args, kwargs), solver)
         self._class = layer.name
         self.config: dict[str, Any] = dict(layer.config)
@@ -41,6 +49,7 @@ class LayerCall(Call):
     def input(self, slot: Slot = "inputs", allow: Allowed | None = REAL_OR_BOOL) -> Tensor:
         """Read a tensor, after Keras has cast it to the layer's dtype if it is a float."""
         self._refuse_plain_positionals()
+        self._refuse_several(self[slot])
         x = self.tensor(slot)
         if x.dtype.kind == "complex" and allow is not None:
             raise UnknownResult(f"{self.name} has no rule for complex inputs")
@@ -53,12 +62,21 @@ class LayerCall(Call):
         """Read the input of a loss or a preprocessing layer, which converts whatever it gets."""
         return self.tensor(name, NUMBERS_OR_BOOL).with_dtype(self.compute_dtype)
 
+    def _refuse_several(self, given: object) -> None:
+        """Unlike an op, a layer does not stack a list of tensors."""
+        if not isinstance(given, list | tuple | Repeated):
+            return
+        if isinstance(given, Repeated) or len(given) < 2 or "kernel" not in self.rule.weights:
+            raise UnknownResult(f"{self.name} has no rule for a list of inputs")
+        fix = "pick one, as in `output, *states = rnn(x)`, or join them with `Concatenate`"
+        self.fail(f"it takes one tensor, but is given {len(given)}", fix=fix)
+
     def _refuse_plain_positionals(self) -> None:
         for index, (name, value) in enumerate(self._positional.items()):
             if _holds_plain_data(value):
                 fix = f"pass it as `{name}=...`" if index else "convert it with `tf.constant`"
                 reason = f"Keras takes only tensors by position, and `{name}` is Python data"
-                self.fail(reason, fix=fix, code=diagnostics.DTYPE)
+                self.fail(reason, fix=fix, code=KERAS_2_ONLY if index else diagnostics.DTYPE)
 
     def inputs(self, allow: Allowed | None = REAL_OR_BOOL) -> list[Tensor]:
         """Read the list of tensors that some layers take as their one argument."""
@@ -128,6 +146,13 @@ class LayerCall(Call):
         if path not in self.weights and (when is None or self.config[when] is True):
             sizes = _loosened(as_shape(shape), None)
             self.weights[path] = Tensor(self.config["variable_dtype"], sizes, "variable")
+
+    def low_rank_update(self, path: str) -> None:
+        """Make the two factors that stand beside a weight, if the layer has a `lora_rank`."""
+        if self.config.get("lora_rank") is not None:
+            *rows, columns = self.weights[path].shape
+            self.weight(f"lora_{path}_a", *rows, self.setting("lora_rank"))
+            self.weight(f"lora_{path}_b", self.setting("lora_rank"), columns)
 
     def fit(self, path: str, axis: int, size: Size, what: str, times: Size | int = 1) -> None:
         """Demand that a size of the input is `times` an axis of a weight, if that is built."""

@@ -3,11 +3,13 @@
 import re
 
 from mathflow.ops import costs
+from mathflow.ops.call import Call
 from mathflow.ops.layers import settings
-from mathflow.ops.layers.call import LayerCall
+from mathflow.ops.layers.call import LOW_RANK, LayerCall
 from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import activation, count, flag, never, optional, text
 from mathflow.ops.values import UnknownResult
+from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import at_least
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -16,9 +18,10 @@ _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?(1)\1)([a-
 
 
 @layer_rule(
-    "Dense",
+    "Dense TernaryDense",
     cost=costs.kernels_per_input,
-    weights="kernel bias",
+    weights=f"kernel bias {LOW_RANK}",
+    lora_rank=optional(count),
     units=count,
     use_bias=flag,
     activation=activation,
@@ -29,6 +32,7 @@ def dense(c: LayerCall) -> Tensor:
     c.fit("kernel", 0, features, "features")
     c.weight("kernel", features, units)
     c.weight("bias", units, when="use_bias")
+    c.low_rank_update("kernel")
     c.last(x, 2, "the input", "give it a batch axis with `[None]`")
     return c.activated(Tensor.of(c.promoted(x), [*batch, units]))
 
@@ -36,7 +40,8 @@ def dense(c: LayerCall) -> Tensor:
 @layer_rule(
     "Embedding",
     cost=costs.free,
-    weights="embeddings",
+    weights="embeddings lora_embeddings_a lora_embeddings_b",
+    lora_rank=optional(count),
     keywords="input_length",
     input_dim=count,
     output_dim=count,
@@ -45,6 +50,7 @@ def dense(c: LayerCall) -> Tensor:
 def embedding(c: LayerCall) -> Tensor:
     rows, width = c.setting("input_dim"), c.setting("output_dim")
     c.weight("embeddings", rows, width)
+    c.low_rank_update("embeddings")
     ids = c.input()
     for entry in getattr(c["inputs"], "contents", None) or ():
         if isinstance(entry, Size):
@@ -55,8 +61,33 @@ def embedding(c: LayerCall) -> Tensor:
 
 
 @layer_rule(
+    "ReversibleEmbedding",
+    call="inputs reverse=False",
+    weights="embeddings reverse_embeddings",
+    input_dim=count,
+    output_dim=count,
+    tie_weights=flag,
+    reverse_dtype=Call.given,
+    autocast=never,
+)
+def reversible_embedding(c: LayerCall) -> Tensor:
+    """With `reverse`, it turns vectors back into a score for each id."""
+    rows, width = c.setting("input_dim"), c.setting("output_dim")
+    c.weight("embeddings", rows, width)
+    if not c.setting("tie_weights"):
+        c.weight("reverse_embeddings", width, rows)
+    if not c.flag("reverse"):
+        return embedding(c)
+    x = c.input()
+    batch, (features,) = c.last(x, 1, "the input")
+    c.equal(features, width, "the input's width and `output_dim`,")
+    return Tensor.of(dtypes.ANY if c.config["reverse_dtype"] else c.promoted(x), [*batch, rows])
+
+
+@layer_rule(
     "EinsumDense",
-    weights="kernel bias",
+    weights=f"kernel bias {LOW_RANK}",
+    lora_rank=optional(count),
     fixed={"rank": "input_spec.ndim"},
     equation=text,
     output_shape=settings.shape,
@@ -68,6 +99,7 @@ def einsum_dense(c: LayerCall) -> Tensor:
     c.fix_rank(x)
     if "kernel" not in c.weights:
         _build_einsum(c, x, equation)
+    c.low_rank_update("kernel")
     dtype = c.promoted(x)
     kernel = c.weights["kernel"].with_dtype(dtype)
     return c.activated(c.function("tf.einsum", equation, x.with_dtype(dtype), kernel))

@@ -12,7 +12,7 @@ from mathflow.ops.layers.settings import (
     optional,
 )
 from mathflow.ops.suspicious import unit_axis
-from mathflow.ops.values import Unknown, UnknownResult
+from mathflow.ops.values import Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -23,8 +23,6 @@ from mathflow.shapes.tensor import Tensor
     cost=costs.per_result,
 )
 def identity(c: LayerCall) -> Tensor:
-    if isinstance(c["inputs"], list | tuple):
-        raise UnknownResult(f"{c.name} has no rule for a list of tensors")
     return c.input(allow=None)
 
 
@@ -55,6 +53,12 @@ def activation(c: LayerCall) -> Tensor:
 def rectifier(c: LayerCall) -> Tensor:
     function = "elu" if c.layer.title == "ELU" else "leaky_relu"
     return c.function(f"{ACTIVATIONS}.{function}", c.input())
+
+
+@layer_rule("ThresholdedReLU", cost=costs.per_result)
+def thresholded(c: LayerCall) -> Tensor:
+    x = c.input()
+    return x.with_dtype(c.compute_dtype if x.dtype == c.compute_dtype else dtypes.ANY)
 
 
 @layer_rule("ReLU", cost=costs.per_result, negative_slope=lambda c, name: c[name] != 0)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from mathflow.ops import costs
+from mathflow.ops.call import Call
 from mathflow.ops.common.labels import lined_up
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
-from mathflow.ops.layers.settings import integer, integers, one_of, optional
+from mathflow.ops.layers.settings import KERAS_2_ONLY, integer, integers, one_of, optional
 from mathflow.ops.suspicious import broadcast_operands
 from mathflow.ops.values import UnknownResult
 from mathflow.shapes.tensor import Tensor
@@ -39,6 +40,11 @@ _LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
     "CategoricalFocalCrossentropy": ("categorical_focal_crossentropy", _AXIS),
     "SparseCategoricalCrossentropy": ("sparse_categorical_crossentropy", _CLASS_IDS),
     "SparseCategoricalFocalCrossentropy": ("sparse_categorical_focal_crossentropy", _CLASS_IDS),
+    "CategoricalGeneralizedCrossEntropy": (
+        "categorical_generalized_cross_entropy",
+        {"q": lambda c, name: 0.5},
+    ),
+    "Circle": ("circle", {}),
     "Dice": ("dice", _OVERLAP),
     "Tversky": ("tversky", _OVERLAP),
 }
@@ -69,7 +75,13 @@ def _weighted(c: LayerCall) -> Tensor:
     return Tensor(c.compute_dtype, shape)
 
 
-_reduction = one_of("sum_over_batch_size", "sum", "mean", "mean_with_sample_weight", *_UNREDUCED)
+def _reduction(c: Call, name: str) -> object:
+    if c[name] == "auto":
+        c.fail("Keras 3 has no reduction 'auto'", fix="leave it out", code=KERAS_2_ONLY)
+    reduced = ("sum_over_batch_size", "sum", "mean", "mean_with_sample_weight")
+    return one_of(*reduced, *_UNREDUCED)(c, name)
+
+
 for _title, (_, _settings) in _LOSSES.items():
     _register = layer_rule(
         _title,

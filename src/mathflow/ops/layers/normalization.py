@@ -1,7 +1,6 @@
 """Layers that normalise or rescale their input."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from mathflow.ops import costs
@@ -9,7 +8,16 @@ from mathflow.ops.common.axes import distinct_axes
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import Layer, layer_rule
-from mathflow.ops.layers.settings import extent, flag, integer, integers, never, optional, wrapped
+from mathflow.ops.layers.settings import (
+    extent,
+    flag,
+    integer,
+    integers,
+    never,
+    one_axis,
+    optional,
+    wrapped,
+)
 from mathflow.ops.suspicious import unit_axis
 from mathflow.ops.values import Unknown
 from mathflow.shapes import dtypes
@@ -44,7 +52,7 @@ def _weights(c: LayerCall, sizes: list[Size] | None, **weights: str | None) -> N
     call="inputs training=None mask=None",
     weights="gamma beta moving_mean moving_variance",
     fixed=_RANK,
-    axis=integer,
+    axis=one_axis,
     **_AFFINE,
 )
 def batch_normalization(c: LayerCall) -> Tensor:
@@ -71,6 +79,7 @@ def _may_count_from_the_end(c: LayerCall, x: Tensor, axes: Sequence[int] | Unkno
     cost=costs.per_input,
     weights="gamma beta",
     keywords="rms_scaling",
+    rms_scaling=flag,
     autocast=never,
     axis=integers,
     **_AFFINE,
@@ -85,7 +94,10 @@ def layer_normalization(c: LayerCall) -> Tensor:
         c.config["axis"] = tuple(sorted(axis % x.rank for axis in axes))
     if sizes is not None and len(sizes) == 1:
         unit_axis(c, sizes[0], "layer normalisation")
-    _weights(c, sizes, gamma="scale", beta="center")
+    if c.config["rms_scaling"] is True:
+        _weights(c, sizes, gamma=None)
+    else:
+        _weights(c, sizes, gamma="scale", beta="center")
     return x.with_dtype(c.compute_dtype)
 
 
@@ -125,37 +137,31 @@ def unit_normalization(c: LayerCall) -> Tensor:
     return x.with_dtype(float_for(x.dtype))
 
 
-def _statistics(layer: Layer) -> dict[str, Tensor]:
-    """Unless it is given a mean, it keeps what `adapt` finds, for the axes that it tells apart."""
-    axes = layer.config["axis"] or ()
-    assert isinstance(axes, tuple)
-    if layer.config["mean"] is not None:
-        return {}
-    shape = layer.weights["mean"].shape if "mean" in layer.weights else ()
-    kept = sorted(axis % len(shape) for axis in axes) if shape else []
-    mean = Tensor.of(dtypes.ANY, (shape[axis] for axis in kept))
-    return {"mean": mean, "variance": mean, "count": Tensor.of(dtypes.ANY)}
-
-
 @layer_rule(
     "Normalization",
-    variables=_statistics,
     cost=costs.per_input,
-    weights="mean",
+    weights="adapt_mean adapt_variance count",
+    fixed={"statistics": "broadcast_shape"},
     axis=optional(integers),
     mean=optional(extent),
 )
 def standardization(c: LayerCall) -> Tensor:
+    """Its first input, or the data of `adapt`, fixes the shape of its statistics."""
     x, axes = c.data("inputs"), c.config["axis"] or ()
-    if "mean" in c.weights:
-        return x.with_shape(c.broadcast(x.shape, c.weights["mean"].shape))
-    if (sizes := _sizes_on(c, x, axes)) is not None:
-        c.stretch(c.setting("mean") or (), (*sizes,), "`mean`")
-        if x.rank:
-            kept = {axis % x.rank for axis in axes}
-            shape = (size if axis in kept else 1 for axis, size in enumerate(x.shape))
-            c.weight("mean", *shape)
-            c.weights["mean"] = replace(c.weights["mean"], dtype=c.compute_dtype)
+    if "statistics" in c.config:
+        fixed = tuple(Size.of(size).loosened() for size in c.config["statistics"])
+        fix = "the layer was built for data of another width, by `adapt` or by its first input"
+        return x.with_shape(c.broadcast(x.shape, fixed, fix=fix))
+    if (sizes := _sizes_on(c, x, axes)) is None:
+        return x
+    if c.setting("mean") is None:
+        c.weight("adapt_mean", *sizes)
+        c.weight("adapt_variance", *sizes)
+        c.weights["count"] = Tensor(dtypes.INT64, (), "variable")
+    c.stretch(c.setting("mean") or (), (*sizes,), "`mean`")
+    if x.rank is not None:
+        kept = {axis % x.rank for axis in axes}
+        c.config["statistics"] = tuple(s if at in kept else 1 for at, s in enumerate(x.shape))
     return x
 
 
@@ -167,18 +173,18 @@ def rescaling(c: LayerCall) -> Tensor:
 
 def _with_singular_vector(layer: Layer) -> dict[str, Tensor]:
     path = "layer.kernel" if "layer.kernel" in layer.weights else "layer.embeddings"
-    kernel = layer.weights[path]
-    return {path: kernel, "vector_u": kernel.with_shape([1, kernel.shape[-1]]), **layer.weights}
+    return {first: layer.weights[first] for first in (path, "vector_u")} | dict(layer.weights)
 
 
-@layer_rule("SpectralNormalization", variables=_with_singular_vector, layer=wrapped)
+@layer_rule(
+    "SpectralNormalization", weights="vector_u", variables=_with_singular_vector, layer=wrapped
+)
 def spectral_normalization(c: LayerCall) -> Tensor:
     """It scales the weights of the layer inside, and casts the result to the input's dtype."""
     x = c.input()
     result = c.nested("layer", x)
-    if (
-        not isinstance(result, Tensor)
-        or not {"layer.kernel", "layer.embeddings"} & c.weights.keys()
-    ):
+    kernel = c.weights.get("layer.kernel") or c.weights.get("layer.embeddings")
+    if not isinstance(result, Tensor) or kernel is None:
         c.fail(f"{c.wrapped('layer').title} has no kernel to normalise")
+    c.weight("vector_u", 1, kernel.shape[-1])
     return result.with_dtype(x.dtype)

@@ -1,4 +1,4 @@
-"""Layers that resize and augment images, and that encode ids."""
+"""Layers that resize and augment images."""
 
 from typing import Any
 
@@ -6,22 +6,26 @@ from mathflow.ops.common.dtype_sets import REAL
 from mathflow.ops.common.images import channels_among
 from mathflow.ops.layers.call import LayerCall
 from mathflow.ops.layers.layer import layer_rule
-from mathflow.ops.layers.settings import count, data_format, flag, one_of
-from mathflow.ops.values import UnknownResult
+from mathflow.ops.layers.settings import count, data_format
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor
+from mathflow.shapes.tensor import Tensor
 
 _CALL = "data training=None"
 _EXTENT: dict[str, Any] = {"height": count, "width": count, "data_format": data_format}
-_CHANNEL_COUNTS = {"RandomHue": (3,), "RandomSaturation": (3,), "RandomGrayscale": (1, 3)}
+_CHANNEL_COUNTS = {
+    "RandomHue": (3,),
+    "RandomSaturation": (3,),
+    "RandomGrayscale": (1, 3),
+    "RandomColorDegeneration": (1, 3),
+}
 
 
 @layer_rule(
     "RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear RandomPerspective"
     " RandomSharpness RandomGaussianBlur RandomErasing AutoContrast Solarization",
     call=_CALL,
-    keywords="data_format",
+    keywords="data_format bounding_box_format",
 )
 def images(c: LayerCall) -> Tensor:
     x = c.data("data")
@@ -33,9 +37,10 @@ def images(c: LayerCall) -> Tensor:
 
 @layer_rule(
     "RandomBrightness RandomContrast RandomHue RandomSaturation RandomColorJitter RandomGrayscale"
-    " RandomInvert",
+    " RandomInvert RandomColorDegeneration RandomPosterization RandomElasticTransform Equalization"
+    " ContrastLimitedAdaptiveHistogramEqualization AugMix RandAugment CutMix MixUp Mosaic",
     call=_CALL,
-    keywords="data_format",
+    keywords="data_format bounding_box_format",
     data_format=data_format,
 )
 def colours(c: LayerCall) -> Tensor:
@@ -73,23 +78,16 @@ def _resized(c: LayerCall, x: Tensor, height: Size, width: Size) -> Tensor:
     return x.with_shape([*batch, *image])
 
 
-@layer_rule(
-    "CategoryEncoding",
-    call="inputs count_weights=None",
-    num_tokens=count,
-    output_mode=one_of("one_hot", "multi_hot", "binary", "count"),
-    sparse=flag,
-)
-def category_encoding(c: LayerCall) -> Tensor:
-    """The last axis of the ids gives way to the tokens. For `one_hot`, only one of size 1 does."""
-    ids = c.ranked(c.tensor("inputs", REAL)) or (Size.of(1),)
-    if c.given("count_weights") or c.setting("sparse"):
-        raise UnknownResult(f"{c.name} has no rule for weighted counts or a sparse result")
-    rows: Shape = ids[:-1]
-    if c.setting("output_mode") == "one_hot":
-        if (unit := len(ids) > 1 and c.solver.same(ids[-1], 1)) is None:
-            raise UnknownResult(f"{c.name} drops the last axis of the ids whenever {ids[-1]} is 1")
-        rows = rows if unit else ids
-    elif len(ids) > 2:
-        raise UnknownResult(f"{c.name} has no rule for pooling ids of rank {len(ids)}")
-    return Tensor.of(c.config["variable_dtype"], [*rows, c.setting("num_tokens")])
+@layer_rule("RandomHeight RandomWidth")
+def random_stretch(c: LayerCall) -> Tensor:
+    """These are left from Keras 2, and only in training stretch one axis."""
+    x = c.data("inputs")
+    batch, sizes = c.last(x, 3, "an image")
+    axis = int(c.layer.title == "RandomWidth")
+    return Tensor.of(dtypes.ANY, [*batch, *sizes[:axis], Size.fresh(), *sizes[axis + 1 :]])
+
+
+@layer_rule("MaxNumBoundingBoxes", call=_CALL, keywords="bounding_box_format data_format")
+def limit_boxes(c: LayerCall) -> Tensor:
+    """It pads the boxes in a dict. Images alone pass through."""
+    return colours(c)

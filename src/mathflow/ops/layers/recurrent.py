@@ -43,6 +43,10 @@ def _step(
     c.weight(f"{prefix}recurrent_kernel", units, width)
     if cell.config["use_bias"] is True and (split := cell.config.get("reset_after")) != Unknown():
         c.weight(f"{prefix}bias", *([2, width] if split else [width]))
+    if kind == "GRU" and isinstance(given := c[states], list | tuple) and len(given) > 1:
+        fix = "unlike an LSTM, a GRU has the one state `h`"
+        c.warn(f"{c.name} ignores all of `{states}` but the first tensor", fix=fix)
+        c.arguments[states] = given[:1]
     return _states(c, states, (batch, units), 2 if kind == "LSTM" else 1)
 
 

@@ -1,5 +1,6 @@
 """From a live Keras object to a layer, by reading its attributes."""
 
+import itertools
 from typing import Any
 
 from mathflow.ops import catalogue
@@ -11,7 +12,11 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 # Where Keras keeps a constructor argument, if it may not be under the argument's own name.
-_KEPT_AS = {"output_shape": "partial_output_shape", "mean": "input_mean"}
+_KEPT_AS = {
+    "output_shape": "partial_output_shape",
+    "mean": "input_mean",
+    "vocabulary_size": "frozen_vocab_size",
+}
 _CALLBACKS = ("activation", "recurrent_activation", "activity_regularizer")
 
 
@@ -30,6 +35,7 @@ def reflect(name: str, rule: LayerRule, live: object) -> Layer:
     if not getattr(live, "built", False) or getattr(live, "quantization_mode", None):
         return layer
     fixed = {key: _follow(live, path) for key, path in rule.fixed.items()}
+    fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fixed.items()}
     weights = {path: _rule_value(_follow(live, path)) for path in rule.weights}
     return Layer(
         name,
@@ -61,7 +67,12 @@ def _argument(live: object, key: str) -> object:
     if key in (handed_on := getattr(live, "_fn_kwargs", {})):
         return handed_on[key]
     other = _KEPT_AS.get(key)
-    return _follow(live, other if other and hasattr(live, other) else key)
+    # `TextVectorization` leaves its vocabulary to a layer inside it.
+    owners = (live, getattr(live, "_lookup_layer", None))
+    for name, owner in itertools.product(filter(None, (other, key)), owners):
+        if hasattr(owner, name) or hasattr(owner, f"_{name}"):
+            return _follow(owner, name)
+    return None
 
 
 def _follow(live: object, path: str) -> object:

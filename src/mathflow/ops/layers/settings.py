@@ -7,6 +7,7 @@ setting that is not known becomes `Unknown`, and loses the type only of a result
 import difflib
 import re
 
+from mathflow import diagnostics
 from mathflow.ops import catalogue
 from mathflow.ops.call import Call
 from mathflow.ops.checks import Checks
@@ -18,6 +19,9 @@ from mathflow.shapes.tensor import Batch, Shape, Tensor
 ACTIVATIONS = "tf.keras.activations"
 # The activations that work along the last axis. The others keep any shape.
 ALONG_AXIS = ("softmax", "log_softmax", "sparsemax", "glu")
+# The code of a refusal of what Keras 2 took. Plain code gets no error for it.
+KERAS_2_ONLY = diagnostics.UNSUPPORTED
+_LAYERS_AS_ACTIVATIONS = ("ReLU", "LeakyReLU", "PReLU", "ELU", "ThresholdedReLU", "Softmax")
 
 
 def spatial_rank(c: Checks) -> int:
@@ -52,6 +56,12 @@ integer = _known_or_not(Call.integer)
 integers = _known_or_not(lambda c, name: tuple(c.integers(name)))
 
 
+def one_axis(c: Call, name: str) -> object:
+    if isinstance(c[name], list | tuple):
+        c.fail(f"`{name}` must be one axis, not a list", code=KERAS_2_ONLY)
+    return integer(c, name)
+
+
 def never(c: Call, name: str) -> bool:
     """Stand for a flag that the class turns off, whatever it is given."""
     return False
@@ -65,6 +75,11 @@ def text(c: Call, name: str) -> object:
 
 
 def _size(c: Call, name: str, value: object, least: int) -> Size:
+    if isinstance(value, float) or value == Scalar("float"):
+        problem = (
+            f"`{name}` must hold integers, not {value if isinstance(value, float) else 'a float'}"
+        )
+        c.fail(problem, fix="divide with `//`, or round with `int`", code=KERAS_2_ONLY)
     size = Call(c.name, {name: value}, c.solver).size(name, signed=True)
     if isinstance(value, Unknown):
         size = Size.fresh()
@@ -144,7 +159,8 @@ def any_activation(c: Call, name: str) -> object:
     if value not in known:
         close = difflib.get_close_matches(value.lower(), sorted(known), n=1)
         fix = f"did you mean {close[0]!r}?" if close else None
-        c.fail(f"Keras has no activation named {value!r}", fix=fix)
+        code = KERAS_2_ONLY if value in _LAYERS_AS_ACTIVATIONS else diagnostics.SHAPE
+        c.fail(f"Keras has no activation named {value!r}", fix=fix, code=code)
     return catalogue.canonical(f"{ACTIVATIONS}.{value}").rpartition(".")[2]
 
 

@@ -11,7 +11,7 @@ from mathflow.ops.common.windows import (
     window_span,
 )
 from mathflow.ops.keras_dtypes import float_for
-from mathflow.ops.layers.call import LayerCall
+from mathflow.ops.layers.call import LOW_RANK, LayerCall
 from mathflow.ops.layers.layer import layer_rule
 from mathflow.ops.layers.settings import (
     activation,
@@ -34,14 +34,17 @@ WINDOW: dict[str, Any] = {
     "padding": padding,
     "data_format": data_format,
 }
+# What the kinds of convolution took from their common base class in Keras 2.
+_OF_KERAS_2 = "groups kernel_initializer kernel_regularizer kernel_constraint"
 _CONVOLUTION: dict[str, Any] = {**WINDOW, "use_bias": flag, "activation": activation}
 
 
 @layer_rule(
     "Conv1D Conv2D Conv3D",
     cost=costs.kernels_per_result,
-    weights="kernel bias",
+    weights=f"kernel bias {LOW_RANK}",
     keywords="lora_rank lora_alpha",
+    lora_rank=optional(count),
     filters=count,
     groups=count,
     **_CONVOLUTION,
@@ -54,11 +57,14 @@ def convolution(c: LayerCall) -> Tensor:
     c.fit("kernel", -2, channels, "channels", times=groups)
     depth = channels if groups == 1 else c.divide(channels, groups, "the number of channels")
     c.weight("kernel", *c.setting("kernel_size"), depth, filters)
+    c.weight("bias", filters, when="use_bias")
+    c.low_rank_update("kernel")
     return _finished(c, x, batch, convolved(c, space), filters)
 
 
 @layer_rule(
     "DepthwiseConv1D DepthwiseConv2D",
+    keywords=_OF_KERAS_2,
     cost=costs.kernels_per_result,
     weights="kernel bias",
     depth_multiplier=count,
@@ -73,6 +79,7 @@ def depthwise_convolution(c: LayerCall) -> Tensor:
 
 @layer_rule(
     "SeparableConv1D SeparableConv2D",
+    keywords=_OF_KERAS_2,
     cost=costs.kernels_per_result,
     weights="depthwise_kernel pointwise_kernel bias",
     filters=count,
@@ -102,6 +109,7 @@ def _depthwise(c: LayerCall, kernel: str, channels: Size) -> Size:
 
 @layer_rule(
     "Conv1DTranspose Conv2DTranspose Conv3DTranspose",
+    keywords=_OF_KERAS_2,
     cost=costs.kernels_per_input,
     weights="kernel bias",
     filters=count,

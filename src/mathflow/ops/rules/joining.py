@@ -13,7 +13,7 @@ from mathflow.ops.suspicious import padded
 from mathflow.ops.values import Repeated, Result, Unknown, UnknownResult
 from mathflow.shapes import conditions
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor, format_shape, rank_of
+from mathflow.shapes.tensor import Shape, Tensor, count_of, format_shape, rank_of
 
 
 @rule("tf.concat", cost=costs.free)
@@ -50,7 +50,7 @@ def concatenated(c: Call, shapes: list[Shape], axis: int) -> tuple[Shape, Size, 
     before, total, after = c.around(shapes[0], axis)
     for shape in shapes[1:]:
         front, size, back = c.around(shape, axis)
-        fix = _other_axis_fix(shapes[0], shape)
+        fix = _fix(shapes[0], shape, axis)
         if ranks:
             pairs = zip(c.ranked(before + after), c.ranked(front + back), strict=True)
             what = f"off the joined axis {axis}, sizes"
@@ -63,9 +63,20 @@ def concatenated(c: Call, shapes: list[Shape], axis: int) -> tuple[Shape, Size, 
     return before, c.solver.facts.simplify(total), after
 
 
-def _other_axis_fix(a: Shape, b: Shape) -> str | None:
-    differing = [axis for axis, (x, y) in enumerate(zip(a, b, strict=False)) if x != y]
-    if len(differing) == 1 and rank_of(a) == len(b):
+def _fix(a: Shape, b: Shape, joined: int) -> str | None:
+    if rank_of(a) != len(b) or rank_of(b) is None:
+        return None
+    differing = [axis for axis, (x, y) in enumerate(zip(a, b, strict=True)) if x != y]
+    in_space = [axis for axis in differing if 0 < axis < len(a) - 1]
+    if len(a) >= 4 and joined in (-1, len(a) - 1) and in_space:
+        # Images that are joined by their channels were meant to be of one size.
+        if any(count_of([a[axis]]) - count_of([b[axis]]) in (1, -1) for axis in in_space):
+            return (
+                "halving an odd size rounds, and doubling does not undo that: choose an input size"
+                " that stays even at each halving, or pad or crop one of the two by 1"
+            )
+        return "resize, pad or crop one of the two to the height and width of the other"
+    if len(differing) == 1:
         return f"{format_shape(a)} and {format_shape(b)} can be joined with `axis={differing[0]}`"
     return None
 

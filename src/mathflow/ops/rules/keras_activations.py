@@ -6,6 +6,7 @@ from mathflow.ops.common.dtype_sets import INEXACT, REAL, REAL_OR_BOOL
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.registry import rule
 from mathflow.ops.suspicious import unit_axis
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -17,6 +18,8 @@ def _activations(names: str) -> list[str]:
 
 @rule(*_activations("linear"), cost=costs.per_result)
 def linear(c: Call) -> Tensor:
+    if not isinstance(c["x"], Tensor):
+        raise UnknownResult(f"{c.name} hands Python data back as it is")
     x = c.tensor("x")
     return x.with_dtype(x.dtype)
 

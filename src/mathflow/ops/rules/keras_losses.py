@@ -17,6 +17,7 @@ from mathflow.ops.common.reducing import reduced, reduced_over
 from mathflow.ops.keras_dtypes import float_for
 from mathflow.ops.registry import rule
 from mathflow.ops.suspicious import broadcast_operands, unit_axis
+from mathflow.ops.values import UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Tensor
@@ -192,6 +193,24 @@ def _keeps_class_axis(truth: Tensor, guess: Tensor, axis: int) -> bool:
     if truth.rank is not None and guess.rank is not None:
         return truth.rank == guess.rank
     return truth.shape[-1] == 1 and truth.shape[:axis] == guess.shape[:axis] == truth.shape[:-1]
+
+
+@rule(*_losses("categorical_generalized_cross_entropy"), cost=costs.per_input)
+def generalized_crossentropy(c: Call) -> Tensor:
+    """The class ids are made one-hot, and then broadcast."""
+    truth, guess = _operands(c, ["float"])
+    rows, _ = c.last(guess, 1, "`y_pred`")
+    return guess.with_shape(c.broadcast(truth.shape, rows))
+
+
+@rule(*_losses("circle"))
+def circle(c: Call) -> Tensor:
+    """`y_true` holds a label for each row of embeddings."""
+    truth, guess = _operands(c, ["float"])
+    rows, _ = c.exactly(guess, 2, "`y_pred`")
+    if truth.rank != 1:
+        raise UnknownResult(f"{c.name} has no rule for labels that are no vector")
+    return guess.with_shape(c.broadcast(truth.shape, (rows,)))
 
 
 @rule(*_losses("ctc"), cost=costs.per_input)

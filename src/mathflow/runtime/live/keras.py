@@ -16,7 +16,7 @@ from mathflow.check.semantics import containers, symbolic, tensors
 from mathflow.check.state.history import Node, open_size
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.switches import DATA_FORMAT, FLOATX, POLICY, Switch
+from mathflow.check.state.switches import DATA_FORMAT, FLOATX, NUMPY_BEHAVIOR, POLICY, Switch
 from mathflow.check.state.values import Dict, External, Invocation, List, Value
 from mathflow.check.stubs.keras import (
     base,
@@ -32,7 +32,6 @@ from mathflow.check.stubs.keras.base import Identity
 from mathflow.check.stubs.keras.functional import Functional
 from mathflow.check.stubs.keras.naming import Name
 from mathflow.check.stubs.keras.sequential import Sequential
-from mathflow.check.stubs.tf import lookup
 from mathflow.ops import layers
 from mathflow.ops.values import Unknown
 from mathflow.runtime.live import libraries
@@ -46,7 +45,6 @@ _WRAPPERS = {
     "tf.keras.layers.RNN": ("cell", "return_sequences return_state"),
     "tf.keras.layers.Bidirectional": ("forward_layer", "merge_mode"),
 }
-_LOOKUP_SETTINGS = "output_mode invert ragged split output_sequence_length"
 
 
 class _MixedScope(LiveScope):
@@ -97,10 +95,6 @@ def reflect(reflector: Reflector, name: str, thing: Any, route: Route) -> Librar
         return known_layers.KerasLayer(
             Cell(layer, None, "layer"), _identify(thing), makes_mask=masks
         )
-    if name in lookup.LAYERS:
-        settings = _parts(reflector, thing, route, _LOOKUP_SETTINGS)
-        dtype = thing.dtype if name.endswith(".Hashing") else None
-        return lookup.of_layer(name, settings | {"dtype": dtype})
     if name == "tf.keras.layers.Lambda":
         parts = _parts(reflector, thing, route, "function arguments compute_dtype")
         return wrappers.lambda_layer(_identify(thing), parts["function"], parts["arguments"])
@@ -247,6 +241,15 @@ class _Settings:
     def policy(self) -> str:
         return str(tf.keras.config.dtype_policy().name)
 
+    @property
+    def numpy_behavior(self) -> str:
+        return "on" if hasattr(tf.Tensor, "astype") else "off"
+
 
 _SETTINGS = _Settings()
-_SWITCH_NAMES = {FLOATX: "floatx", DATA_FORMAT: "data_format", POLICY: "policy"}
+_SWITCH_NAMES = {
+    FLOATX: "floatx",
+    DATA_FORMAT: "data_format",
+    POLICY: "policy",
+    NUMPY_BEHAVIOR: "numpy_behavior",
+}

@@ -10,7 +10,8 @@ from mathflow import ops
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers, tensors
+from mathflow.check.semantics import containers, numpy_behavior, tensors
+from mathflow.check.state.switches import NUMPY_BEHAVIOR
 from mathflow.check.state.values import External, Function, Invocation, ShapeOf, Value, plain_int
 from mathflow.check.stubs import array_api
 from mathflow.check.stubs.common import as_size
@@ -55,6 +56,12 @@ def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
     except array_api.NotFollowed as failure:
         return failure.value
     return NotImplemented
+
+
+@implements(f"tf.experimental.numpy.{NUMPY_BEHAVIOR.setters[0]}", unspread=True)
+def _enable_numpy(ev: Evaluator, call: Invocation, /, *args: Value, **options: Value) -> Value:
+    ev.store.write(numpy_behavior.cell(ev), "on")
+    return None
 
 
 @implements("tf.keras.ops.shape")

@@ -16,6 +16,7 @@ from mathflow.check.state.values import (
     Either,
     External,
     Invocation,
+    List,
     Truth,
     Value,
     options,
@@ -56,7 +57,14 @@ _CLASS_NAMES = {
     **{f"{g}MaxPool{n}D": f"{g}MaxPooling{n}D" for g in ("", "Global") for n in (1, 2, 3)},
 }
 # The weights that training does not change by their gradients.
-_STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count", "vector_u")
+_STATISTICS = (
+    "moving_mean",
+    "moving_variance",
+    "adapt_mean",
+    "adapt_variance",
+    "count",
+    "vector_u",
+)
 
 
 @dataclass(eq=False)
@@ -120,7 +128,8 @@ class KerasLayer(members.StandardLayer):
         for path, tensor in variables.items():
             inner = self.wraps is not None and path.startswith(("layer.", "cell."))
             key = (id(self.wraps), path.partition(".")[2]) if inner else (id(self), path)
-            trainable = path.rpartition(".")[2] not in _STATISTICS
+            frozen = f"lora_{path}_a" in variables
+            trainable = path.rpartition(".")[2] not in _STATISTICS and not frozen
             found.append(Weight(key, tensor, tensor.count, trainable))
         return found
 
@@ -298,6 +307,9 @@ def _construct(ev: Evaluator, call: Invocation, name: str) -> Value:
     if any(key in _OUT_OF_DATE.split() and key not in taken for key in given):
         return NotImplemented
     identity = _identify(ev, call, name, given)
+    if identity.title == "RNN" and call.args and isinstance(call.args[0], List | tuple):
+        stack = ev.call(External("tf.keras.layers.StackedRNNCells"), call.passing(call.args[0]))
+        call = replace(call, args=(stack, *call.args[1:]))
     if len(call.args) == 1 and (wrapper := around(identity, call.args[0], call.kwargs)):
         return wrapper
     args = [_argument(ev, value, call) for value in call.args]

@@ -6,7 +6,6 @@ To give all models a method, register a stub as "Model.NAME". It gets the model 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -92,28 +91,6 @@ def describe(value: Value) -> Model | None:
         return None
     inner = value.attributes.get(base.INNER) if isinstance(value, Instance) else value
     return Model(value, identity, inner if isinstance(inner, ModelObject) else None)
-
-
-def by_rule(
-    ev: Evaluator,
-    call: Invocation,
-    name: Value,
-    declared: Value,
-    rule: Callable[[Evaluator, Invocation], Value],
-    parameters: int | None = None,
-) -> Functional:
-    """Return a functional model whose layers are not known, as one of `keras.applications` is.
-
-    `declared` is its symbolic input, from `inputs.new_input`. `rule` is called with what fits that
-    input as its one argument, now and for each call with data, and returns the result.
-    """
-    identity = replace(base.identify(ev, call, "Functional", {"name": name}), is_model=True)
-    naming.unseen_call(ev, Unknown())
-    layers = Identity(
-        "the layers of the model", Name(identity.name.text, False), span=identity.span
-    )
-    output = functional.Interior(layers, rule, parameters).call(ev, call.passing(declared))
-    return functional.connect(identity, declared, symbolic.snapshot(output))
 
 
 def _names(ends: Value) -> list[Name] | None:

@@ -9,7 +9,7 @@ from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.switches import DATA_FORMAT, FLOATX, POLICY, SWITCHES, Switch
+from mathflow.check.state.switches import DATA_FORMAT, FLOATX, KERAS_SWITCHES, POLICY, Switch
 from mathflow.check.state.values import Invocation, Value, options
 from mathflow.check.stubs.keras import naming
 from mathflow.check.stubs.registry import implements
@@ -85,7 +85,7 @@ def _set(switch: Switch, ev: Evaluator, call: Invocation, /, *args: Value, **nam
     return None
 
 
-for _switch in SWITCHES:
+for _switch in KERAS_SWITCHES:
     for _home in ("config", "backend", "mixed_precision"):
         for _setter in _switch.setters:
             implements(f"tf.keras.{_home}.{_setter}", unspread=True)(partial(_set, _switch))

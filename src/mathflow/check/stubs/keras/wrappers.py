@@ -94,7 +94,7 @@ class Recurrent(TimeDistributed):
         except Problem as problem:
             return ev.refuse(call.node, problem)
         output = containers.map_leaves(ev, output, over_time) if self.return_sequences else output
-        return (output, *finals) if self.return_state else output
+        return (output, *(containers.parts(pair[1]) or finals)) if self.return_state else output
 
     def _initial_state(self, ev: Evaluator, call: Invocation, batch: Value) -> Value:
         cell = self.inner
