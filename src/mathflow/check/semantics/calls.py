@@ -147,7 +147,12 @@ def _call_function(
     except matching.Mismatch as mismatch:
         return ev.refuse(mismatch.syntax or call.node, mismatch.problem)
     if not names.declared(function.node).is_generator:
-        return functions.follow(ev, function, call, arguments, bindings, bound)
+        result = functions.follow(ev, function, call, arguments, bindings, bound)
+        if function.cached and not ev.traced:
+            # Its body may not have run this time, and earlier callers may have changed its result.
+            unseen.run(ev, Bound(function, call.args[0]) if bound else function)
+            unseen.expose(ev, [result])
+        return result
     yielded = arguments[functions.YIELDED] = containers.new_list(ev, (), "iterator")
     functions.follow(ev, function, call.passing(), arguments, bindings, bound)
     # Its body has run to the end, but Python runs it a step for each item that is asked for.

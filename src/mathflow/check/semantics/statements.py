@@ -94,12 +94,13 @@ def _assign(ev: Evaluator, node: ast.Assign) -> bool:
 
 
 def _augmented(ev: Evaluator, node: ast.AugAssign) -> bool:
-    operands = (ev.eval(node.target), ev.eval(node.value))
+    current, write = variables.place(ev, node.target)
+    operands = (current, ev.eval(node.value))
     call = Invocation(node, operands, syntax={0: node.target, 1: node.value})
     value = arithmetic.apply_in_place(ev, arithmetic.OPERATORS[type(node.op)], call)
     if value is operands[0] and isinstance(value, List | Dict):
         return True
-    variables.assign(ev, node.target, value)
+    write(value)
     ev.observe(node, Seen(value))
     return True
 
@@ -314,6 +315,9 @@ def _match(ev: Evaluator, node: ast.Match) -> bool:
         case = remaining[0]
         for name in names.bound([case.pattern]):
             variables.bind(ev, name, ev.unknown(case.pattern, "a `match` pattern is not followed"))
+        # A guard is not followed, so what its `:=` binds is unknown.
+        for name in names.bound([case.guard] if case.guard else []):
+            variables.bind(ev, name, Unknown())
         truth = flag() if case.guard else _matches(ev, case.pattern, subject)
         return branches.choose(
             ev, truth, partial(_arm, ev, case.body), partial(cases, remaining[1:]), node

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import builtins
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.semantics import attributes, branches, containers, subscripts
 from mathflow.check.state import joins, patterns
-from mathflow.check.state.observations import Assigned
+from mathflow.check.state.observations import Assigned, Seen
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Either, External, List, ShapeOf, Value, plain_int
 from mathflow.check.syntax import names
@@ -84,6 +86,23 @@ def assign(ev: Evaluator, target: ast.expr, value: Value, syntax: ast.expr | Non
         case ast.Tuple(elts=targets) | ast.List(elts=targets):
             for part, item in zip(targets, unpack(ev, target, value, syntax), strict=True):
                 assign(ev, part.value if isinstance(part, ast.Starred) else part, item)
+
+
+def place(ev: Evaluator, target: ast.expr) -> tuple[Value, Callable[[Value], None]]:
+    """Return the value of the target of `+=`, and what assigns it without evaluating it again."""
+    write: Callable[[Value], None]
+    if isinstance(target, ast.Subscript):
+        owner, index = ev.eval(target.value), ev.eval(target.slice)
+        value = branches.resolve(ev, subscripts.read(ev, owner, index, target))
+        write = partial(subscripts.write, ev, owner, index, node=target)
+    elif isinstance(target, ast.Attribute) and isinstance(target.value, ast.Call):
+        owner, name = ev.eval(target.value), names.mangled(target.attr, class_name(ev))
+        value = ev.attribute(owner, name, target)
+        write = partial(attributes.write, ev, owner, name, node=target)
+    else:
+        return ev.eval(target), partial(assign, ev, target)
+    ev.observe(target, Seen(value))
+    return value, write
 
 
 def unpack(

@@ -183,3 +183,11 @@ def _fourier(ev: Evaluator, call: Invocation, a: Value, /, *, axis: Value = -1) 
 @implements("numpy.polynomial.legendre.leggauss", "numpy.polynomial.hermite.hermgauss")
 def _quadrature(ev: Evaluator, call: Invocation, deg: Value) -> Value:
     return (_window(ev, call, deg),) * 2
+
+
+@implements("array.resize", unspread=True)
+def _resize_in_place(
+    ev: Evaluator, call: Invocation, target: Tensor, /, *shape: Value, **options: Value
+) -> Value:
+    arrays.forget_type(ev, target)
+    return None

@@ -76,8 +76,6 @@ def _cached_property(ev: Evaluator, call: Invocation, function: Value) -> Value:
     "tf.Module.with_name_scope",
     "tf.recompute_grad",
     "tf.grad_pass_through",
-    "functools.cache",
-    "functools.lru_cache",
 )
 def _transparent(
     ev: Evaluator, call: Invocation, /, function: Value = None, **options: Value
@@ -91,6 +89,14 @@ def _transparent(
         return Partial(function, (), {})
     configured = function is None or isinstance(function, int)
     return Partial(Stub(_transparent), (), options) if configured else NotImplemented
+
+
+@implements("functools.cache", "functools.lru_cache")
+def _cached(ev: Evaluator, call: Invocation, /, function: Value = None, **options: Value) -> Value:
+    if isinstance(function, Function):
+        return replace(function, wrapped=True, cached=True)
+    configured = function is None or isinstance(function, int)
+    return Stub(_cached) if configured else _transparent(ev, call, function)
 
 
 def _wrapped(ev: Evaluator, function: Function, options: dict[str, Value]) -> Function:
