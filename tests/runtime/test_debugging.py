@@ -243,3 +243,26 @@ def test_code_for_eager_runs_only_does_not_stop_a_trace(folder, test):
             return x + 1
     """)
     assert values(net.f([1.0])) == [2] and not folder.complaints()
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ('f"negative in layer {twice}"', "negative in layer 6"),
+        ('"layer %d" % layer', "layer 3"),
+        ("smallest", r"\[-2\]"),
+        ('f"{x.numpy()}"', "needs values"),
+    ],
+)
+def test_an_assertion_keeps_its_message(folder, message, shown):
+    net = folder.load(f"""
+        @mf.model
+        def f(x: Float32[N], layer: int):
+            twice, smallest = 2 * layer, tf.reduce_min(x)
+            assert len(x) > 0, [][0]
+            assert tf.reduce_all(x > 0), {message}
+            return x
+    """)
+    assert values(net.f([1.0], 3)) == [1]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"assertion failed: .*{shown}"):
+        net.f([-2.0], 3)

@@ -194,9 +194,13 @@ def _unstacked(x: Any) -> Any:
 
 def _require(condition: Any, message: Any) -> None:
     if tf.is_tensor(condition):
-        tf.debugging.Assert(condition, [message])
+        try:
+            message = message() if callable(message) else message
+        except (AttributeError, TypeError):
+            message = "its message needs values that a graph does not have"
+        tf.debugging.Assert(condition, [message if tf.is_tensor(message) else str(message)])
     elif not condition:
-        raise _ShapeError(message)
+        raise _ShapeError(message() if callable(message) else message)
 
 
 class _ShapeError(ValueError):

@@ -136,10 +136,12 @@ def _assert(lw: Lowering, node: ast.Assert) -> Region:
         truths = [v.condition for v in lw.context.values(claim) if isinstance(v, Truth)]
         on_sizes = any(not isinstance(s, Flag) for truth in truths for s in truth.symbols)
         if on_sizes or lw.tested(claim) == "tensor":
-            constant = isinstance(node.msg, ast.Constant) and isinstance(node.msg.value, str)
-            message = nodes.Literal(
-                expressions.literal(node.msg) if node.msg and constant else ast.unparse(claim)
-            )
+            message: Expr = nodes.Literal(ast.unparse(claim))
+            if isinstance(node.msg, ast.Constant):
+                message = nodes.Literal(str(node.msg.value))
+            elif node.msg:
+                # Python works out a message only if the assertion fails.
+                message = build.thunk(expressions.lower(lw, node.msg))
             check = nodes.Support("require", (expressions.lower(lw, claim), message))
             region.append(build.run(check, lw.span(node)))
         else:
