@@ -85,6 +85,8 @@ class PlainReader:
                 ev = self._run(function, given, self._changed_globals)
             if ev.findings and self._may_be_meant_to_fail(function):
                 ev.findings.clear()
+            elif ev.findings and self._is_inherited(function):
+                ev.findings[:] = [finding for finding in ev.findings if not finding.in_plain_code]
             self._followed |= ev.followed
             self.runs.append(ev)
 
@@ -118,6 +120,12 @@ class PlainReader:
     def _may_be_meant_to_fail(self, function: Function) -> bool:
         decorators = getattr(function.node, "decorator_list", ())
         return function.name in self._guarded or any(map(catching.expects_failure, decorators))
+
+    def _is_inherited(self, method: Function) -> bool:
+        """A base class may be set up rightly only by its subclasses, and never run as it is."""
+        classes = (node for node in ast.walk(self.source.tree) if isinstance(node, ast.ClassDef))
+        bases = set[str]().union(*(names.read(base) for node in classes for base in node.bases))
+        return method.scope.cls is not None and method.scope.cls.name in bases
 
     def findings(self) -> Iterator[Finding]:
         for ev in self.runs:
