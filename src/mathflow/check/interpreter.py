@@ -11,9 +11,13 @@ from mathflow.check.state.observations import Context, Seen
 from mathflow.check.state.patterns import Bindings
 from mathflow.check.state.values import Function, Invocation, Value
 
+_STEPS_BETWEEN_POLLS = 64
+
 
 class Interpreter(Evaluator):
     def eval(self, node: ast.expr) -> Value:
+        if not self.steps % _STEPS_BETWEEN_POLLS:
+            self.session.poll()
         self.steps += 1
         if self.steps > 2 * self.budget:
             raise limits.OutOfSteps(f"it takes more than {2 * self.budget:,} steps")

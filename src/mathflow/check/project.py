@@ -44,6 +44,8 @@ class Project(BaseSession):
         self._real_path: Callable[[Path], str] = cache(os.path.realpath)
 
     def read(self, path: Path) -> Source:
+        if path.suffix.lower() == ".ipynb":
+            return Notebook.read(path)
         of_a_folder = path.name == "__init__.py" and os.path.isdir(path.parent)
         if of_a_folder and not os.path.exists(path):
             return Source(str(path), "")
@@ -52,10 +54,11 @@ class Project(BaseSession):
     def load(self, path: Path) -> FileScope:
         key = self._real_path(path)
         if key not in self._files:
-            if path.suffix.lower() == ".ipynb":
-                self._files[key] = NotebookScope(self, Notebook.read(path))
+            source = self.read(path)
+            if isinstance(source, Notebook):
+                self._files[key] = NotebookScope(self, source)
             else:
-                self._files[key] = FileScope(self, self.read(path))
+                self._files[key] = FileScope(self, source)
         return self._files[key]
 
     def begin(self, path: Path) -> FileScope:

@@ -39,6 +39,9 @@ class BaseSession:
         self.expansions: dict[Function, Expansion | None] = {}
         self._depth = 0
 
+    def poll(self) -> None:
+        """Raise if the check should be given up. Evaluations call this every few steps."""
+
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
         """Learn of a `def` that plain code ran, or that it later `promoted` to a model."""
 
