@@ -188,6 +188,13 @@ BODIES = {
             s = s + step
         return s
     """,
+    "a dict of lists returned in with": """
+        with tf.name_scope("a"):
+            if s > 1:
+                return {"y": [x, x], "s": s}
+            x = x * 2
+        return {"y": [x, x * 3], "s": -s}
+    """,
     "return in try": """
         try:
             if s > 1:
@@ -325,6 +332,7 @@ def test_same_values_and_gradients(tmp_path, name):
         ("w = []\nfor t in x:\n    w.append(0.5)\nreturn tf.reduce_sum(w)", "cannot grow"),
         ("w = [1, 2]\nif s > 0:\n    w.pop()\nreturn x * len(w)", "cannot grow"),
         ("d = {'k': 1.0}\nif s > 0:\n    d.update(k=2.0)\nreturn x * d['k']", "cannot change"),
+        ("w = [1.0, 2.0]\nif s > 0:\n    w[-1] = 5.0\nreturn x * w[1]", "cannot be assigned"),
         ("m = Meter()\nif s > 0:\n    m.tick()\nreturn x * m.count", "changes `count`"),
         ("m = Meter()\nfor t in x:\n    m.tick()\nreturn x * m.count", "changes `count`"),
         ("m = Meter()\ns > 0 and m.tick() is None\nreturn x * m.count", "changes `count`"),

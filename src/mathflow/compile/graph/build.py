@@ -49,6 +49,11 @@ def item(owner: Expr, index: int) -> nodes.Python:
     return nodes.Python(ast.Subscript(Hole(0), Hole(1)), (owner, nodes.Literal(index)))
 
 
+def record(keys: Sequence[str], values: Sequence[Expr]) -> nodes.Python:
+    syntax = ast.Dict([ast.Constant(key) for key in keys], [Hole(i) for i in range(len(keys))])
+    return nodes.Python(syntax, tuple(values))
+
+
 def named(name: str, value: Expr) -> nodes.Python:
     """Return `name := value`."""
     return nodes.Python(ast.NamedExpr(ast.Name(name, ast.Store()), Hole(0)), (value,))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from mathflow.check.state.values import Value
-from mathflow.compile.graph import nodes
+from mathflow.check.state.store import Cell
+from mathflow.check.state.values import Dict, List, Value
+from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr
 from mathflow.compile.lowering import conversions
 from mathflow.compile.lowering.problems import NeedsAutoGraph
@@ -17,6 +18,12 @@ def of(lw: Lowering, value: Value) -> tuple[Expr, tuple[tuple[int, ...], ...]]:
     if isinstance(value, tuple) and value:
         parts, axes = zip(*(of(lw, part) for part in value), strict=True)
         return nodes.Sequence(parts), sum(axes, ())
+    if items := _items(value):
+        values, axes = of(lw, items)
+        return nodes.Sequence(walk.operands(values), is_list=True), axes
+    if entries := _entries(value):
+        values, axes = of(lw, tuple(entries.values()))
+        return build.record(list(entries), walk.operands(values)), axes
     if isinstance(value, int | float | Size):
         return nodes.Literal(0 if isinstance(value, Size) else type(value)()), ((),)
     if not isinstance(value, Tensor):
@@ -29,6 +36,18 @@ def of(lw: Lowering, value: Value) -> tuple[Expr, tuple[tuple[int, ...], ...]]:
     guessed = tuple(i - len(sizes) for i, size in enumerate(sizes) if size == nodes.Literal(None))
     shape = tuple(nodes.Literal(0) if size == nodes.Literal(None) else size for size in sizes)
     return nodes.Op("tf.zeros", (nodes.Sequence(shape, is_list=True), dtype)), (guessed,)
+
+
+def _items(value: Value) -> tuple[Value, ...]:
+    held = value.cell.value if isinstance(value, List) and value.kind == "list" else None
+    return held if isinstance(held, tuple) else ()
+
+
+def _entries(value: Value) -> dict[str, Value]:
+    """Return the items of a dict with known names, in the order in which TensorFlow flattens it."""
+    held = value.cell.value if isinstance(value, Dict) else None
+    is_named = isinstance(held, dict) and all(isinstance(key, str) for key in held)
+    return {key: held[key] for key in sorted(held)} if is_named and isinstance(held, dict) else {}
 
 
 def is_exact(lw: Lowering, value: Value) -> bool:
@@ -44,6 +63,11 @@ def are_alike(values: list[Value]) -> bool:
 
 def common(values: list[Value]) -> Value:
     """Return a value whose placeholder can meet any of these at the end of a branch."""
+    if values and all(map(_items, values)):
+        return List(Cell(common([_items(value) for value in values])))
+    if len({tuple(_entries(value)) for value in values}) == 1 and _entries(values[0]):
+        columns = {key: [_entries(value)[key] for value in values] for key in _entries(values[0])}
+        return Dict(Cell({key: common(column) for key, column in columns.items()}))
     tuples = [value for value in values if isinstance(value, tuple)]
     if len(tuples) == len(values) and len(set(map(len, tuples))) == 1:
         return tuple(common(list(parts)) for parts in zip(*tuples, strict=True))
@@ -52,5 +76,5 @@ def common(values: list[Value]) -> Value:
         raise NeedsAutoGraph
     if not tensors:
         return values[0]
-    columns = zip(*(tensor.shape for tensor in tensors), strict=True)
-    return tensors[0].with_shape([a[0] if len(set(a)) == 1 else Size.fresh() for a in columns])
+    axes = zip(*(tensor.shape for tensor in tensors), strict=True)
+    return tensors[0].with_shape([a[0] if len(set(a)) == 1 else Size.fresh() for a in axes])
