@@ -64,6 +64,9 @@ def _refuse_untracked_stores(lw: Lowering, node: ast.stmt) -> None:
     for place in names.in_scope([node]):
         if not isinstance(place, ast.Attribute | ast.Subscript) or type(place.ctx) is not ast.Store:
             continue
+        if not lw.context.values(place.value):
+            # It stands in an arm that is never taken.
+            continue
         root: ast.expr = place
         while isinstance(root, ast.Attribute | ast.Subscript):
             root = root.value

@@ -150,7 +150,7 @@ def _reads_one_size(lw: Lowering, node: ast.Subscript, shape: ast.Attribute) -> 
 def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
     # A function that is held in a variable or an attribute is called as it is written.
     builtin = references.builtin(lw, node.func)
-    spelled = references.spelling(lw, node.func)
+    library_name = references.spelling(lw, node.func)
     if is_reveal(node) or (builtin and lw.is_idiom(node, "identity")):
         return lower(lw, node.args[0])
     if builtin == "len" and lw.is_idiom(node, "len"):
@@ -159,9 +159,9 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
         return build.call(nodes.Name("len"), static_shape(lw, node.args[0]))
     if builtin == "super" and not node.args and lw.function.owner:
         return _super(lw)
-    if applied and (builtin or spelled) and is_plain(node):
+    if applied and (builtin or library_name) and is_plain(node):
         args, kwargs = _arguments(node, partial(sizes, lw))
-        return nodes.Op(applied.name, args, kwargs, lw.type_of(node), applied.effect, spelled)
+        return nodes.Op(applied.name, args, kwargs, lw.type_of(node), applied.effect, library_name)
     call = copy.copy(node)
     if followed := lw.context.always(node, Followed):
         function = lw.module.function(followed.context)
@@ -169,7 +169,7 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
         if is_plain(node):
             return nodes.Invoke(function, *_arguments(call, partial(lower, lw)), lw.type_of(node))
         callee: Expr = nodes.Reference(function)
-    elif spelled and (growing := _growing_state(lw, node)):
+    elif library_name and (growing := _growing_state(lw, node)):
         callee = nodes.Support("growing_loop", (nodes.Literal(growing),))
     else:
         callee = lower(lw, node.func)

@@ -230,5 +230,5 @@ def _describe(capture: Capture, value: Value) -> str:
         return f"{value}, a {'NumPy array' if value.form == 'numpy' else value.form}"
     if isinstance(value, Function | Class):
         return f"the {'class' if isinstance(value, Class) else 'function'} {value.name}"
-    spelled = value.name if isinstance(value, External) else containers.format_type(value)
-    return "an object" if spelled == "Any" else spelled
+    described = value.name if isinstance(value, External) else containers.format_type(value)
+    return "an object" if described == "Any" else described

@@ -179,12 +179,12 @@ class Lowering:
     def stated(self, node: ast.AST) -> str | None:
         """Return the type that a statement's line shows."""
         values = self.context.values(node)
-        spelled = list(
+        types = list(
             dict.fromkeys(
                 containers.format_type(v) for v in values[:64] if containers.holds_tensors(v)
             )
         )
-        return ", then ".join(spelled[:3]) + ", ..." * (len(spelled) > 3) if spelled else None
+        return ", then ".join(types[:3]) + ", ..." * (len(types) > 3) if types else None
 
     def tested(self, node: ast.AST) -> Literal["python", "tensor"]:
         """Tell what a condition or a loop runs on. If that is not sure, AutoGraph finds out."""
