@@ -259,3 +259,14 @@ def test_a_saved_model_serves_any_batch_without_mathflow(tmp_path):
     subprocess.run([sys.executable, "-c", SERVER], cwd=tmp_path, check=True)
     expected = X @ (2 * START) + [4, 3]
     assert_close([*np.load(tmp_path / "served.npz").values()], [expected[:n] for n in (0, 1, 10)])
+
+
+def test_a_tape_watches_a_variable_that_only_the_call_shows():
+    def steepness(w: Float32[N]):
+        with tf.GradientTape() as tape:
+            y = tf.square(w)
+        return 2 * tape.gradient(y, w)
+
+    with pytest.raises(mf.MathflowError, match="does not watch"):
+        mf.model(steepness)(tf.constant([3.0]))
+    assert mf.model(steepness)(tf.Variable([3.0])).numpy().tolist() == [12.0]

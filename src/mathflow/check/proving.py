@@ -51,6 +51,10 @@ class BaseSession:
     def example_of(self, cls: Class, ev: Evaluator) -> Instance | None:
         return None
 
+    def may_be_given_variables(self, model: Function) -> bool:
+        """Tell whether calls that the model's own file does not show may pass it variables."""
+        return False
+
     def tensorflow_has(self, name: str) -> bool:
         """Tell whether a name that the catalogue lacks exists after all."""
         return False

@@ -110,6 +110,7 @@ class InlineRunner:
         return Unverified(result, verify) if verify else result
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self.programs.note_arguments(args, kwargs)
         debugging = tf.executing_eagerly() and tf.config.functions_run_eagerly()
         program = self.programs.current(self.instance(), True) if debugging else self.refresh()
         call = self.split(program, args, kwargs)

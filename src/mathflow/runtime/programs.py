@@ -98,6 +98,13 @@ class Programs:
     def __init__(self, model: ModelDefinition) -> None:
         self.model = model
         self._programs: list[Program] = []
+        self._was_given_variables = False
+
+    def note_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """A tape watches variables by itself, so the first expansion must know of any."""
+        if not self._programs:
+            given = (*args, *kwargs.values())
+            self._was_given_variables |= any(hasattr(value, "assign") for value in given)
 
     def current(self, receiver: object, debugging: bool = False) -> Program:
         """Return a program that holds for the objects as they are now, expanding if none does."""
@@ -114,6 +121,7 @@ class Programs:
         session = LiveSession(libraries.package_of(model._function), [model, receiver])
         function = self._reflect(session, receiver)
         function.optimize &= not debugging
+        session.given_only_tensors = None if self._was_given_variables else function
         instance: Value = UNBOUND
         if receiver is not None:
             session.guard(receiver, Route(RECEIVER))

@@ -64,6 +64,7 @@ class Runner:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], fast: bool
     ) -> tuple[Any, Plan, SplitArguments]:
         """Return the result, the plan that gave it, and the arguments as they were taken apart."""
+        self.inline.programs.note_arguments(args, kwargs)
         call = self.inline.split(self.inline.program or self.inline.refresh(), args, kwargs)
         variables = [leaf.value for leaf in call.leaves if isinstance(leaf.value, tf.Variable)]
         memory = self._memory_for(variables, None)

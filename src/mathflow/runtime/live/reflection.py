@@ -61,6 +61,8 @@ class LiveSession(BaseSession):
     def __init__(self, package: str, roots: list[object]) -> None:
         super().__init__()
         self._package = package
+        # The model that is being called, if that call passes no variable.
+        self.given_only_tensors: Function | None = None
         self._rebound = rebinding.rebound_names(roots, self.follows)
         # None once the expansion is done, after which nothing that is read needs a guard.
         self._guards: list[Guard] | None = []
@@ -83,6 +85,9 @@ class LiveSession(BaseSession):
 
     def in_annotation(self) -> bool:
         return any(Mode.ANNOTATION in ev.mode for ev in self._evaluators)
+
+    def may_be_given_variables(self, model: Function) -> bool:
+        return model is not self.given_only_tensors
 
     def tensorflow_has(self, name: str) -> bool:
         return libraries.in_tensorflow(name) is not None

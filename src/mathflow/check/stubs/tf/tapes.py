@@ -122,8 +122,9 @@ def _birth(ev: Evaluator, value: Value) -> int | None:
     model = ev.frames[0].function if ev.proving else None
     given = ev.frames[0].context.arguments[:1]
     name = next((k for one in given for k, v in one.items() if v is value), None)
-    is_parameter = model and name and isinstance(value, Tensor)
-    return 0 if model and name and is_parameter and not _may_be_variable(model, name) else None
+    if not (model and name and isinstance(value, Tensor)):
+        return None
+    return None if ev.session.may_be_given_variables(model) or _may_be_variable(model, name) else 0
 
 
 def _may_be_variable(model: Function, parameter: str) -> bool:
