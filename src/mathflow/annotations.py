@@ -220,3 +220,26 @@ class Resource(_Annotation, _Open):
 
 class Variant(_Annotation, _Open):
     """A tf.variant tensor."""
+
+
+# Facts about the last two axes, for `Annotated[Float64[N, N], ...]`. A model checks them.
+
+
+class Symmetric:
+    """A matrix that equals its transpose, up to rounding."""
+
+
+class PositiveDefinite:
+    """A symmetric matrix whose eigenvalues are all positive, such as a covariance."""
+
+
+class LowerTriangular:
+    """A matrix that is zero above its diagonal."""
+
+
+class UpperTriangular:
+    """A matrix that is zero below its diagonal."""
+
+
+class Diagonal:
+    """A matrix that is zero off its diagonal."""

@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import re
 import textwrap
 
 import numpy as np
@@ -11,6 +12,7 @@ import mathflow as mf
 
 HEADER = """\
 import math
+from typing import Annotated, NamedTuple
 import numpy as np
 import tensorflow as tf
 import mathflow as mf
@@ -36,13 +38,17 @@ def body_of(model):
 
 def variants(model):
     """Yield the generated function as it is, and then forced to take each plan of its choices."""
-    most_plans = 5 if "_cheapest(" in model.source else 0
+    most_plans = (
+        min(len(re.findall(r"# (?:As it is|Rewritten)", model.source)), 5)
+        if "_cheapest(" in model.source
+        else 0
+    )
     for plan in [None, *range(most_plans)]:
         scope = {}
         exec(model.source, scope)
         if plan is not None:
-            scope["_cheapest"] = lambda sizes, _, *plans, plan=plan: plans[
-                plan % len(plans) if all(sizes) else 0
+            scope["_cheapest"] = lambda sizes, costs, plan=plan: list(costs)[
+                plan % len(costs) if all(sizes) else 0
             ]()
         yield scope[model.__name__]
 
@@ -98,7 +104,11 @@ def assert_same(function, all_tensors):
 
 
 def signature(shapes, dtype="Float64"):
-    """Spell parameters, given the shape of each by name."""
-    return ", ".join(
-        f"{name}: {dtype}[{', '.join(x.split()) or '()'}]" for name, x in shapes.items()
-    )
+    """Spell parameters, given by name the shape of each and any properties: "N N Symmetric"."""
+
+    def annotation(words):
+        properties = [f"mf.{word}" for word in words if word.isalpha() and len(word) > 1]
+        tensor = f"{dtype}[{', '.join(words[: len(words) - len(properties)]) or '()'}]"
+        return f"Annotated[{', '.join([tensor, *properties])}]" if properties else tensor
+
+    return ", ".join(f"{name}: {annotation(x.split())}" for name, x in shapes.items())

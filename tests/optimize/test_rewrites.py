@@ -25,7 +25,7 @@ REWRITES = {
     "long chain": (SQUARES, "a @ b @ a @ b @ a @ b @ a @ b @ a @ b @ a @ v", "tf.matmul(a, v)"),
     "chain of unknown order": ({**CHAIN, "v": "M B"}, "a @ b @ v", "_cheapest("),
     "batches": ({"a": "B N K", "b": "K M", "v": "B M 1"}, "a @ b @ v", "reordered"),
-    "any batch": ({"x": "... N", "a": "N K", "b": "K M"}, "x @ (a @ b)", "_batch_size(x, 1)"),
+    "any batch": ({"x": "... N", "a": "N K", "b": "K M"}, "x @ (a @ b)", "_batch_extent(x, 1)"),
     "any batch of matrices": ({**CHAIN, "a": "... N K"}, "a @ b @ v", "tf.matmul(b, v)"),
     "matvec": ({**CHAIN, "v": "M"}, "tf.linalg.matvec(a @ b, v)", "tf.linalg.matvec(b, v)"),
     "einsum": (CHAIN, 'tf.einsum("nk,km,mz->zn", a, b, v)', "tf.matmul(b, v)"),
@@ -62,7 +62,7 @@ REWRITES = {
     "triangular": (
         SQUARES,
         f"tf.linalg.solve(tf.transpose({CHOLESKY}), tf.linalg.inv({CHOLESKY}) @ v)",
-        "tf.linalg.triangular_solve(cholesky, v), adjoint=True",
+        "tf.linalg.triangular_solve(invertible, v), adjoint=True",
     ),
     "ones": (
         PAIR,
@@ -81,7 +81,7 @@ REWRITES = {
     "inverse of a diagonal": (
         {"d": "N", "a": "N K"},
         "tf.linalg.inv(tf.linalg.diag(d)) @ a",
-        "tf.linalg.inv(d[..., None, None])",
+        "a / tf.expand_dims(_nonzero(d), -1)",
     ),
     "one product in two orders": (
         {"a": "N K", "v": "N 1"},

@@ -240,7 +240,7 @@ def test_a_value_that_only_a_plan_in_a_branch_reads_is_kept(tmp_path):
             v = t @ s + t @ (t @ s) / tf.reduce_mean(t)
         return v
         """
-    assert "def plan" in checked(tmp_path, body)
+    assert "def as_written" in checked(tmp_path, body)
 
 
 @pytest.mark.parametrize(
@@ -396,5 +396,5 @@ def test_a_plan_in_a_loop_that_autograph_converts(tmp_path):
     function = written(tmp_path, body)
     model = mf.model(function)
     assert model.graph.needs_autograph
-    assert "def plan" in model.source
+    assert "def as_written" in model.source
     harness.assert_close([model(*arguments())], [function(*arguments())])

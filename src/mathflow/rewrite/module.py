@@ -39,7 +39,8 @@ def print_module(graph: Graph) -> Printed:
 
 @cache
 def _support_sources() -> dict[str, str]:
-    text = Path(__file__).with_name("support.py").read_text(encoding="utf-8")
+    files = (Path(__file__).with_name(name) for name in ("support.py", "support_algebra.py"))
+    text = "".join(file.read_text(encoding="utf-8") for file in files)
     return {
         node.name: "\n".join(text.split("\n")[node.lineno - 1 : node.end_lineno]) + "\n"
         for node in ast.parse(text).body

@@ -334,35 +334,3 @@ def _growing_loop(growing: Any) -> Any:
         return tf.while_loop(cond, body, loop_vars, shape_invariants=invariants, **options)
 
     return run
-
-
-def _cheapest(sizes: Any, costs: Any, *plans: Any) -> Any:
-    """Run the plan that costs least at these sizes, or the first one if a size is 0."""
-    if not any(tf.is_tensor(size) for size in sizes):
-        estimates = costs(*sizes)
-        return plans[estimates.index(min(estimates)) if all(sizes) else 0]()
-    sizes = [tf.cast(size, tf.float32) if tf.is_tensor(size) else float(size) for size in sizes]
-    best = tf.argmin([tf.cast(cost, tf.float32) for cost in costs(*sizes)], output_type=tf.int32)
-    return tf.switch_case(tf.where(tf.reduce_min(sizes) > 0, best, 0), list(plans))
-
-
-def _cheapest_if_wide(dtype: Any, sizes: Any, costs: Any, *plans: Any) -> Any:
-    """Floats narrower than float32 get the first plan, which is as it was written."""
-    return _cheapest(sizes, costs, *plans) if tf.as_dtype(dtype).size >= 4 else plans[0]()
-
-
-def _batch_size(x: Any, others: Any) -> Any:
-    """The product of all sizes but the last `others`."""
-    rank, count = tf.TensorShape(x.shape).rank, 1
-    if rank is None:
-        return tf.reduce_prod(tf.shape(x, tf.int64)[: tf.rank(x) - others])
-    for axis in range(rank - others):
-        count *= _cast(_size(x, axis), tf.int64)
-    return count
-
-
-def _solve_together(matrix: Any, sides: Any, adjoint: Any) -> Any:
-    """`tf.linalg.solve` for each right-hand side, with the matrix factorised once."""
-    solution = tf.linalg.solve(matrix, tf.concat(sides, -1), adjoint=adjoint)
-    parts = tf.split(solution, [tf.shape(side)[-1] for side in sides], -1)
-    return [tf.ensure_shape(parts[index], side.shape) for index, side in enumerate(sides)]

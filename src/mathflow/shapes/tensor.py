@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from mathflow.shapes.dtypes import DType
+from mathflow.shapes.matrices import Property
 from mathflow.shapes.size import Size, Symbol, product
 
 # TensorFlow allows no more.
@@ -98,6 +99,8 @@ class Tensor:
     history: object = field(default=None, compare=False)
     # It holds class ids: whole numbers from 0, of which the largest is `classes - 1`.
     classes: int | None = field(default=None, compare=False)
+    # Only in the pattern of an annotation: what it declares of the last two axes.
+    declared: Property = field(default=Property.NONE, compare=False, kw_only=True)
 
     @staticmethod
     def of(dtype: DType, shape: Iterable[Axis | int] = ()) -> Tensor:

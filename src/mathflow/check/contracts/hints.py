@@ -6,6 +6,8 @@ import ast
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 from mathflow import diagnostics
 from mathflow.check.contracts import jaxtyping
@@ -29,8 +31,9 @@ from mathflow.check.state.values import Either, External, Function, Subscripted,
 from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
+from mathflow.shapes.matrices import DECLARABLE, Property
 from mathflow.shapes.size import Size, Symbol
-from mathflow.shapes.tensor import Axis, Shape, Tensor
+from mathflow.shapes.tensor import Axis, Shape, Tensor, rank_of
 
 _NUMBERS: dict[str, dtypes.Kind] = {
     "builtins.int": "int",
@@ -163,6 +166,8 @@ def _generic(name: str, args: tuple[Value, ...], parts: list[Pattern]) -> Patter
     match name.rpartition(".")[2].lower():
         case "annotated" if parts[0] == Number("int") and isinstance(args[-1], Size | int):
             return Number("int", Size.of(args[-1]))
+        case "annotated" if declared := _properties(args[1:]):
+            return _matrix(parts[0], declared)
         case "annotated" | "final" | "classvar" | "required" | "notrequired":
             return parts[0]
         case "optional":
@@ -180,6 +185,35 @@ def _generic(name: str, args: tuple[Value, ...], parts: list[Pattern]) -> Patter
         case kind if kind in _MAPPINGS:
             return Many("dict", parts[-1])
     return Anything(name)
+
+
+def _properties(args: tuple[Value, ...]) -> Property:
+    names = [arg.name.removeprefix("mathflow.") for arg in args if isinstance(arg, External)]
+    return reduce(or_, (DECLARABLE.get(name, Property.NONE) for name in names), Property.NONE)
+
+
+def _matrix(pattern: Pattern, declared: Property) -> Pattern:
+    """Return a tensor's pattern with declared properties, unless no such tensor can have them."""
+    if isinstance(pattern, Maybe):
+        return Maybe(_matrix(pattern.item, declared))
+    last = pattern.shape[-2:] if isinstance(pattern, Tensor) else ()
+    if not isinstance(pattern, Tensor) or not (last == (ANY_SHAPE,) or rank_of(last) == 2):
+        needs, example = "a matrix", "Float64[N, N]"
+    elif Property.DEFINITE in declared and pattern.dtype.kind != "float":
+        needs, example = "a matrix of floats", "Float64[N, N]"
+    elif pattern.dtype.kind not in ("float", "int", "complex"):
+        needs, example = "a matrix of numbers", "Float64[N, N]"
+    elif (
+        last[0] != last[-1]
+        and UNNAMED not in last
+        and declared != Property.DIAGONAL
+        and Property.SYMMETRIC in declared.implied()
+    ):
+        needs, example = "a square matrix", str(pattern.with_shape([*pattern.shape[:-1], last[0]]))
+    else:
+        return replace(pattern, declared=(pattern.declared | declared).implied())
+    message = f"only {needs} can be declared {declared.implied()}, and this is {pattern}"
+    raise Problem(message, diagnostics.UNSUPPORTED, fix=f"give it a type such as `{example}`")
 
 
 def _axes(args: tuple[Value, ...]) -> Shape:

@@ -9,7 +9,7 @@ from mathflow.check.contracts import hints, making, matching
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.frames import Arguments, Frame
-from mathflow.check.state.observations import Named
+from mathflow.check.state.observations import DeclaredMatrix, Named
 from mathflow.check.state.patterns import Anything, Bindings, Jaxtyped, Maybe, Number, Pattern, Step
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.values import Dict, Function, Instance, List, Value
@@ -75,6 +75,8 @@ def annotated(ev: Evaluator, pattern: Pattern, value: Value, node: ast.AnnAssign
     except matching.Mismatch as mismatch:
         return ev.refuse(mismatch.syntax or node, mismatch.problem)
     matcher.verify()
+    if isinstance(pattern, Tensor) and pattern.declared:
+        ev.observe(node, DeclaredMatrix(pattern.declared))
     if isinstance(value, Tensor) and isinstance(node.target, ast.Name) and value.rank is not None:
         new = {frame.bindings.sizes[name].atom for name in frame.bindings.sizes.keys() - known}
         for axis, size in enumerate(value.shape):

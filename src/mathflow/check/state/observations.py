@@ -19,6 +19,7 @@ from mathflow.check.state.values import Function, Value
 from mathflow.check.state.work import Work
 from mathflow.check.syntax.names import Declared
 from mathflow.shapes.dtypes import DType
+from mathflow.shapes.matrices import Property
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.tensor import Tensor
 
@@ -109,6 +110,13 @@ class Verified:
 
 
 @dataclass(frozen=True, slots=True)
+class DeclaredMatrix:
+    """An annotation declared properties of this variable's matrix."""
+
+    properties: Property
+
+
+@dataclass(frozen=True, slots=True)
 class Named:
     """An annotation gave a name to a size of this variable."""
 
@@ -129,6 +137,7 @@ Observation: TypeAlias = (
     | Lost
     | Summarised
     | Applied
+    | DeclaredMatrix
     | Lifted
     | Followed
     | Tested

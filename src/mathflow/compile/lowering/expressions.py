@@ -161,7 +161,10 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
         return _super(lw)
     if applied and (builtin or library_name) and is_plain(node):
         args, kwargs = _arguments(node, partial(sizes, lw))
-        return nodes.Op(applied.name, args, kwargs, lw.type_of(node), applied.effect, library_name)
+        type_ = lw.type_of(node)
+        if builtin in ("max", "min") and type_ and type_.dtype.kind == "float":
+            return nodes.Support(builtin, args, type_)
+        return nodes.Op(applied.name, args, kwargs, type_, applied.effect, library_name)
     call = copy.copy(node)
     if followed := lw.context.always(node, Followed):
         function = lw.module.function(followed.context)

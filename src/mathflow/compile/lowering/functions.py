@@ -11,7 +11,7 @@ from mathflow.check.state.values import External
 from mathflow.check.syntax import names
 from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Expr, Region
-from mathflow.compile.lowering import expressions, jumps
+from mathflow.compile.lowering import declarations, expressions, jumps
 from mathflow.compile.lowering.module import Capture, ModuleBuilder, constant_data
 from mathflow.compile.lowering.state import Flow, LowerBlock, Lowering, Template
 
@@ -27,6 +27,7 @@ def lower_function(
         name,
         Template(lambda default: _default(lw, parameters[default])),
     )
+    declarations.add_checks(lw, function)
     lw.finish()
     function.body[:0] = lw.preamble
     function.signature = module.signature(context)

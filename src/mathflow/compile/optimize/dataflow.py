@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import TypeAlias
 
 from mathflow import ops
-from mathflow.compile.graph import nodes
+from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Expr
+from mathflow.shapes.matrices import Property
 from mathflow.shapes.tensor import Shape, Tensor
 
 # The support functions that compute with sizes.
 ARITHMETIC = frozenset(["times", "evaluate", "real", "whole", "int32", "cast"])
 # The support functions that only read a shape.
-MEASURES = frozenset(["size", "sizes", "shape", "batch_size", *ARITHMETIC])
+MEASURES = frozenset(["size", "sizes", "shape", *ARITHMETIC])
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +39,12 @@ class Value:
     notes: tuple[str, ...] = ()
     # For one plan of a choice, which runs only if it is picked: its result. It reads `operands`.
     body: Value | None = None
+    # The values that such a function takes as arguments.
+    parameters: tuple[Value, ...] = ()
+    # For a matrix that is declared or comes from an earlier run, what is known of it, and what to
+    # say if its declaration turns out false.
+    properties: Property = Property.NONE
+    claim: str | None = None
 
     @property
     def type(self) -> Tensor | None:
@@ -55,6 +63,7 @@ class Value:
     def become(self, other: Value, *notes: str) -> None:
         """Compute this as `other` is computed, for all of its users."""
         self.node, self.operands, self.body = other.node, other.operands, other.body
+        self.parameters = other.parameters
         self.notes += notes
 
 
@@ -80,16 +89,28 @@ def support(name: str, type_: Tensor | None, *args: Value) -> Value:
     return Value(nodes.Support(name, tuple(arg.node for arg in args), type_), args)
 
 
+def item(several: Value, index: int, type_: Tensor | None) -> Value:
+    """Return one of several results."""
+    syntax = ast.Subscript(nodes.Hole(), ast.Constant(index), ast.Load())
+    return Value(nodes.Python(syntax, (several.node,), type_), (several,))
+
+
+def result_index(node: Expr) -> int | None:
+    """Tell which result of `slogdet` a node takes, as in `slogdet(a)[1]` or `slogdet(a).sign`."""
+    match node:
+        case nodes.Attribute(nodes.Op("tf.linalg.slogdet"), name):
+            return {"sign": 0, "log_abs_determinant": 1}.get(name)
+        case nodes.Python(ast.Subscript(slice=index), (nodes.Op("tf.linalg.slogdet"), *rest)):
+            number = getattr(rest[0] if rest else index, "value", None)
+            return {0: 0, 1: 1, -1: 1}.get(number) if type(number) is int else None
+    return None
+
+
 def as_tensor(value: Value) -> Value:
     """Convert a NumPy array, so that operators on it are TensorFlow's."""
     if value.type is None or value.type.form != "numpy":
         return value
     return op("tf.convert_to_tensor", value.type.with_shape(value.shape), value)
-
-
-def parameters(names: Iterable[str]) -> ast.arguments:
-    args = [ast.arg(name) for name in names]
-    return ast.arguments(posonlyargs=[], args=args, kwonlyargs=[], kw_defaults=[], defaults=[])
 
 
 def data_of(value: Value) -> object:
@@ -112,7 +133,11 @@ def arguments(value: Value) -> dict[str, Value] | None:
     return {k: v for k, v in zip(names, value.operands, strict=True) if k != "name"}
 
 
-def ordered(roots: Iterable[Value], stop: Test | None = None) -> list[Value]:
+def ordered(
+    roots: Iterable[Value],
+    stop: Test | None = None,
+    operands_of: Callable[[Value], Sequence[Value]] = attrgetter("operands"),
+) -> list[Value]:
     """Return what the roots need, operands first. Values for which `stop` holds are left out."""
     found: list[Value] = []
     seen: set[Value] = set()
@@ -124,12 +149,29 @@ def ordered(roots: Iterable[Value], stop: Test | None = None) -> list[Value]:
         elif value not in seen and not (stop and stop(value)):
             seen.add(value)
             pending.append((value, True))
-            pending += [(operand, False) for operand in reversed(value.operands)]
+            pending += [(operand, False) for operand in reversed(operands_of(value))]
     return found
 
 
+def function(body: Value, is_outside: Test, parameters: Sequence[Value] = ()) -> Value:
+    """Return a function that computes `body` from its parameters and the values around it."""
+    inner = ordered([body], lambda value: value in parameters or is_outside(value))
+    used = dict.fromkeys([body, *(x for value in inner for x in value.operands)])
+    reads = tuple(x for x in used if x not in parameters and is_outside(x))
+    node = nodes.Python(ast.Lambda(build.parameters([]), nodes.Hole()))
+    return Value(node, reads, body=body, parameters=tuple(parameters))
+
+
+def call(function: Value, arguments: Sequence[Value], type_: Tensor | None) -> Value:
+    node = build.call_of(nodes.Call, function.node, [x.node for x in arguments], type=type_)
+    return Value(node, (function, *arguments))
+
+
 def inside(plan: Value) -> list[Value]:
-    return ordered([plan.body] if plan.body else [], plan.operands.__contains__)
+    """Return all that a function computes, in the functions inside it too."""
+    outside = {*plan.operands, *plan.parameters}
+    own = ordered([plan.body] if plan.body else [], outside.__contains__)
+    return [*own, *(x for value in own if value.body for x in inside(value))]
 
 
 def users_of(values: Iterable[Value]) -> defaultdict[Value, list[Value]]:
@@ -141,6 +183,11 @@ def users_of(values: Iterable[Value]) -> defaultdict[Value, list[Value]]:
     return users
 
 
+def is_square_type(type_: Tensor | None) -> bool:
+    shape = type_.shape if type_ else ()
+    return len(shape) > 1 and shape[-1] == shape[-2] != 1
+
+
 def is_work(value: Value) -> bool:
     """Tell whether a value is worth a variable of its own when it is used twice."""
     match value.node:
@@ -149,7 +196,11 @@ def is_work(value: Value) -> bool:
         case nodes.Support():
             return value.node.name not in MEASURES
         case nodes.Python():
-            return value.type is not None
+            # A call of the plan that a choice gave is work, even if it has several results.
+            is_plan = isinstance(value.node, nodes.Call) and isinstance(
+                value.node.callee, nodes.Support
+            )
+            return value.type is not None or is_plan
     return isinstance(value.node, nodes.Op | nodes.Invoke)
 
 

@@ -5,16 +5,19 @@ crosses an assignment to a variable, a call that we cannot see into, or the edge
 """
 
 import ast
+from collections import Counter
+from dataclasses import replace
 
-from mathflow.compile.graph import nodes, walk
+from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Graph, Region, Statement
-from mathflow.compile.optimize import algebra, dataflow, liveness, peepholes
+from mathflow.compile.optimize import algebra, hoisting, known_matrices, liveness, loops, peepholes
 from mathflow.compile.optimize.effects import Effect, Effects
 from mathflow.compile.optimize.evaluation_order import is_eager
 from mathflow.compile.optimize.inlining import Inliner
+from mathflow.compile.optimize.loops import Loop, Loops
 from mathflow.compile.optimize.sharing import Sharer
 from mathflow.compile.optimize.splitting import split
-from mathflow.compile.optimize.to_dataflow import lift
+from mathflow.compile.optimize.to_dataflow import Known, lift
 from mathflow.compile.optimize.to_statements import write
 
 _LOOPS = (ast.For, ast.While)
@@ -24,51 +27,135 @@ _PLAIN_REGIONS = (ast.If, ast.With, ast.Match, *_LOOPS)
 
 def optimize(graph: Graph) -> None:
     """Rewrite in place each function that allows it."""
-    effects, sharer = Effects(graph), Sharer()
+    effects, sharer, planner = Effects(graph), Sharer(), algebra.Planner()
+    repeated: dict[Function, Loop] = {}
     # Callers come first, so that they see the functions that they call as these were written.
     for function in reversed(graph.functions):
-        _Optimizer(graph, effects, sharer, Inliner(function, effects, sharer)).function(function)
+        optimizer = _Optimizer(graph, function, effects, sharer, planner, repeated)
+        optimizer.function(function, {}, repeated.get(function))
 
 
 class _Optimizer:
-    def __init__(self, graph: Graph, effects: Effects, sharer: Sharer, inliner: Inliner) -> None:
-        self._graph = graph
-        self._effects = effects
-        self._sharer = sharer
-        self._inliner = inliner
+    """Rewrites one function of the module. `repeated` holds the helpers that loops call."""
 
-    def function(self, function: Function) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        function: Function,
+        effects: Effects,
+        sharer: Sharer,
+        planner: algebra.Planner,
+        repeated: dict[Function, Loop],
+    ) -> None:
+        self._graph, self._effects, self._sharer = graph, effects, sharer
+        self._planner, self._repeated = planner, repeated
+        self._inliner = Inliner(function, effects, sharer)
+        self._loops = Loops(function, effects, graph.needs_autograph)
+        self._matrices = known_matrices.Tracker(function, effects)
+        self._uses = Counter(
+            name for line in walk.statements(function.body) for name in liveness.reads(line)
+        )
+        self._done: set[Function] = set()
+
+    def function(self, function: Function, known: Known, loop: Loop | None = None) -> None:
+        self._done.add(function)
         lines = liveness.own_statements(function.body)
         nested = [line.function for line in lines if isinstance(line, nodes.Define)]
         if function.optimize:
-            self._region(function.body, liveness.shared(function))
+            self._region(function.body, liveness.shared(function), known, loop)
         for inner in nested:
-            self.function(inner)
+            if inner not in self._done:
+                self.function(inner, self._matrices.in_functions.get(inner, {}))
 
-    def _region(self, region: Region, always_live: set[str]) -> None:
+    def _region(
+        self, region: Region, always_live: set[str], known: Known, loop: Loop | None
+    ) -> None:
         """`always_live` holds the variables that may be read after any statement."""
         lines = split(region, self._graph, self._effects, always_live)
-        lines = [piece for line in lines for piece in self._deferred_parts(line)]
+        known_at = self._matrices.along(self._runs(lines), known)
+        lines = self._with_setups(lines, known_at)
+        lines = [piece for line in lines for piece in self._deferred_parts(line, known_at)]
+        runs = self._runs(lines)
+        known_at = self._matrices.along(runs, known)
+        # After a statement that may leave the loop, nothing is sure to run in its first iteration.
+        leaving = next((i for i, run in enumerate(runs) if liveness.may_jump(run[-1])), len(runs))
         live = set(always_live)
         rewritten: list[Region] = []
-        for run in reversed(self._runs(lines)):
-            live_after = set(live)
+        for index, run in reversed(list(enumerate(runs))):
+            live_after, own = set(live), loop
+            if loop and index > leaving:
+                own = None if loop.in_graph else replace(loop, is_entered=False)
+            inner = None
             for statement in reversed(run):
-                self._inner_regions(statement, live)
+                inner = (
+                    self._inner_regions(statement, live, known_at[statement].inside, loop) or inner
+                )
                 liveness.step_back(statement, live)
                 live |= always_live
-            rewritten.append(self._run(run, live_after, always_live))
+            # The prologue stands in the loop while the run is written, to keep what it reads.
+            prologue = inner.prologue if inner else []
+            for body in walk.regions(run[-1])[: bool(prologue)]:
+                body[:0] = prologue
+            written = self._run(run, live_after, always_live, known_at[run[0]].before, own)
+            for body in walk.regions(run[-1])[: bool(prologue)]:
+                del body[: len(prologue)]
+            rewritten.append([*written[:-1], *prologue, *written[-1:]])
         if region:
             nothing = nodes.Verbatim(ast.Pass(), span=region[0].span)
             region[:] = [line for run in reversed(rewritten) for line in run] or [nothing]
 
-    def _inner_regions(self, statement: Statement, live_after: set[str]) -> None:
-        if isinstance(statement, nodes.Verbatim) and isinstance(statement.syntax, _PLAIN_REGIONS):
-            live = set(live_after)
-            if isinstance(statement.syntax, _LOOPS):
-                liveness.step_back(statement, live)
-            for inner in statement.regions:
-                self._region(inner, live)
+    def _inner_regions(
+        self, statement: Statement, live_after: set[str], known: Known, around: Loop | None
+    ) -> Loop | None:
+        """Rewrite a statement's regions, and return the loop that it is, if it is one."""
+        if not (
+            isinstance(statement, nodes.Verbatim) and isinstance(statement.syntax, _PLAIN_REGIONS)
+        ):
+            return None
+        live, loop = set(live_after), None
+        if isinstance(statement.syntax, _LOOPS):
+            liveness.step_back(statement, live)
+            loop = self._loops.python_loop(statement)
+        # A region that may not run hoists nothing, but a Python loop around it still repeats it.
+        repeating = replace(around, can_hoist=False) if around and not around.in_graph else None
+        for index, inner in enumerate(statement.regions):
+            self._region(
+                inner, live, known, loop if loop and loop.trips > 1 and not index else repeating
+            )
+        return loop
+
+    def _with_setups(self, region: Region, known_at: known_matrices.KnownAt) -> Region:
+        """Rewrite the bodies of tensor loops, and give a setup to each that has a prologue."""
+        defines = {x.function.name: x for x in region if isinstance(x, nodes.Define)}
+        changed: dict[Statement, Region] = {}
+        for statement, call, places in loops.tensor_loops(region):
+            given = [call.arguments[place] for place in places]
+            functions = [loops.function_of(x, defines, statement.span) for x in given]
+            body = functions[-1]
+            if None in functions or body is None or not body.optimize or body.defaults:
+                continue
+            loop = self._loops.tensor_loop(call, [*filter(None, functions)])
+            define = defines.get(body.name)
+            if loop is None or (
+                self._uses[body.name] > 1 if define else not hoisting.has_invariant_work(body, loop)
+            ):
+                continue
+            self.function(
+                body, self._matrices.for_later(known_at[statement].inside, statement, body), loop
+            )
+            if loop.prologue:
+                body.name = body.name or self._graph.new_name("setup")
+                setup = hoisting.with_setup(body, loop.prologue, self._graph)
+                new_call = hoisting.calling_setup(call, places[-1], setup.name)
+                calling = walk.map_statement(statement, lambda x: new_call if x is call else x)  # noqa: B023
+                known_at[calling] = known_at[statement]
+                if define:
+                    define.function = setup
+                changed[statement] = [
+                    *([] if define else [nodes.Define(setup, span=statement.span)]),
+                    calling,
+                ]
+        return [line for statement in region for line in changed.get(statement, [statement])]
 
     def _runs(self, region: Region) -> list[Region]:
         runs: list[Region] = [[]]
@@ -78,29 +165,46 @@ class _Optimizer:
                 runs.append([])
         return [run for run in runs if run]
 
-    def _run(self, statements: Region, live_after: set[str], always_live: set[str]) -> Region:
+    def _run(
+        self,
+        statements: Region,
+        live_after: set[str],
+        always_live: set[str],
+        known: Known,
+        loop: Loop | None = None,
+    ) -> Region:
         """Return a run rewritten, or the very same list if nothing applies."""
-        run = lift(statements, live_after, always_live, self._effects)
-        unused = run.unused()
+        run = lift(statements, live_after, always_live, self._effects, known)
+        unused, taped = run.unused(), self._effects.has_tape
         changed = self._sharer.share_in(run)
         changed |= peepholes.apply(run.results)
         with self._inliner.inlined(run):
-            changed |= algebra.rewrite(run.results)
+            changed |= self._planner.rewrite(
+                run.results, taped, hoisting.iteration_of(run, loop) if loop else None
+            )
+        opening: Region = []
+        if loop and not loop.in_graph:
+            self._repeated |= hoisting.repeated_calls(run, loop)
+        if loop and loop.can_hoist:
+            before = len(loop.prologue)
+            opening = hoisting.hoist(run, loop, self._graph, taped)
+            changed |= len(loop.prologue) > before
         if not (changed or unused):
             return statements
         region = write(run, self._graph)
         if unused and region:
             names = ", ".join(f"`{name}`" for name in unused)
             region[-1].comments += (f"Dropped as unused: {names}.",)
-        return region
+        return [*opening, *region]
 
-    def _deferred_parts(self, statement: Statement) -> Region:
+    def _deferred_parts(self, statement: Statement, known_at: known_matrices.KnownAt) -> Region:
         """Rewrite the pure expressions in a statement's comprehensions, lambdas and the like.
 
         Each is a run of its own. One that comes to need statements becomes a function.
         """
-        if all(map(is_eager, walk.expressions(statement))) or isinstance(statement, nodes.Define):
+        if isinstance(statement, nodes.Define) or all(map(is_eager, walk.expressions(statement))):
             return [statement]
+        known = self._matrices.for_later(known_at[statement].inside, statement)
         definitions: Region = []
         notes: list[nodes.Comment] = []
 
@@ -108,7 +212,7 @@ class _Optimizer:
             if not (deferred and isinstance(tree, nodes.Op) and self._effects.is_pure(tree)):
                 deferred |= not is_eager(tree)
                 return walk.map_operands(tree, lambda operand: visit(operand, deferred))
-            match self._run([nodes.Return(tree, span=statement.span)], set(), set()):
+            match self._run([nodes.Return(tree, span=statement.span)], set(), set(), known):
                 case [nodes.Return() as only]:
                     notes.extend(only.comments)
                     return only.value
@@ -129,8 +233,7 @@ class _Optimizer:
         graph, span = self._graph, body[0].span
         names = sorted(liveness.reads(tree) & graph.names - graph.imports.keys())
         name = graph.new_name("compute")
-        function = Function(name, dataflow.parameters(names), body, span, optimize=False)
-        holes: list[ast.expr] = [nodes.Hole(index) for index in range(len(names) + 1)]
-        operands = tuple(map(nodes.Name, [name, *names]))
-        call = nodes.Python(ast.Call(holes[0], holes[1:], []), operands, walk.type_of(tree))
+        function = Function(name, build.parameters(names), body, span, optimize=False)
+        arguments = [nodes.Name(x) for x in names]
+        call = build.call_of(nodes.Call, nodes.Name(name), arguments, type=walk.type_of(tree))
         return nodes.Define(function, span=span), call

@@ -3,14 +3,20 @@
 import ast
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import cached_property
 
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Graph, Statement
-from mathflow.compile.optimize.dataflow import ARITHMETIC, MEASURES
+from mathflow.compile.optimize.dataflow import ARITHMETIC, MEASURES, result_index
 from mathflow.compile.optimize.evaluation_order import first_operand, one_by_one, unpacked_names
+from mathflow.shapes import matrices
 
 _CHECKS = frozenset(["require", "expect", "expect_at", "unstacked"])
-_TESTS = (ast.Compare, ast.BoolOp)
+# Failing on data is no effect, so the check of a declared matrix may be merged or dropped.
+_PURE_SUPPORT = MEASURES | matrices.CHECKS.keys() | {"max", "min"}
+_DIFFERENTIATING = frozenset(
+    ["gradient", "gradients", "jacobian", "batch_jacobian", "hessians", "watch", "jvp"]
+)
 _NUMERIC_BUILTINS = frozenset(["float", "int", "abs", "min", "max"])
 _NUMBER_DEPTH = 8
 
@@ -31,6 +37,17 @@ class Effects:
         self._math = {name for name, module in graph.imports.items() if module == "math"}
         self._builtins = _NUMERIC_BUILTINS - graph.names
         self._functions: dict[Function, Effect] = {}
+        self._graph = graph
+
+    @cached_property
+    def has_tape(self) -> bool:
+        """Tell whether the graph's own code may take a gradient."""
+        lines = [line for f in self._graph.functions for line in walk.statements(f.body)]
+        parts = (part for line in lines for part in walk.expressions(line))
+        return any(isinstance(getattr(line, "syntax", None), ast.With) for line in lines) or any(
+            isinstance(part, nodes.Attribute | nodes.Name) and part.name in _DIFFERENTIATING
+            for part in parts
+        )
 
     def is_pure(self, tree: Expr) -> bool:
         return self.of(tree) is Effect.PURE
@@ -44,13 +61,35 @@ class Effects:
         match node:
             case nodes.Op():
                 return Effect.HARMLESS if node.effect else Effect.PURE
-            case nodes.Support() if node.name not in MEASURES:
+            case nodes.Support() if node.name not in _PURE_SUPPORT:
                 return Effect.HARMLESS if node.name in _CHECKS else Effect.OPAQUE
             case nodes.Invoke():
                 return self._of_function(node.function)
+            case nodes.Python() if result_index(node) is not None:
+                return Effect.PURE
             case nodes.Python() if not self._is_arithmetic(node, _NUMBER_DEPTH):
-                return Effect.HARMLESS if isinstance(node.syntax, _TESTS) else Effect.OPAQUE
+                return Effect.HARMLESS if self._is_plain_test(node) else Effect.OPAQUE
         return Effect.PURE
+
+    def _is_plain_test(self, node: nodes.Python) -> bool:
+        """Comparing an object, or looking for an item in it, may run any of its code."""
+        match node.syntax:
+            case ast.Compare(ops=ops) if all(isinstance(op, ast.Is | ast.IsNot) for op in ops):
+                return True
+            case ast.Compare() | ast.BoolOp():
+                return all(map(self._is_plain_data, node.operands))
+        return False
+
+    def _is_plain_data(self, node: Expr) -> bool:
+        """Tell whether a value is a tensor, a number or the like, and so has no code of its own."""
+        match node:
+            case nodes.Literal() | nodes.Op() | nodes.Support("size" | "sizes" | "shape"):
+                return True
+            case nodes.Sequence():
+                return all(map(self._is_plain_data, node.items))
+            case nodes.Python() if self._is_plain_test(node):
+                return True
+        return walk.type_of(node) is not None or self._is_arithmetic(node, _NUMBER_DEPTH)
 
     def of_statement(self, statement: Statement) -> Effect:
         """A jump counts as opaque, since nothing may be put off until after it."""
@@ -62,7 +101,10 @@ class Effects:
         unpacks = unpacked_names(statement) and isinstance(
             first_operand(statement), nodes.Op | nodes.Support | nodes.Sequence
         )
-        if not (unpacks or isinstance(statement.syntax, ast.Expr | ast.Assert | ast.If)):
+        tests = isinstance(statement.syntax, ast.Assert | ast.If) and all(
+            map(self._is_plain_data, statement.operands)
+        )
+        if not (unpacks or tests or isinstance(statement.syntax, ast.Expr)):
             return Effect.OPAQUE
         inside = (self.of_statement(line) for region in statement.regions for line in region)
         return max(Effect.HARMLESS, self.of(statement), *inside)

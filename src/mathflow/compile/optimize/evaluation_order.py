@@ -52,8 +52,15 @@ def one_by_one(statement: Statement) -> list[Statement]:
     match first_operand(statement) if names else None:
         case nodes.Sequence() as sequence:
             items += sequence.items
+        case nodes.Op("tf.linalg.slogdet", (x,)) as both if (
+            matrix := walk.type_of(x)
+        ) and matrix.rank:
+            type_ = matrix.with_shape(matrix.shape[:-2])
+            items += [
+                nodes.Attribute(both, part, type_) for part in ("sign", "log_abs_determinant")
+            ]
         case nodes.Support("sizes", (nodes.Name() as x,)):
-            rank = (type_ := walk.type_of(x)) and type_.rank
+            rank = (whole := walk.type_of(x)) and whole.rank
             items += [nodes.Support("size", (x, nodes.Literal(i))) for i in range(rank or 0)]
     if not items or len(items) != len(names):
         return [statement]

@@ -9,6 +9,7 @@ from functools import cached_property
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Function
 from mathflow.compile.optimize import dataflow, liveness, peepholes
+from mathflow.compile.optimize.algebra.inference import is_elementwise, is_square
 from mathflow.compile.optimize.algebra.op_formulas import formula_of
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.compile.optimize.effects import Effects
@@ -64,7 +65,7 @@ class Inliner:
             return None
         function = call.node.function
         # Lifting from stubs shows the types under which the function knows its parameters.
-        lifter = Lifter(self._effects)
+        lifter = Lifter(self._effects, {})
         if (result := _result(function, lifter)) is None or (given := _given(call)) is None:
             return None
         # What is no parameter is a name of the module, which the caller must not hide.
@@ -89,7 +90,7 @@ class Inliner:
 
 
 def _result(function: Function, lifter: Lifter) -> Value | None:
-    """Return what a small pure function returns, if that is algebra or another call."""
+    """Return what a small pure function returns, if that is algebra, a kernel or another call."""
     size = sum(1 for line in function.body for _ in walk.expressions(line))
     if not function.optimize or size > _MOST_NODES:
         return None
@@ -97,7 +98,10 @@ def _result(function: Function, lifter: Lifter) -> Value | None:
         assert isinstance(line, nodes.Assign | nodes.Return)
         value = lifter.lift(line.value)
         if isinstance(line, nodes.Return):
-            return value if isinstance(value.node, nodes.Invoke) or formula_of(value) else None
+            leads_on = isinstance(value.node, nodes.Invoke) or (
+                is_elementwise(value.op) and is_square(value)
+            )
+            return value if leads_on or formula_of(value) else None
         lifter.variables[line.name] = value
     return None
 

@@ -77,11 +77,25 @@ def binds(statement: Statement) -> set[str]:
     return names
 
 
+def may_jump(statement: Statement) -> bool:
+    """Tell whether a statement may leave the region that it stands in."""
+    jumps = ast.Break, ast.Continue, ast.Raise
+    return any(
+        isinstance(line, nodes.Return) or isinstance(getattr(line, "syntax", None), jumps)
+        for line in own_statements([statement])
+    )
+
+
 def variables(function: Function) -> set[str]:
     """Return every name that is bound in a function, or in a scope inside it."""
+    own = (part.arg for part in ast.walk(function.parameters) if isinstance(part, ast.arg))
+    return variables_in(function.body).union(own)
+
+
+def variables_in(region: Region) -> set[str]:
     names: set[str] = set()
-    syntax: list[ast.AST] = [function.parameters]
-    for statement in walk.statements(function.body):
+    syntax: list[ast.AST] = []
+    for statement in walk.statements(region):
         names |= binds(statement)
         syntax += [x.syntax for x in walk.expressions(statement) if isinstance(x, nodes.Python)]
         syntax += [statement.function.parameters] if isinstance(statement, nodes.Define) else []

@@ -11,7 +11,6 @@ from mathflow.compile.optimize.algebra.formula import is_same, shape_of
 from mathflow.compile.optimize.algebra.op_formulas import formula_of
 from mathflow.compile.optimize.dataflow import Value, data_of
 from mathflow.shapes.dtypes import DType
-from mathflow.shapes.size import Size
 
 _Peephole: TypeAlias = Callable[[Value], Value | None]
 _PEEPHOLES: defaultdict[str, list[tuple[_Peephole, str | None]]] = defaultdict(list)
@@ -28,8 +27,6 @@ _ARITHMETIC: dict[str, tuple[Callable[..., Any], int]] = {
 }
 _TRANSPOSES = ("tf.transpose", "tf.linalg.matrix_transpose")
 _FOLDED_DTYPES = ("float32", "float64", "int32", "int64")
-# Below this size, inverting a whole matrix costs less than starting a few more ops.
-_SMALL_MATRIX = 50
 
 
 def apply(results: list[Value]) -> bool:
@@ -100,26 +97,6 @@ def _double_transpose(value: Value) -> Value | None:
     inner = _transposed(dataflow.copy(value), value)
     matrix = inner and _transposed(inner, value)
     return matrix and dataflow.op("tf.identity", value.type, matrix)
-
-
-@_peephole("tf.linalg.inv", note="Rewritten: a diagonal is inverted element by element.")
-def _inverse_of_diagonal(value: Value) -> Value | None:
-    """Each element is inverted as a 1 by 1 matrix, so a zero raises the error that it would."""
-    matrix, *options = value.operands
-    if options or matrix.anchored or matrix.op != "tf.linalg.diag" or not formula_of(matrix):
-        return None
-    size = value.shape[-1]
-    if isinstance(size, Size) and size.value is not None and size.value < _SMALL_MATRIX:
-        return None
-    (diagonal,) = matrix.operands
-    assert diagonal.type is not None
-    index = dataflow.literal((..., None, None))
-    blocks_type = diagonal.type.with_shape([*diagonal.shape, 1, 1])
-    blocks = dataflow.op("operator.getitem", blocks_type, dataflow.as_tensor(diagonal), index)
-    inverses = dataflow.op("tf.linalg.inv", blocks_type, blocks)
-    squeezed_type = diagonal.type.with_shape(diagonal.shape)
-    squeezed = dataflow.op("tf.squeeze", squeezed_type, inverses, dataflow.literal([-2, -1]))
-    return dataflow.op("tf.linalg.diag", matrix.type, squeezed)
 
 
 @_peephole(*_ARITHMETIC, note="Rewritten: constants are folded.")

@@ -32,7 +32,7 @@ class Table:
     def _key(self, value: Value) -> Hashable:
         # Data is compared as it is written, since it is never shared.
         operands = [self._key(x) if dataflow.is_spelled(x) else x for x in value.operands]
-        return _head(value.node, self._callee), value.body, *operands
+        return head_of(value.node, self._callee), value.body, *operands
 
 
 class Sharer:
@@ -83,10 +83,10 @@ class Sharer:
 
     def _code(self, tree: Expr | nodes.Statement) -> Hashable:
         parts = walk.expressions(tree)
-        return tuple([(_head(part, self._number), len(walk.operands(part))) for part in parts])
+        return tuple([(head_of(part, self._number), len(walk.operands(part))) for part in parts])
 
 
-def _head(node: Expr, callee: Callable[[Function], Hashable]) -> Hashable:
+def head_of(node: Expr, callee: Callable[[Function], Hashable] = id) -> Hashable:
     """Return what a node does, whatever its operands are."""
     # Text tells apart the data that compare equal, such as 1, 1.0 and True.
     match node:

@@ -8,8 +8,10 @@ from functools import cached_property
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Graph, Region, Statement
 from mathflow.compile.optimize.algebra.op_formulas import has_formula
+from mathflow.compile.optimize.dataflow import result_index
 from mathflow.compile.optimize.effects import Effect, Effects
 from mathflow.compile.optimize.evaluation_order import one_by_one
+from mathflow.shapes.matrices import CHECKS
 
 _PRODUCTS = {"operator.matmul", "tf.matmul", "tf.linalg.matvec", "tf.einsum", "tf.tensordot"}
 # Ops whose results may not need to be built, and ops that may do without such a result.
@@ -53,7 +55,9 @@ class _Splitter:
     def _can_part(self, statement: Statement, lines: Region) -> bool:
         values = (value for line in lines for value in walk.operands(line))
         pure = self._effects.of(statement) is Effect.PURE
-        return pure and any(self._is_built(value, None) for value in values)
+        return pure and any(
+            self._is_built(x, None) or result_index(x) is not None or _is_check(x) for x in values
+        )
 
     def _is_built(self, tree: Expr, reachable: set[int] | None) -> bool:
         """Tell whether algebra leads from a builder to this, through `reachable` nodes only."""
@@ -112,6 +116,10 @@ class _Splitter:
             candidates.append(statement.value)
         movable = all(map(_can_be_named, walk.operands(statement.value)))
         return movable and any(self._is_built(candidate, reachable) for candidate in candidates)
+
+
+def _is_check(node: Expr) -> bool:
+    return isinstance(node, nodes.Support) and node.name in CHECKS
 
 
 def _consumed(parts: Iterable[Expr]) -> Iterator[Expr]:

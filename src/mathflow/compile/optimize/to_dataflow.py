@@ -1,23 +1,29 @@
 """From the statements of a run to values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Region, Statement
 from mathflow.compile.optimize import dataflow, liveness
+from mathflow.compile.optimize.algebra.op_formulas import has_formula
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.compile.optimize.effects import Effect, Effects
 from mathflow.compile.optimize.evaluation_order import first_operand, is_eager, unpacked_names
+from mathflow.shapes.matrices import CHECKS, Property
 
-# These may return the very tensor that they were given.
-_PASSING = frozenset(
-    f"tf.{name}"
-    for name in """
-    cast convert_to_tensor constant saturate_cast add_n math.real math.conj round abs
-    image.convert_image_dtype image.resize
-    """.split()  # noqa: SIM905
-) | {"operator.pos"}
+
+class Facts(NamedTuple):
+    """What is known of a matrix, and what to say if its declaration turns out false."""
+
+    properties: Property
+    claim: str | None
+
+
+# By variable.
+Known: TypeAlias = Mapping[str, Facts]
 
 
 @dataclass(slots=True)
@@ -50,9 +56,11 @@ class Run:
         return list(dict.fromkeys(line.name for line in lines if isinstance(line, nodes.Assign)))
 
 
-def lift(statements: Region, live_after: set[str], always_live: set[str], effects: Effects) -> Run:
+def lift(
+    statements: Region, live_after: set[str], always_live: set[str], effects: Effects, known: Known
+) -> Run:
     """`always_live` holds the variables that may be read if any statement jumps or raises."""
-    lifter = Lifter(effects)
+    lifter = Lifter(effects, known)
     lines: list[Line] = []
     results: dict[Value, None] = {}
 
@@ -89,8 +97,8 @@ def _without(operand: Expr | None, part: Expr) -> Expr:
 class Lifter:
     """Turns expressions into values, in the order in which they run."""
 
-    def __init__(self, effects: Effects) -> None:
-        self._effects = effects
+    def __init__(self, effects: Effects, known: Known) -> None:
+        self._effects, self._known = effects, known
         self._after_effect = False
         self._epoch = 0
         self.variables: dict[str, Value] = {}
@@ -120,6 +128,9 @@ class Lifter:
                 self._after_effect |= self._effects.of_node(node) is not Effect.PURE
                 operands = tuple(done[start:])
                 done[start:] = [Value(node, operands, fixed=self._after_effect, epoch=self._epoch)]
+                if isinstance(node, nodes.Support) and node.name in CHECKS:
+                    done[-1].properties = CHECKS[node.name]
+                    done[-1].claim = str(dataflow.data_of(operands[1]))
             elif self._after_effect or not is_eager(node):
                 self._after_effect = True
                 self.read_later |= liveness.reads(node)
@@ -135,6 +146,10 @@ class Lifter:
     def _variable(self, node: nodes.Name) -> Value:
         if node.name not in self.variables:
             self.variables[node.name] = self.inputs[node.name] = Value(node, name=node.name)
+            if node.name in self._known:
+                self.inputs[node.name].properties, self.inputs[node.name].claim = self._known[
+                    node.name
+                ]
         value = self.variables[node.name]
         if isinstance(value.node, nodes.Name) and value.type is None:
             value.node = replace(node, name=value.node.name)
@@ -153,7 +168,11 @@ def _anchor(results: list[Value]) -> None:
 
 
 def _is_fresh(node: Expr) -> bool:
-    """Tell whether a node makes a new tensor, and keeps hold of none of its operands."""
+    """Tell whether a node is sure to make a new tensor, and to keep hold of none of its operands.
+
+    Many ops return their very operand when they have nothing to do: a cast, a dropout, a linear
+    activation. So only algebra counts, and what changes the rank.
+    """
     if isinstance(node, nodes.Invoke):
         last = node.function.body[-1] if node.function.body else None
         result = last.value if isinstance(last, nodes.Return) else None
@@ -161,8 +180,15 @@ def _is_fresh(node: Expr) -> bool:
         return simple and result is not None and _is_fresh(result)
     if isinstance(node, nodes.Support):
         return node.name in dataflow.MEASURES
-    if not isinstance(node, nodes.Op) or node.name in _PASSING:
+    if dataflow.result_index(node) is not None:
+        return True
+    if not isinstance(node, nodes.Op):
         return False
-    # An item of a list is that very tensor, and a part of a NumPy array is a view of it.
-    whole = walk.type_of(node.args[0]) if node.name == "operator.getitem" else None
-    return node.name != "operator.getitem" or (whole is not None and whole.form != "numpy")
+    types = [walk.type_of(operand) for operand in walk.operands(node)]
+    if node.name == "operator.getitem":
+        # An item of a list is that very tensor, and a part of a NumPy array is a view of it.
+        return types[0] is not None and types[0].form != "numpy"
+    if has_formula(node.name) or node.name == "tf.linalg.slogdet":
+        return node.name != "tf.add_n" and not (node.name == "tf.einsum" and len(types) < 3)
+    rank = node.type.rank if node.type else None
+    return rank is not None and all(x and x.rank not in (None, rank) for x in types)

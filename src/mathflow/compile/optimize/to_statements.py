@@ -5,9 +5,8 @@ import keyword
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
-from mathflow.compile.graph import nodes, walk
+from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr, Graph, Region, Statement
 from mathflow.compile.optimize import dataflow, liveness
 from mathflow.compile.optimize.dataflow import Value
@@ -21,11 +20,14 @@ _NOUNS = {
     **dict.fromkeys(["sub", "subtract"], "difference"),
     **dict.fromkeys(["truediv", "divide"], "quotient"),
     **dict.fromkeys(["transpose", "matrix_transpose"], "transposed"),
-    **dict.fromkeys(["solve", "solve_together"], "solution"),
+    **dict.fromkeys(["solve", "solve_together", "triangular_solve", "woodbury"], "solution"),
     **dict.fromkeys(["cheapest", "cheapest_if_wide"], "results"),
     "expand_dims": "expanded",
     "getitem": "part",
     "inv": "inverse",
+    "LowRank": "system",
+    "diag_part": "diagonal",
+    **dict.fromkeys(["Cholesky", "confirmed"], "factors"),
 }
 # Rewrites inside one another add brackets, of which Python's parser allows only 200.
 _MOST_NESTING = 8
@@ -58,6 +60,15 @@ def write(run: Run, graph: Graph) -> Region:
         writer.region[start].comments = (*waiting, *writer.region[start].comments)
         waiting = ()
     return _without_unread(writer.region, run.live, pinned)
+
+
+def write_values(
+    values: list[Value], inputs: dict[str, Value], graph: Graph, span: Span
+) -> tuple[Region, list[str]]:
+    """Return statements that give each value to a new variable, and those variables."""
+    writer = _Writer(graph, values, inputs)
+    writer.span = span
+    return writer.region, [writer.variable_for(value) for value in values]
 
 
 def _used_twice(results: list[Value], is_held: dataflow.Test) -> set[Value]:
@@ -150,6 +161,13 @@ class _Writer:
         self.region.append(nodes.Assign(name, tree, span=self.span, comments=_comments(notes)))
         self._hold(name, value)
 
+    def variable_for(self, value: Value) -> str:
+        if not self._is_held(value):
+            tree = self.expression(value)
+            notes, self._notes = tuple(self._notes), []
+            self._store(value, tree, _noun(value), notes)
+        return self._read(value).name
+
     def expression(self, root: Value) -> Expr:
         """Return an expression for a value, after writing the statements that it needs first."""
         trees: dict[Value, Expr] = {}
@@ -170,7 +188,7 @@ class _Writer:
             else:
                 trees[value] = value.node
             inner = [note for operand in value.operands for note in notes.pop(operand, ())]
-            notes[value] = tuple(dict.fromkeys([*inner, *value.notes]))
+            notes[value] = tuple(dict.fromkeys([*inner, *(() if value.body else value.notes)]))
             nesting[value] = bool(value.notes) + max(
                 map(nesting.__getitem__, value.operands), default=0
             )
@@ -181,23 +199,21 @@ class _Writer:
         return tree_of(root)
 
     def _plan(self, plan: Value) -> Expr:
-        """Return a function of no arguments that computes one plan of a choice."""
-        assert plan.body is not None and isinstance(plan.node, nodes.Python)
+        """Define a function that computes one plan of a choice, and return its name."""
+        assert plan.body is not None
         inputs = {self._read(operand).name: operand for operand in plan.operands}
-        inner = _Writer(self.graph, [plan.body], inputs)
+        own = {self.graph.new_name(_noun(value)): value for value in plan.parameters}
+        inner = _Writer(self.graph, [plan.body], inputs | own)
         inner.span = self.span
         result = inner.expression(plan.body)
-        if not inner.region:
-            return replace(plan.node, operands=(result,))
         body = [*inner.region, nodes.Return(result, span=self.span)]
         name = self.graph.new_name(plan.name or "plan")
         # AutoGraph would make a variable that a closure reads a result of each branch around it.
         bound = list(inputs) if self.graph.needs_autograph else []
-        parameters = dataflow.parameters(bound)
-        parameters.defaults = [nodes.Hole(index) for index in range(len(bound))]
+        parameters = build.parameters(list(own), bound)
         defaults = tuple(map(nodes.Name, bound))
         function = nodes.Function(name, parameters, body, self.span, defaults, optimize=False)
-        self.region.append(nodes.Define(function, span=self.span))
+        self.region.append(nodes.Define(function, span=self.span, comments=_comments(plan.notes)))
         return nodes.Name(name)
 
 

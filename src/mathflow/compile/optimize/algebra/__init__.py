@@ -9,6 +9,6 @@ plan_building   the ops that carry out those ways, made by `op_builder`
 plan_choice     which plans to keep, and the code that picks one when the sizes are known
 """
 
-from mathflow.compile.optimize.algebra.grouping import rewrite
+from mathflow.compile.optimize.algebra.grouping import Planner
 
-__all__ = ["rewrite"]
+__all__ = ["Planner"]

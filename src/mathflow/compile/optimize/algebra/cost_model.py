@@ -1,6 +1,8 @@
-"""The cost model, in multiply-adds of a large matrix product on a CPU.
+"""The cost model, in tenths of a multiply-add of a large matrix product on a CPU.
 
-Its formulas serve both for samples of sizes and for symbolic sizes.
+Its formulas serve both for samples of sizes and for symbolic sizes. `benchmarks/kernels.py`
+measures the constants. They lie between those for float32 and float64, and for one core and for
+several: a product runs on all cores, and a factorisation or a triangular solve on one.
 """
 
 import math
@@ -16,6 +18,7 @@ from mathflow.compile.optimize.algebra.formula import (
     is_view,
     shape_of,
 )
+from mathflow.compile.optimize.algebra.group import Iteration
 from mathflow.compile.optimize.algebra.op_formulas import formula_of
 from mathflow.compile.optimize.dataflow import Value, is_work
 from mathflow.shapes.tensor import Axis, Shape
@@ -23,19 +26,26 @@ from mathflow.shapes.tensor import Axis, Shape
 # A `Size`, or an array with one number for each sample.
 Cost: TypeAlias = Any
 
+MULTIPLY_ADD = 10
 # Starting any op at all.
-OP = 100_000
+OP = 1_000_000
 # Reading or writing one element.
-TOUCH = 12
+TOUCH = 70
 # A transpose cannot both read and write in order.
-_TRANSPOSE_TOUCHES = 4
+TRANSPOSE = 4 * TOUCH
+# For each n³ of an n by n matrix.
+CHOLESKY = 4
+LU = 7
+INVERSE = 25
+# For each n² and each right-hand side.
+TRIANGULAR_SOLVE = 8
 
 
 class Costs:
     """Prices work, given how to measure an axis."""
 
-    def __init__(self, measure: Callable[[Axis], Cost]) -> None:
-        self._measure = measure
+    def __init__(self, measure: Callable[[Axis], Cost], iteration: Iteration | None) -> None:
+        self._measure, self._iteration = measure, iteration
         self._volumes: dict[Shape, Cost] = {}
         self._prices: dict[Value, Cost] = {}
         self._formula_of = cache(formula_of)
@@ -49,20 +59,60 @@ class Costs:
     def touching(self, *shapes: Shape) -> Cost:
         return OP + TOUCH * sum(map(self.volume, shapes))
 
-    def factorising(self, matrix: Shape) -> Cost:
-        return self.volume((*matrix, matrix[-1]))
+    def multiplying(self, rows: Axis, inner: Axis, columns: Axis) -> Cost:
+        shapes = (rows, inner), (inner, columns), (rows, columns)
+        return MULTIPLY_ADD * self.volume((rows, inner, columns)) + self.touching(*shapes)
 
-    def substituting(self, side: Shape, size: Axis) -> Cost:
-        """Solving once the matrix is factorised, which runs at half the speed of a product."""
-        return 2 * self.volume((*side, size)) + self.touching(side, side)
+    def cubic(self, weight: int, matrix: Shape) -> Cost:
+        return weight * self.volume((*matrix, matrix[-1])) + self.touching(matrix, matrix)
 
-    def inverting(self, matrix: Shape) -> Cost:
-        return self.factorising(matrix) + self.substituting(matrix, matrix[-1])
+    def cholesky(self, matrix: Shape) -> Cost:
+        """With the ops that tell whether it holds."""
+        return self.cubic(CHOLESKY, matrix) + self.touching(matrix) + 8 * OP
+
+    def substituting(self, side: Shape, size: Axis, sweeps: int = 2) -> Cost:
+        """Solving once the matrix is factorised, by this many triangular solves."""
+        work = TRIANGULAR_SOLVE * self.volume((*side, size)) + TOUCH * self.volume((size, size))
+        return sweeps * (work + self.touching(side))
+
+    def by_inverse(self, side: Shape, size: Axis) -> Cost:
+        work = MULTIPLY_ADD * self.volume((*side, size)) + TOUCH * self.volume((size, size))
+        return 3 * (work + self.touching(side, side, side)) + 2 * OP
+
+    def quadratic(self, size: Axis, columns: Axis, only_diagonal: bool) -> Cost:
+        side = (size, columns)
+        inner = self.touching(*[side] * 3) if only_diagonal else self.multiplying(columns, *side)
+        return self.substituting(side, size, sweeps=1) + inner
+
+    def low_rank(self, size: Axis, rank: Axis) -> Cost:
+        return self.multiplying(rank, size, rank) + self.touching(*[(size, rank)] * 6) + 25 * OP
+
+    def woodbury(self, size: Axis, rank: Axis, columns: Axis) -> Cost:
+        """With a step of refinement."""
+        small = self.cubic(LU, (rank, rank)) + self.substituting((rank, columns), rank)
+        passes = self.touching(*[(size, columns)] * 20) + 20 * OP
+        return 2 * small + 6 * self.multiplying(size, rank, columns) + passes
+
+    def push_through(self, size: Axis, rank: Axis) -> Cost:
+        solving = self.cubic(LU, (rank, rank)) + self.substituting((rank, size), rank)
+        return solving + 2 * TRANSPOSE * self.volume((size, rank)) + 4 * OP
+
+    def gain(self, state: Axis, observed: Axis, columns: Axis) -> Cost:
+        products = [
+            (observed, state, state),
+            (observed, state, observed),
+            (state, observed, columns),
+        ]
+        solving = self.cholesky((observed, observed)) + self.substituting(
+            (observed, columns), observed
+        )
+        return solving + sum(self.multiplying(*sizes) for sizes in products)
 
     def of(self, value: Value) -> Cost:
         """Return the cost of one op, apart from its operands."""
         if value not in self._prices:
-            self._prices[value] = self._price(value)
+            repeats = self._iteration.repeats(value) if self._iteration else 1
+            self._prices[value] = repeats * self._price(value)
         return self._prices[value]
 
     def is_heavy(self, value: Value) -> bool:
@@ -71,31 +121,61 @@ class Costs:
         return formula is None or not is_one_pass(value, formula)
 
     def _price(self, value: Value) -> Cost:
-        if isinstance(value.node, nodes.Support) and value.node.name == "solve_together":
-            matrix, sides, _ = value.operands
-            each = (self.substituting(side.shape, matrix.shape[-1]) for side in sides.operands)
-            return 2 * OP + self.factorising(matrix.shape) + sum(each)
-        if value.type is None or not is_work(value):
+        if isinstance(value.node, nodes.Support):
+            return self._support(value.node.name, value)
+        if value.op == "tf.linalg.slogdet":
+            return self.cubic(LU, value.operands[0].shape)
+        if value.type is None or not is_work(value) or not value.op:
             return 0
         if value.op == "tf.linalg.triangular_solve":
-            return self.substituting(value.shape, value.shape[-2])
+            return self.substituting(value.shape, value.shape[-2], sweeps=1)
         formula = self._formula_of(value)
         if formula is None:
-            return OP if value.op is None else self.touching(value.shape, value.shape)
+            return self.touching(value.shape, value.shape)
         shapes = [shape_of(operand.value) for operand in formula.operands]
+        if formula.kind == "determinant":
+            return self.cubic(CHOLESKY if formula.part == "logdet" else LU, shapes[0])
         if formula.operands and formula.operands[0].role == "inverted":
             if len(shapes) == 1:
-                return self.inverting(shapes[0])
-            return self.factorising(shapes[0]) + self.substituting(shapes[1], shapes[0][-1])
+                return self.cubic(INVERSE, shapes[0])
+            return self.cubic(LU, shapes[0]) + self.substituting(shapes[1], shapes[0][-1])
         if formula.kind == "slice" or value.op == "tf.linalg.diag_part":
             return self.touching(value.shape)
         if is_view(value, formula):
             order = [label for label in formula.operands[0].labels if label in formula.axes]
             moved = order != sorted(order)
-            return self.touching(*[value.shape] * _TRANSPOSE_TOUCHES) if moved else OP
+            return OP + TRANSPOSE * moved * self.volume(value.shape)
         if len(shapes) > 1 and is_summed(value, formula):
             return self._contracting(value, formula)
         return self.touching(value.shape, *shapes)
+
+    def _support(self, name: str, value: Value) -> Cost:
+        first, *rest = value.operands
+        match name:
+            case "solve_together":
+                each = (self.substituting(side.shape, first.shape[-1]) for side in rest[0].operands)
+                return 2 * OP + self.cubic(LU, first.shape) + sum(each)
+            case "Cholesky":
+                return self.cholesky(first.shape)
+            case "solve":
+                return self.substituting(value.shape, value.shape[-2]) + OP
+            case "solve_by_inverse":
+                return self.by_inverse(value.shape, value.shape[-2])
+            case "quadratic":
+                return self.quadratic(rest[0].shape[0], value.shape[0], len(value.shape) == 1)
+            case "LowRank":
+                return self.low_rank(*rest[0].shape)
+            case "woodbury":
+                return self.woodbury(value.shape[0], first.operands[1].shape[1], value.shape[1])
+            case "push_through":
+                return self.push_through(*value.shape)
+            case "low_rank_slogdet" | "low_rank_logdet":
+                return self.cubic(LU, first.operands[1].shape[1:] * 2) + 8 * OP
+            case "gain":
+                return self.gain(value.shape[0], rest[0].shape[0], value.shape[1])
+            case "eye_like":
+                return self.touching(value.shape)
+        return 3 * OP * is_work(value)
 
     def _contracting(self, value: Value, formula: Formula) -> Cost:
         """Price a product of several operands as if it ran from left to right."""
@@ -105,6 +185,7 @@ class Costs:
         for place, right in enumerate(terms[1:], 2):
             result = (left | right) & set(range(len(value.shape))).union(*terms[place:])
             shapes = [tuple(axes[x] for x in sorted(term)) for term in (left, right, result)]
-            total += self.volume(axes[x] for x in sorted(left | right)) + self.touching(*shapes)
+            total += MULTIPLY_ADD * self.volume(axes[x] for x in sorted(left | right))
+            total += self.touching(*shapes)
             left = result
         return total

@@ -10,6 +10,8 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Shape
 
 Labels: TypeAlias = tuple[int, ...]
+# `det`, the two results of `slogdet`, and `logdet`, which is for positive definite matrices only.
+DeterminantPart: TypeAlias = Literal["det", "sign", "log", "logdet"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +28,7 @@ class Operand:
 class Formula:
     """Axis `i` of the result has the label `i`. In a product, all other labels are summed over."""
 
-    kind: Literal["product", "sum", "slice"]
+    kind: Literal["product", "sum", "slice", "determinant"]
     operands: tuple[Operand, ...]
     # Two labels that must be equal for a term to count, as in `eye` and `diag`.
     identity: Labels = ()
@@ -34,6 +36,7 @@ class Formula:
     mean: bool = False
     # For a slice, what is taken along each axis of the operand. None takes all of it.
     index: tuple[Value | None, ...] = ()
+    part: DeterminantPart = "det"
 
     @cached_property
     def axes(self) -> dict[int, Axis]:
@@ -56,11 +59,6 @@ def is_number(value: Value) -> bool:
     on_sizes = isinstance(value.node, nodes.Support) and value.node.name in ARITHMETIC
     arithmetic = (on_sizes or isinstance(value.node, nodes.Python)) and not value.fixed
     return value.type is None and (arithmetic or getattr(value.node, "scalar", False))
-
-
-def is_triangular(value: Value) -> bool:
-    """A tape that is handed such a matrix would see a gradient for its upper half too."""
-    return value.op == "tf.linalg.cholesky" and not value.anchored
 
 
 def is_varying(axis: Axis) -> bool:

@@ -1,7 +1,11 @@
 """What `grouping` hands to `planner`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from mathflow.compile.graph import nodes
+from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra.formula import Formula
 from mathflow.compile.optimize.dataflow import Value
 
@@ -14,7 +18,43 @@ class Group:
     # Of the roots and of all that they may look into, operands first.
     formulas: dict[Value, Formula]
     inputs: dict[Value, None]
+    # Products of the inputs that earlier groups compute anyway.
+    available: dict[Value, Formula] = field(default_factory=dict)
+
+
+class Iteration:
+    """The loop that a run stands in. Work that is the same in every iteration is paid for once.
+
+    If it cannot be hoisted, that is because TensorFlow merges the copies of an unrolled loop.
+    """
+
+    def __init__(
+        self, is_invariant_input: Callable[[Value], bool], trips: int, hoists: bool
+    ) -> None:
+        self._is_invariant_input, self.trips, self.hoists = is_invariant_input, trips, hoists
+        self._known: dict[Value, bool] = {}
+
+    def is_invariant(self, value: Value) -> bool:
+        for each in dataflow.ordered([value], self._known.__contains__):
+            own = (
+                self._is_invariant_input(each)
+                if isinstance(each.node, nodes.Name)
+                else not each.fixed
+            )
+            self._known[each] = own and all(map(self._known.__getitem__, each.operands))
+        return self._known[value]
+
+    def repeats(self, value: Value) -> int:
+        return 1 if self.is_invariant(value) else self.trips
+
+
+class Replanned(NamedTuple):
+    """What each root is to become, the comment on that, and the work that every plan does."""
+
+    results: dict[Value, Value]
+    notes: tuple[str, ...]
+    certain: list[Value]
 
 
 class TooLarge(Exception):
-    """A group has more ways to be computed than can be tried quickly."""
+    """A group has more derivations than can be tried quickly."""

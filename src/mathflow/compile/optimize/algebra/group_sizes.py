@@ -19,10 +19,17 @@ from mathflow.shapes.tensor import Axis, Batch
 # One number for each sample.
 Samples: TypeAlias = NDArray[np.float64]
 
-_SAMPLE_SIZES = (1, 12, 150, 2_000)
-# Where all other sizes are fixed, one may be far larger, as in a cloud of points.
-_LONE_SIZE = 100_000
+# The values that each symbol takes, by how many symbols there are. Where all other sizes are
+# fixed, one may be far larger, as in a cloud of points.
+_GRIDS = {
+    1: (1, 4, 12, 50, 150, 500, 2_000, 10_000, 100_000),
+    2: (1, 4, 12, 50, 150, 500, 2_000),
+    3: (1, 12, 50, 150, 500, 2_000),
+}
+_COARSE_GRID = (1, 20, 250, 2_000)
 _MOST_SAMPLES = 256
+# For a size that no input shows.
+_TYPICAL_SIZE = 150
 
 
 class GroupSizes:
@@ -66,25 +73,25 @@ class GroupSizes:
     def variables(self) -> list[Axis]:
         return [axis for axis in self._sources if fixed_size(axis) is None]
 
+    def can_measure(self, can_read: dataflow.Test) -> bool:
+        return all(can_read(self._sources[axis][0]) for axis in self.variables())
+
     def measured(self, axis: Axis) -> Value:
-        """Return code for the size of one of the `variables`, which is good enough for costs."""
-        return self._size(*self._sources[axis])
+        """Return code for one of the `variables`, as a float. That of a `...` is its product."""
+        value, place = self._sources[axis]
+        if isinstance(value.shape[place], Batch):
+            others = dataflow.literal(len(value.shape) - 1)
+            return dataflow.support("batch_extent", None, value, others)
+        return dataflow.support("extent", None, value, _position(value, place))
 
     def exactly(self, axis: Axis) -> Value | None:
         """Return code for the size of an axis that a result may depend on, if an input has it."""
         if (known := fixed_size(axis)) is not None:
             return self._table.intern(dataflow.literal(known))
         source = None if is_varying(axis) else self._exact_sources.get(axis)
-        return source and self._size(*source)
-
-    def _size(self, value: Value, place: int) -> Value:
-        """The size of a `...` is the product of its sizes."""
-        after = len(value.shape) - place - 1
-        if isinstance(value.shape[place], Batch):
-            name, where = "batch_size", after
-        else:
-            name, where = "size", -after - 1 if isinstance(value.shape[0], Batch) else place
-        return self._table.intern(dataflow.support(name, None, value, dataflow.literal(where)))
+        if source is None or isinstance(axis, Batch):
+            return None
+        return self._table.intern(dataflow.support("size", None, source[0], _position(*source)))
 
     @cached_property
     def _assignments(self) -> list[dict[Symbol, int]]:
@@ -92,11 +99,11 @@ class GroupSizes:
         axes = [*self._sources, *(axis for value in self._formulas for axis in value.shape)]
         found = {symbol for axis in axes for symbol in _polynomial(self.first(axis)).symbols}
         symbols = sorted(found, key=lambda symbol: symbol.key)
-        choices = (*_SAMPLE_SIZES, _LONE_SIZE) if len(symbols) == 1 else _SAMPLE_SIZES
-        mixes: Iterable[Iterable[int]] = itertools.product(choices, repeat=len(symbols))
-        if len(_SAMPLE_SIZES) ** len(symbols) > _MOST_SAMPLES:
+        grid = _GRIDS.get(len(symbols), _COARSE_GRID)
+        mixes: Iterable[Iterable[int]] = itertools.product(grid, repeat=len(symbols))
+        if len(grid) ** len(symbols) > _MOST_SAMPLES:
             draw = random.Random(0)
-            mixes = [draw.choices(_SAMPLE_SIZES, k=len(symbols)) for _ in range(_MOST_SAMPLES)]
+            mixes = [draw.choices(_GRIDS[3], k=len(symbols)) for _ in range(_MOST_SAMPLES)]
         return [dict(zip(symbols, mix, strict=True)) for mix in mixes]
 
     @cached_property
@@ -109,10 +116,12 @@ class GroupSizes:
             self._samples[axis] = np.array([_at(size, x) for x in self._assignments], np.float64)
         return self._samples[axis]
 
-    def symbolic(self, names: Container[str]) -> tuple[Callable[[Axis], Size], dict[Symbol, Axis]]:
+    def symbolic(
+        self, names: Container[str], can_read: dataflow.Test
+    ) -> tuple[Callable[[Axis], Size], dict[Symbol, Axis]]:
         """Return a symbol for each axis that can be measured, and what each symbol measures."""
         symbols: dict[Axis, Symbol] = {}
-        for axis in self.variables():
+        for axis in (x for x in self.variables() if can_read(self._sources[x][0])):
             name = str(axis).lower() if str(axis).isidentifier() else "n"
             taken = [symbol.name for symbol in symbols.values()]
             options = itertools.chain([name], (f"n{i}" for i in itertools.count(2)))
@@ -121,9 +130,14 @@ class GroupSizes:
         def measure(axis: Axis) -> Size:
             axis = self.first(axis)
             known = fixed_size(axis)
-            return Size.of(symbols.get(axis) or (_SAMPLE_SIZES[-2] if known is None else known))
+            return Size.of(symbols.get(axis) or (_TYPICAL_SIZE if known is None else known))
 
         return measure, {symbol: axis for axis, symbol in symbols.items()}
+
+
+def _position(value: Value, place: int) -> Value:
+    """Past a `...`, an axis is counted from the end."""
+    return dataflow.literal(place - len(value.shape) * isinstance(value.shape[0], Batch))
 
 
 def fixed_size(axis: Axis) -> int | None:

@@ -4,42 +4,95 @@ A root is a value that must exist as it is, because something other than algebra
 group's inputs and its roots, any value may go. Roots that share such a value are one group.
 """
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 
 from mathflow.compile.optimize import dataflow
+from mathflow.compile.optimize.algebra import templates
 from mathflow.compile.optimize.algebra.formula import (
     Formula,
     Operand,
     is_one_pass,
     is_summed,
-    is_triangular,
     is_view,
 )
-from mathflow.compile.optimize.algebra.group import Group, TooLarge
-from mathflow.compile.optimize.algebra.op_formulas import formula_of
+from mathflow.compile.optimize.algebra.group import Group, Iteration, Replanned, TooLarge
+from mathflow.compile.optimize.algebra.inference import Inference, is_square
+from mathflow.compile.optimize.algebra.op_formulas import formula_of, formulas_of
 from mathflow.compile.optimize.dataflow import Value
+from mathflow.shapes.matrices import Property
 
-_MOST_FACTORS = 16
+_MOST_FACTORS = 32
 _FEWEST_FACTORS = 4
 _MOST_DEPTH = 32
 _MOST_ROOTS = 6
 
 
-def rewrite(results: list[Value]) -> bool:
-    """Rewrite the algebra that the results need, and tell whether anything changed."""
-    everything = dataflow.ordered(results)
-    formulas = {value: found for value in everything if (found := formula_of(value))}
+class Planner:
+    """Rewrites the algebra in the runs of one graph."""
+
+    def __init__(self) -> None:
+        self._templates: dict[Hashable, tuple[list[Value], Replanned | TooLarge | None]] = {}
+
+    def rewrite(self, results: list[Value], taped: bool, iteration: Iteration | None) -> bool:
+        """Rewrite the algebra that the results need, and tell whether anything changed."""
+        everything = dataflow.ordered(results)
+        formulas = formulas_of(everything)
+        kept, passing = _roots(everything, formulas)
+        if iteration and not iteration.hoists:
+            # TensorFlow computes the inverse once for an unrolled loop, but would not a solve.
+            inverses = [
+                x for x in formulas if x.op == "tf.linalg.inv" and iteration.is_invariant(x)
+            ]
+            kept.update(operand for inverse in inverses for operand in inverse.operands)
+            formulas = {x: formula for x, formula in formulas.items() if x not in inverses}
+        inference = Inference(formulas, taped)
+        grouper = _Grouper(
+            formulas, kept, passing, inference, partial(self._replan, inference, iteration)
+        )
+        return grouper.rewrite(list(formulas), _MOST_FACTORS, share=True)
+
+    def _replan(
+        self, inference: Inference, iteration: Iteration | None, group: Group
+    ) -> Replanned | None:
+        # Most networks never get here, and so never load the search.
+        from mathflow.compile.optimize.algebra.planner import replan
+
+        if iteration or group.available:
+            return replan(group, inference, iteration)
+        key, values = templates.key_of(group, inference)
+        if key not in self._templates:
+            try:
+                self._templates[key] = values, replan(group, inference, None)
+            except TooLarge as refusal:
+                self._templates[key] = values, refusal
+        first, outcome = self._templates[key]
+        if isinstance(outcome, TooLarge):
+            raise TooLarge
+        return outcome and templates.instantiated(outcome, first, values)
+
+
+def _roots(
+    everything: list[Value], formulas: dict[Value, Formula]
+) -> tuple[set[Value], set[Value]]:
+    """Return the values that must exist, and those that only pass their operands on."""
     operands = {value: [x.value for x in formula.operands] for value, formula in formulas.items()}
     kept = {value for value in formulas if value.anchored}
-    # The list of an `add_n` is no user of its own.
-    lists = {x for value in formulas if value.op == "tf.add_n" for x in value.operands}
+    # These are the list of an `add_n` and the pair from a `slogdet`.
+    passing = {x for value in formulas if _is_indirect(value) for x in value.operands}
+    passing -= {x for user in everything if user not in formulas for x in user.operands}
     for user in everything:
         user.epoch = max([user.epoch, *(operand.epoch for operand in user.operands)])
-        if user not in lists:
+        if user not in passing:
             kept.update(x for x in user.operands if x not in operands.get(user, ()))
     kept.update(_squared_products(formulas))
-    return _Grouper(formulas, kept).rewrite(list(formulas), _MOST_FACTORS, share=True)
+    return kept, passing
+
+
+def _is_indirect(value: Value) -> bool:
+    return value.op == "tf.add_n" or dataflow.result_index(value.node) is not None
 
 
 def _squared_products(formulas: dict[Value, Formula]) -> Iterator[Value]:
@@ -76,7 +129,19 @@ def _behind(operand: Operand, views: dict[Value, Operand]) -> Operand:
 
 
 class _Grouper:
-    def __init__(self, formulas: dict[Value, Formula], kept: set[Value]) -> None:
+    def __init__(
+        self,
+        formulas: dict[Value, Formula],
+        kept: set[Value],
+        passing: set[Value],
+        inference: Inference,
+        replan: Callable[[Group], Replanned | None],
+    ) -> None:
+        self._replan = replan
+        self._passing = passing
+        self._inference = inference
+        # The products that earlier groups are sure to compute, by their two operands.
+        self._products: dict[frozenset[Value], dict[Value, Formula]] = {}
         self._formulas = formulas
         self._kept = kept
         # A transpose of an input, `eye`, `ones` and `diag` are in no group. Any may look into them.
@@ -99,32 +164,45 @@ class _Grouper:
         changed = False
         for part in self._connected(members, share):
             group = self._group(part)
-            if not _is_promising(group):
+            if not self._is_promising(group):
+                self._offer(group.formulas)
                 continue
             if len(group.roots) > _MOST_ROOTS or not _is_simultaneous(group):
                 uses = Counter(x for value in part for x in set(self._inner(value)))
                 self._kept.update(value for value, count in uses.items() if count > 1)
                 changed |= self.rewrite(part, most_factors, share=False)
                 continue
-            # Most networks never get here, and so never load the search.
-            from mathflow.compile.optimize.algebra.planner import replan
-
             try:
-                changed |= replan(group)
+                replanned = self._replan(group)
             except TooLarge:
                 if most_factors > _FEWEST_FACTORS:
                     changed |= self.rewrite(part, most_factors * 2 // 3, share)
+                continue
+            self._offer(replanned.certain if replanned else group.formulas)
+            for root, result in replanned.results.items() if replanned else ():
+                root.notes = ()
+                root.become(result, *(replanned.notes if replanned else ()))
+                changed = True
         return changed
+
+    def _offer(self, values: Iterable[Value]) -> None:
+        """Let later groups use the products among some values, perhaps transposed."""
+        for value in values:
+            formula = self._formulas.get(value) or formula_of(value)
+            if formula and (operands := _multiplied(value, formula)) and not value.anchored:
+                self._products.setdefault(operands, {})[value] = formula
 
     def _limit(self, members: list[Value], most_factors: int) -> None:
         """Make more roots, until none has too many factors or is nested too deeply."""
         factors: dict[Value, int] = {}
         depth: dict[Value, int] = {}
         for value in members:
-            count = max(len(self._formulas[value].operands), 1)
+            formula = self._formulas[value]
             while True:
                 inner = self._inner(value)
-                factors[value] = count + sum(factors[x] - 1 for x in inner)
+                # An inverse is one factor, whatever its matrix holds.
+                opened = [x for x in inner if x not in _factorised(formula)]
+                factors[value] = max(len(formula.operands), 1) + sum(factors[x] - 1 for x in opened)
                 depth[value] = 1 + max((depth[x] for x in inner), default=0)
                 if not inner or (factors[value] <= most_factors and depth[value] <= _MOST_DEPTH):
                     break
@@ -142,7 +220,7 @@ class _Grouper:
         for value in members:
             joined = self._inner(value)
             if share:
-                matrices = [x.value for x in self._formulas[value].operands if x.role == "inverted"]
+                matrices = _factorised(self._formulas[value])
                 joined += [first_solves.setdefault(matrix, value) for matrix in matrices]
             for other in joined:
                 leaders[leader(other)] = leader(value)
@@ -156,7 +234,10 @@ class _Grouper:
         members = set(part)
 
         def is_outside(value: Value) -> bool:
-            return not (value in members or value in self._light or dataflow.is_spelled(value))
+            return not (value in members or value in self._light or is_passing(value))
+
+        def is_passing(value: Value) -> bool:
+            return value in self._passing or dataflow.is_spelled(value)
 
         inside = [x for x in dataflow.ordered(roots, is_outside) if x in self._formulas]
         formulas = {value: self._formulas[value] for value in inside}
@@ -164,11 +245,52 @@ class _Grouper:
         pending = [operand for value in reversed(inside) for operand in reversed(value.operands)]
         while pending:
             value = pending.pop()
-            if dataflow.is_spelled(value):
+            if is_passing(value):
                 pending += value.operands
             elif value not in formulas or value in roots:
                 inputs[value] = None
-        return Group(roots, formulas, inputs)
+        pairs = map(frozenset, itertools.combinations_with_replacement(inputs, 2))
+        available = {
+            value: formula
+            for pair in pairs
+            for value, formula in self._products.get(pair, {}).items()
+            if value not in formulas and value.epoch <= min(root.epoch for root in roots)
+        }
+        return Group(roots, formulas, inputs, available)
+
+    def _is_promising(self, group: Group) -> bool:
+        """Tell at a glance whether a search could find anything. In most networks it cannot."""
+        built: set[Value] = set()
+        multiplied: Counter[Value] = Counter()
+        for value, formula in group.formulas.items():
+            operands = [operand.value for operand in formula.operands]
+            one_pass = is_one_pass(value, formula)
+            after_building = any(operand in built for operand in operands)
+            if (after_building and not one_pass) or len(operands) > 2:
+                return True
+            if _multiplied(value, formula) in self._products:
+                return True
+            for known in (self._inference.of(x) for x in operands if is_square(x) and not one_pass):
+                if (known and _factorised(formula)) or Property.DIAGONAL in known:
+                    return True
+            if after_building or (not one_pass and formula.kind != "slice" and _builds(formula)):
+                built.add(value)
+            if not one_pass:
+                multiplied.update(set(operands))
+        return any(count > 1 for count in multiplied.values())
+
+
+def _factorised(formula: Formula) -> list[Value]:
+    is_determinant = formula.kind == "determinant"
+    return [x.value for x in formula.operands if is_determinant or x.role == "inverted"]
+
+
+def _multiplied(value: Value, formula: Formula) -> frozenset[Value]:
+    """Return the two operands of a product of matrices, and else none."""
+    is_product = (
+        len(formula.operands) == 2 and is_summed(value, formula) and not _factorised(formula)
+    )
+    return frozenset(x.value for x in formula.operands if is_product)
 
 
 def _is_simultaneous(group: Group) -> bool:
@@ -176,25 +298,6 @@ def _is_simultaneous(group: Group) -> bool:
     if len({root.epoch for root in group.roots}) > 1:
         return False
     return len(group.roots) < 2 or set(group.roots).isdisjoint(dataflow.ordered(group.inputs))
-
-
-def _is_promising(group: Group) -> bool:
-    """Tell at a glance whether a search could find anything. In most networks it cannot."""
-    built: set[Value] = set()
-    multiplied: Counter[Value] = Counter()
-    for value, formula in group.formulas.items():
-        operands = [operand.value for operand in formula.operands]
-        one_pass = is_one_pass(value, formula)
-        after_building = any(operand in built for operand in operands)
-        if (after_building and not one_pass) or len(operands) > 2:
-            return True
-        if value.op == "tf.linalg.solve" and any(map(is_triangular, group.inputs)):
-            return True
-        if after_building or (not one_pass and formula.kind != "slice" and _builds(formula)):
-            built.add(value)
-        if not one_pass:
-            multiplied.update(set(operands))
-    return any(count > 1 for count in multiplied.values())
 
 
 def _builds(formula: Formula) -> bool:

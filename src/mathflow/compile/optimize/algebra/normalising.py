@@ -6,11 +6,20 @@ from typing import NamedTuple
 from mathflow.compile.graph import nodes
 from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra import normal_form as f
-from mathflow.compile.optimize.algebra.formula import Formula, Operand, shape_of
+from mathflow.compile.optimize.algebra.formula import Formula, Labels, Operand, is_same, shape_of
 from mathflow.compile.optimize.algebra.group_sizes import GroupSizes
+from mathflow.compile.optimize.algebra.inference import Inference
 from mathflow.compile.optimize.algebra.normal_form import Factor
 from mathflow.compile.optimize.algebra.op_builder import OpBuilder
+from mathflow.compile.optimize.algebra.structure import (
+    POSITIVE,
+    Matrix,
+    chain_of,
+    properties,
+    triangular_links,
+)
 from mathflow.compile.optimize.dataflow import Value
+from mathflow.shapes.matrices import Property
 from mathflow.shapes.tensor import Axis, Tensor
 
 
@@ -33,47 +42,119 @@ class Normaliser:
     """Normalises one group. `formulas` holds the values that may be looked into."""
 
     def __init__(
-        self, formulas: Mapping[Value, Formula], ops: OpBuilder, sizes: GroupSizes
+        self,
+        formulas: Mapping[Value, Formula],
+        ops: OpBuilder,
+        sizes: GroupSizes,
+        inference: Inference,
+        in_loop: bool,
     ) -> None:
-        self.forms = f.Forms()
+        self.in_loop = in_loop
+        self.is_real = ops.dtype.kind == "float"
+        self.forms = f.Forms(inference.of)
+        # Forms that other code computes anyway, each with the leaf that holds it.
+        self.available: dict[f.Form, Factor] = {}
         # A divisor may be 0 where an axis is empty, and then only the written order is safe.
         self.divides = False
+        # The matrices that are written with a factor on each side.
+        self.sandwiched: set[f.Form] = set()
         self.written_inverses: set[f.Form] = set()
         self._formulas = formulas
-        self._dtype, self._spelled_dtype, self._table = ops.dtype, ops.spelled_dtype, ops.table
+        self._dtype, self._dtype_code, self._table = ops.dtype, ops.dtype_code, ops.table
         self._sizes = sizes
         self._read: dict[Value, Factor] = {}
-        self._minus_one = self.forms.given(dataflow.literal(-1))
+        self.minus_one = self.forms.leaf(dataflow.literal(-1))
 
     def read(self, value: Value) -> Factor:
         """Return the form of a value, with each axis labelled by its position."""
         if value not in self._read:
             formula = self._formulas.get(value)
             found = None if formula is None else self._form(value, formula)
-            self._read[value] = found or self.forms.given(value)
+            self._read[value] = found or self._leaf(value)
         return self._read[value]
+
+    def make_available(self, value: Value, formula: Formula) -> None:
+        """Let the search use a value that exists, wherever it finds that value's form."""
+        found = self._form(value, formula)
+        if found and isinstance(found.form, f.Product):
+            places = {label: place for place, label in enumerate(found.labels)}
+            self.available.setdefault(found.form, self.forms.leaf(value).renamed(places))
+
+    def ones(self, axis: Axis, label: int, size: Value | None = None) -> Factor | None:
+        """Return a vector of ones, if some input or `size` shows its length."""
+        if (size := self._sizes.exactly(axis) or size) is None:
+            return None
+        shape = dataflow.sequence([size], is_list=True)
+        ones = dataflow.op("tf.ones", Tensor(self._dtype, (axis,)), shape, self._dtype_code)
+        return self.forms.leaf(self._table.intern(ones), POSITIVE).renamed({0: label})
+
+    def diagonal_of(self, matrix: Matrix) -> Factor | None:
+        """Return the diagonal of a triangular or diagonal matrix, under the label of its rows."""
+        factor, row, column = matrix
+        form, keep = factor.form, set(factor.labels) - {column}
+        if isinstance(form, f.Identity):
+            return self.ones(form.axes[0], row)
+        if isinstance(form, f.Sum):
+            terms = [self.diagonal_of(Matrix(x.within(factor), row, column)) for x in form.terms]
+            found = list(filter(None, terms))
+            return self.forms.sum(found, form.negated, False) if None not in terms else None
+        factors = self.forms.opened(factor)
+        chain = chain_of(factors, row, column, factor.labels)
+        sizes = [
+            f.labels_in(factors)[x] for link in (chain.links if chain else ()) for x in link[1:]
+        ]
+        if chain is None or not all(is_same(size, sizes[0]) for size in sizes):
+            return None
+        merged = {link.column: row for link in chain.links}
+        parts = [weight.renamed(merged) for weight in chain.weights]
+        for link in chain.links:
+            inner = link.factor.form
+            if isinstance(inner, f.Identity) and row in f.labels_in(parts):
+                continue
+            part = link.factor if isinstance(inner, f.Leaf) else None
+            if part is None and not isinstance(inner, f.Inverse):
+                part = self.diagonal_of(link)
+            if part is None:
+                return None
+            parts.append(part.renamed(merged))
+        return self.forms.product(parts, keep)
+
+    def _leaf(self, value: Value) -> Factor:
+        """A matrix that is known to be diagonal is read as `diag(diag_part(matrix))`."""
+        leaf = self.forms.leaf(value)
+        assert isinstance(leaf.form, f.Leaf)
+        if Property.DIAGONAL not in leaf.form.properties:
+            return leaf
+        type_ = Tensor(self._dtype, value.shape[:-1])
+        diagonal = self._table.intern(dataflow.op("tf.linalg.diag_part", type_, value))
+        vector = self.forms.leaf(diagonal, leaf.form.properties & POSITIVE)
+        identity = self.forms.identity(value.shape[-1], None, leaf.labels[-2:])
+        return self.forms.product([vector, identity], leaf.labels)
 
     def count(self, axis: Axis) -> Factor | None:
         """Return the size of an axis as a factor, if some input shows it."""
         size = self._sizes.exactly(axis)
         if size and not isinstance(size.node, nodes.Literal):
-            size = dataflow.op("tf.cast", Tensor.of(self._dtype), size, self._spelled_dtype)
-        return self.forms.given(self._table.intern(size)) if size else None
+            size = dataflow.op("tf.cast", Tensor.of(self._dtype), size, self._dtype_code)
+        return self.forms.leaf(self._table.intern(size)) if size else None
 
     def _form(self, value: Value, formula: Formula) -> Factor | None:
         out = range(len(value.shape))
         if formula.kind == "slice":
             return self._slice(value, formula)
         factors = [self._operand(operand) for operand in formula.operands]
+        if formula.kind == "determinant":
+            labels = tuple(x for x in formula.operands[0].labels if x in factors[0].labels)
+            return self.forms.determinant(factors[0], labels, formula.part)
         negated = [operand.role == "negated" for operand in formula.operands]
         if value.op == "tf.linalg.inv":
-            self.written_inverses.add(factors[0].form)
+            self.written_inverses.update(x.form for x in self.forms.opened(factors[0]))
         if formula.kind == "sum":
             return self.forms.sum(factors, negated, factored=False)
         if len(factors) == 2 and dataflow.data_of(formula.operands[0].value) == 1:
             del factors[0]
         if any(negated):
-            factors.append(self._minus_one)
+            factors.append(self.minus_one)
         if formula.identity:
             eye = None if formula.operands else self._table.intern(dataflow.copy(value))
             factors.append(self.forms.identity(value.shape[-1], eye, formula.identity))
@@ -84,41 +165,53 @@ class Normaliser:
             if None in counts:
                 return None
             factors += [self._reciprocal(count) for count in counts if count]
-        return self.forms.product(factors, out)
+        product = self.forms.product(factors, out)
+        opened = self.forms.opened(product)
+        # With `H K H`, the second `H` takes away what the first one's errors add.
+        once = [x for x in opened if sum(y.form is x.form for y in opened) == 1]
+        self.sandwiched.update(x.form for x in once if len(set(x.labels) - set(out)) > 1)
+        return product
 
     def _ones(self, matrix: Value) -> Factor | None:
         written = (dataflow.arguments(matrix) or {})["shape"]
         is_listed = isinstance(written.node, nodes.Sequence) and dataflow.is_spelled(written)
-        vectors = []
-        for label, axis in enumerate(matrix.shape):
-            size = self._sizes.exactly(axis) or (written.operands[label] if is_listed else None)
-            if size is None:
-                return None
-            shape, dtype = dataflow.sequence([size], is_list=True), self._spelled_dtype
-            ones = dataflow.op("tf.ones", Tensor(self._dtype, (axis,)), shape, dtype)
-            vectors.append(self.forms.given(self._table.intern(ones)).renamed({0: label}))
-        return self.forms.product(vectors, (0, 1))
+        vectors = [
+            self.ones(axis, label, written.operands[label] if is_listed else None)
+            for label, axis in enumerate(matrix.shape)
+        ]
+        return None if None in vectors else self.forms.product([*filter(None, vectors)], (0, 1))
 
     def _operand(self, operand: Operand) -> Factor:
         value = operand.value
         if operand.conjugated and self._dtype.kind == "complex":
             conjugate = dataflow.op("tf.math.conj", Tensor(self._dtype, value.shape), value)
-            factor = self.forms.given(self._table.intern(conjugate))
+            factor = self.forms.leaf(self._table.intern(conjugate))
         else:
             factor = self.read(value)
         factor = factor.renamed(dict(enumerate(operand.labels)))
         if operand.role == "divisor":
             return self._reciprocal(factor)
         if operand.role == "inverted":
-            return self.forms.inverse(
-                factor, tuple(x for x in operand.labels if x in factor.labels)
-            )
+            return self._inverse(factor, tuple(x for x in operand.labels if x in factor.labels))
         return factor
+
+    def _inverse(self, factor: Factor, labels: Labels) -> Factor:
+        """A diagonal matrix is inverted element by element, and `l @ lᵀ` factor by factor."""
+        forms, (row, column) = self.forms, labels[-2:]
+        matrix = Matrix(factor, row, column)
+        if Property.DIAGONAL in properties(matrix) and (diagonal := self.diagonal_of(matrix)):
+            identity = forms.identity(f.labels_in([factor])[row], None, (row, column))
+            return forms.product([forms.reciprocal(forms.pivots(diagonal)), identity], labels)
+        links = triangular_links(forms.opened(factor), row, column, labels)
+        if len(links) < 2 or len(labels) > 2:
+            return forms.inverse(factor, labels)
+        inverses = [forms.inverse(x, (i, j)).renamed({i: j, j: i}) for x, i, j in reversed(links)]
+        return forms.product(inverses, labels).renamed({row: column, column: row})
 
     def _reciprocal(self, divisor: Factor) -> Factor:
         form = divisor.form
         self.divides |= not (
-            isinstance(form, f.Given) and isinstance(form.value.node, nodes.Literal)
+            isinstance(form, f.Leaf) and isinstance(form.value.node, nodes.Literal)
         )
         return self.forms.reciprocal(divisor)
 
@@ -140,8 +233,8 @@ class Normaliser:
         if not inside:
             return factor
         match form := factor.form:
-            case f.Given():
-                found = self._cut_given(form.value, inside)
+            case f.Leaf():
+                found = self._cut_leaf(form.value, inside)
             case f.Product():
                 parts = [self._cut(part, inside) for part in form.factors]
                 found = self.forms.product(parts, f.own_labels(form))
@@ -154,8 +247,8 @@ class Normaliser:
                 raise _Uncuttable
         return found.renamed(dict(enumerate(factor.labels)))
 
-    def _cut_given(self, value: Value, cuts: Mapping[int, _Cut]) -> Factor:
-        places = self.forms.given(value).labels
+    def _cut_leaf(self, value: Value, cuts: Mapping[int, _Cut]) -> Factor:
+        places = self.forms.leaf(value).labels
         along = {places[label]: cut for label, cut in cuts.items()}
         axes = list(enumerate(shape_of(value)))
         items = [along[place].item if place in along else Value(nodes.Slice()) for place, _ in axes]
@@ -170,4 +263,4 @@ class Normaliser:
         part = self._table.intern(part)
         self._sizes.shown_by(part)
         labels = [x for x in range(len(places)) if x not in cuts or cuts[x].keeps_label]
-        return Factor(self.forms.given(part).form, tuple(labels))
+        return Factor(self.forms.leaf(part).form, tuple(labels))

@@ -16,7 +16,7 @@ from mathflow.shapes.tensor import Axis, Batch, Tensor
 Layout: TypeAlias = tuple[int | None, ...]
 
 
-class Laid(NamedTuple):
+class Labelled(NamedTuple):
     value: Value
     layout: Layout
 
@@ -30,7 +30,7 @@ class Laid(NamedTuple):
         return any(isinstance(axis, Batch) for axis in shape_of(self.value))
 
 
-def axes_of(operands: Iterable[Laid]) -> dict[int, Axis]:
+def axes_of(operands: Iterable[Labelled]) -> dict[int, Axis]:
     return {
         label: axis
         for value, layout in operands
@@ -39,29 +39,46 @@ def axes_of(operands: Iterable[Laid]) -> dict[int, Axis]:
     }
 
 
+def _operand(arg: object) -> Value:
+    if isinstance(arg, Labelled):
+        return arg.value
+    return arg if isinstance(arg, Value) else dataflow.literal(arg)
+
+
 class OpBuilder:
     """Makes the ops of one group, each only once."""
 
-    def __init__(self, dtype: DType, spelled_dtype: Value, table: Table) -> None:
+    def __init__(self, dtype: DType, dtype_code: Value, table: Table) -> None:
         self.dtype = dtype
-        self.spelled_dtype = spelled_dtype
+        self.dtype_code = dtype_code
         self.table = table
 
-    def call(self, name: str, layout: Layout, *args: object, **kwargs: object) -> Laid:
+    def call(self, name: str, layout: Layout, *args: object, **kwargs: object) -> Labelled:
         """Call an op on tensors and Python data. The labels of the tensors give its shape."""
-        axes = axes_of(arg for arg in args if isinstance(arg, Laid))
-        shape = tuple(Size.of(1) if label is None else axes[label] for label in layout)
+        options = {key: _operand(arg) for key, arg in kwargs.items() if arg is not False}
+        value = dataflow.op(name, self._type(layout, args), *map(_operand, args), **options)
+        return Labelled(self.table.intern(value), layout)
 
-        def operand(arg: object) -> Value:
-            if isinstance(arg, Laid):
-                return arg.value
-            return arg if isinstance(arg, Value) else dataflow.literal(arg)
+    def support(self, name: str, *args: object, type_: Tensor | None = None) -> Value:
+        return self.table.intern(dataflow.support(name, type_, *map(_operand, args)))
 
-        options = {key: operand(arg) for key, arg in kwargs.items() if arg is not False}
-        value = dataflow.op(name, Tensor(self.dtype, shape), *map(operand, args), **options)
-        return Laid(self.table.intern(value), layout)
+    def kernel(self, name: str, like: Labelled, *args: object) -> Labelled:
+        """Call a support function whose result has the type and the labels of `like`."""
+        type_ = Tensor(self.dtype, like.value.shape)
+        return Labelled(self.support(name, *args, type_=type_), like.layout)
 
-    def einsum(self, layout: Sequence[int], *operands: Laid) -> Laid:
+    def _type(self, layout: Layout, args: Iterable[object]) -> Tensor:
+        axes = axes_of(arg for arg in args if isinstance(arg, Labelled))
+        return Tensor(self.dtype, tuple(Size.of(1) if x is None else axes[x] for x in layout))
+
+    def matrix(self, x: Labelled, labels: Sequence[int]) -> tuple[Labelled, bool]:
+        """Return a matrix laid out as `labels` or as its transpose, and whether it is that."""
+        flipped = (
+            x.layout == (*labels[:-2], labels[-1], labels[-2]) and self.dtype.kind != "complex"
+        )
+        return (x, True) if flipped else (self.arranged(x, tuple(labels)), False)
+
+    def einsum(self, layout: Sequence[int], *operands: Labelled) -> Labelled:
         operands = tuple(self.arranged(x, tuple(x.labels)) for x in operands)
         axes = axes_of(operands)
         letters = dict(zip(axes, string.ascii_lowercase[8:] + string.ascii_uppercase, strict=False))
@@ -72,7 +89,7 @@ class OpBuilder:
         ))  # fmt: skip
         return self.call("tf.einsum", tuple(layout), f"{','.join(inputs)}->{output}", *operands)
 
-    def arranged(self, x: Laid, layout: Layout) -> Laid:
+    def arranged(self, x: Labelled, layout: Layout) -> Labelled:
         """Return the tensor with its axes moved, and those of size 1 added or dropped."""
         if x.layout == layout:
             return x
@@ -88,7 +105,7 @@ class OpBuilder:
                 x = self.call("tf.transpose", tuple(wanted), x, [*map(x.layout.index, wanted)])
         return self._padded(x, layout)
 
-    def _padded(self, x: Laid, layout: Layout) -> Laid:
+    def _padded(self, x: Labelled, layout: Layout) -> Labelled:
         """Add and drop axes of size 1. Axes count from the end, which is right past a `...` too."""
         if x.layout == layout:
             return x
@@ -101,7 +118,7 @@ class OpBuilder:
                 x = self.call("tf.expand_dims", (*before, *layout[place:]), x, place - len(layout))
         return x
 
-    def elementwise(self, name: str, a: Laid, b: Laid, wanted: Layout) -> Laid:
+    def elementwise(self, name: str, a: Labelled, b: Labelled, wanted: Layout) -> Labelled:
         """Apply an operator, with each operand broadcast along the labels that it lacks."""
         labels = {*a.labels, *b.labels}
         whole = [x.layout for x in (a, b) if set(x.labels) == labels and x.value.type]
@@ -112,7 +129,7 @@ class OpBuilder:
         ]
         layout = (fitting or whole or [tuple(batch_first(order, [a, b]))])[0]
 
-        def stretched(x: Laid) -> Laid:
+        def stretched(x: Labelled) -> Labelled:
             full = tuple(label if label in x.labels else None for label in layout)
             if x.layout == full[len(full) - len(x.layout) :] and not _hides_batch(
                 x, [a, b], layout
@@ -124,7 +141,7 @@ class OpBuilder:
         a, b = stretched(a), stretched(b)
         return self.call(name, layout[len(layout) - max(len(a.layout), len(b.layout)) :], a, b)
 
-    def multiplied(self, a: Laid, b: Laid, wanted: Layout) -> Laid:
+    def multiplied(self, a: Labelled, b: Labelled, wanted: Layout) -> Labelled:
         """Return the product, summed over the labels that are not wanted."""
         shared = [label for label in a.labels if label in b.labels]
         summed = [label for label in shared if label not in wanted]
@@ -142,7 +159,7 @@ class OpBuilder:
                 return found
         return self.einsum(_real(wanted), a, b)
 
-    def _matmul(self, a: Laid, b: Laid, summed: int) -> Laid | None:
+    def _matmul(self, a: Labelled, b: Labelled, summed: int) -> Labelled | None:
         """Return the product as a `matmul` or a `matvec`, if the axes lie so that it is one."""
         if (left := _as_matrix(a, summed, b)) is None:
             return None
@@ -163,7 +180,7 @@ class OpBuilder:
             return self.call("tf.matmul", layout, a, b, **flags)
         return self.call("operator.matmul", layout, a, b)
 
-    def reduced(self, x: Laid, wanted: Layout) -> Laid:
+    def reduced(self, x: Labelled, wanted: Layout) -> Labelled:
         """Take the diagonal of labels that repeat, and sum over those that are not wanted."""
         if len(set(x.labels)) == len(x.labels) - 1 and x.layout[-1] == x.layout[-2] is not None:
             x = self.call("tf.linalg.diag_part", x.layout[:-1], x)
@@ -183,7 +200,7 @@ class _Matrix(NamedTuple):
     summed_first: bool
 
 
-def _as_matrix(x: Laid, summed: int, other: Laid) -> _Matrix | None:
+def _as_matrix(x: Labelled, summed: int, other: Labelled) -> _Matrix | None:
     if len(x.layout) < 2 + x.batched or summed not in x.layout[-2:]:
         return None
     first = x.layout[-2] == summed
@@ -193,12 +210,12 @@ def _as_matrix(x: Laid, summed: int, other: Laid) -> _Matrix | None:
     return None if wasted or free in other.labels else _Matrix(free, first)
 
 
-def _hides_batch(x: Laid, operands: list[Laid], layout: Layout) -> bool:
+def _hides_batch(x: Labelled, operands: list[Labelled], layout: Layout) -> bool:
     """Tell whether an axis of size 1 would line up with a `...`, which may be empty."""
     return not x.batched and any(y.batched for y in operands) and len(x.layout) == len(layout)
 
 
-def batch_first(labels: Iterable[int], operands: Iterable[Laid]) -> list[int]:
+def batch_first(labels: Iterable[int], operands: Iterable[Labelled]) -> list[int]:
     axes = axes_of(operands)
     return sorted(labels, key=lambda label: not isinstance(axes[label], Batch))
 

@@ -1,30 +1,42 @@
-"""What each op of linear algebra computes. Given a formula here, every rewrite sees through it."""
+"""What each op of linear algebra computes. Leaf a formula here, every rewrite sees through it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from mathflow.compile.graph import nodes
 from mathflow.compile.optimize import dataflow
-from mathflow.compile.optimize.algebra.formula import Formula, Operand, is_number, is_same
-from mathflow.compile.optimize.algebra.op_call import (
-    Call,
+from mathflow.compile.optimize.algebra.formula import (
+    DeterminantPart,
+    Formula,
+    Operand,
+    is_number,
+    is_same,
+)
+from mathflow.compile.optimize.algebra.op_arguments import (
     NoFormula,
+    OpArguments,
     exact_formula,
     positions,
     require,
 )
-from mathflow.compile.optimize.dataflow import Value, data_of
+from mathflow.compile.optimize.dataflow import Value, data_of, result_index
 from mathflow.shapes import einsum
 from mathflow.shapes.size import Size
 
-_Reader: TypeAlias = Callable[[Call], Formula]
+_Reader: TypeAlias = Callable[[OpArguments], Formula]
 _READERS: dict[str, _Reader] = {}
 
 
 def formula_of(value: Value) -> Formula | None:
+    if (index := result_index(value.node)) is not None and not value.fixed:
+        return _slogdet_part(value, index)
     reader = _READERS.get(value.op or "")
     return reader and exact_formula(value, reader)
+
+
+def formulas_of(values: Iterable[Value]) -> dict[Value, Formula]:
+    return {value: found for value in values if (found := formula_of(value))}
 
 
 def has_formula(op: str) -> bool:
@@ -47,7 +59,7 @@ def _product(*operands: Operand) -> Formula:
 
 
 @_formula("operator.matmul", "tf.matmul")
-def _matmul(c: Call) -> Formula:
+def _matmul(c: OpArguments) -> Formula:
     a, b = c.tensor("a"), c.tensor("b")
     require(c.rank >= 2)
     batch, (i, j), k = c.out[:-2], c.out[-2:], c.rank
@@ -58,7 +70,7 @@ def _matmul(c: Call) -> Formula:
 
 
 @_formula("tf.linalg.matvec")
-def _matvec(c: Call) -> Formula:
+def _matvec(c: OpArguments) -> Formula:
     a, b = c.tensor("a"), c.tensor("b")
     require(1 <= len(b.shape) <= c.rank)
     batch, i, k = c.out[:-1], c.out[-1], c.rank
@@ -67,7 +79,7 @@ def _matvec(c: Call) -> Formula:
 
 
 @_formula("tf.tensordot")
-def _tensordot(c: Call) -> Formula:
+def _tensordot(c: OpArguments) -> Formula:
     a, b, axes = c.tensor("a"), c.tensor("b"), c.data("axes")
     if type(axes) is int:
         axes = [list(range(-axes, 0)), list(range(axes))]
@@ -89,7 +101,7 @@ def _tensordot(c: Call) -> Formula:
 
 
 @_formula("tf.einsum")
-def _einsum(c: Call) -> Formula:
+def _einsum(c: OpArguments) -> Formula:
     text = c.data("0")
     require(isinstance(text, str) and not getattr(c.result.node, "kwargs", ()))
     equation = einsum.parse(str(text))
@@ -112,7 +124,7 @@ def _einsum(c: Call) -> Formula:
 
 
 @_formula("tf.linalg.inv")
-def _inverse(c: Call) -> Formula:
+def _inverse(c: OpArguments) -> Formula:
     require(c.rank >= 2)
     matrix = c.matrix(c.tensor("input"), c.out[:-2], c.rank - 2, c.rank - 1, "")
     require(1 not in matrix.value.shape[-2:])
@@ -120,7 +132,7 @@ def _inverse(c: Call) -> Formula:
 
 
 @_formula("tf.linalg.solve")
-def _solve(c: Call) -> Formula:
+def _solve(c: OpArguments) -> Formula:
     require(c.rank >= 2)
     batch, (i, j), k = c.out[:-2], c.out[-2:], c.rank
     matrix = c.matrix(c.tensor("matrix"), batch, i, k, "")
@@ -128,15 +140,35 @@ def _solve(c: Call) -> Formula:
     return _product(replace(matrix, role="inverted"), Operand(c.tensor("rhs"), (*batch, k, j)))
 
 
+@_formula("tf.linalg.det", "tf.linalg.logdet")
+def _det(c: OpArguments) -> Formula:
+    return _determinant(c, "det" if c.result.op == "tf.linalg.det" else "logdet")
+
+
+def _determinant(c: OpArguments, part: DeterminantPart) -> Formula:
+    matrix = c.matrix(c.tensor(), c.out, c.rank, c.rank + 1, "")
+    require(is_same(*matrix.value.shape[-2:]) and 1 not in matrix.value.shape[-2:])
+    require(c.result.type and c.result.type.dtype.kind == "float")
+    return Formula("determinant", (matrix,), part=part)
+
+
+def _slogdet_part(value: Value, index: int) -> Formula | None:
+    both = value.operands[0]
+    if both.anchored or both.fixed:
+        return None
+    as_op = Value(replace(both.node, type=value.type), both.operands)  # type: ignore[arg-type]
+    return exact_formula(as_op, lambda c: _determinant(c, "log" if index else "sign"))
+
+
 @_formula("tf.eye")
-def _eye(c: Call) -> Formula:
+def _eye(c: OpArguments) -> Formula:
     require(c.rank == 2 and is_same(*c.result.shape) and 1 not in c.result.shape)
     c.unread.clear()
     return Formula("product", (), identity=(0, 1))
 
 
 @_formula("tf.ones")
-def _ones(c: Call) -> Formula:
+def _ones(c: OpArguments) -> Formula:
     """A matrix of ones is an outer product, which is the only product with no operands."""
     require(c.result.type and c.result.type.rank == 2 and 1 not in c.result.shape)
     c.unread.clear()
@@ -144,7 +176,7 @@ def _ones(c: Call) -> Formula:
 
 
 @_formula("tf.linalg.diag", "tf.linalg.tensor_diag")
-def _diag(c: Call) -> Formula:
+def _diag(c: OpArguments) -> Formula:
     diagonal = c.tensor("diagonal")
     require(len(diagonal.shape) == c.rank - 1 and 1 not in c.result.shape[-2:])
     positions(diagonal, [-1])
@@ -155,7 +187,7 @@ def _diag(c: Call) -> Formula:
 
 
 @_formula("operator.mul", "tf.multiply")
-def _multiply(c: Call) -> Formula:
+def _multiply(c: OpArguments) -> Formula:
     x, y = c.tensor_or_number("x"), c.tensor_or_number("y")
     # A sum of squares is never negative, and reordering it could make it so.
     require(x is not y)
@@ -163,28 +195,28 @@ def _multiply(c: Call) -> Formula:
 
 
 @_formula("tf.scalar_mul")
-def _scaled(c: Call) -> Formula:
+def _scaled(c: OpArguments) -> Formula:
     return _product(c.aligned(c.tensor_or_number("scalar")), c.aligned(c.tensor("x")))
 
 
 @_formula("operator.truediv", "tf.divide", "tf.truediv")
-def _divide(c: Call) -> Formula:
+def _divide(c: OpArguments) -> Formula:
     x, y = c.tensor_or_number("x"), c.tensor_or_number("y")
     return _product(c.aligned(x), replace(c.aligned(y), role="divisor"))
 
 
 @_formula("operator.neg", "tf.negative")
-def _negative(c: Call) -> Formula:
+def _negative(c: OpArguments) -> Formula:
     return _product(Operand(c.tensor(), c.out, "negated"))
 
 
 @_formula("operator.add", "tf.add")
-def _add(c: Call) -> Formula:
+def _add(c: OpArguments) -> Formula:
     return Formula("sum", tuple(c.aligned(c.tensor_or_number(name)) for name in "xy"))
 
 
 @_formula("tf.add_n")
-def _add_all(c: Call) -> Formula:
+def _add_all(c: OpArguments) -> Formula:
     terms = c.unread.pop("inputs")
     require(isinstance(terms.node, nodes.Sequence) and dataflow.is_spelled(terms))
     # Unlike `+`, it does not broadcast.
@@ -193,7 +225,7 @@ def _add_all(c: Call) -> Formula:
 
 
 @_formula("operator.sub", "tf.subtract")
-def _subtract(c: Call) -> Formula:
+def _subtract(c: OpArguments) -> Formula:
     x, y = _add(c).operands
     return Formula("sum", (x, replace(y, role="negated")))
 
@@ -202,12 +234,12 @@ def _subtract(c: Call) -> Formula:
 
 
 @_formula("tf.identity")
-def _identity(c: Call) -> Formula:
+def _identity(c: OpArguments) -> Formula:
     return _product(Operand(c.tensor("input"), c.out))
 
 
 @_formula("tf.transpose")
-def _transpose(c: Call) -> Formula:
+def _transpose(c: OpArguments) -> Formula:
     x, perm = c.tensor("a"), c.data("perm")
     require(x.type and x.type.rank == c.rank)
     order = list(reversed(c.out)) if perm is None else positions(x, perm)
@@ -216,13 +248,13 @@ def _transpose(c: Call) -> Formula:
 
 
 @_formula("tf.linalg.matrix_transpose", "tf.linalg.adjoint")
-def _matrix_transpose(c: Call) -> Formula:
+def _matrix_transpose(c: OpArguments) -> Formula:
     conjugated = c.flag("conjugate") or c.result.op == "tf.linalg.adjoint"
     matrix = c.matrix(c.tensor(), c.out[:-2], c.rank - 1, c.rank - 2, "")
     return _product(replace(matrix, conjugated=conjugated))
 
 
-def _without(c: Call, x: Value, dropped: Sequence[int], keepdims: bool = False) -> Operand:
+def _without(c: OpArguments, x: Value, dropped: Sequence[int], keepdims: bool = False) -> Operand:
     places = range(len(x.shape))
     kept = [i for i in places if keepdims or i not in dropped]
     require(len(kept) == c.rank)
@@ -230,7 +262,7 @@ def _without(c: Call, x: Value, dropped: Sequence[int], keepdims: bool = False) 
 
 
 @_formula("tf.reduce_sum", "tf.reduce_mean")
-def _reduce(c: Call) -> Formula:
+def _reduce(c: OpArguments) -> Formula:
     x, axis, mean = c.tensor("input_tensor"), c.data("axis"), c.result.op == "tf.reduce_mean"
     # The mean of integers is rounded.
     require(not (mean and x.type and x.type.dtype.kind == "int"))
@@ -239,7 +271,7 @@ def _reduce(c: Call) -> Formula:
 
 
 @_formula("tf.squeeze")
-def _squeeze(c: Call) -> Formula:
+def _squeeze(c: OpArguments) -> Formula:
     x, axis = c.tensor("input"), c.data("axis")
     dropped = positions(x, axis)
     require(all(x.shape[i] == 1 for i in dropped))
@@ -247,7 +279,7 @@ def _squeeze(c: Call) -> Formula:
 
 
 @_formula("tf.reshape")
-def _reshape(c: Call) -> Formula:
+def _reshape(c: OpArguments) -> Formula:
     """Only a reshape that adds and drops axes of size 1."""
     x, _ = c.tensor("tensor"), c.data("shape")
     places = [i for i, axis in enumerate(c.result.shape) if axis != 1]
@@ -259,13 +291,13 @@ def _reshape(c: Call) -> Formula:
 
 
 @_formula("tf.expand_dims")
-def _expand_dims(c: Call) -> Formula:
+def _expand_dims(c: OpArguments) -> Formula:
     x, added = c.tensor("input"), positions(c.result, c.data("axis"))
     return _product(Operand(x, tuple(i for i in c.out if i not in added)))
 
 
 @_formula("tf.linalg.trace", "tf.linalg.diag_part")
-def _diagonal(c: Call) -> Formula:
+def _diagonal(c: OpArguments) -> Formula:
     x = c.tensor()
     positions(x, [-2])
     require(is_same(*x.shape[-2:]))
@@ -274,7 +306,7 @@ def _diagonal(c: Call) -> Formula:
 
 
 @_formula("operator.getitem")
-def _getitem(c: Call) -> Formula:
+def _getitem(c: OpArguments) -> Formula:
     x, index = c.tensor(), c.unread.popitem()[1]
     is_tuple = isinstance(index.node, nodes.Sequence) and not index.node.is_list
     items = list(index.operands) if is_tuple else [index]

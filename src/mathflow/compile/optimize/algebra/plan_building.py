@@ -1,18 +1,19 @@
 """From a recipe to the values that carry it out."""
 
-import ast
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mathflow.compile.graph import nodes
 from mathflow.compile.optimize import dataflow
-from mathflow.compile.optimize.algebra.normal_form import Factor, Form, Given, own_labels
-from mathflow.compile.optimize.algebra.op_builder import Laid, Layout, OpBuilder
+from mathflow.compile.optimize.algebra.derivations import Note
+from mathflow.compile.optimize.algebra.normal_form import Factor, Form, Leaf, own_labels
+from mathflow.compile.optimize.algebra.op_builder import Labelled, Layout, OpBuilder
 from mathflow.compile.optimize.algebra.search import Recipe
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.compile.optimize.sharing import Table
-from mathflow.shapes.tensor import Tensor
+
+_SHARED = Note("solved_together", "one factorisation shared")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,39 +22,42 @@ class Plan:
 
     results: tuple[Value, ...]
     work: list[Value]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    is_written: bool = False
 
     @staticmethod
-    def of(results: Sequence[Value], inputs: Container[Value], *notes: str) -> "Plan":
+    def of(results: Sequence[Value], inputs: Container[Value], *notes: Note) -> "Plan":
         return Plan(tuple(results), dataflow.ordered(results, inputs.__contains__), notes)
 
 
 def carry_out(
     recipe: Recipe, roots: Mapping[Value, Factor], inputs: Container[Value], ops: OpBuilder
 ) -> Plan:
-    made: dict[Form, Laid] = {}
+    made: dict[Form, Labelled] = {}
 
-    def make(factor: Factor, wanted: Layout) -> Laid:
+    def make(factor: Factor, wanted: Layout) -> Labelled:
         form, labels = factor
         if form not in made:
-            way = recipe[form]
+            derivation = recipe[form]
             order = tuple(dict.fromkeys(labels.index(x) for x in wanted if x in labels))
             own = order if len(order) == len(labels) else own_labels(form)
             # Beside a given tensor with the same labels, its order saves a transpose.
             given = {
-                frozenset(x.labels): x.labels for x in way.operands if isinstance(x.form, Given)
+                frozenset(x.labels): x.labels
+                for x in derivation.operands
+                if isinstance(x.form, Leaf)
             }
-            operands = [make(x, given.get(frozenset(x.labels), own)) for x in way.operands]
-            made[form] = way.step.make(ops, own, operands)
+            operands = [make(x, given.get(frozenset(x.labels), own)) for x in derivation.operands]
+            made[form] = derivation.step.make(ops, own, operands)
         value, layout = made[form]
-        return Laid(value, tuple(None if place is None else labels[place] for place in layout))
+        return Labelled(value, tuple(None if place is None else labels[place] for place in layout))
 
     results = []
     for root, factor in roots.items():
         layout = tuple(None if axis == 1 else place for place, axis in enumerate(root.shape))
         result = ops.arranged(make(factor, layout), layout)
         results.append(result.value)
-    notes = [way.note for way in recipe.values() if way.note]
+    notes = [derivation.note for derivation in recipe.values() if derivation.note]
     plan = _with_shared_solves(Plan.of(results, inputs, *notes), inputs, ops)
     return _with_own_results(plan, inputs)
 
@@ -88,9 +92,11 @@ def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: OpBuilder) ->
             joined = ops.table.intern(
                 dataflow.support("solve_together", None, matrix, sides, dataflow.literal(adjoint))
             )
-            parts = {x: ops.table.intern(item(joined, i, x.type)) for i, x in enumerate(alike)}
+            parts = {
+                x: ops.table.intern(dataflow.item(joined, i, x.type)) for i, x in enumerate(alike)
+            }
             results = [*map(_substituter(plan, parts, ops.table), plan.results)]
-            shared = Plan.of(results, inputs, *plan.notes, "one factorisation shared")
+            shared = Plan.of(results, inputs, *plan.notes, _SHARED)
             return _with_shared_solves(shared, inputs, ops)
     return plan
 
@@ -108,9 +114,3 @@ def _substituter(plan: Plan, changes: dict[Value, Value], table: Table) -> Calla
             operands = tuple(changes.get(operand, operand) for operand in value.operands)
             changes[value] = table.intern(replace(value, operands=operands))
     return lambda value: changes.get(value, value)
-
-
-def item(several: Value, index: int, type_: Tensor | None) -> Value:
-    """Return one of several results."""
-    syntax = ast.Subscript(nodes.Hole(), ast.Constant(index), ast.Load())
-    return Value(nodes.Python(syntax, (several.node,), type_), (several,))

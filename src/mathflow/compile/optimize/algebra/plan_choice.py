@@ -1,26 +1,29 @@
 """Which plans to keep, and the code that picks one of them when the sizes are known."""
 
-import ast
 import keyword
 from collections.abc import Container, Sequence
 
 import numpy as np
 
-from mathflow.compile.graph import nodes
 from mathflow.compile.optimize import dataflow
+from mathflow.compile.optimize.algebra import plan_names
+from mathflow.compile.optimize.algebra.cost_formulas import CostFormulas
 from mathflow.compile.optimize.algebra.cost_model import OP, Costs
+from mathflow.compile.optimize.algebra.group import Iteration
 from mathflow.compile.optimize.algebra.group_sizes import GroupSizes, Samples
 from mathflow.compile.optimize.algebra.op_builder import OpBuilder
-from mathflow.compile.optimize.algebra.plan_building import Plan, item
+from mathflow.compile.optimize.algebra.plan_building import Plan
 from mathflow.compile.optimize.dataflow import Value
-from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.size import Size
 
 _MOST_PLANS = 5
 # The model is rough, so a plan must be this many times cheaper to count as a win.
 _CLEAR_WIN = 1.3
 # A plan that is within this factor of another, and a few ops, will do in its place.
-_TOLERANCE = 1.1
+_TOLERANCE = 1.15
 _SLACK = 4 * OP
+# For a size that is not known when the plan for a whole loop is chosen.
+_GUESSED_SIZE = 500
 # Linters refuse `l` as a name.
 _UNUSABLE_NAMES = frozenset([*keyword.kwlist, "l"])
 
@@ -30,17 +33,19 @@ def worth_keeping(
 ) -> list[Plan]:
     """Return a few plans among which one is near the best at every size."""
 
-    def total(plan: Plan) -> Samples:
-        return sum(map(costs.of, plan.work), zeros + OP)
-
     def heavy(plan: Plan) -> Samples:
         return sum(map(costs.of, filter(costs.is_heavy, plan.work)), zeros + _SLACK)
 
-    # Moving a scalar or a bias about is not worth the reader's surprise.
-    to_beat = heavy(written) / _CLEAR_WIN
-    if not any((heavy(plan) < to_beat).any() for plan in others):
+    totals = {plan: sum(map(costs.of, plan.work), zeros + _SLACK) for plan in (written, *others)}
+
+    def wins(plan: Plan) -> bool:
+        """Only moving a scalar or a bias about is not worth the reader's surprise."""
+        ratio = heavy(written) / heavy(plan)
+        in_all = (ratio > _TOLERANCE) & (totals[written] > _CLEAR_WIN * totals[plan])
+        return bool((in_all | (ratio > _CLEAR_WIN)).any())
+
+    if not any(map(wins, others)):
         return [written]
-    totals = {plan: total(plan) for plan in (written, *others)}
 
     def best(plans: Sequence[Plan]) -> Samples:
         lowest: Samples = np.min([totals[plan] for plan in plans], axis=0)
@@ -58,59 +63,84 @@ def worth_keeping(
     return kept if keep_written or matters(written, kept[1:]) else kept[1:]
 
 
+def common_work(plans: Sequence[Plan]) -> set[Value]:
+    return set(plans[0].work).intersection(*(plan.work for plan in plans))
+
+
 def chosen(
-    plans: Sequence[Plan], sizes: GroupSizes, inputs: Container[Value], ops: OpBuilder
+    plans: Sequence[Plan],
+    sizes: GroupSizes,
+    inputs: Container[Value],
+    ops: OpBuilder,
+    iteration: Iteration | None,
+    needs_sizes: bool,
 ) -> list[Value]:
-    """Return the results of whichever plan is cheapest. The first one runs if a size is 0."""
-    measure, symbols = sizes.symbolic(_UNUSABLE_NAMES)
-    measured = dataflow.sequence(map(sizes.measured, symbols.values()), is_list=True)
+    """Return the results of whichever plan is cheapest. The first one runs if a size is 0.
+
+    In a loop, plans that have invariant work of their own are chosen among before it. Each then
+    does that work, and returns a function for the rest. If only the first plan is safe when a size
+    is 0, it `needs_sizes`, and such a choice takes that plan unless it knows them all.
+    """
+    results, common = list(plans[0].results), common_work(plans)
+    differing = [i for i, x in enumerate(results) if any(p.results[i] is not x for p in plans)]
+    own_work = (x for plan in plans for x in plan.work if x not in common and dataflow.is_work(x))
+    staged = (
+        iteration
+        if iteration
+        and iteration.hoists
+        and not all(map(iteration.is_invariant, results))
+        and any(map(iteration.is_invariant, own_work))
+        else None
+    )
+    measure, symbols = sizes.symbolic(_UNUSABLE_NAMES, staged.is_invariant if staged else bool)
+    extents = [sizes.measured(axis) for axis in symbols.values()]
+    if staged:
+        guess = dataflow.literal(0 if needs_sizes else _GUESSED_SIZE)
+        extents = [dataflow.support("known", None, extent, guess) for extent in extents]
+    for symbol, extent in zip(symbols, extents, strict=True):
+        extent.name = symbol.name
     # What every plan needs is computed once, before the choice.
-    common = set(plans[0].work).intersection(*(plan.work for plan in plans))
-    common.update(dataflow.ordered([measured], inputs.__contains__))
-    differing = [
-        i for i, x in enumerate(plans[0].results) if any(p.results[i] is not x for p in plans)
-    ]
+    common.update(dataflow.ordered(extents, inputs.__contains__))
 
     def is_outside(value: Value) -> bool:
         return value in inputs or (value in common and dataflow.is_work(value))
 
-    costs = Costs(measure)
-    totals = [Size.of(sum(costs.of(x) for x in plan.work if x not in common)) for plan in plans]
+    costs = Costs(measure, iteration)
+    formulas = CostFormulas([Size.of(sum(map(costs.of, p.work))) for p in plans], [*symbols])
+    several = len(differing) > 1
+    bodies = [[plan.results[i] for i in differing] for plan in plans]
     functions = [
-        _function([plan.results[i] for i in differing], is_outside, "plan") for plan in plans
+        dataflow.function(dataflow.sequence(x) if several else x[0], is_outside) for x in bodies
     ]
-    results = list(plans[0].results)
-    type_ = results[differing[0]].type if len(differing) == 1 else None
-    arguments = [measured, _formulas(totals, [*symbols]), *functions]
-    if ops.dtype.generic:
-        choice = dataflow.support("cheapest_if_wide", type_, ops.spelled_dtype, *arguments)
-    else:
-        choice = dataflow.support("cheapest", type_, *arguments)
+    read = dict.fromkeys(x for function in functions for x in function.operands)
+    varying = [x for x in read if not staged.is_invariant(x)] if staged else []
+    for index, (plan, name) in enumerate(zip(plans, plan_names.names(plans), strict=True)):
+        if staged:
+            functions[index] = _in_two_stages(functions[index], varying, is_outside, staged)
+        functions[index].name = name
+        functions[index].notes = (f"{plan_names.summary(plan)} {formulas.when_it_wins(index)}",)
+    type_ = None if several else results[differing[0]].type
+    arguments = [dataflow.sequence(extents, is_list=True), formulas.table(functions, extents)]
+    name = "cheapest_if_wide" if ops.dtype.generic else "cheapest"
+    arguments[:0] = [ops.dtype_code] * ops.dtype.generic
+    choice = dataflow.support(name, None if staged else type_, *arguments)
+    if staged:
+        choice.name = "step"
+        choice = dataflow.call(choice, varying, type_)
     for place, index in enumerate(differing):
-        results[index] = choice if len(differing) == 1 else item(choice, place, results[index].type)
+        results[index] = dataflow.item(choice, place, results[index].type) if several else choice
     return results
 
 
-def _function(results: list[Value], is_outside: dataflow.Test, name: str) -> Value:
-    body = results[0] if len(results) == 1 else dataflow.sequence(results)
-    inside = dataflow.ordered([body], is_outside)
-    used = [body, *(operand for value in inside for operand in value.operands)]
-    reads = tuple(dict.fromkeys(filter(is_outside, used)))
-    node = nodes.Python(ast.Lambda(dataflow.parameters([]), nodes.Hole()))
-    return Value(node, reads, name=name, body=body)
+def _in_two_stages(
+    plan: Value, varying: Sequence[Value], is_outside: dataflow.Test, iteration: Iteration
+) -> Value:
+    """Return a function that does a plan's invariant work, and returns one of `varying`."""
+    assert plan.body is not None
 
+    def is_prepared(value: Value) -> bool:
+        return is_outside(value) or (dataflow.is_work(value) and iteration.is_invariant(value))
 
-def _formulas(totals: list[Size], symbols: list[Symbol]) -> Value:
-    """Return a function from the sizes to the cost of each plan, less what they all cost."""
-    shared = {m: min(total.terms.get(m, 0) for total in totals) for m in totals[0].terms}
-    rests = [total - Size({m: c for m, c in shared.items() if c}) for total in totals]
-    formulas = ast.parse(f"[{', '.join(map(_spelled, rests))}]", mode="eval").body
-    return Value(nodes.Python(ast.Lambda(dataflow.parameters([s.name for s in symbols]), formulas)))
-
-
-def _spelled(cost: Size) -> str:
-    terms = [
-        [str(coefficient)] * (coefficient != 1 or not atoms) + [str(Size.of(x)) for x in atoms]
-        for atoms, coefficient in cost.ordered()
-    ]
-    return " + ".join(map(" * ".join, terms)) or "0"
+    step = dataflow.function(plan.body, is_prepared, varying)
+    step.name = "step"
+    return dataflow.function(step, is_outside)

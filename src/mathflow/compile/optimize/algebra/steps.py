@@ -1,4 +1,4 @@
-"""The steps that ways are made of: what each is expected to cost, and the ops that it makes."""
+"""The steps of products and sums: what each is expected to cost, and the ops that it makes."""
 
 import operator
 from abc import ABC, abstractmethod
@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mathflow.compile.optimize import dataflow
-from mathflow.compile.optimize.algebra.cost_model import Cost, Costs
-from mathflow.compile.optimize.algebra.formula import Labels, is_triangular, shape_of
-from mathflow.compile.optimize.algebra.normal_form import Factor, Given, labels_in
-from mathflow.compile.optimize.algebra.op_builder import Laid, Layout, OpBuilder, batch_first
+from mathflow.compile.optimize.algebra.cost_model import MULTIPLY_ADD, Cost, Costs
+from mathflow.compile.optimize.algebra.formula import shape_of
+from mathflow.compile.optimize.algebra.normal_form import Factor, labels_in
+from mathflow.compile.optimize.algebra.op_builder import Labelled, Layout, OpBuilder, batch_first
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.shapes.tensor import Shape
 
@@ -19,7 +19,7 @@ class Step(ABC):
         return costs.touching(result, *(operand.form.axes for operand in operands))
 
     @abstractmethod
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         """Return a tensor with the labels of `wanted`, and in that order if it costs nothing."""
 
 
@@ -34,11 +34,11 @@ class Take(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return costs.touching(result) if self.builds else 0
 
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         labels = iter(range(len(wanted)))
         layout = tuple(None if axis == 1 else next(labels) for axis in shape_of(self.value))
         tensor = dataflow.as_tensor(self.value)
-        return Laid(tensor if tensor is self.value else ops.table.intern(tensor), layout)
+        return Labelled(tensor if tensor is self.value else ops.table.intern(tensor), layout)
 
 
 class Same(Step):
@@ -47,14 +47,14 @@ class Same(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return 0
 
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         return operands[0]
 
 
 class Multiply(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         axes = labels_in(operands).values()
-        work = costs.volume(axes) if len(axes) > len(result) else 0
+        work = MULTIPLY_ADD * costs.volume(axes) if len(axes) > len(result) else 0
         a, b = operands
         # Of two ways that are otherwise equal, the one that reads no matrix transposed.
         crosswise = len(a.labels) == len(b.labels) == 2 and any(
@@ -62,22 +62,22 @@ class Multiply(Step):
         )
         return work + (crosswise and len(axes) == 3) + super().cost(costs, result, operands)
 
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         return ops.multiplied(operands[0], operands[1], wanted)
 
 
 class Divide(Step):
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         return ops.elementwise("operator.truediv", operands[0], operands[1], wanted)
 
 
 class Reciprocate(Step):
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         return ops.call("tf.math.reciprocal", operands[0].layout, operands[0])
 
 
 class Reduce(Step):
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         return ops.reduced(operands[0], wanted)
 
 
@@ -88,7 +88,7 @@ class Add(Step):
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         return sum(costs.touching(result, result, term.form.axes) for term in operands[1:])
 
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         total = operands[0]
         if self.negated[0]:
             total = ops.call("operator.neg", total.layout, total)
@@ -105,59 +105,9 @@ class Diagonal(Step):
     along: int
     across: int
 
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         others = [x for x in wanted if x is not None and x not in (self.along, self.across)]
         diagonal = ops.arranged(operands[0], (*batch_first(others, operands), self.along))
         square = ops.call("tf.linalg.diag", (*diagonal.layout, self.along), diagonal)
         pair = (x for x in wanted if x in (self.along, self.across))
-        return Laid(square.value, (*diagonal.layout[:-1], *pair))
-
-
-class Invert(Step):
-    def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
-        return costs.inverting(result)
-
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
-        (matrix,) = operands
-        # The inverse of a transpose is the transpose of the inverse, so either order will do.
-        *batch, row, column = sorted(matrix.labels)
-        if set(matrix.layout[-2:]) != {row, column}:
-            matrix = ops.arranged(matrix, (*batch, row, column))
-        return ops.call("tf.linalg.inv", matrix.layout, matrix)
-
-
-class Factorise(Step):
-    """Only a cost: TensorFlow's factorisations have no gradients, so `solve` does the work."""
-
-    def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
-        if isinstance(matrix := operands[0].form, Given) and is_triangular(matrix.value):
-            return 0
-        axes = labels_in(operands)
-        return costs.factorising(tuple(axes[label] for label in sorted(axes)))
-
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
-        return Laid(operands[0].value, ())
-
-
-@dataclass(frozen=True)
-class Solve(Step):
-    """The operands are the matrix, the right-hand side and the factorisation."""
-
-    batch: Labels
-    free: int
-    summed: int
-
-    def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
-        return costs.substituting(result, result[self.free])
-
-    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Laid]) -> Laid:
-        matrix, side, _ = operands
-        column = next((x for x in side.labels if x not in (*self.batch, self.summed)), None)
-        side = ops.arranged(side, (*self.batch, self.summed, column))
-        flipped = (*self.batch, self.summed, self.free)
-        adjoint = matrix.layout == flipped and ops.dtype.kind != "complex"
-        if not adjoint:
-            matrix = ops.arranged(matrix, (*self.batch, self.free, self.summed))
-        layout = (*self.batch, self.free, column)
-        name = "tf.linalg.triangular_solve" if is_triangular(matrix.value) else "tf.linalg.solve"
-        return ops.call(name, layout, matrix, side, adjoint=adjoint)
+        return Labelled(square.value, (*diagonal.layout[:-1], *pair))

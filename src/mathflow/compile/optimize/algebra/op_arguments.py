@@ -28,7 +28,7 @@ class NoFormula(Exception):
     """The op is used in a way that has no formula here."""
 
 
-class Call:
+class OpArguments:
     """The arguments of an op. If one is never asked for, the op has no formula."""
 
     def __init__(self, result: Value, arguments: dict[str, Value]) -> None:
@@ -90,7 +90,7 @@ def positions(value: Value, data: object) -> list[int]:
     return [axis % rank for axis in axes]
 
 
-def exact_formula(value: Value, read: Callable[[Call], Formula]) -> Formula | None:
+def exact_formula(value: Value, read: Callable[[OpArguments], Formula]) -> Formula | None:
     """Return what `read` makes of an op, if it used every argument and the types bear it out."""
     if value.type is None or value.type.dtype.name not in _DTYPES:
         return None
@@ -102,7 +102,7 @@ def exact_formula(value: Value, read: Callable[[Call], Formula]) -> Formula | No
         arguments = dataflow.arguments(value)
     if arguments is None:
         return None
-    call = Call(value, arguments)
+    call = OpArguments(value, arguments)
     try:
         formula = read(call)
     except NoFormula:

@@ -1,0 +1,140 @@
+"""Checking declared properties of matrices. The optimizer trusts only what a check returns."""
+
+from __future__ import annotations
+
+import ast
+
+from mathflow.check.state.observations import DeclaredMatrix
+from mathflow.check.state.patterns import Maybe, Pattern
+from mathflow.check.state.values import Instance
+from mathflow.check.syntax.source import excerpt
+from mathflow.compile.graph import build, nodes, walk
+from mathflow.compile.graph.nodes import Expr, Region, Statement
+from mathflow.compile.lowering.state import Lowering
+from mathflow.shapes.matrices import CHECKS, Property
+from mathflow.shapes.origin import Span
+from mathflow.shapes.tensor import Tensor
+
+# With one of these, code may need a variable itself, and not the value that a check returns.
+_ON_VARIABLES = ("assign", "scatter_", "gradient", "apply", "jacobian", "batch_jacobian", "watch")
+
+
+def add_checks(lw: Lowering, function: nodes.Function) -> None:
+    patterns = lw.function.patterns or {}
+    checker = _Checker(lw, _declared(patterns.get("return")))
+    function.body[:] = checker.region(function.body, is_own=True)
+    for name, pattern in reversed(patterns.items()):
+        values = [call.get(name) for call in lw.root.arguments]
+        if name != "return" and _declared(pattern) and values:
+            same = isinstance(values[0], Tensor) and all(value == values[0] for value in values)
+            read = nodes.Name(name, values[0] if same and isinstance(values[0], Tensor) else None)
+            what = f"argument `{name}` of `{lw.function.name}`"
+            check = checker.rebinding(read, _declared(pattern), what, function.span)
+            if isinstance(pattern, Maybe) or None in values:
+                given = build.operator(read, ast.IsNot(), nodes.Literal(None))
+                syntax = ast.If(nodes.Hole(0), [nodes.Slot(0)], [])
+                check = nodes.Verbatim(syntax, (given,), ([check],), span=function.span)
+            function.body.insert(0, check)
+
+
+def _declared(pattern: Pattern | None) -> Property:
+    pattern = pattern.item if isinstance(pattern, Maybe) else pattern
+    return pattern.declared if isinstance(pattern, Tensor) else Property.NONE
+
+
+def _checked(value: Expr, declared: Property, what: str) -> Expr:
+    name = next(name for name, proves in CHECKS.items() if proves in declared)
+    claim = nodes.Literal(f"{what} is declared {declared}, but it is not")
+    type_ = walk.type_of(value)
+    return nodes.Support(name, (value, claim), type_ and type_.with_shape(type_.shape))
+
+
+class _Checker:
+    def __init__(self, lw: Lowering, result: Property) -> None:
+        self._lw, self._result = lw, result
+        attributes = (x.attr for x in ast.walk(lw.function.node) if isinstance(x, ast.Attribute))
+        self._keeps_variables = any(name.startswith(_ON_VARIABLES) for name in attributes)
+
+    def rebinding(self, read: nodes.Name, declared: Property, what: str, span: Span) -> Statement:
+        check = _checked(read, declared, what)
+        if self._keeps_variables:
+            return build.run(check, span)
+        return nodes.Assign(read.name, check, span=span)
+
+    def region(self, region: Region, is_own: bool) -> Region:
+        """`is_own` is false in a nested function, whose results are not the declared one."""
+        checked: Region = []
+        for statement in region:
+            for inner in walk.regions(statement):
+                inner[:] = self.region(inner, is_own and not isinstance(statement, nodes.Define))
+            if any(map(self._field, walk.expressions(statement))):
+                takes_values = not self._keeps_variables and (
+                    isinstance(statement, nodes.Assign)
+                    or isinstance(getattr(statement, "syntax", None), ast.Assign)
+                )
+                statement = walk.map_statement(statement, lambda x: self._fields(x, takes_values))  # noqa: B023
+            if (
+                isinstance(statement, nodes.Return)
+                and is_own
+                and self._result
+                and walk.type_of(statement.value)
+            ):
+                what = f"the result of `{self._lw.function.name}`"
+                statement.value = _checked(statement.value, self._result, what)
+            checked += [statement, *self._after(statement)]
+        return checked
+
+    def _after(self, statement: Statement) -> Region:
+        """Check the variables that an annotated assignment sets, or the unpacking of a record."""
+        context, checks = self._lw.context, []
+        match syntax := statement.written and statement.written.node:
+            case ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                if seen := context.all(syntax, DeclaredMatrix):
+                    read = nodes.Name(name, self._lw.type_of(value))
+                    checks.append((read, seen[0].properties, f"`{name}`"))
+            case ast.Assign([ast.Tuple(targets)], value) if all(
+                isinstance(x, ast.Name) for x in targets
+            ):
+                names = map(ast.unparse, targets)
+                records = [x for x in context.values(value) if isinstance(x, Instance)]
+                for name, field in zip(
+                    names, records[0].cls.all_fields() if records else (), strict=False
+                ):
+                    if declared := self._of_field(value, field):
+                        held = [record.attributes.get(field) for record in records]
+                        type_ = (
+                            held[0]
+                            if isinstance(held[0], Tensor) and held.count(held[0]) == len(held)
+                            else None
+                        )
+                        checks += (
+                            [(nodes.Name(name, type_), declared, f"`{excerpt(value)}.{field}`")]
+                            if type_
+                            else []
+                        )
+        return [self.rebinding(*check, statement.span) for check in checks]
+
+    def _of_field(self, owner: ast.expr, name: str) -> Property:
+        owners = self._lw.context.values(owner)
+        found = {
+            _declared((x.cls.declared or {}).get(name))
+            if isinstance(x, Instance)
+            else Property.NONE
+            for x in owners
+        }
+        return found.pop() if len(found) == 1 else Property.NONE
+
+    def _field(self, node: Expr) -> Property:
+        if isinstance(node, nodes.Attribute) and node.type and node.written:
+            syntax = node.written.node
+            if isinstance(syntax, ast.Attribute):
+                return self._of_field(syntax.value, syntax.attr)
+        return Property.NONE
+
+    def _fields(self, node: Expr, takes_value: bool) -> Expr:
+        """Check each declared field where its value is taken, as by an op."""
+        if takes_value and (declared := self._field(node)):
+            assert node.written is not None
+            return _checked(node, declared, f"`{excerpt(node.written.node)}`")
+        inner = isinstance(node, nodes.Op) or (takes_value and isinstance(node, nodes.Sequence))
+        return walk.map_operands(node, lambda operand: self._fields(operand, inner))

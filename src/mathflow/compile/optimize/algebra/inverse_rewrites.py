@@ -1,0 +1,169 @@
+"""The identities of inverses and determinants. `derivations` says how to add one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from mathflow.compile.optimize.algebra import normal_form as f
+from mathflow.compile.optimize.algebra import solver_steps as steps
+from mathflow.compile.optimize.algebra.derivations import Derivation, Note, each, rewrite
+from mathflow.compile.optimize.algebra.normal_form import Factor, Product, labels_in, own_labels
+from mathflow.compile.optimize.algebra.normalising import Normaliser
+from mathflow.compile.optimize.algebra.solver_steps import System
+from mathflow.compile.optimize.algebra.steps import Reduce
+from mathflow.compile.optimize.algebra.structure import (
+    Matrix,
+    connected,
+    is_triangular,
+    properties,
+    triangular_links,
+)
+from mathflow.compile.optimize.dataflow import Value
+from mathflow.shapes.matrices import Property
+from mathflow.shapes.tensor import length_of
+
+_SOLVED = Note("solved", "solved without an inverse")
+_REFINED = Note("inverted_once", "solved by one inverse and a step of refinement")
+_TRIANGULAR = Note("substituted", "a triangular matrix needs no factorisation")
+_CHOLESKY = Note("cholesky", "a symmetric matrix factorised by Cholesky")
+
+
+def is_for_cholesky(matrix: Factor, normaliser: Normaliser) -> bool:
+    """A matrix that turns out not to be definite costs time, but is still solved."""
+    return normaliser.is_real and Property.LIKELY_DEFINITE in properties(Matrix.last_axes(matrix))
+
+
+def declared_definite(factor: Factor) -> Iterator[Value]:
+    match form := factor.form:
+        case f.Leaf(value=value) if value.claim and Property.DEFINITE in value.properties:
+            yield value
+        case f.Product() | f.Sum():
+            for part in form.factors if isinstance(form, Product) else form.terms:
+                yield from declared_definite(part)
+
+
+@rewrite(f.Factorisation)
+def _factorised(form: f.Factorisation, _: Normaliser) -> Iterator[Derivation]:
+    if form.method == "cholesky":
+        step = steps.FactoriseCholesky(tuple(dict.fromkeys(declared_definite(form.matrix))))
+        yield Derivation(step, (form.matrix,), _CHOLESKY)
+    else:
+        inverts = form.method == "inverse"
+        yield Derivation(steps.PrepareInverse() if inverts else steps.FactoriseLU(), (form.matrix,))
+
+
+@rewrite(f.Pivots)
+def _checked(form: f.Pivots, _: Normaliser) -> Iterator[Derivation]:
+    yield Derivation(steps.CheckPivots(), (form.diagonal,))
+
+
+def systems(form: Product) -> Iterator[tuple[Factor, System, list[Factor]]]:
+    """Yield each inverse that can be applied last, on either side, and what it is applied to."""
+    out = set(own_labels(form))
+    for inverse, rest in each(form, f.Inverse):
+        *batch, row, column = inverse.labels
+        others = set(labels_in(rest))
+        for free, summed in (row, column), (column, row):
+            meets = free in out - others and summed in others - out
+            if meets and len(set(inverse.labels)) == len(inverse.labels):
+                # `solve` does not broadcast, and takes one axis of right-hand sides, so no `...`.
+                sides = tuple(form.axes[label] for label in out - {free, *batch})
+                if set(batch) <= out & others and length_of(sides).value in (0, 1):
+                    yield inverse, System(tuple(batch), free, summed), rest
+
+
+def _solves(
+    inverse: Factor, system: System, sides: Sequence[Factor], normaliser: Normaliser
+) -> Iterator[Derivation]:
+    """Yield the solves that suit a matrix. With no side, they give the inverse."""
+    assert isinstance(inverse.form, f.Inverse)
+    own, forms = inverse.form.matrix, normaliser.forms
+    matrix = own.within(inverse)
+
+    def solve(method: Literal["lu", "cholesky", "inverse"], note: Note) -> Derivation:
+        transposed = method == "lu" and system.free == inverse.labels[-1]
+        factors = forms.factorisation(own, "transposed lu" if transposed else method)
+        return Derivation(steps.Solve(system, method), (matrix, factors, *sides), note)
+
+    known = properties(Matrix(matrix, system.free, system.summed))
+    if known & (Property.LOWER | Property.UPPER):
+        step = steps.Solve(system, "lower" if Property.LOWER in known else "upper")
+        yield Derivation(step, (matrix, matrix, *sides), _TRIANGULAR)
+    elif is_for_cholesky(own, normaliser):
+        yield solve("cholesky", _SOLVED if sides else _CHOLESKY)
+        if sides and not any(declared_definite(own)):
+            yield solve("lu", _SOLVED)
+    elif sides:
+        yield solve("lu", _SOLVED)
+        if normaliser.in_loop and inverse.form not in normaliser.written_inverses:
+            yield solve("inverse", _REFINED)
+
+
+@rewrite(f.Inverse)
+def _inverted(form: f.Inverse, normaliser: Normaliser) -> Iterator[Derivation]:
+    """A solve leaves a smaller residual, so only an inverse that the user wrote is built."""
+    if form in normaliser.written_inverses:
+        *batch, row, column = own_labels(form)
+        yield Derivation(steps.Invert(), (form.matrix,))
+        yield from _solves(f.whole(form), System(tuple(batch), row, column), (), normaliser)
+
+
+@rewrite(Product)
+def _solved(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
+    """`inv(A) B = solve(A, B)`, on either side."""
+    for inverse, system, rest in systems(form):
+        side = normaliser.forms.product(rest, {*own_labels(form), system.summed})
+        yield from _solves(inverse, system, [side], normaliser)
+
+
+@rewrite(Product)
+def _diagonal_of_solution(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
+    """`trace(solve(A, B))` and its like, for which no inverse may be built."""
+    if len(form.factors) != 2:
+        return
+    for inverse, (side,) in each(form, f.Inverse):
+        row, column = inverse.labels[-2:]
+        if inverse.form not in normaliser.written_inverses and {row, column} <= set(side.labels):
+            # The axis that the solve sums over cannot be one of the result's.
+            for label in (x for x, y in [(row, column), (column, row)] if y >= len(form.axes)):
+                spare = max(labels_in(form.factors)) + 1
+                factors = [inverse.renamed({label: spare}), side]
+                solution = normaliser.forms.product(factors, [*own_labels(form), label, spare])
+                yield Derivation(Reduce(), (solution.renamed({spare: label}),))
+
+
+@rewrite(Product)
+def _quadratic(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
+    """`Xᵀ inv(L Lᵀ) X = Uᵀ U` for `U = inv(L) X`, and the same for its diagonal."""
+    out, forms = own_labels(form), normaliser.forms
+    if not (len(out) == 1 or (len(out) == 2 and form.symmetry)):
+        return
+    for inverse, rest in each(form, f.Inverse):
+        assert isinstance(inverse.form, f.Inverse)
+        if len(inverse.labels) != 2 or set(inverse.labels) & set(out):
+            continue
+        left, right = (connected(rest, label, out) for label in inverse.labels)
+        if not left or len(left) != len(right) or len(left) * 2 != len(rest):
+            continue
+        i, j = inverse.labels
+        x, y = forms.product(left, [i, *out]), forms.product(right, [j, *out])
+        ends = dict.fromkeys(out, 0)
+        x, y = x.renamed(ends), y.renamed({**ends, j: i})
+        is_mirrored = x.oriented() == y.oriented() and sorted(x.labels) == [0, i]
+        if is_mirrored and is_for_cholesky(inverse.form.matrix, normaliser):
+            factors = forms.factorisation(inverse.form.matrix, "cholesky")
+            yield Derivation(steps.Quadratic(i), (factors, x), _SOLVED)
+
+
+@rewrite(f.Determinant)
+def _determined(form: f.Determinant, normaliser: Normaliser) -> Iterator[Derivation]:
+    """From the matrix, from its Cholesky factor, or from the diagonals of triangular factors."""
+    forms, matrix = normaliser.forms, Matrix.last_axes(form.matrix)
+    yield Derivation(steps.Determine(form.part, "matrix", form.axes), (form.matrix,))
+    if is_for_cholesky(form.matrix, normaliser):
+        factors = forms.factorisation(forms.untransposed(form.matrix), "cholesky")
+        yield Derivation(steps.Determine(form.part, "cholesky", form.axes), (factors,))
+    known = properties(matrix)
+    links = triangular_links(forms.opened(form.matrix), *matrix[1:], form.matrix.labels)
+    is_valid = Property.SEMIDEFINITE in known or Property.DIAGONAL in known or form.part != "logdet"
+    if (links or is_triangular(matrix)) and is_valid and (pivots := normaliser.diagonal_of(matrix)):
+        yield Derivation(steps.Determine(form.part, "pivot", form.axes), (pivots,), _TRIANGULAR)

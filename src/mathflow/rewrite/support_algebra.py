@@ -1,0 +1,400 @@
+"""The support functions for linear algebra, which a generated module carries if it uses them.
+
+This file is read as text and never imported, and so may name TensorFlow.
+
+A custom gradient here captures no tensor. One that does fails in a second derivative through
+`tf.function`, and in a loop of a SavedModel.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+# Choosing a plan
+
+
+def _extent(x: Any, axis: Any) -> Any:
+    """A size as a float, for estimates of cost. It is a tensor if only the run knows it."""
+    known = x.shape[axis]
+    return tf.cast(tf.shape(x)[axis], tf.float32) if known is None else float(known)
+
+
+def _batch_extent(x: Any, others: Any) -> Any:
+    """The product of all sizes but the last `others`, as a float."""
+    rank, count = tf.TensorShape(x.shape).rank, 1.0
+    if rank is None:
+        return tf.reduce_prod(tf.cast(tf.shape(x)[: tf.rank(x) - others], tf.float32))
+    for axis in range(rank - others):
+        count *= _extent(x, axis)
+    return count
+
+
+def _known(extent: Any, guess: Any) -> Any:
+    """A plan for a whole loop is chosen while tracing, so a size that is not known is guessed."""
+    return guess if tf.is_tensor(extent) else extent
+
+
+def _cheapest(sizes: Any, costs: Any) -> Any:
+    """Run the plan that has the lowest cost, or the first one if a size is 0."""
+    plans = list(costs)
+    if not any(tf.is_tensor(size) for size in sizes):
+        return (min(plans, key=costs.get) if all(sizes) else plans[0])()
+    best = tf.argmin([tf.cast(cost, tf.float32) for cost in costs.values()], output_type=tf.int32)
+    best = tf.where(tf.reduce_min(sizes) > 0, best, 0)
+
+    # TensorFlow Lite has `tf.cond`, but not `tf.switch_case`.
+    def run_from(index: int) -> Any:
+        if index == len(plans) - 1:
+            return plans[index]()
+        return tf.cond(tf.equal(best, index), plans[index], lambda: run_from(index + 1))
+
+    return run_from(0)
+
+
+def _cheapest_if_wide(dtype: Any, sizes: Any, costs: Any) -> Any:
+    """Floats narrower than float32 get the first plan, which is as it was written."""
+    return _cheapest(sizes, costs) if tf.as_dtype(dtype).size >= 4 else next(iter(costs))()
+
+
+def _epsilon(x: Any) -> Any:
+    """The relative spacing of the numbers in a tensor."""
+    bits = {tf.float64: 52, tf.float32: 23, tf.float16: 10, tf.bfloat16: 7}
+    return 2.0 ** -bits[x.dtype.real_dtype]
+
+
+# Loops whose body comes from a setup, which does the work that is the same in every iteration
+
+
+def _while_after_setup(loop: Any) -> Any:
+    """`tf.while_loop`, with a setup that runs only if the loop does."""
+
+    def run(test: Any, setup: Any, state: Any, **options: Any) -> Any:
+        state = tf.nest.map_structure(
+            lambda x: tf.convert_to_tensor(x) if isinstance(x, int | float) else x, state
+        )
+        most = options.get("maximum_iterations")
+        runs = tf.logical_and(tf.reshape(test(*state), []), most is None or most > 0)
+        return tf.cond(runs, lambda: loop(test, setup(), state, **options), lambda: state)
+
+    return run
+
+
+def _each_after_setup(loop: Any) -> Any:
+    """`tf.scan` or the like. Unless it is sure to take a step, the setup stays in the loop."""
+
+    def run(setup: Any, rows: Any, *others: Any, **options: Any) -> Any:
+        shapes = [tf.TensorShape(getattr(x, "shape", None)) for x in tf.nest.flatten(rows)]
+        has_two = any(shape.rank and (shape[0] or 0) > 1 for shape in shapes)
+        return loop(setup() if has_two else lambda *row: setup()(*row), rows, *others, **options)
+
+    return run
+
+
+# Python's `max` and `min`, which keep the first argument unless the other beats it. No NaN does.
+
+
+def _max(a: Any, b: Any) -> Any:
+    return tf.where(b > a, b, a)
+
+
+def _min(a: Any, b: Any) -> Any:
+    return tf.where(b < a, b, a)
+
+
+# Declared properties. Each check returns the matrix, and gives its gradient the same structure.
+
+
+def _promised(matrix: Any, holds: Any, claim: Any) -> Any:
+    """Fail unless a claim holds. XLA drops assertions, so there the matrix becomes NaN."""
+    with tf.control_dependencies([tf.debugging.Assert(holds, [claim])]):
+        if matrix.dtype.is_integer or not tf.__internal__.get_enclosing_xla_context():
+            return tf.identity(matrix)
+        return matrix * tf.cast(tf.where(holds, 1.0, float("nan")), matrix.dtype)
+
+
+def _banded(matrix: Any, below: Any, above: Any, claim: Any) -> Any:
+    band = tf.linalg.band_part(matrix, below, above)
+    return _promised(band, tf.math.count_nonzero(band) == tf.math.count_nonzero(matrix), claim)
+
+
+def _lower_triangular(matrix: Any, claim: Any) -> Any:
+    return _banded(matrix, -1, 0, claim)
+
+
+def _upper_triangular(matrix: Any, claim: Any) -> Any:
+    return _banded(matrix, 0, -1, claim)
+
+
+def _diagonal(matrix: Any, claim: Any) -> Any:
+    return _banded(matrix, 0, 0, claim)
+
+
+def _positive_diagonal(matrix: Any, claim: Any) -> Any:
+    positive = tf.reduce_all(tf.math.real(tf.linalg.diag_part(matrix)) > 0)
+    return _promised(_diagonal(matrix, claim), positive, claim)
+
+
+def _symmetrised(matrix: Any, claim: Any) -> Any:
+    """Average a matrix with its transpose, from which only rounding may set it apart."""
+    mirrored = tf.linalg.matrix_transpose(matrix)
+    if matrix.dtype.is_integer:
+        return _promised(matrix, tf.reduce_all(matrix == mirrored), claim)
+    scale = tf.sqrt(tf.reduce_max(tf.abs(matrix), -1, keepdims=True))
+    allowed = _epsilon(matrix) ** (2 / 3) * scale * tf.linalg.matrix_transpose(scale)
+    gap = mirrored - matrix
+    return _promised(matrix + gap / 2, ~tf.reduce_any(tf.abs(gap) > allowed), claim)
+
+
+def _symmetric(matrix: Any, claim: Any) -> Any:
+    """A large matrix that acts on one scrambled vector as its transpose does is not transposed."""
+    matrix = tf.convert_to_tensor(matrix)
+    size = matrix.shape[-1]
+    if size is None or size <= 128 or matrix.dtype not in (tf.float32, tf.float64):
+        return _symmetrised(matrix, claim)
+
+    @tf.custom_gradient  # type: ignore[untyped-decorator]
+    def as_it_is(x: Any) -> Any:
+        return tf.identity(x), lambda grad: (grad + tf.linalg.matrix_transpose(grad)) / 2
+
+    scrambled = tf.sin(tf.range(1, size + 1, dtype=matrix.dtype) ** 2)
+    scale = tf.sqrt(tf.abs(tf.linalg.diag_part(matrix)))
+    probe = (scrambled + tf.sign(scrambled)) / scale
+    gap = tf.linalg.matvec(matrix, probe) - tf.linalg.matvec(matrix, probe, transpose_a=True)
+    passes = tf.reduce_all(tf.abs(gap) < 16 * size**0.5 * _epsilon(matrix) * scale)
+    return tf.cond(passes, lambda: as_it_is(matrix), lambda: _symmetrised(matrix, claim))
+
+
+def _is_definite(matrix: Any) -> Any:
+    """Tell whether a symmetric matrix is positive definite, up to rounding."""
+    matrix = tf.stop_gradient(matrix)
+    slack = 4 * tf.cast(tf.shape(matrix)[-1], tf.float64) * _epsilon(matrix)
+    wide = tf.cast(matrix, tf.float64)
+    root = tf.linalg.cholesky(tf.linalg.set_diag(wide, tf.linalg.diag_part(wide) * (1 + slack)))
+    return tf.reduce_all(tf.linalg.diag_part(root) > 0)
+
+
+def _positive_definite(matrix: Any, claim: Any) -> Any:
+    """Past 128 rows only the diagonal is tested here, and the rest if the matrix is factorised."""
+    matrix = _symmetric(matrix, claim)
+    positive = tf.reduce_all(tf.linalg.diag_part(matrix) > 0)
+    return _promised(matrix, positive & _is_definite(matrix[..., :128, :128]), claim)
+
+
+# Diagonal and triangular matrices
+
+
+def _eye_like(matrix: Any) -> Any:
+    return tf.linalg.diag(tf.ones_like(tf.linalg.diag_part(matrix)))
+
+
+def _nonzero(pivots: Any) -> Any:
+    """Fail as `tf.linalg.inv` does on a diagonal or triangular matrix with these pivots."""
+    check = tf.debugging.Assert(tf.reduce_all(tf.abs(pivots) > 0), ["Input is not invertible."])
+    with tf.control_dependencies([check]):
+        return tf.identity(pivots)
+
+
+def _invertible(triangle: Any) -> Any:
+    """`triangular_solve` would divide by a zero on the diagonal, where `solve` fails."""
+    with tf.control_dependencies([_nonzero(tf.linalg.diag_part(triangle))]):
+        return tf.identity(triangle)
+
+
+def _pivot_slogdet(pivots: Any) -> Any:
+    """`tf.linalg.slogdet` of a triangular matrix, from its diagonal."""
+    sign = tf.stop_gradient(tf.reduce_prod(tf.sign(pivots), -1))
+    return sign, tf.reduce_sum(tf.math.log(tf.abs(pivots)), -1)
+
+
+def _pivot_logdet(pivots: Any) -> Any:
+    """`tf.linalg.logdet` from pivots. It is NaN unless the matrix is positive definite."""
+    return tf.reduce_sum(tf.math.log(tf.where(pivots > 0, pivots, float("nan"))), -1)
+
+
+# General matrices
+
+
+def _solve_together(matrix: Any, sides: Any, adjoint: Any) -> Any:
+    """`tf.linalg.solve` for each right-hand side, with the matrix factorised once."""
+    solution = tf.linalg.solve(matrix, tf.concat(sides, -1), adjoint=adjoint)
+    parts = tf.split(solution, [tf.shape(side)[-1] for side in sides], -1)
+    return [tf.ensure_shape(parts[index], side.shape) for index, side in enumerate(sides)]
+
+
+def _solve_by_inverse(matrix: Any, inverse: Any, side: Any, adjoint: Any) -> Any:
+    """One step of refinement makes a product with the inverse as accurate as a solve."""
+    first = tf.matmul(inverse, side, adjoint_a=adjoint)
+    residual = side - tf.matmul(matrix, first, adjoint_a=adjoint)
+    return first + tf.matmul(inverse, residual, adjoint_a=adjoint)
+
+
+# Symmetric matrices
+
+
+class _Cholesky:
+    """A symmetric matrix and its Cholesky factor, which is used only where it `holds`.
+
+    It does not for a matrix that is indefinite or all but singular, which is then treated as a
+    general one.
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        # A factorisation that breaks down has a gradient of NaN, even if nothing uses it.
+        @tf.custom_gradient  # type: ignore[untyped-decorator]
+        def without_nan(x: Any) -> Any:
+            return tf.identity(x), lambda grad: tf.where(
+                tf.math.is_nan(grad), tf.zeros_like(grad), grad
+            )
+
+        self.matrix = matrix = tf.convert_to_tensor(matrix)
+        # Adding this zero lets a NaN from a user of the factor reach the matrix all the same.
+        corner = matrix[..., :1, :1]
+        self.root = tf.linalg.cholesky(without_nan(matrix)) + (corner - corner)
+        # The least share of a diagonal element that elimination leaves.
+        shares = tf.linalg.diag_part(self.root) ** 2 / tf.linalg.diag_part(matrix)
+        self.least = tf.reduce_min(tf.where(shares > 0, shares, 0))
+        self.holds = self.least > _epsilon(matrix) ** (2 / 3)
+
+
+def _confirmed(factors: Any, declared: Any, claim: Any) -> Any:
+    """If a factorisation does not hold, test in full a declared matrix that went into it."""
+    definite = tf.cond(factors.holds, lambda: True, lambda: _is_definite(declared))
+    with tf.control_dependencies([tf.debugging.Assert(definite, [claim])]):
+        factors.holds = tf.identity(factors.holds)
+    return factors
+
+
+def _solve(factors: Any, side: Any) -> Any:
+    return tf.cond(
+        factors.holds,
+        lambda: tf.linalg.cholesky_solve(factors.root, side),
+        lambda: tf.linalg.solve(factors.matrix, side),
+    )
+
+
+def _quadratic(factors: Any, x: Any, only_diagonal: Any = False) -> Any:
+    """`transpose(x) @ inv(matrix) @ x`, by one triangular solve in place of two."""
+
+    def inner(a: Any, b: Any) -> Any:
+        return tf.reduce_sum(a * b, -2) if only_diagonal else tf.matmul(a, b, transpose_a=True)
+
+    def halved() -> Any:
+        half = tf.linalg.triangular_solve(factors.root, x)
+        return inner(half, half)
+
+    return tf.cond(factors.holds, halved, lambda: inner(x, tf.linalg.solve(factors.matrix, x)))
+
+
+def _logdet(factors: Any) -> Any:
+    return 2 * tf.reduce_sum(tf.math.log(tf.linalg.diag_part(factors.root)), -1)
+
+
+def _slogdet(factors: Any) -> Any:
+    def definite() -> Any:
+        log = _logdet(factors)
+        return tf.ones_like(log), log
+
+    return tf.cond(factors.holds, definite, lambda: tuple(tf.linalg.slogdet(factors.matrix)))
+
+
+def _gain(prior: Any, h: Any, noise: Any, side: Any) -> Any:
+    """`inv(inv(prior) + hᵀ inv(noise) h) hᵀ inv(noise) side`, which is also
+    `prior hᵀ inv(noise + h prior hᵀ) side`. That is used if its matrix is well conditioned.
+    """
+    spread = tf.matmul(h, prior)
+    factors = _Cholesky(noise + tf.matmul(spread, h, transpose_b=True))
+
+    def pushed_through() -> Any:
+        return tf.matmul(spread, tf.linalg.cholesky_solve(factors.root, side), transpose_a=True)
+
+    def as_written() -> Any:
+        weighted = tf.matmul(h, tf.linalg.inv(noise), transpose_a=True)
+        precision = tf.linalg.inv(prior) + tf.matmul(weighted, h)
+        return tf.linalg.solve(precision, tf.matmul(weighted, side))
+
+    return tf.cond(factors.least > 1 / 32, pushed_through, as_written)
+
+
+# A diagonal matrix plus one of low rank
+
+
+class _LowRank:
+    """`diag(d) + u @ transpose(v)`, and the `small` matrix that stands for it where it `holds`.
+
+    It does not if the update dwarfs the diagonal in just a few rows, where the small matrix would
+    lose digits that the whole one keeps, or if the whole one is all but singular.
+    """
+
+    def __init__(self, d: Any, u: Any, v: Any) -> None:
+        self.d, self.u, self.v = d, u, v = [tf.convert_to_tensor(x) for x in (d, u, v)]
+        weights = 1 + tf.norm(u, axis=1) * tf.norm(v, axis=1) / tf.abs(d)
+        rows, rank = tf.shape(u)[0], tf.shape(u)[1]
+        heaviest = tf.math.top_k(weights, tf.minimum(rank + 1, rows)).values
+        even = tf.reduce_all(weights < 16 * tf.reduce_min(heaviest))
+        # Dividing by a zero would spoil the gradient, even if nothing used the quotient.
+        self.divisor = tf.where(even, d, 1)[:, None]
+        update = tf.matmul(v, u / self.divisor, transpose_a=True)
+        self.small = tf.eye(rank, dtype=d.dtype) + update
+        self.norm = tf.reduce_max(tf.reduce_sum(tf.abs(self.small), 1))
+        self.holds = even & (self.norm * _epsilon(d) < 0.1)
+
+
+def _whole(system: Any) -> Any:
+    return tf.linalg.diag(system.d) + tf.matmul(system.u, system.v, transpose_b=True)
+
+
+def _woodbury(system: Any, side: Any, adjoint: Any = False) -> Any:
+    """Solve by Woodbury's identity. It cancels digits, which a step of refinement brings back."""
+    d, (u, v) = system.divisor, ((system.v, system.u) if adjoint else (system.u, system.v))
+
+    def once(b: Any) -> Any:
+        inner = tf.linalg.solve(system.small, tf.matmul(v, b / d, transpose_a=True), adjoint)
+        return (b - tf.matmul(u, inner)) / d
+
+    def in_full() -> Any:
+        return tf.linalg.solve(_whole(system), side, adjoint)
+
+    def refined() -> Any:
+        x = once(side)
+        step = once(side - d * x - tf.matmul(u, tf.matmul(v, x, transpose_a=True)))
+        moved, size = (tf.reduce_sum(tf.abs(d) * y**2, 0) for y in (step, x))
+        converged = tf.reduce_all(moved <= _epsilon(x) * system.norm * size)
+        return tf.cond(converged, lambda: x + step, in_full)
+
+    def by_identity() -> Any:
+        return tf.cond(system.norm < 16, lambda: once(side), refined)
+
+    return tf.cond(system.holds, by_identity, in_full)
+
+
+def _push_through(system: Any, adjoint: Any = False) -> Any:
+    """`inv(D + u vᵀ) u = inv(D) u inv(I + vᵀ inv(D) u)`, or the same for the transpose and `v`."""
+    side = system.v if adjoint else system.u
+
+    def by_identity() -> Any:
+        return tf.transpose(
+            tf.linalg.solve(system.small, tf.transpose(side / system.divisor), not adjoint)
+        )
+
+    return tf.cond(
+        system.holds, by_identity, lambda: tf.linalg.solve(_whole(system), side, adjoint)
+    )
+
+
+def _low_rank_slogdet(system: Any) -> Any:
+    """The matrix determinant lemma: `det(D + u vᵀ) = det(D) det(I + vᵀ inv(D) u)`."""
+
+    def by_lemma() -> Any:
+        (sign, log), small = _pivot_slogdet(system.d), tf.linalg.slogdet(system.small)
+        return sign * small[0], log + small[1]
+
+    return tf.cond(system.holds, by_lemma, lambda: tuple(tf.linalg.slogdet(_whole(system))))
+
+
+def _low_rank_logdet(system: Any) -> Any:
+    """The same for `tf.linalg.logdet`, where the update is positive semidefinite."""
+    return tf.cond(
+        system.holds & tf.reduce_all(system.d > 0),
+        lambda: _pivot_logdet(system.d) + tf.linalg.slogdet(system.small)[1],
+        lambda: tf.linalg.logdet(_whole(system)),
+    )
