@@ -32,7 +32,7 @@ download: $(ENVIRONMENT)
 
 # Every seeded test, with ten or more times as many draws as `make test` gives it.
 fuzz: export MATHFLOW_EXAMPLES ?= 120
-fuzz: export MATHFLOW_SEEDS ?= 0:50
+fuzz: export MATHFLOW_SEEDS ?= 0:600
 fuzz: export MATHFLOW_MUTANTS ?= 50
 fuzz: export MATHFLOW_OPTIMIZER_PROGRAMS ?= 300
 fuzz: $(ENVIRONMENT)

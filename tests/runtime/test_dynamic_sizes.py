@@ -168,6 +168,7 @@ ARITHMETIC = [
     "x if len(x) % 2 else -x, x if not len(x) - 1 else -x, x * bool(len(x) - 1)",
     "x * (1 if len(x) % 2 and x.shape[1] - 1 else 2), x[: 1 if len(x) > 5 else 2]",
     "tf.constant(len(x)), tf.constant(x.shape[0], tf.float32), tf.constant([len(x), 2])",
+    "with tf.name_scope('a'):\n    if len(x) > 2:\n        return x\nreturn -x",
     "box.scale = len(x) ** 0.5\nreturn x * box.scale",
     "assert x.shape == (len(x), x.shape[1]) and len(x) > 0.5\nreturn tf.ensure_shape(x, x.shape)",
     "isinstance(x.shape, tf.TensorShape), x.shape.rank, x.shape[1:].rank",
@@ -198,6 +199,15 @@ def test_a_product_of_dynamic_sizes_never_wraps(folder):
     served = mf.model(written(folder, "x[: len(x) * len(x)]")).get_concrete_function()
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"below 2\*\*31"):
         served(x)
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_a_return_in_with_on_a_test_that_may_be_a_tensor(folder, flag):
+    body = "with tf.name_scope('a'):\n    if flag or x[0, 0] > 0:\n        return x\nreturn x * 2"
+    function = written(folder, body, "x: Float32[B, D], flag: bool")
+    model = mf.model(function)
+    for x in (data(2, 2), -data(3, 2)):
+        assert_same(model(x, flag), function(x, flag))
 
 
 def test_a_loss_serves_the_short_last_batch_of_fit(folder):

@@ -37,7 +37,7 @@ def decided_by_tensor(lw: Lowering, block: _Block, kind: type[Jump]) -> bool:
 
 def with_returns_last(lw: Lowering, body: _Block) -> _Block:
     """Rearrange a function so that nothing follows a `return` that a tensor decides."""
-    if not decided_by_tensor(lw, body, ast.Return):
+    if lw.uncertain_exits.isdisjoint(body) and not decided_by_tensor(lw, body, ast.Return):
         return body
     try:
         return _first_that_works(lambda copies: _Returns(lw, copies).function(body))
@@ -219,7 +219,8 @@ class _Returns(_Remover):
     def last(self, block: _Block) -> _Block:
         """Rearrange a block that ends the function."""
         for index, node in enumerate(block):
-            if not decided_by_tensor(self.lw, [node], ast.Return):
+            is_uncertain = node in self.lw.uncertain_exits
+            if not is_uncertain and not decided_by_tensor(self.lw, [node], ast.Return):
                 continue
             before, rest = block[:index], block[index + 1 :]
             if isinstance(node, ast.If) and self.moves_into(node, rest):

@@ -70,7 +70,24 @@ class Lowering:
         self.named: dict[Symbol, str] = {}
         # The reads of literals that were made tensors where they are assigned.
         self.hoisted: dict[ast.AST, Tensor] = {}
-        self.has_tensor_flow = any(Tested("tensor") in seen for seen in context.observed.values())
+        # AutoGraph cannot convert a `return` in a `with`, should a tensor turn out to decide it.
+        self.uncertain_exits = {
+            node for node in names.body_of(self.function.node) if self._may_return_early(node)
+        }
+        self.has_tensor_flow = bool(self.uncertain_exits) or any(
+            Tested("tensor") in seen for seen in context.observed.values()
+        )
+
+    def _may_return_early(self, statement: ast.AST) -> bool:
+        """Tell whether this is a `with` that returns on a test which is a tensor in some traces."""
+        inside = list(names.in_scope([statement])) if isinstance(statement, ast.With) else []
+        return not any(isinstance(node, ast.For | ast.While) for node in inside) and any(
+            Tested("unknown") in self.context.all(node.test, Tested)
+            or self.module.flow.carries(self.context, node.test)
+            for node in inside
+            if isinstance(node, ast.If)
+            if any(isinstance(part, ast.Return) for part in names.in_scope([node]))
+        )
 
     def span(self, node: ast.AST) -> Span:
         return self.function.source.span(node)
