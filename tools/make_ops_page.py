@@ -15,8 +15,16 @@ _INTRODUCTION = """\
 `mathflow ops NAME` shows a rule with its parameters, aliases and dtypes. `operator.add` and the
 like are Python's operators on tensors.
 
-Any other call runs as written. Its result has no known shape, and gets a `tensor-unchecked` note.
-Annotate the result, or declare the function with `@mf.extern`, to go on checking from there."""
+`keras.applications` has every architecture, with its layers' output shapes and parameter counts for
+any image size. The widths are unknown for an `alpha`, `depth_multiplier` or `minimalistic` other
+than the default, and so is everything under `channels_first`.
+
+A rule for a function of another library is declared in the same way as one for TensorFlow's, with
+its parameters: `@rule("spirals.halves", parameters="x")`.
+
+Any other call runs as written. In a model, its result has no known shape, and gets a
+`tensor-unchecked` note. Annotate the result, or declare the function with `@mf.extern`, to go on
+checking from there."""
 
 
 def page() -> str:

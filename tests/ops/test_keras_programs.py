@@ -149,6 +149,7 @@ def test_numpy_behavior(tmp_path):
             turned = x.T  # type Float32[4, 3]
             mixed = x * i  # type Tensor[3, 4]
             product = x @ x[0]  # type Float32[3]
+            summed = tf.add(x, i)  # note[tensor-unchecked]
             return x[[0, 1]]  # note[tensor-unchecked]
         """,
     )

@@ -130,7 +130,7 @@ def test_a_wrapper_keeps_the_weights_of_a_built_layer():
         (
             lambda: apply(new("losses.CategoricalCrossentropy"), floats(B), floats(B, 10)),
             "cannot apply CategoricalCrossentropy",
-            "one_hot",
+            "use `SparseCategoricalCrossentropy` or `tf.one_hot",
         ),
     ],
 )

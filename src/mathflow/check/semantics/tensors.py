@@ -7,10 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from mathflow import limits, ops
+from mathflow import diagnostics, limits, ops
 from mathflow.check.contracts import requirements
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import branches, cases, containers, gradients, symbolic, uneven
+from mathflow.check.semantics import (
+    branches,
+    cases,
+    containers,
+    gradients,
+    numpy_behavior,
+    symbolic,
+    uneven,
+)
 from mathflow.check.state.observations import Applied, Lifted
 from mathflow.check.state.values import (
     ALREADY_REPORTED,
@@ -237,6 +245,8 @@ def give_up(ev: Evaluator, failure: Exception, call: Invocation, data: list[obje
     if isinstance(failure, ZeroDivisionError):
         return ev.fail(call.node, "a size is divided by zero")
     if isinstance(failure, Problem):
+        if failure.code == diagnostics.DTYPE and numpy_behavior.may_be_on(ev):
+            return ev.lose(call.node, "with NumPy's behaviour enabled, the dtypes may be promoted")
         return ev.refuse(call.node, failure)
     unknowns = [leaf for leaf in containers.leaves(data) if isinstance(leaf, Unknown)]
     if unknowns and (not str(failure) or any(unknown.loss is None for unknown in unknowns)):

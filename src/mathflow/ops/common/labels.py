@@ -27,6 +27,13 @@ def match_elements(c: Call, labels: Tensor, predictions: Tensor) -> Shape:
         fix = "give the labels a last axis with `[..., None]`"
     elif labels.shape == (*predictions.shape, 1):
         fix = "drop the labels' last axis with `[..., 0]`"
+    elif predictions.shape and holds_class_ids(labels.shape, predictions.shape[:-1]):
+        fix = (
+            "it needs a label for each output: for two classes give the last layer one unit,"
+            " and for more use a sparse categorical loss"
+        )
+    elif labels.shape and holds_class_ids(predictions.shape, labels.shape[:-1]):
+        fix = "for one-hot labels, give the last layer a unit for each class"
     return c.same_shape(labels.shape, predictions.shape, fix=fix)
 
 

@@ -24,6 +24,7 @@ from mathflow.shapes.tensor import Tensor
 
 _DENSE = "tf.keras.losses.categorical_crossentropy"
 _SPARSE = "tf.keras.losses.sparse_categorical_crossentropy"
+_CLASSES = {_DENSE: "CategoricalCrossentropy", _SPARSE: "SparseCategoricalCrossentropy"}
 
 
 def _losses(names: str) -> list[str]:
@@ -162,11 +163,24 @@ def categorical_focal_crossentropy(c: Call) -> Tensor:
 
 
 def _check_classes(c: Call, truth: Tensor, guess: Tensor, axis: int) -> str | None:
-    """Warn of a lone class, and return the fix for labels that are class ids."""
+    """Warn of a lone class, and return the fix for labels that do not match the predictions."""
     before, classes, after = c.around(guess, axis)
     unit_axis(c, classes, "categorical cross-entropy")
-    ids = holds_class_ids(truth.shape, (*before, *after))
-    return class_id_fix(classes, _SPARSE) if ids else None
+    if classes == 1:
+        return "give the last layer a unit for each class, or for two classes use the binary loss"
+    if holds_class_ids(truth.shape, (*before, *after)):
+        return class_id_fix(classes, _named_as_called(c, _SPARSE))
+    if not after and truth.rank == guess.rank and (given := truth.shape[-1]) != classes:
+        return (
+            f"the labels have {given} classes: give the last layer as many units,"
+            f" or encode the labels for {classes}"
+        )
+    return None
+
+
+def _named_as_called(c: Call, function: str) -> str:
+    """Return the name of a loss as a class, if it is a loss object that applies this rule."""
+    return _CLASSES[function] if c.caller.name in _CLASSES.values() else function
 
 
 @rule(_SPARSE, *_losses("sparse_categorical_focal_crossentropy"), cost=costs.per_input)
@@ -185,7 +199,7 @@ def sparse_categorical_crossentropy(c: Call) -> Tensor:
     logits = guess.with_shape([*before, *after, classes])
     if truth.rank is None and truth.shape != (*before, *after):
         return guess.with_shape([*before, *after])
-    return guess.with_shape(match_class_ids(c, truth, logits, _DENSE))
+    return guess.with_shape(match_class_ids(c, truth, logits, _named_as_called(c, _DENSE)))
 
 
 def _keeps_class_axis(truth: Tensor, guess: Tensor, axis: int) -> bool:

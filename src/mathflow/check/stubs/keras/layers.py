@@ -43,6 +43,8 @@ _SIZE_SETTINGS = "units filters input_dim output_dim num_heads key_dim kernel_si
 _OF_KERAS_2 = """
     batch_input_shape batch_size input_length weights dynamic fused renorm renorm_clipping
     renorm_momentum virtual_batch_size adjustment implementation
+    kernel_layout bias_layout gamma_layout beta_layout moving_mean_layout moving_variance_layout
+    embeddings_layout
 """
 # Arguments of Keras 1 and 2 that leave a layer unknown.
 _OUT_OF_DATE = """

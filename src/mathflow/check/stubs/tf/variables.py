@@ -67,7 +67,7 @@ def _update(
         shape = c.tensor("value", dtype=None if casts else target.dtype).shape
         c.same_shape(target.shape, c.broadcast(target.shape, shape) if broadcasts else shape)
     except Problem as problem:
-        return ev.refuse(call.node, problem)
+        return tensors.give_up(ev, problem, call, [])
     except UnknownResult:
         ev.used_as_tensor(value, call.node)
     literal = isinstance(value, Tensor) and value.form == "literal"
