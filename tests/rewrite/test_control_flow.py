@@ -53,6 +53,20 @@ BODIES = {
         z = (y := x * 2) + 1 if s > 0 else (y := -x) * y
         return y * z
     """,
+    "walrus to the variable that is assigned": """
+        if s > -1:
+            s = (s := x[0] + 1) if x[1] < x[0] * 9 else x[2]
+        return s
+    """,
+    "walrus in an arm, in a Python loop": """
+        for step in (1.0, 2.0):
+            if s > 0:
+                if s < 9 and (m := s * step) > 1:
+                    x = x + step
+                if (k := s * step) > 1:
+                    x = x * k
+        return x
+    """,
     "walrus after and": """
         m = s
         hit = s > 0 and (m := tf.reduce_max(x)) > 2

@@ -25,6 +25,11 @@ def lower(lw: Lowering, node: ast.If, flow: Flow) -> Region:
     restored = {name for name in shared if lw.is_bound_before(name, node)}
     # A closure may read a variable at any time.
     live = flow.live | restored & lw.carried | shared & {seen.name for seen in carried}
+    # A variable that `:=` first assigns, in only some arms, cannot be read afterwards.
+    partial = closures.named_in(names.in_scope([node])) - set.intersection(*map(names.bound, arms))
+    live -= {
+        name for name in partial - names.bound([node.test]) if not lw.is_bound_before(name, node)
+    }
     outputs = [] if returning else sorted(lasting & live)
     if shared - restored - set(outputs):
         raise NeedsAutoGraph

@@ -20,7 +20,7 @@ def live_before(block: list[ast.stmt], after: set[str], at_jump: set[str]) -> se
 def live_at_head(loop: ast.For | ast.While, after: set[str]) -> set[str]:
     exposed = live_before(loop.body, set(), set()) | live_before(loop.orelse, after, after) | after
     if isinstance(loop, ast.While):
-        return exposed | names.read(loop.test)
+        return exposed | _read(loop.test)
     return (exposed - names.bound([loop.target])) | after
 
 
@@ -29,26 +29,37 @@ def _before(statement: ast.stmt, after: set[str], at_jump: set[str]) -> set[str]
         case ast.Break() | ast.Continue():
             return at_jump
         case ast.Return() | ast.Raise():
-            return names.read(statement)
+            return _read(statement)
         case ast.If(test, body, orelse):
             arms = live_before(body, after, at_jump) | live_before(orelse, after, at_jump)
-            return arms | names.read(test)
+            return arms | _read(test)
         case ast.For():
-            return live_at_head(statement, after) | names.read(statement.iter)
+            return live_at_head(statement, after) | _read(statement.iter)
         case ast.While():
             return live_at_head(statement, after)
         case ast.With(items, body):
             inside = live_before(body, after, at_jump) - names.bound(items)
-            return inside.union(*map(names.read, items))
+            return inside.union(*map(_read, items))
         case ast.Try(body, handlers, orelse, final):
             after = live_before(final, after, at_jump)
             at_jump = at_jump | live_before(final, set(), set())
-            caught = (live_before(h.body, after, at_jump) | names.read(h) for h in handlers)
+            caught = (live_before(h.body, after, at_jump) | _read(h) for h in handlers)
             return live_before(body + orelse, after, at_jump).union(*caught)
         case ast.Assign() | ast.FunctionDef() | ast.AnnAssign(value=ast.expr()):
             targets = getattr(statement, "targets", [getattr(statement, "target", statement)])
-            return (after - names.bound(targets)) | names.read(statement)
-    return after | names.read(statement) | (at_jump if any(jumps([statement])) else set())
+            return (after - names.bound(targets)) | _read(statement)
+    return after | _read(statement) | (at_jump if any(jumps([statement])) else set())
+
+
+def _read(syntax: ast.AST) -> set[str]:
+    """A `:=` that may be skipped hands on the earlier value of its variable, and so reads that."""
+    found = names.read(syntax)
+    for node in names.in_scope([syntax]):
+        if isinstance(node, ast.IfExp):
+            found |= names.bound([node.body, node.orelse])
+        elif isinstance(node, ast.BoolOp):
+            found |= names.bound(node.values[1:])
+    return found
 
 
 def jumps(block: list[ast.stmt], in_loop: bool = False) -> Iterator[Jump]:

@@ -65,7 +65,7 @@ def lower(lw: Lowering, node: _Loop, flow: Flow) -> Region:
         test = nodes.Name(lw.new_variable("going"))
         again = ast.copy_location(ast.Assign([ast.Name(test.name, ast.Store())], node.test), node)
         before = [nodes.Assign(test.name, expressions.lower(lw, node.test), span=span)]
-        block = [*block, jumps.if_set(lw, stop, [], [again], node) if stop else again]
+        block = [*block, jumps.if_set(lw, stop, [], [again], node.body[-1]) if stop else again]
         state.append(_Variable(test.name, test))
     else:
         test = expressions.lower(lw, node.test)
