@@ -92,7 +92,7 @@ def _below(number: Any, bits: Any) -> Any:
         return tf.identity(number)
 
 
-def _whole(number: Any) -> Any:
+def _unrounded(number: Any) -> Any:
     """Make sure that float64 has not rounded an integer."""
     return _below(number, 53) if tf.is_tensor(number) else number
 

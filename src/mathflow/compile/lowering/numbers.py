@@ -122,7 +122,7 @@ def converted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
         return nodes.Python(is_nonzero, (value,))
     if user is not None and node in arithmetic.operands(user):
         if is_real and kind == "int" and isinstance(getattr(user, "op", None), ast.Mod):
-            return nodes.Support("whole", (value,))
+            return nodes.Support("unrounded", (value,))
         by_itself = isinstance(user, ast.Call) or arithmetic.is_product(user) or is_real
         in_reals = arithmetic.works_in_reals(user) and not by_itself
         return nodes.Support("real", (value,)) if in_reals else value

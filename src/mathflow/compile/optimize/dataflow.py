@@ -16,7 +16,7 @@ from mathflow.shapes.matrices import Property
 from mathflow.shapes.tensor import Shape, Tensor
 
 # The support functions that compute with sizes.
-ARITHMETIC = frozenset(["times", "evaluate", "real", "whole", "int32", "cast"])
+ARITHMETIC = frozenset(["times", "evaluate", "real", "unrounded", "int32", "cast"])
 # The support functions that only read a shape.
 MEASURES = frozenset(["size", "sizes", "shape", *ARITHMETIC])
 
