@@ -11,12 +11,14 @@ from pathlib import Path
 
 from mathflow.check.modules import FileScope, Loader
 from mathflow.check.relevance import Relevance
-from mathflow.check.state.switches import SWITCHES, Switch
+from mathflow.check.state.switches import NUMPY_BEHAVIOR, SWITCHES, Switch
 from mathflow.check.state.values import Value
 from mathflow.check.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
 
 _SETTERS = tuple(setter for switch in SWITCHES for setter in switch.setters)
+_OTHER_BACKEND = re.compile(r"KERAS_BACKEND\b(?!\W*tensorflow)")
+_OTHER_LIBRARY = re.compile(r"^(?:import|from) (?:jax|torch)\b", re.MULTILINE)
 
 
 class Ambient:
@@ -28,6 +30,8 @@ class Ambient:
 
     def before(self, switch: Switch, module: FileScope) -> Value:
         """Return the value with which a module's top level starts: that left by its imports."""
+        if switch is NUMPY_BEHAVIOR and _may_have_another_backend(module.source.text):
+            return Unknown()
         if (switch, module) in self._asked:
             # The modules import each other.
             return Unknown()
@@ -59,6 +63,13 @@ class Ambient:
         setters, imports = self._folder(path.parent)
         elsewhere = any(setters.get(name, set()) - {path.name} for name in switch.setters)
         return elsewhere and path.stem in imports
+
+
+def _may_have_another_backend(text: str) -> bool:
+    """Keras's backend is chosen by a variable of the environment, or in a file of the user's."""
+    if "KERAS_BACKEND" in text:
+        return bool(_OTHER_BACKEND.search(text))
+    return "tensorflow" not in text and "keras" in text and bool(_OTHER_LIBRARY.search(text))
 
 
 def _is_set_in_a_function(switch: Switch, module: FileScope) -> bool:

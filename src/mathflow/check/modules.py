@@ -140,10 +140,23 @@ class FileScope(Scope):
         if name == "*":
             self._starred.append(value)
             self.cells = {k: cell for k, cell in self.cells.items() if cell.value is not UNBOUND}
+            self._override_constants(value)
         else:
             self._deferred[name] = value
             self.cells.pop(name, None)
         return True
+
+    def _override_constants(self, star: Callable[[], object]) -> None:
+        """Follow `from local_settings import *`, which replaces the defaults above it."""
+        constants = [k for k, c in self.cells.items() if isinstance(c.value, int | str | tuple)]
+        module = star() if constants else None
+        if isinstance(module, Module):
+            constants = [k for k in constants if module.scope.get(k) is not UNBOUND]
+        elif isinstance(module, External) and stubs.is_library(module.name.partition(".")[0]):
+            return
+        for name in constants:
+            assert self.store is not None
+            self.store.write(self.cell(name), Unknown())
 
     def get(self, name: str) -> object:
         try:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from mathflow import diagnostics, limits
@@ -27,8 +27,8 @@ from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Context
 from mathflow.check.state.patterns import Bindings, Step
 from mathflow.check.state.scopes import Class, Scope
-from mathflow.check.state.store import Cell, Store
-from mathflow.check.state.values import Function, Value
+from mathflow.check.state.store import UNBOUND, Cell, Store
+from mathflow.check.state.values import Function, Instance, Value
 from mathflow.check.syntax import catching, names
 from mathflow.check.syntax.source import Source
 from mathflow.ops import suspicious
@@ -180,7 +180,25 @@ def _any_instance(
     with ev.also(Mode.SETUP):
         instance = making.general_instance(ev, cls, factory, (Step("name", "self"),))
     instances.forget_what_changes(ev, instance, method)
+    if isinstance(instance, Instance):
+        _forget_what_others_set(ev, instance, method)
     return instance
+
+
+def _forget_what_others_set(ev: Evaluator, instance: Instance, method: Function) -> None:
+    """A subclass fills in a class's placeholders, and the file may assign to `other.name`."""
+    for cls in instance.cls.classes():
+        for name in cls.members.names():
+            is_inherited = instance.attributes.get(name) is UNBOUND
+            if is_inherited and cls.members.get(name) in (None, 0, ()):
+                ev.store.write(instance.attributes.cell(name), Unknown())
+    for name in _assigned_from_outside(method.source.text) & set(instance.attributes.names()):
+        ev.store.write(instance.attributes.cell(name), Unknown())
+
+
+@lru_cache(maxsize=1)
+def _assigned_from_outside(text: str) -> set[str]:
+    return set(re.findall(r"\.(?<!\bself\.)(\w+) *=(?!=)", text))
 
 
 def _define_unreached_models(project: Project, scope: FileScope) -> None:

@@ -43,6 +43,9 @@ NO_EXIT = object()
 # A test made of these alone gives the same answer while its variables keep their values.
 _PURE = ast.Name | ast.Attribute | ast.Constant | ast.Compare | ast.cmpop | ast.Load
 _LONGEST_REMEMBERED = 20
+_GUARDING_WORDS = frozenset(
+    ["shape", "get_shape", "ndim", "rank", "dtype", "version", "__version__", "VERSION"]
+)
 
 
 class TensorFlag(FreeFlag):
@@ -68,11 +71,28 @@ def test(ev: Evaluator, value: Value, node: ast.AST) -> bool | Condition:
         return tensor_flag()
     truth = _python_truth(ev, value)
     if not ev.proving and not isinstance(truth, bool):
-        truth = _as_before(ev, truth, node)
+        truth = _as_before(ev, flag() if _may_guard(ev, value, truth, node) else truth, node)
     if isinstance(truth, bool):
         return truth
     decided = ev.solver.decide(truth)
     return truth if decided is None else decided
+
+
+def _may_guard(ev: Evaluator, value: Value, truth: Condition, test: ast.AST) -> bool:
+    """Tell whether a test that seems to be left to chance may ask about a type or a version."""
+    if not any(isinstance(symbol, FreeFlag) for symbol in truth.symbols):
+        return False
+    if isinstance(value, Tensor):
+        # Integers and bools may have come from `tf.shape` or `tf.rank`, as floats hardly do.
+        sides = [test.left, *test.comparators] if isinstance(test, ast.Compare) else []
+        if not any(_is_float(ev.last_value(side)) for side in sides):
+            return True
+    words = (getattr(part, "attr", None) or getattr(part, "id", "") for part in ast.walk(test))
+    return not _GUARDING_WORDS.isdisjoint(words)
+
+
+def _is_float(value: Value) -> bool:
+    return isinstance(value, float) or (isinstance(value, Tensor) and value.dtype.kind == "float")
 
 
 def _as_before(ev: Evaluator, truth: Condition, test: ast.AST) -> Condition:

@@ -13,8 +13,17 @@ from mathflow.check.semantics import branches, variables
 from mathflow.check.state import joins
 from mathflow.check.state.certainty import caught_flag, free_flag
 from mathflow.check.state.frames import Exit
+from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.values import External, Function, Instance, Invocation, Truth, Value
+from mathflow.check.state.values import (
+    External,
+    Function,
+    Instance,
+    Invocation,
+    Module,
+    Truth,
+    Value,
+)
 from mathflow.check.syntax import catching, names
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes.conditions import Condition, flag
@@ -81,6 +90,8 @@ def _then(ev: Evaluator, body: Callable[[], bool], clean_up: Callable[[], bool])
 
 def run_try(ev: Evaluator, node: ast.Try | ast.TryStar) -> bool:
     def handle(handlers: list[ast.ExceptHandler]) -> Value:
+        if not handlers:
+            return None
         first, *others = handlers
         if first.name:
             variables.bind(ev, first.name, Unknown())
@@ -92,6 +103,8 @@ def run_try(ev: Evaluator, node: ast.Try | ast.TryStar) -> bool:
     completes: bool | Condition = True
     if node.handlers and not _only_chooses_imports(node):
         completes = caught_flag() if catching.catches_mistakes(node) else free_flag()
+    elif not node.handlers and catching.catches_mistakes(node):
+        completes = caught_flag()
     body = partial(_attempt, ev, completes, node, partial(handle, node.handlers))
     return _then(ev, body, partial(ev.run, node.finalbody))
 
@@ -142,6 +155,16 @@ def _may_catch(ev: Evaluator, syntax: ast.expr, manager: Value) -> bool:
         return True
     # One of the user's own may have a `try` around its `yield`.
     maker = syntax.func if isinstance(syntax, ast.Call) else syntax
+    if isinstance(manager, Unknown) and isinstance(maker, ast.Attribute):
+        return _is_users_own(ev, maker)
     if not isinstance(manager, Unknown) or not isinstance(maker, ast.Name):
         return False
     return not isinstance(variables.read(ev, maker), External | LibraryObject)
+
+
+def _is_users_own(ev: Evaluator, member: ast.Attribute) -> bool:
+    with ev.quietly():
+        owner = ev.eval(member.value) if isinstance(member.value, ast.Name) else None
+    cls = owner.cls if isinstance(owner, Instance) else owner
+    is_method = isinstance(cls, Class) and cls.member(member.attr) is not UNBOUND
+    return is_method or isinstance(owner, Module)

@@ -13,6 +13,7 @@ from mathflow.check.semantics import (
     calls,
     containers,
     definitions,
+    feeds,
     functions,
     generators,
     laziness,
@@ -187,7 +188,9 @@ def _dict(ev: Evaluator, node: ast.Dict) -> Value:
     result = containers.new_dict(ev, {})
     for key, value in zip(node.keys, node.values, strict=True):
         if key:
-            subscripts.set_entry(ev, result, ev.eval(key), ev.eval(value))
+            entry = ev.eval(key), ev.eval(value)
+            feeds.check(ev, *entry, value)
+            subscripts.set_entry(ev, result, *entry)
             continue
         more = ev.eval(value)
         entries = containers.contents(more) if isinstance(more, Dict) else None

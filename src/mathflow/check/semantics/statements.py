@@ -26,7 +26,7 @@ from mathflow.check.state.frames import Loop
 from mathflow.check.state.observations import Seen, Tested
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Invocation, List, Range, Value
-from mathflow.check.syntax import names
+from mathflow.check.syntax import catching, names
 from mathflow.check.syntax.source import excerpt
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition, Flag, flag
@@ -75,6 +75,9 @@ def _either_block(
 def _expression(ev: Evaluator, node: ast.Expr) -> bool:
     losses, found = len(ev.losses), len(ev.findings)
     ev.eval(node.value)
+    if not ev.proving and catching.may_not_return(node.value):
+        # What follows may never run, like what follows a test that is not understood.
+        ev.solver.position = ev.solver.position.under(flag())
     if not ev.proving and ev.frame.function and ev.frame.function.wrapped:
         # `tf.function` does not run an op whose result nothing uses.
         whole = ev.frame.source.span(node.value)
@@ -161,6 +164,8 @@ def _assert(ev: Evaluator, node: ast.Assert) -> bool:
             problem = Problem(message, notes=tuple(_about_assertion(ev, node, claim)))
             of_shapes = any(getattr(part, "attr", "") in _SHAPE_WORDS for part in ast.walk(claim))
             (ev.refuse if of_shapes else ev.python_error)(claim, problem)
+        if truth is False and not (ev.proving or ev.traced):
+            return False
     return True
 
 

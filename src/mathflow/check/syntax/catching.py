@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from mathflow.check.syntax import names
+from mathflow.check.syntax import effects, names
 
 # A handler of these alone lets the exception of a wrong shape or dtype through.
 _UNRELATED = frozenset(
@@ -28,7 +28,13 @@ _UNRELATED = frozenset(
     ]
 )
 _NAMED = ast.Name | ast.Attribute | ast.FunctionDef
-_EXPECTS_FAILURE = re.compile(r"raise|suppress|fail|expect|error|exception|skip", re.IGNORECASE)
+# An `ExitStack` may hold any context, and under `mock.patch` a name may mean anything.
+_EXPECTS_FAILURE = re.compile(
+    r"raise|suppress|fail|expect|error|exception|skip|ExitStack", re.IGNORECASE
+)
+_MOCKS = ("patch", "mock.patch", "unittest.mock.patch", "monkeypatch", "mocker")
+# Calls that do not return, by the end of their written names.
+_STOPS = re.compile(r"(?:^|\.)(?:_?exit|quit|abort|skip|skipTest|x?fail|fatal|parser\.error)$")
 
 
 def _last_name(node: ast.AST | None) -> str:
@@ -38,6 +44,8 @@ def _last_name(node: ast.AST | None) -> str:
 
 
 def catches_mistakes(node: ast.Try | ast.TryStar) -> bool:
+    if any(isinstance(last, ast.Return | ast.Break | ast.Continue) for last in node.finalbody):
+        return True
     kinds = (handler.type for handler in node.handlers)
     caught = (one for kind in kinds for one in getattr(kind, "elts", [kind]))
     return not all(_last_name(kind) in _UNRELATED for kind in caught)
@@ -45,7 +53,14 @@ def catches_mistakes(node: ast.Try | ast.TryStar) -> bool:
 
 def expects_failure(node: ast.expr) -> bool:
     """Tell by its name whether a context manager, decorator or call is like `pytest.raises`."""
-    return bool(_EXPECTS_FAILURE.search(_last_name(node)))
+    written = ".".join(effects.chain(node.func)) if isinstance(node, ast.Call) else ""
+    is_mock = written.removesuffix(".object").removesuffix(".context") in _MOCKS
+    return is_mock or bool(_EXPECTS_FAILURE.search(_last_name(node)))
+
+
+def may_not_return(node: ast.expr) -> bool:
+    """Tell by its name whether a call is like `sys.exit` or `pytest.skip`."""
+    return isinstance(node, ast.Call) and bool(_STOPS.search(".".join(effects.chain(node.func))))
 
 
 def may_return_true(function: names.FunctionNode) -> bool:

@@ -19,6 +19,8 @@ _PYTHON_CELL = re.compile(r"%%(time|timeit|capture|prun)\b")
 _TIMED = re.compile(
     r"""(.*?)get_ipython\(\)\.run_line_magic\('time', ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\)$"""
 )
+# These may assign any global, as `exec` may.
+_LOADING = re.compile(r"get_ipython\(\)\.run_line_magic\('(?:run|load|store(?=', '-r))', ")
 # Magics that people write without `%`. IPython's shell accepts these, but not its transformer.
 _AUTOMAGIC = re.compile(r"^(?=(?:pip|conda|cd|ls|cat|cp|mv|mkdir|rm) +[^=(\s])", re.MULTILINE)
 
@@ -44,7 +46,7 @@ def as_python(cell: str) -> str:
     readings = [body, _unindented(body), _AUTOMAGIC.sub("%", body)]
     candidates = map(_transformed, dict.fromkeys(readings))
     python = next(filter(parses, candidates), None) or _transformed(body)
-    result = [""] * start + [_untimed(line) for line in python.split("\n")]
+    result = [""] * start + [_LOADING.sub("exec(", _untimed(line)) for line in python.split("\n")]
     return "\n".join((result + [""] * len(lines))[: len(lines)])
 
 

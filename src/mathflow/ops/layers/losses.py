@@ -62,7 +62,7 @@ def loss(c: LayerCall) -> Tensor:
 def _weighted(c: LayerCall) -> Tensor:
     function, handed_on = _LOSSES[c.layer.title]
     truth, guess = c.data("y_true"), c.data("y_pred")
-    if handed_on is not _CLASS_IDS:
+    if handed_on is not _CLASS_IDS or (truth.rank or 0) > len(guess.shape) == guess.rank:
         # For class ids, the function's own rule lines `[B, 1]` up with the predictions.
         truth, guess = lined_up(c, truth, guess)
     elif isinstance(ids := c["y_true"], Tensor):

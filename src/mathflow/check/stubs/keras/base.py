@@ -62,6 +62,11 @@ class Identity(Joinable):
         return self.state.cell("its first result")
 
     @property
+    def altered(self) -> Cell:
+        """Set once a setting or a method is assigned, after which no rule describes the layer."""
+        return self.state.cell("whether it is altered")
+
+    @property
     def compiled(self) -> Cell:
         return self.state.cell("what `compile` has set")
 
@@ -167,7 +172,7 @@ def apply(
     call: Invocation,
 ) -> Value:
     """Do what Keras's `__call__` does: run a layer on data, or add a node to a graph."""
-    if call.unspread:
+    if call.unspread or identity.altered.value is not UNBOUND:
         return NotImplemented
     if call.args and isinstance(call.args[0], Either):
 

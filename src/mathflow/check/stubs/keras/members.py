@@ -23,11 +23,19 @@ from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
+# The ends of the names of the attributes that no type depends on.
+_HARMLESS_TO_ASSIGN = (
+    *("trainable", "name", "training", "activation", "regularizer", "constraint", "initializer"),
+    *("optimizer", "rate", "momentum", "eagerly", "jit_compile", "history", "masking"),
+)
+
 
 class StandardLayer(LayerObject):
     """A layer of Keras's, with the attributes that they all have."""
 
     def attribute(self, ev: Evaluator, name: str) -> Value:
+        if self.identity.altered.value is not UNBOUND:
+            return Unknown()
         if name in ("call", "__call__"):
             return self if name == "__call__" else Stub(_forward, (self,))
         found = self.particular(ev, name)
@@ -39,6 +47,8 @@ class StandardLayer(LayerObject):
 
     def assign(self, ev: Evaluator, name: str, value: Value) -> None:
         assign(ev, self, name, value)
+        if not name.endswith(_HARMLESS_TO_ASSIGN):
+            ev.store.write(self.identity.altered, True)
 
 
 def _forward(

@@ -9,13 +9,23 @@ from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.switches import DATA_FORMAT, FLOATX, KERAS_SWITCHES, POLICY, Switch
+from mathflow.check.state.switches import (
+    DATA_FORMAT,
+    FLOATX,
+    KERAS_SWITCHES,
+    NUMPY_BEHAVIOR,
+    POLICY,
+    Switch,
+)
 from mathflow.check.state.values import Invocation, Value, options
 from mathflow.check.stubs.keras import naming
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
+
+# What Keras 1 calls the data formats, after Theano and TensorFlow.
+_DIM_ORDERINGS = {"th": "channels_first", "tf": "channels_last"}
 
 
 def _cell(ev: Evaluator, switch: Switch) -> Cell:
@@ -81,14 +91,20 @@ def policy_dtypes(dtype: Value) -> tuple[DType, DType]:
 def _set(switch: Switch, ev: Evaluator, call: Invocation, /, *args: Value, **named: Value) -> Value:
     value = call.values[0] if len(call.values) == 1 else Unknown()
     known = policy_name(value) if switch is not DATA_FORMAT or isinstance(value, str) else Unknown()
-    ev.store.write(_cell(ev, switch), known)
+    ev.store.write(_cell(ev, switch), _DIM_ORDERINGS.get(str(known), known))
     return None
 
 
 for _switch in KERAS_SWITCHES:
-    for _home in ("config", "backend", "mixed_precision"):
+    for _home in ("config", "backend", "backend.common", "mixed_precision"):
         for _setter in _switch.setters:
             implements(f"tf.keras.{_home}.{_setter}", unspread=True)(partial(_set, _switch))
+
+
+@implements("tf.python.ops.numpy_ops.np_config.enable_numpy_behavior", unspread=True)
+def _enable_numpy(ev: Evaluator, call: Invocation, /, *args: Value, **options: Value) -> Value:
+    ev.store.write(_cell(ev, NUMPY_BEHAVIOR), "on")
+    return None
 
 
 @implements("tf.keras.backend.floatx", "tf.keras.config.floatx")

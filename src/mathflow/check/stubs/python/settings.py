@@ -15,7 +15,6 @@ from mathflow.check.state.certainty import free_flag
 from mathflow.check.state.values import Dict, External, Invocation, List, Truth, Value
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.values import Unknown
-from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
 
 _FLAGS = {"store_true": False, "store_false": True}
@@ -100,11 +99,3 @@ def _parse_known(ev: Evaluator, call: Invocation, parser: Parser, args: Value = 
 @implements("argparse.Namespace")
 def _namespace(ev: Evaluator, call: Invocation, /, **values: Value) -> Value:
     return containers.new_instance(ev, containers.PLAIN_OBJECT, values)
-
-
-@implements("sys.exit", "builtins.exit", "builtins.quit")
-def _exit(ev: Evaluator, call: Invocation, status: Value = None) -> Value:
-    """What follows may never run, like what follows a test that is not understood."""
-    if not ev.proving:
-        ev.solver.position = ev.solver.position.under(flag())
-    return None

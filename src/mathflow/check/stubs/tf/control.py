@@ -16,7 +16,7 @@ from mathflow.check.stubs.common import check_index
 from mathflow.check.stubs.registry import implements
 from mathflow.check.stubs.tf import nest
 from mathflow.ops.values import Unknown
-from mathflow.shapes.conditions import Compare
+from mathflow.shapes.conditions import Compare, flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
@@ -39,7 +39,10 @@ def _one_of(ev: Evaluator, call: Invocation, arms: list[Value]) -> Value:
     if not others:
         return run(first)
     rest = partial(_one_of, ev, call, others)
-    return branches.choose(ev, branches.tensor_flag(), partial(run, first), rest, call.node)
+    # Eagerly just one of them runs, so they need not agree, and the test may guard the other.
+    may_be_eager = not ev.traced and not any(f.function and f.function.wrapped for f in ev.frames)
+    truth = flag() if may_be_eager and not ev.proving else branches.tensor_flag()
+    return branches.choose(ev, truth, partial(run, first), rest, call.node)
 
 
 def _unless_strict(ev: Evaluator, call: Invocation, result: Value, strict: Value) -> Value:

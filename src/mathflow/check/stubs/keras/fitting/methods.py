@@ -88,6 +88,8 @@ def _compile(c: _Call) -> Value:
 @_method("fit", _FIT)
 def _fit(c: _Call) -> Value:
     ev, start, validation = c.ev, c.ev.checkpoint(), c["validation_data"]
+    if c["epochs"].value == 0:
+        return NotImplemented
     split = c["validation_split"].value if validation.value is None else 0
     c.run(
         "train_step",
