@@ -77,6 +77,10 @@ class Diagnostic:
     def severity(self) -> Severity:
         return _SEVERITIES.get(self.code, "error")
 
+    def severity_under(self, strict: bool) -> Severity:
+        """The setting `strict` turns warnings and unchecked notes on models into errors."""
+        return "error" if strict and self.code != REVEAL and not self.advisory else self.severity
+
     @property
     def file(self) -> str:
         return self.span.file

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from mathflow.check.model_summary import ModelSummary
-from mathflow.check.spans import Spans
+from mathflow.check.spans import Spans, Typed
 from mathflow.check.stubs.keras import models
 from mathflow.check.stubs.keras.summaries import summarise
 from mathflow.shapes.origin import Span
@@ -20,6 +20,8 @@ class KerasModel(NamedTuple):
     span: Span
     # The variables that it is assigned to, in the order of the source.
     variables: tuple[str, ...]
+    # The call that makes it.
+    made: Span | None
 
 
 def built_in(spans: Spans) -> list[KerasModel]:
@@ -35,7 +37,8 @@ def built_in(spans: Spans) -> list[KerasModel]:
 
     def show(model: models.Model, summary: ModelSummary, span: Span) -> None:
         names = tuple(variables[_key(model)])
-        shown.setdefault((span, _outline(summary)), KerasModel(summary, span, names))
+        found = KerasModel(summary, span, names, model.identity.span)
+        shown.setdefault((span, _outline(summary)), found)
         outlines[model.identity.span][_outline(summary)] = summary.is_complete
 
     for span, seen in spans.summaries:
@@ -58,6 +61,12 @@ def sequential_layers(built: Iterable[KerasModel]) -> dict[Span, list[str]]:
             if row.span and row.output_shape != "?":
                 shapes[row.span][row.output_shape] = None
     return {span: list(found) for span, found in shapes.items()}
+
+
+def held_by(typed: Typed, built: list[KerasModel]) -> KerasModel | None:
+    """Return the model that a variable holds, as it ends up."""
+    made = {model.identity.span for model in map(models.describe, typed.values) if model}
+    return next((model for model in reversed(built) if model.made and model.made in made), None)
 
 
 def _kept(spans: Spans) -> Iterator[tuple[models.Model, Span, str | None]]:

@@ -1,4 +1,4 @@
-"""Lines of source beside the types of what they compute, for `mathflow explain`."""
+"""Lines of source beside the types of what they compute, for `explain` and the editor."""
 
 from __future__ import annotations
 
@@ -53,10 +53,21 @@ def of_script(source: Source, analysis: Analysis) -> Listing:
     layers: defaultdict[int, list[str]] = defaultdict(list)
     for span, shapes in sorted(keras_models.sequential_layers(analysis.keras_models).items()):
         if span.file == source.path:
-            layers[span.line].append(_alternatives(shapes))
+            layers[span.line].append(alternatives(shapes))
     with deep_recursion():
         lines = _Script(analysis.plain, dict(layers)).lines(source.tree.body)
     return Listing(source.path, source, lines)
+
+
+def tensor_types(values: Iterable[Value]) -> str:
+    """Return the types of those values that hold tensors, or "" if none does."""
+    kinds = (Tensor, ShapeOf, Dataset)
+    return known_types(v for v in values if any(isinstance(p, kinds) for p in containers.leaves(v)))
+
+
+def known_types(values: Iterable[Value]) -> str:
+    """Return the types of those values that have a shape or are a size, or "" if none is such."""
+    return alternatives(_formatted(value) for value in values if _has_shape(value))
 
 
 # Models
@@ -250,11 +261,11 @@ def _line_numbers(node: ast.stmt | ast.expr) -> range:
 
 def _note(name: str, values: list[Value]) -> list[str]:
     sign = " = " if all(isinstance(value, Size) for value in values) else ": "
-    types = _alternatives(map(_formatted, values))
+    types = alternatives(map(_formatted, values))
     return [(name + sign if name else "") + types] if types else []
 
 
-def _alternatives(types: Iterable[str]) -> str:
+def alternatives(types: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(types))
     if len(distinct) > _MOST_ALTERNATIVES:
         distinct[_MOST_ALTERNATIVES - 1 : -1] = ["..."]

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 from mathflow.check.semantics import containers
-from mathflow.check.state.observations import Assigned, Context, Lost, Observation, Seen, Summarised
-from mathflow.check.state.values import Value
+from mathflow.check.state.observations import (
+    Assigned,
+    Context,
+    Lifted,
+    Lost,
+    Observation,
+    Seen,
+    Summarised,
+)
+from mathflow.check.state.values import Bound, Function, Value
 from mathflow.check.state.work import RanLoop, Work
+from mathflow.check.syntax import names
 from mathflow.check.syntax.source import Source
 from mathflow.ops.checks import provenance
 from mathflow.shapes.origin import Origin, Span
@@ -21,6 +30,7 @@ from mathflow.shapes.tensor import Tensor
 
 Log: TypeAlias = list[tuple[Context, ast.AST, Observation]]
 _O = TypeVar("_O", bound=Observation)
+_N = TypeVar("_N", bound=ast.AST)
 _MOST_SHOWN = 3
 
 
@@ -44,6 +54,13 @@ class Typed:
         kinds = list(dict.fromkeys(map(containers.format_type, self.values)))
         known = [kind for kind in kinds if kind != "Any"] or kinds
         return " | ".join(known[:_MOST_SHOWN] + ["..."] * (len(known) > _MOST_SHOWN))
+
+    @property
+    def models(self) -> list[Span]:
+        """Where each `@mf.model` that it stands for is defined."""
+        values = (value.function if isinstance(value, Bound) else value for value in self.values)
+        models = (v for v in values if isinstance(v, Function) and v.role == "model")
+        return list(dict.fromkeys(model.source.span(model.node) for model in models))
 
     @property
     def origins(self) -> tuple[str, ...]:
@@ -81,6 +98,27 @@ class Spans:
             for (node, is_assigned), visits in values.items()
         )
         return sorted(found, key=lambda typed: typed.span)
+
+    @cached_property
+    def parameters(self) -> list[Typed]:
+        """The parameters of the functions that ran, with the argument of each call."""
+        values: defaultdict[ast.arg, list[Value]] = defaultdict(list)
+        for context in dict.fromkeys(context for log in self._logs for context, _, _ in log):
+            if context.function and context.function.source is self._source:
+                for node in names.parameters(context.function.node.args):
+                    values[node] += (c[node.arg] for c in context.arguments if node.arg in c)
+        return self._typed(values)
+
+    @cached_property
+    def literals(self) -> list[Typed]:
+        """Where a model uses a list as a tensor, with the tensor's type."""
+        values: defaultdict[ast.AST, list[Value]] = defaultdict(list)
+        for node, lifted in self._observed(Lifted):
+            values[node].append(lifted.type)
+        return self._typed(values)
+
+    def _typed(self, values: Mapping[_N, list[Value]]) -> list[Typed]:
+        return [Typed(self._source.span(n), n, tuple(seen), False) for n, seen in values.items()]
 
     def at(self, line: int, column: int) -> Typed | None:
         """Return the innermost expression at a place, whose column counts UTF-8 bytes."""

@@ -80,4 +80,6 @@ def parser() -> ArgumentParser:
 
     ops = command("ops", "list the ops and layers that have rules, or show one")
     ops.add_argument("name", nargs="?", metavar="NAME", help="such as tf.matmul, or Dense")
+
+    command("lsp", "serve an editor on stdio, with the Language Server Protocol")
     return top

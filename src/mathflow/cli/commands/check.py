@@ -4,7 +4,6 @@ from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
 
-from mathflow import diagnostics
 from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
 from mathflow.check.syntax.source import Unreadable
@@ -61,7 +60,7 @@ class _Check:
         strict = file.settings.strict if options.strict is None else options.strict
         # The file may have been read first through an import, under another path.
         renamed = (replace(d, span=d.span._replace(file=str(file.path))) for d in found)
-        reported = [(diagnostic, _severity(diagnostic, strict)) for diagnostic in renamed]
+        reported = [(diagnostic, diagnostic.severity_under(strict)) for diagnostic in renamed]
         self._summary.add(analysis, reported, scope)
         return reported
 
@@ -75,8 +74,3 @@ class _Check:
 
             print(as_sarif(self._summary.reported))
         return self._summary.exit_status
-
-
-def _severity(diagnostic: Diagnostic, strict: bool) -> Severity:
-    counts = strict and diagnostic.code != diagnostics.REVEAL and not diagnostic.advisory
-    return "error" if counts else diagnostic.severity
