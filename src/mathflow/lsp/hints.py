@@ -87,7 +87,7 @@ class _Found:
 def _of_statements(checked: Checked) -> Iterator[Hint]:
     if not (source := checked.analysis.source):
         return
-    annotations = {
+    annotations: dict[ast.AST, ast.expr] = {
         node.target: node.annotation
         for node in ast.walk(source.tree)
         if isinstance(node, ast.AnnAssign)
@@ -96,7 +96,7 @@ def _of_statements(checked: Checked) -> Iterator[Hint]:
     for typed in checked.analysis.spans.types:
         if not (typed.is_assigned or isinstance(typed.node, ast.Return)):
             continue
-        annotation = annotations.get(typed.node) if isinstance(typed.node, ast.expr) else None
+        annotation = annotations.get(typed.node)
         # `x: Float32[B, 2]` says it already, and `x: tf.Tensor` does not.
         if isinstance(annotation, ast.Subscript) or getattr(typed.node, "id", "") == "_":
             continue

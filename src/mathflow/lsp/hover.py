@@ -72,8 +72,7 @@ def _answers(
         if built := keras_models.held_by(typed, analysis.keras_models):
             yield _of_keras_model(typed.span, built)
         if shapes := listings.known_types(typed.values):
-            name = _name(typed.node, source)
-            yield _Answer(typed.span, f"{name}: {shapes}" if name else shapes, list(typed.origins))
+            yield _Answer(typed.span, _labelled(shapes, typed.node, source), list(typed.origins))
         for built in analysis.keras_models:
             for row in built.summary.rows or ():
                 if row.span == typed.span:
@@ -98,10 +97,11 @@ def _dotted(node: ast.expr) -> list[ast.expr]:
     return [node, *_dotted(node.value)] if isinstance(node, ast.Attribute) else [node]
 
 
-def _name(node: ast.AST, source: Source) -> str | None:
+def _labelled(shapes: str, node: ast.AST, source: Source) -> str:
     if isinstance(node, ast.arg):
-        return node.arg
-    return source.short_text(node) if isinstance(node, ast.Name | ast.Attribute) else None
+        return f"{node.arg}: {shapes}"
+    name = source.short_text(node) if isinstance(node, ast.Name | ast.Attribute) else None
+    return f"{name}: {shapes}" if name else shapes
 
 
 def _covers(span: Span, place: tuple[int, int]) -> bool:

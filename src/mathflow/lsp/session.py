@@ -60,7 +60,8 @@ class Session:
 
     def update(self, document: Document) -> None:
         """Take a document that was opened or edited."""
-        entry = self._open[document.uri] = self._open.pop(document.uri, None) or _Open(document)
+        entry = self._open.pop(document.uri, _Open(document))
+        self._open[document.uri] = entry
         entry.needs_refresh |= document.has_page_per_cell
         entry.document, entry.checked = document, None
         for workspace in self._workspaces.values():
