@@ -113,7 +113,7 @@ async def test_the_generated_source_is_that_of_emit(editor, tmp_path, capsys):
     uri = editor.open(file, MODEL)
     (lens,) = await editor.lenses(uri)
     assert lens.range.start == editor.range_of(uri, "@mf.model").start
-    assert lens.command in [action.command for action in await editor.actions(uri, "pairs")]
+    assert lens.command.title in [action.title for action in await editor.actions(uri, "pairs")]
     source = await editor.run(lens.command)
     assert source == capsys.readouterr().out
     with open(editor.client.shown_documents.pop().uri.removeprefix("file://")) as shown:

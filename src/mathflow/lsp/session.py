@@ -11,9 +11,9 @@ from typing import Protocol
 from lsprotocol import types
 from pygls.uris import from_fs_path
 
-from mathflow import diagnostics
+from mathflow import diagnostics, limits
 from mathflow.check.analysis import Analysis
-from mathflow.check.syntax.source import Source, Unreadable
+from mathflow.check.syntax.source import Source, Unreadable, unreadable
 from mathflow.check.workspace import Workspace
 from mathflow.lsp import reports
 from mathflow.lsp.checked import Checked
@@ -124,6 +124,11 @@ class Session:
         settings = self._settings(path)
         if settings.excludes(path):
             return Checked(document, Analysis(), settings)
+        if sum(len(page.text.content) for page in document.pages) > limits.FILE_BYTES:
+            refusal = unreadable(
+                path, f"it is larger than the limit of {limits.FILE_BYTES:,} bytes"
+            )
+            return Checked(document, Analysis([refusal.diagnostic]), settings)
         try:
             analysis = self._workspace(settings.scope).analyse(path, cancelled)
         except Exception as fault:

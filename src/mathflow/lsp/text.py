@@ -9,7 +9,7 @@ from functools import cached_property
 from lsprotocol import types
 
 # Python and the protocol agree on these. `str.splitlines` would also split at a form feed.
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]*\Z")
+_LINE_END = re.compile(r"\r\n|\r|\n")
 _BOM = "\ufeff"
 # For each of the protocol's encodings, Python's codec and the bytes in a unit.
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
@@ -23,14 +23,8 @@ class Text:
     encoding: str
 
     @cached_property
-    def _lines_with_ends(self) -> list[str]:
-        lines: list[str] = _LINE.findall(self.content)
-        # The pattern matches once more, on nothing, after a last line that has no end.
-        return lines[:-1] if self.content and self.content[-1] not in "\r\n" else lines
-
-    @cached_property
     def lines(self) -> list[str]:
-        return [line.rstrip("\r\n") for line in self._lines_with_ends]
+        return _LINE_END.split(self.content)
 
     def line(self, number: int) -> str:
         return self.lines[number] if 0 <= number < len(self.lines) else ""
@@ -65,7 +59,11 @@ class Text:
         return replace(self, content=content)
 
     def _offset(self, position: types.Position) -> int:
-        return sum(map(len, self._lines_with_ends[: position.line])) + self.column(position)
+        starts = [0, *(end.end() for end in _LINE_END.finditer(self.content))]
+        is_past_the_end = position.line >= len(starts)
+        return (
+            len(self.content) if is_past_the_end else starts[position.line] + self.column(position)
+        )
 
 
 def _characters(line: str, codec: str, size: int) -> int:
