@@ -104,6 +104,8 @@ class Evaluator(ABC):
         self.cases: dict[tuple[Condition, Size, Size], Symbol] = {}
         self.callees: list[Expansion] = []
         self._mode = mode
+        # `Mode.PROOF` is in the mode. Nearly every step asks, and a test of a flag is slow.
+        self.proving = Mode.PROOF in mode
         # The latest tensor that a loop could count by, with what it is in terms of sizes.
         self.counter: tuple[Tensor, Range | Condition] | None = None
         self.steps = 0
@@ -120,17 +122,14 @@ class Evaluator(ABC):
     def mode(self) -> Mode:
         return self._mode
 
-    @property
-    def proving(self) -> bool:
-        return Mode.PROOF in self._mode
-
     @contextmanager
     def also(self, mode: Mode, without: Mode = Mode.PLAIN) -> Iterator[None]:
         before, self._mode = self._mode, (self._mode | mode) & ~without
+        self.proving = Mode.PROOF in self._mode
         try:
             yield
         finally:
-            self._mode = before
+            self._mode, self.proving = before, Mode.PROOF in before
 
     @property
     def frame(self) -> Frame:

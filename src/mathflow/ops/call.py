@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from mathflow import diagnostics
@@ -160,10 +161,8 @@ class Call(Checks):
         """Demand one of the allowed dtypes. A dtype variable needs one of its kind among them."""
         if allowed is None:
             return
-        names = catalogue.allowed_dtypes(allowed) if isinstance(allowed, str) else map(str, allowed)
-        wanted = set(names)
-        members = [d for d in dtypes.BY_NAME.values() if d.name in wanted or d.kind in wanted]
-        if not any(dtype.admits(member) for member in members):
+        members, admitted = _allowed_dtypes(allowed if isinstance(allowed, str) else tuple(allowed))
+        if dtype.name not in admitted:
             fix = "convert with `tf.cast`" if dtype.kind != "string" else None
             problem = f"{what} must be {_format_dtypes(members)}, not {dtype}"
             self.fail(problem, code=diagnostics.DTYPE, fix=fix)
@@ -274,6 +273,14 @@ class Call(Checks):
             self.fail(f"`{name}` must be a dtype, not {value!r}", code=diagnostics.DTYPE)
         self.allow(dtype, allow, f"`{name}`")
         return dtype
+
+
+@cache
+def _allowed_dtypes(allowed: str | tuple[DType | str, ...]) -> tuple[list[DType], set[str]]:
+    """Return the dtypes, and their names with those of the variables that may stand for one."""
+    wanted = catalogue.allowed_dtypes(allowed) if isinstance(allowed, str) else {*map(str, allowed)}
+    members = [d for d in dtypes.BY_NAME.values() if d.name in wanted or d.kind in wanted]
+    return members, {d.name for d in dtypes.BY_TITLE.values() if any(map(d.admits, members))}
 
 
 def _label(slot: Slot) -> str:

@@ -7,7 +7,7 @@ from inspect import Signature
 from typing import Any, TypeAlias, TypeVar
 
 from mathflow import diagnostics
-from mathflow.ops import catalogue, costs
+from mathflow.ops import binding, catalogue, costs
 from mathflow.ops.call import Call
 from mathflow.ops.values import Problem, Result
 from mathflow.shapes.size import Size
@@ -89,7 +89,7 @@ def bind(
 ) -> dict[str, Any]:
     """Match arguments to parameters as Python would, and refuse the call where it would."""
     try:
-        bound = signature.bind(*args, **kwargs)
+        return binding.arguments(signature, args, kwargs)
     except TypeError as error:
         takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         stray = next((k for k in kwargs if k not in signature.parameters and not takes_any), None)
@@ -100,5 +100,3 @@ def bind(
             notes=(f"its parameters are {', '.join(signature.parameters)}",),
             fix=f"did you mean `{close[0]}`?" if close else None,
         ) from None
-    bound.apply_defaults()
-    return bound.arguments

@@ -7,17 +7,17 @@ sizes may hold a `Batch`, as `x.shape[:-1]` does when `x` is `Float32[..., D]`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from mathflow import diagnostics
+from mathflow.records import record
 from mathflow.shapes.dtypes import Kind
 from mathflow.shapes.origin import Origin
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Repeated:
     """A list of `length` items of one type, such as one that a loop filled."""
 
@@ -25,14 +25,14 @@ class Repeated:
     length: Size
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Scalar:
     """A Python bool, float, complex or string whose value is not known."""
 
     kind: Kind
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Unknown:
     """A value of which nothing is known. `loss` says why, unless that was reported already."""
 
@@ -41,7 +41,7 @@ class Unknown:
     external: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Named:
     """Several results that have names, as those of `tf.math.top_k` do."""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from mathflow import limits
+from mathflow.records import record
 from mathflow.shapes.formatting import divisions, format_remainder
 from mathflow.shapes.size import Clamp, Quotient, Size, Symbol
 
@@ -16,7 +17,7 @@ Relation: TypeAlias = Literal["==", "!=", ">="]
 _TESTS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Compare:
     """`size == 0`, `size != 0` or `size >= 0`. Where `size` divides by zero, none holds."""
 
@@ -80,7 +81,7 @@ def _balanced(left: Size, right: Size, relation: Relation) -> str:
     return f"{right - 1} < {left}" if right.constant == 1 else f"{right} <= {left}"
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Junction:
     """All of `parts`, or any of them."""
 

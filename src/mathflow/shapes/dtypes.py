@@ -17,6 +17,12 @@ class DType:
     kind: Kind
     bits: int | None
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DType) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def generic(self) -> bool:
         return self.bits is None

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from mathflow.records import record
 from mathflow.shapes.conditions import Compare, Condition, Flag, Junction, as_remainder, tightened
 from mathflow.shapes.inequalities import prove_nonnegative
 from mathflow.shapes.size import Atom, Clamp, Quotient, Size, Symbol
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Facts:
     """An immutable set of assumptions.
 
@@ -25,6 +26,7 @@ class Facts:
     others: tuple[Condition, ...] = ()
     # What each symbol that depends on a branch comes to, once that has been asked.
     _settled: dict[Symbol, Size | None] = field(default_factory=dict, init=False, compare=False)
+    _decided: dict[Compare, bool | None] = field(default_factory=dict, init=False, compare=False)
 
     def reduce(self, size: Size) -> Size:
         """Return the form in which sizes that these facts make equal look the same."""
@@ -92,6 +94,16 @@ class Facts:
             if decisive in answers:
                 return decisive
             return None if None in answers else not decisive
+        if condition.size.value is not None:
+            return condition.holds({})
+        # What is asked while a symbol that depends on a branch is being settled is provisional.
+        if self._settled:
+            return self._compare(condition)
+        if (verdict := self._decided.get(condition, ...)) is ...:
+            verdict = self._decided[condition] = self._compare(condition)
+        return verdict
+
+    def _compare(self, condition: Compare) -> bool | None:
         size = self.reduce(condition.size)
         if size.value is not None:
             return Compare(size, condition.relation).holds({})

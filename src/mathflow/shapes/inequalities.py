@@ -1,6 +1,5 @@
 """A small prover for `size >= 0`. It is sound and quick, and gives up rather than search far."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from functools import lru_cache
@@ -19,7 +18,21 @@ def prove_nonnegative(size: Size, known: tuple[Size, ...]) -> bool:
     """Tell whether `size >= 0` follows from each of `known` being `>= 0`."""
     if (value := size.value) is not None:
         return value >= 0
-    return plainly_nonnegative(size) or _search(size, known)
+    if plainly_nonnegative(size):
+        return True
+    known = _bearing_on(size, known)
+    return bool(known or size.depth) and _search(size, known)
+
+
+def _bearing_on(size: Size, known: tuple[Size, ...]) -> tuple[Size, ...]:
+    """Return the facts that share a symbol with a size, directly or through one another."""
+    symbols = size.symbols
+    while True:
+        linked = [f for f in known if not symbols.isdisjoint(f.symbols) or f.value is not None]
+        reached = symbols.union(*[fact.symbols for fact in linked])
+        if len(reached) == len(symbols) or len(linked) == len(known):
+            return tuple(linked)
+        symbols = reached
 
 
 @lru_cache(maxsize=4096)
@@ -35,9 +48,11 @@ def _refuted(size: Size, known: tuple[Size, ...]) -> bool:
     symbols = sorted(size.symbols.union(*(fact.symbols for fact in known)), key=lambda s: s.key)
     for sample in _SAMPLES:
         values = dict(zip(symbols, itertools.cycle(sample)))
-        with contextlib.suppress(ZeroDivisionError):
+        try:
             if size.evaluate(values) < 0 and all(fact.evaluate(values) >= 0 for fact in known):
                 return True
+        except ZeroDivisionError:
+            continue
     return False
 
 

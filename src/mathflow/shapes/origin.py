@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Self
+
+from mathflow.records import record
 
 
 class Span(NamedTuple):
@@ -16,7 +17,7 @@ class Span(NamedTuple):
     end_column: int
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@record(eq=False)
 class Origin:
     """What gave an axis its size, worded to follow "3 comes from"."""
 

@@ -14,9 +14,11 @@ from functools import lru_cache
 from typing import Any, ClassVar, TypeAlias
 
 from mathflow import limits
+from mathflow.records import record
 from mathflow.shapes.origin import Origin
 
 _serials = itertools.count()
+_chain = itertools.chain.from_iterable
 # Each `min` of a `min` doubles the text of a size, long before it is nested too deeply.
 _MOST_WRITTEN_TERMS = 10 * limits.SIZE_TERMS
 
@@ -48,7 +50,7 @@ class Symbol:
         return 0, self.name, self.serial
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Quotient:
     """`numerator // divisor`, with all that divides exactly already taken out."""
 
@@ -60,7 +62,7 @@ class Quotient:
         return 1, self.numerator.key, self.divisor.key
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Clamp:
     """`max(operand, 0)`, with the operand's leading coefficient positive."""
 
@@ -103,10 +105,11 @@ class Size:
         self.loose = loose
         self.origin = origin
         # The number that this is, if it is one.
-        self.value: int | None = None if len(terms) > (() in terms) else terms.get((), 0)
+        length = len(terms)
+        self.value: int | None = (terms.get(()) if length == 1 else None) if length else 0
         # How deeply atoms are nested, and how many terms there are, counting those inside atoms.
         self.depth: int = 0
-        self.length: int = len(terms)
+        self.length: int = length
         self._hash: int | None = None
         self._key: tuple[object, ...] | None = None
         self._atoms: tuple[Atom, ...] | None = None
@@ -117,9 +120,12 @@ class Size:
     def _measure(self) -> None:
         for monomial in self.terms:
             for atom in monomial:
-                for part in _parts(atom):
-                    self.depth = max(self.depth, part.depth + 1)
-                    self.length += part.length
+                if not isinstance(atom, Symbol):
+                    for part in _parts(atom):
+                        self.depth = max(self.depth, part.depth + 1)
+                        self.length += part.length
+        if self.length <= limits.SIZE_NESTING:
+            return
         too_long = len(self.terms) > limits.SIZE_TERMS or self.length > _MOST_WRITTEN_TERMS
         if too_long or self.depth > limits.SIZE_NESTING:
             raise limits.LimitError(
@@ -155,13 +161,14 @@ class Size:
     @property
     def symbols(self) -> frozenset[Symbol]:
         if self._symbols is None:
-            self._symbols = frozenset([atom for atom in self.atoms() if isinstance(atom, Symbol)])
+            atoms: Iterable[Any] = self.atoms() if self.depth else _chain(self.terms)
+            self._symbols = frozenset(filter(_is_symbol, atoms) if self.depth else atoms)
         return self._symbols
 
     @property
     def is_named(self) -> bool:
         """Tell whether it can be written in the user's own names."""
-        return all(symbol.name for symbol in self.symbols)
+        return self.value is not None or all(symbol.name for symbol in self.symbols)
 
     @property
     def flexible(self) -> bool:
@@ -175,10 +182,14 @@ class Size:
 
     def ordered(self) -> list[tuple[Monomial, int]]:
         """Return the terms, those of highest degree first and the constant last."""
+        if len(self.terms) < 2:
+            return list(self.terms.items())
         return sorted(self.terms.items(), key=lambda term: _monomial_key(term[0]))
 
     def atoms(self) -> tuple[Atom, ...]:
         """Return every atom once, those inside others first."""
+        if self._atoms is None and not self.depth:
+            self._atoms = tuple(dict.fromkeys(_chain(self.terms)))
         if self._atoms is None:
             found: list[Atom] = []
             for atom in (atom for monomial in self.terms for atom in monomial):
@@ -190,7 +201,8 @@ class Size:
         """Yield each way to read this as `coefficient * atom + rest`."""
         for monomial, coefficient in self.ordered():
             if len(monomial) == 1:
-                rest = {m: c for m, c in self.terms.items() if m != monomial}
+                rest = self.terms.copy()
+                del rest[monomial]
                 yield monomial[0], coefficient, Size(rest)
 
     def with_origin(self, origin: Origin | None) -> Size:
@@ -209,17 +221,19 @@ class Size:
 
     def substitute(self, values: Mapping[Symbol, Size]) -> Size:
         """Put sizes for symbols. Like `//`, this raises ZeroDivisionError if a divisor is 0."""
-        if not any(atom in values for atom in self.atoms()):
+        if self.value is not None or values.keys().isdisjoint(self.symbols):
             return self
         if isinstance(symbol := self.atom, Symbol) and not self.loose:
             return values[symbol]
         return self.rewrite(lambda atom: values.get(atom) if isinstance(atom, Symbol) else None)
 
     def evaluate(self, values: Mapping[Symbol, int]) -> int:
-        return sum(
-            coefficient * math.prod(_evaluate(atom, values) for atom in monomial)
-            for monomial, coefficient in self.terms.items()
-        )
+        total = 0
+        for monomial, term in self.terms.items():
+            for atom in monomial:
+                term *= values[atom] if isinstance(atom, Symbol) else _evaluate(atom, values)
+            total += term
+        return total
 
     def divided_exactly(self, divisor: Size) -> Size | None:
         """Return the polynomial `q` with `q * divisor == self`, if there is one."""
@@ -236,18 +250,30 @@ class Size:
             quotient, rest = quotient + step, rest - step * divisor
         return quotient
 
-    def __add__(self, other: Size | int) -> Size:
-        other = Size.of(other)
+    def _plus(self, other: Size | int, sign: int) -> Size:
+        if not isinstance(other, Size):
+            other = Size.of(other)
         if self.value is not None and other.value is not None:
-            return _number(self.value + other.value, self.loose or other.loose)
-        return _collect(
-            itertools.chain(self.terms.items(), other.terms.items()), self.loose or other.loose
-        )
+            return _number(self.value + sign * other.value, self.loose or other.loose)
+        terms = self.terms.copy()
+        for monomial, coefficient in other.terms.items():
+            if total := terms.get(monomial, 0) + sign * coefficient:
+                terms[monomial] = total
+            else:
+                terms.pop(monomial, None)
+        return Size(terms, self.loose or other.loose)
+
+    def __add__(self, other: Size | int) -> Size:
+        return self._plus(other, 1)
 
     def __mul__(self, other: Size | int) -> Size:
         other = Size.of(other)
         if self.value is not None and other.value is not None:
             return _number(self.value * other.value, self.loose or other.loose)
+        for size, factor in ((self, other.value), (other, self.value)):
+            if factor:
+                terms = {monomial: c * factor for monomial, c in size.terms.items()}
+                return Size(terms, self.loose or other.loose)
         pairs = itertools.product(self.terms.items(), other.terms.items())
         return _collect(
             ((_times(m, n), c * d) for (m, c), (n, d) in pairs), self.loose or other.loose
@@ -264,7 +290,7 @@ class Size:
         return Size({monomial: -c for monomial, c in self.terms.items()}, self.loose)
 
     def __sub__(self, other: Size | int) -> Size:
-        return self + -other
+        return self._plus(other, -1)
 
     def __mod__(self, other: Size | int) -> Size:
         return self - self // other * other
@@ -373,16 +399,18 @@ def _parts(atom: Atom) -> tuple[Size, ...]:
     return (atom.operand,) if isinstance(atom, Clamp) else (atom.numerator, atom.divisor)
 
 
-def _evaluate(atom: Atom, values: Mapping[Symbol, int]) -> int:
-    if isinstance(atom, Symbol):
-        return values[atom]
+def _is_symbol(atom: Atom) -> bool:
+    return isinstance(atom, Symbol)
+
+
+def _evaluate(atom: Quotient | Clamp, values: Mapping[Symbol, int]) -> int:
     if isinstance(atom, Clamp):
         return max(atom.operand.evaluate(values), 0)
     return atom.numerator.evaluate(values) // atom.divisor.evaluate(values)
 
 
 def _replaced(size: Size, changed: Mapping[Atom, Size]) -> Size:
-    if not any(atom in changed for monomial in size.terms for atom in monomial):
+    if not changed or changed.keys().isdisjoint(_chain(size.terms)):
         return size
     total = Size.of(0)
     for monomial, coefficient in size.terms.items():
@@ -406,10 +434,10 @@ def _rewrite_atom(
 
 def plainly_nonnegative(size: Size) -> bool:
     """Tell whether the signs alone show that `size >= 0`."""
-    return all(
-        coefficient > 0 and all(_nonnegative_atom(atom) for atom in monomial)
-        for monomial, coefficient in size.terms.items()
-    )
+    for monomial, coefficient in size.terms.items():
+        if coefficient <= 0 or not all(map(_nonnegative_atom, monomial)):
+            return False
+    return True
 
 
 def _nonnegative_atom(atom: Atom) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from mathflow.records import record
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.matrices import Property
 from mathflow.shapes.size import Size, Symbol, product
@@ -81,7 +82,7 @@ class Reduction:
     realigned: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Tensor:
     """The type of a tensor. Only dtype and shape take part in equality."""
 
@@ -121,7 +122,8 @@ class Tensor:
 
     @property
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset().union(*(a.symbols for a in self.shape if isinstance(a, Size)))
+        open_ = [a.symbols for a in self.shape if isinstance(a, Size) and a.value is None]
+        return open_[0] if len(open_) == 1 else frozenset().union(*open_)
 
     def with_shape(self, shape: Iterable[Axis | int]) -> Tensor:
         """Return a plain tensor of this dtype, with no known elements and from no reduction."""
@@ -135,11 +137,11 @@ class Tensor:
         return replace(self, contents=None if contents is None else as_shape(contents))
 
     def map_sizes(self, change: Callable[[Size], Size]) -> Tensor:
-        def changed(axes: Shape) -> Shape:
-            return tuple(change(axis) if isinstance(axis, Size) else axis for axis in axes)
+        def mapped(axes: Shape) -> Shape:
+            return tuple([change(axis) if isinstance(axis, Size) else axis for axis in axes])
 
-        contents = None if self.contents is None else changed(self.contents)
-        shape, flags = changed(self.shape), (self.of_keras, self.eager, self.history, self.classes)
+        contents = None if self.contents is None else mapped(self.contents)
+        shape, flags = mapped(self.shape), (self.of_keras, self.eager, self.history, self.classes)
         return Tensor(self.dtype, shape, self.form, contents, self.reduction, *flags)
 
     def __repr__(self) -> str:
@@ -149,7 +151,7 @@ class Tensor:
 
 
 def as_shape(axes: Iterable[Axis | int]) -> Shape:
-    return rejoined(tuple(Size.of(axis) if isinstance(axis, int) else axis for axis in axes))
+    return rejoined(tuple([Size.of(axis) if isinstance(axis, int) else axis for axis in axes]))
 
 
 def rejoined(shape: Shape) -> Shape:
@@ -166,7 +168,8 @@ def rejoined(shape: Shape) -> Shape:
 
 def take_last(shape: Shape, count: int) -> tuple[Shape, tuple[Size, ...]] | None:
     """Split off the last `count` axes. None if there are too few."""
-    rest, taken = list(shape), list[Size]()
+    rest = list(shape)
+    taken: list[Size] = []
     while len(taken) < count:
         if not rest or len(taken) == MOST_AXES:
             return None
@@ -180,7 +183,8 @@ def take_last(shape: Shape, count: int) -> tuple[Shape, tuple[Size, ...]] | None
 
 def take_first(shape: Shape, count: int) -> tuple[tuple[Size, ...], Shape] | None:
     """Split off the first `count` axes. None if there are too few."""
-    rest, taken = list(shape), list[Size]()
+    rest = list(shape)
+    taken: list[Size] = []
     while len(taken) < count:
         if not rest or len(taken) == MOST_AXES:
             return None
@@ -202,7 +206,7 @@ def split_at(shape: Shape, axis: int) -> tuple[Shape, Size, Shape] | None:
 
 
 def rank_of(shape: Shape) -> int | None:
-    return None if any(isinstance(axis, Batch) for axis in shape) else len(shape)
+    return None if Batch in map(type, shape) else len(shape)
 
 
 def length_of(shape: Shape) -> Size:

@@ -16,6 +16,7 @@ from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Bound, Dict, Function, Instance, Invocation, List, Value
 from mathflow.check.stubs.keras import subclasses
+from mathflow.check.syntax import effects
 from mathflow.ops.values import Unknown
 from mathflow.shapes.tensor import Tensor
 
@@ -112,12 +113,16 @@ def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Va
         return instance.cls if name == "__class__" else subclasses.inherited(ev, instance, name)
     if not instance.outside:
         return value
-    path = f"`{ast.unparse(node)}`" if isinstance(node, ast.Attribute) else f"`{name}`"
+    path = f"`{_as_written(node)}`" if isinstance(node, ast.Attribute) else f"`{name}`"
     if isinstance(value, Unknown):
         return ev.unknown(node, f"the type of {path} is not known")
     return containers.loosen(
         containers.sourced(ev, value, path) if isinstance(value, Tensor) else value
     )
+
+
+def _as_written(node: ast.Attribute) -> str:
+    return ".".join(effects.chain(node)) or ast.unparse(node)
 
 
 def _declared_value(

@@ -18,34 +18,35 @@ from mathflow.check.state.store import Store
 from mathflow.check.state.values import Function, Value
 from mathflow.check.state.work import Work
 from mathflow.check.syntax.names import Declared
+from mathflow.records import record
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.matrices import Property
 from mathflow.shapes.size import Symbol
 from mathflow.shapes.tensor import Tensor
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(eq=False)
 class Seen:
     """An expression had this value."""
 
     value: Value
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(eq=False)
 class Assigned:
     """A variable or an attribute was given this value."""
 
     value: Value
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Lost:
     """The checker gave up on an expression that is probably a tensor."""
 
     reason: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(eq=False)
 class Summarised:
     """A Keras model was like this when its `summary` was called."""
 
@@ -53,7 +54,7 @@ class Summarised:
     summary: ModelSummary
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Applied:
     """A call or an operator was this op."""
 
@@ -61,7 +62,7 @@ class Applied:
     effect: bool
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Lifted:
     """Python data, or a tensor that yields its dtype, must be converted to this type."""
 
@@ -70,7 +71,7 @@ class Lifted:
     cast: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Followed:
     """A call or a property went into a function. `receiver` is the syntax of its `self`, if any."""
 
@@ -78,14 +79,14 @@ class Followed:
     receiver: ast.expr | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Tested:
     """The truth of an expression was asked for, or it was looped over."""
 
     on: Literal["python", "tensor", "unknown"]
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Carried:
     """A variable, or one leaf of a `tf.while_loop`'s state, passes through tensor control flow."""
 
@@ -99,7 +100,7 @@ class Carried:
     type: Tensor | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Verified:
     """A value's type was taken on trust, and must be checked when it runs."""
 
@@ -109,14 +110,14 @@ class Verified:
     what: str
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class DeclaredMatrix:
     """An annotation declared properties of this variable's matrix."""
 
     properties: Property
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Named:
     """An annotation gave a name to a size of this variable."""
 
@@ -124,7 +125,7 @@ class Named:
     path: Path
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Idiom:
     """One of a few forms that lowering spells in a way of its own."""
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from mathflow.check.state.scopes import Class
+from mathflow.records import record
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size, Symbol
@@ -38,7 +39,7 @@ def variadic(name: str) -> Batch:
     return Batch(declared=True)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+@record(kw_only=True, repr=False)
 class Jaxtyped(Tensor):
     """An array as jaxtyping annotates it. It is checked, and never converted."""
 
@@ -54,7 +55,7 @@ class Jaxtyped(Tensor):
         return f'{self.title}["{self.axes}"]'
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Number:
     """A Python scalar. An int may have a size as its value."""
 
@@ -66,7 +67,7 @@ class Number:
         return name if self.size is None else f"Annotated[int, {self.size}]"
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Fixed:
     items: tuple[Pattern, ...]
 
@@ -74,7 +75,7 @@ class Fixed:
         return f"tuple[{', '.join(map(repr, self.items)) or '()'}]"
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Many:
     container: Literal["list", "tuple", "dict"]
     item: Pattern
@@ -84,7 +85,7 @@ class Many:
         return forms[self.container].format(self.item)
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Maybe:
     item: Pattern
 
@@ -92,7 +93,7 @@ class Maybe:
         return f"{self.item} | None"
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Object:
     cls: Class
     # The annotation gives its sizes, as `Cache[B, S + T, D]` does.
@@ -102,7 +103,7 @@ class Object:
         return self.cls.name
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Anything:
     """No annotation, or one that says nothing of shapes. `library` names a library's class."""
 

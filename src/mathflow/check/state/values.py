@@ -16,6 +16,7 @@ from mathflow.check.state.store import Cell
 from mathflow.check.syntax.names import FunctionNode
 from mathflow.check.syntax.source import Source
 from mathflow.ops.values import Problem, Unknown
+from mathflow.records import record
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.origin import Origin
@@ -31,14 +32,14 @@ ALREADY_REPORTED = Unknown()
 _CODE_ONLY = ("tf.", "numpy.", "mathflow.", "builtins.", "math.", "operator.", "typing.")
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Truth:
     """A Python bool that is true when the condition holds."""
 
     condition: Condition
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Either:
     """One of two values that have no common type, such as a tensor and None."""
 
@@ -47,7 +48,7 @@ class Either:
     otherwise: Value
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Clash:
     """What a branch or loop on a tensor leaves of values that disagree. Reading it is the error."""
 
@@ -55,7 +56,7 @@ class Clash:
     node: ast.AST
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class NoGradient:
     """The None that a tape gives for a gradient which it has not recorded."""
 
@@ -64,14 +65,14 @@ class NoGradient:
     origin: Origin
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class ShapeOf:
     """A `tf.TensorShape`."""
 
     axes: Shape
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Range:
     """A `range`. With a dtype it runs over tensors, as `range(tensor)` and `tf.range` do."""
 
@@ -81,7 +82,7 @@ class Range:
     dtype: DType | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Undecided:
     """Marks a list made by `+` or `*` on literal arrays, whose meaning its uses will decide."""
 
@@ -127,7 +128,7 @@ class Dict:
     factory: Value = None
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class External:
     """A module, function or class of a library, by its dotted name: `tf.nn.relu`, `numpy`."""
 
@@ -140,14 +141,14 @@ class External:
         return not is_code or "version" in self.name.lower() or self.name.endswith("__")
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Module:
     """One of the user's modules."""
 
     scope: Scope
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Subscripted:
     """A type with arguments, as an annotation writes it: `Float32[B, 3]`, `list[int]`."""
 
@@ -184,7 +185,7 @@ class Function:
         return "lambda" if isinstance(self.node, ast.Lambda) else self.node.name
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Bound:
     function: Function
     receiver: Value
@@ -205,7 +206,7 @@ class Instance:
     joined: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Invocation:
     """A call's arguments, each with its syntax where it has any."""
 
@@ -223,11 +224,9 @@ class Invocation:
 
     def passing(self, /, *args: Value, **kwargs: Value) -> Invocation:
         """Return the call that a library function makes on behalf of this one."""
-        given: dict[int | str, Value] = dict([*enumerate(self.args), *self.kwargs.items()])
+        given: list[tuple[int | str, Value]] = [*enumerate(self.args), *self.kwargs.items()]
         named = {
-            f: self.syntax[k]
-            for k, f in given.items()
-            if isinstance(f, Function) and k in self.syntax
+            f: self.syntax[k] for k, f in given if isinstance(f, Function) and k in self.syntax
         }
         return Invocation(self.node, args, kwargs, indirect=True, callbacks=self.callbacks | named)
 

@@ -6,7 +6,6 @@ decide the shape, and each library works out the dtype from the kind of result l
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,6 +14,7 @@ from typing import Literal, TypeAlias
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, tensors
 from mathflow.check.state.values import Invocation, List, Value, known_int
+from mathflow.ops import binding
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
@@ -83,10 +83,8 @@ def apply(name: str, o: Operands, dtype_of: Callable[[Outcome], DType]) -> Value
     """Call a function on the arguments of `o.call`, but for `dtype`. Raises `NotFollowed`."""
     outcome, function = _FUNCTIONS[name]
     kwargs = {key: value for key, value in o.call.kwargs.items() if key != "dtype"}
-    try:
-        inspect.signature(function).bind(o, *o.call.args, **kwargs)
-    except TypeError:
-        raise NotFollowed from None
+    if not binding.accepts(function, 1 + len(o.call.args), tuple(kwargs)):
+        raise NotFollowed
 
     def typed(leaf: Value) -> Value:
         if not isinstance(leaf, Tensor):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from inspect import Signature
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -11,6 +11,7 @@ from mathflow.ops import catalogue
 from mathflow.ops.call import Call
 from mathflow.ops.costs import Cost
 from mathflow.ops.values import Problem, Result, Unknown
+from mathflow.records import record
 from mathflow.shapes.tensor import Tensor
 
 _WEIGHTLESS_SETTINGS = (
@@ -23,7 +24,7 @@ _WEIGHTLESS_SETTINGS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class Layer:
     """A layer or a loss object, as far as types are concerned.
 
@@ -96,7 +97,7 @@ Variables: TypeAlias = Callable[[Layer], Mapping[str, Tensor]]
 _Infer = TypeVar("_Infer", bound=Infer)
 
 
-@dataclass(frozen=True, slots=True)
+@record()
 class LayerRule:
     infer: Infer
     # The parameters of a call.

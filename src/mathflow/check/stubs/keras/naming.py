@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.store import Cell
@@ -46,6 +47,7 @@ class Name:
         return stem is not None and re.fullmatch(rf"{stem}(_\d+)?", text) is not None
 
 
+@lru_cache(1024)
 def snake_case(title: str) -> str:
     words = re.sub(r"(.)([A-Z][a-z]+)", r"\1_\2", re.sub(r"\W", "", title))
     return re.sub(r"([a-z])([A-Z])", r"\1_\2", words).lower()
