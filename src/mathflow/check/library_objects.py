@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.state.joins import Joinable
-from mathflow.check.state.store import UNBOUND
+from mathflow.check.state.joins import Joinable, Joiner
+from mathflow.check.state.store import UNBOUND, Cell
 from mathflow.check.state.values import Instance, Invocation, Value
 from mathflow.ops.literals import Repeated
+from mathflow.ops.values import Unknown
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
 
 
 class LibraryObject(Joinable):
@@ -50,6 +54,59 @@ class LibraryObject(Joinable):
     def ends(self, ev: Evaluator, node: ast.AST) -> tuple[Value, Value] | None:
         """Return its first and its last item, where more is known of them than of any item."""
         return None
+
+    def iterator(self, ev: Evaluator) -> Value:
+        """Return what `iter` makes of it, if that keeps more than `items` would."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Mutable(LibraryObject):
+    """An object with a tuple of state that changes in place, and joins as a list's items do."""
+
+    cell: Cell
+
+    @property
+    def is_forgotten(self) -> bool:
+        return not isinstance(self.cell.value, tuple)
+
+    def state(self, length: int) -> tuple[Value, ...]:
+        held = self.cell.value
+        return held if isinstance(held, tuple) else (Unknown(),) * length
+
+    def assign(self, ev: Evaluator, name: str, value: Value) -> None:
+        self.forget(ev)
+
+    def forget(self, ev: Evaluator) -> None:
+        ev.store.mutate(self.cell, Unknown())
+
+    def share(self) -> None:
+        if self.cell.store:
+            self.cell.store.summaries.add(self.cell)
+
+    def join(self, other: Self, joiner: Joiner) -> Mutable | None:
+        if UNBOUND in (self.cell.value, other.cell.value):
+            return None
+        state = joiner.contents(self.cell.value, other.cell.value)
+        is_covered = state is self.cell.value and joiner.condition is None
+        joined = self if is_covered else replace(self, cell=joiner.store.new(state))
+        joiner.store.may_alias(self.cell, other.cell, joined.cell)
+        return joined
+
+
+class ArrayLike(LibraryObject):
+    """An object that NumPy and TensorFlow read as an array, such as a table or a picture."""
+
+    def as_array(self) -> Tensor:
+        raise NotImplementedError
+
+    def with_rows(self, ev: Evaluator, rows: Size) -> Value:
+        """Return a copy that has only some of the rows."""
+        return Unknown()
+
+    def operate(self, ev: Evaluator, name: str, call: Invocation) -> Value:
+        """Apply an operator, of which this is one operand."""
+        return Unknown()
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from typing import Any
 
 from mathflow import limits
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.library_objects import Member
+from mathflow.check.library_objects import ArrayLike, Member
 from mathflow.check.semantics import (
     arrays,
     branches,
     containers,
     gradients,
+    in_place,
     literal_arithmetic,
     numpy_behavior,
     subscripts,
@@ -106,6 +107,8 @@ def apply(ev: Evaluator, name: str, call: Invocation) -> Value:
         return promoted
     if firm:
         return tensors.apply_named(ev, f"operator.{name}", call)
+    if table := next((v for v in operands if isinstance(v, ArrayLike)), None):
+        return table.operate(ev, name, call)
     if unknown := next((v for v in operands if isinstance(v, Unknown)), None):
         if unknown.external and any(isinstance(v, Size | ShapeOf | Tensor) for v in operands):
             return replace(unknown, external=False)
@@ -151,8 +154,9 @@ def apply_in_place(ev: Evaluator, name: str, call: Invocation) -> Value:
         return target
     result = apply(ev, name, call)
     if isinstance(target, Tensor) and target.form == "numpy" and target.rank:
-        arrays.forget_contents(ev, target)
+        in_place.forget_contents(ev, target)
         is_array = isinstance(result, Tensor) and result.form == "numpy"
+        is_array |= isinstance(result, Unknown) and not ev.proving and not ev.traced
         return arrays.array(target.dtype, target.shape) if is_array else result
     if not isinstance(target, List | Dict) or kind == "tuple" or isinstance(result, Tensor):
         return result

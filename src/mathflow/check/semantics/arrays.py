@@ -1,22 +1,25 @@
-"""NumPy arrays, as far as a model's constants need them. Their mistakes are left to NumPy."""
+"""NumPy arrays: reading values as arrays, their operators, and the wording of their mistakes."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import takewhile
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import containers, numpy_behavior, tensors
-from mathflow.check.state.values import External, Invocation, List, Value
-from mathflow.ops.checks import Checks
+from mathflow.check.library_objects import ArrayLike
+from mathflow.check.semantics import containers, tensors
+from mathflow.check.state.values import External, Invocation, List, Value, known_int
+from mathflow.ops.checks import Checks, provenance
 from mathflow.ops.literals import describe
 from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Shape, Tensor
+from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape, take_first
 
+# The dtype of an array whose items are lists of numbers, as the texts that Keras bundles are.
+LISTS = DType("object", "Object", "other", 64)
 _DEFAULTS = {
     "bool": dtypes.BOOL,
     "int": dtypes.INT64,
@@ -26,8 +29,55 @@ _DEFAULTS = {
 _ORDER = list(_DEFAULTS)
 
 
+class Squeezed(Batch):
+    """The axes of a table that was read from text, less any of size 1."""
+
+    def __init__(self, rows: Size, columns: Size) -> None:
+        super().__init__()
+        self.table = rows, columns
+
+
 def array(dtype: DType, shape: Shape) -> Tensor:
     return Tensor(dtype, shape, "numpy")
+
+
+def made(
+    ev: Evaluator,
+    call: Invocation,
+    dtype: DType,
+    shape: Iterable[Axis | int],
+    classes: int | None = None,
+) -> Tensor:
+    """Return an array whose new sizes tell in messages that they come from this call."""
+    node = call.node.func if isinstance(call.node, ast.Call) else call.node
+    text = ev.frame.source.short_text(node)
+    origin = ev.origin(f"`{text}`" if text else "an array", call.node)
+    axes = (
+        axis.with_origin(origin) if isinstance(axis, Size) and not axis.origin else axis
+        for axis in as_shape(shape)
+    )
+    return Tensor(dtype, tuple(axes), "numpy", classes=classes)
+
+
+def written(shape: Iterable[Axis | int]) -> str:
+    """Write a shape as NumPy's messages do."""
+    sizes = list(map(str, shape))
+    return f"({','.join(sizes)}{',' * (len(sizes) == 1)})"
+
+
+def differ(ev: Evaluator, a: Axis | int, b: Axis | int) -> bool:
+    return not isinstance(a, Batch) and not isinstance(b, Batch) and ev.solver.same(a, b) is False
+
+
+def mistake(message: str, *sizes: Axis, fix: str | None = None) -> Problem:
+    return Problem(message, notes=provenance(s for s in sizes if isinstance(s, Size)), fix=fix)
+
+
+def refuse(ev: Evaluator, node: ast.AST, problem: Problem) -> Unknown:
+    """Report what is certain to raise. In a model, arrays are constants that NumPy will check."""
+    if ev.proving or ev.traced:
+        return ev.unknown(node, problem.message)
+    return ev.refuse(node, problem)
 
 
 def dtype_of(value: Value, default: DType) -> DType:
@@ -41,32 +91,39 @@ def dtype_of(value: Value, default: DType) -> DType:
 def as_array(ev: Evaluator, value: Value, node: ast.AST) -> Tensor | None:
     ev.literal_uses.record(value, "python")
     if isinstance(value, Tensor):
-        return replace(value, form="numpy")
+        # The ids of a dataset's tensor are those of all its elements, and not of this one.
+        return value if value.form == "numpy" else replace(value, form="numpy", classes=None)
+    if isinstance(value, ArrayLike):
+        return value.as_array()
     try:
-        data = describe(tensors.as_data(ev, value, node), ev.solver)
+        data = describe(plain := tensors.as_data(ev, value, node), ev.solver)
     except (UnknownResult, Problem):
         return None
-    inner = [leaf.dtype for leaf in containers.leaves(value) if isinstance(leaf, Tensor)]
+    inner = [leaf.dtype for leaf in containers.leaves(plain) if isinstance(leaf, Tensor)]
     dtype = promote(inner) if inner else _DEFAULTS.get(data.natural.kind, data.natural)
     return array(dtype, data.shape).with_contents(data.elements if dtype.kind == "int" else None)
 
 
-def forget_contents(ev: Evaluator, changed: Value) -> None:
-    """Learn that an array is changed in place, in each variable and attribute that holds it."""
-    if not isinstance(changed, Tensor) or not changed.contents:
-        return
-    for cell in [*ev.store.changes(0), *ev.frame.scope.module.cells.values()]:
-        held = cell.value
-        if isinstance(held, Tensor) and held.form == "numpy" and held.contents == changed.contents:
-            ev.store.write(cell, held.with_contents(None))
+def as_any_array(ev: Evaluator, value: Value, node: ast.AST) -> Tensor:
+    """Read a value that NumPy makes an array of, however little is known of it."""
+    if found := as_array(ev, value, node):
+        return found
+    is_sequence = isinstance(value, tuple) or (isinstance(value, List) and value.kind == "list")
+    rows = containers.length(ev, value) if is_sequence else None
+    return array(dtypes.ANY, (Batch(),) if rows is None else (rows, Batch()))
 
 
-def forget_type(ev: Evaluator, changed: Tensor) -> None:
-    """Learn that an array gets another shape or dtype in place, as by `a.shape = ...`."""
-    for cell in [*ev.store.changes(0), *ev.frame.scope.module.cells.values()]:
-        held = cell.value
-        if isinstance(held, Tensor) and held.form == "numpy" and held == changed:
-            ev.store.write(cell, Unknown())
+def rows_of(ev: Evaluator, value: Value) -> Size | None:
+    """Return the length of an array, a table or a list."""
+    value = value.as_array() if isinstance(value, ArrayLike) else value
+    if isinstance(value, Tensor):
+        return split[0][0] if (split := take_first(value.shape, 1)) else None
+    return containers.length(ev, value)
+
+
+def count_rows(ev: Evaluator, value: Value) -> Size:
+    """Like `rows_of`, but gives a new symbol for a length that is not known."""
+    return Size.fresh() if (rows := rows_of(ev, value)) is None else rows
 
 
 def promote(kinds: list[DType]) -> DType:
@@ -89,13 +146,41 @@ def arithmetic(ev: Evaluator, name: str, call: Invocation) -> Value:
     operands = [found for v in call.args if (found := as_array(ev, v, call.node))]
     shape = result_shape(ev, name, operands) if len(operands) == len(call.args) else None
     if shape is None:
+        # Before NumPy 1.25, `==` gave False for shapes that do not broadcast.
+        if len(operands) == 2 and name not in ("eq", "ne"):
+            check = product_mistake if name == "matmul" else broadcast_mistake
+            if problem := check(ev, *operands):
+                return refuse(ev, call.node, problem)
         return ev.unknown(call.node, "this NumPy arithmetic is not followed")
     if name in ("lt", "le", "gt", "ge", "eq", "ne"):
         return array(dtypes.BOOL, shape)
     pairs = list(zip(call.args, operands, strict=True))
     firm = [operand.dtype for value, operand in pairs if isinstance(value, Tensor) or operand.shape]
     dtype = result_dtype(firm, [operand.dtype for operand in operands])
-    return array(floating(dtype) if name == "truediv" else dtype, shape)
+    result = array(floating(dtype) if name == "truediv" else dtype, shape)
+    period = known_int(call.args[-1]) if name == "mod" else None
+    wraps = period is not None and 0 < period <= (operands[0].classes or 0)
+    return replace(result, classes=period) if wraps else result
+
+
+def broadcast_mistake(ev: Evaluator, a: Tensor, b: Tensor) -> Problem | None:
+    for x, y in zip(reversed(a.shape), reversed(b.shape), strict=False):
+        if isinstance(x, Batch) or isinstance(y, Batch):
+            break
+        if differ(ev, x, y) and differ(ev, x, 1) and differ(ev, y, 1):
+            shapes = f"{written(a.shape)} {written(b.shape)}"
+            return mistake(f"operands could not be broadcast together with shapes {shapes}", x, y)
+    return None
+
+
+def product_mistake(ev: Evaluator, a: Tensor, b: Tensor) -> Problem | None:
+    if not a.rank or not b.rank:
+        return None
+    inner = max(b.rank - 2, 0)
+    if not differ(ev, x := a.shape[-1], y := b.shape[inner]):
+        return None
+    clash = f"{x} (dim {a.rank - 1}) != {y} (dim {inner})"
+    return mistake(f"shapes {written(a.shape)} and {written(b.shape)} not aligned: {clash}", x, y)
 
 
 def result_dtype(firm: list[DType], weak: list[DType]) -> DType:
@@ -108,28 +193,6 @@ def result_dtype(firm: list[DType], weak: list[DType]) -> DType:
     return dtype
 
 
-def picked(ev: Evaluator, source: Tensor, where: tuple[Value, ...], call: Invocation) -> Value:
-    """Index with arrays that stand side by side, after any slices: `table[:, rows, columns]`."""
-    slices = list(takewhile(lambda part: isinstance(part, slice), where))
-    picks = [as_array(ev, part, call.node) for part in takewhile(_picks, where[len(slices) :])]
-    known = [pick for pick in picks if pick and pick.rank is not None]
-    after = where[len(slices) + len(picks) :]
-    if picks and len(known) == len(picks) and all(isinstance(part, slice) for part in after):
-        masks = [pick for pick in known if pick.dtype == dtypes.BOOL]
-        taken = len(known) + sum(len(mask.shape) - 1 for mask in masks)
-        shape = (Size.fresh(),) if masks else result_shape(ev, "indexing", known)
-        whole = (*slices, *[slice(None)] * taken, *after)
-        rest = index(ev, source, call.passing(source, whole))
-        if shape is not None and isinstance(rest, Tensor) and rest.rank is not None:
-            at = len(slices)
-            return array(source.dtype, (*rest.shape[:at], *shape, *rest.shape[at + taken :]))
-    return ev.unknown(call.node, "this NumPy indexing is not followed")
-
-
-def _picks(part: Value) -> bool:
-    return isinstance(part, Tensor | List | int | Size)
-
-
 def result_shape(ev: Evaluator, name: str, operands: list[Tensor]) -> Shape | None:
     checks = Checks(name, ev.solver)
     with ev.quietly():
@@ -137,22 +200,66 @@ def result_shape(ev: Evaluator, name: str, operands: list[Tensor]) -> Shape | No
             if name != "matmul":
                 return checks.broadcast(*(operand.shape for operand in operands))
             a, b = map(checks.ranked, operands)
+            if product_mistake(ev, *operands):
+                return None
             return (*checks.broadcast(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
         except (UnknownResult, Problem):
             return None
 
 
-def index(ev: Evaluator, tensor: Tensor, call: Invocation) -> Value:
-    if tensor.form != "numpy" and numpy_behavior.may_pick_by_arrays(ev, call.args[1]):
-        return ev.lose(call.node, "with NumPy's behaviour enabled, this indexing has no rule")
-    if tensor.form != "numpy":
-        return tensors.apply_named(ev, "operator.getitem", call)
-    where = call.args[1] if isinstance(call.args[1], tuple) else (call.args[1],)
-    with ev.quietly():
-        result = tensors.apply_named(ev, "operator.getitem", call)
-    # NumPy reads an array or a list as an index in a way of its own.
-    if isinstance(result, Tensor) and not any(isinstance(part, Tensor | List) for part in where):
-        return replace(result, form="numpy")
-    if any(isinstance(part, Tensor | List) for part in where):
-        return picked(ev, tensor, where, call)
-    return ev.unknown(call.node, "this NumPy indexing is not followed")
+def reshaped(ev: Evaluator, call: Invocation, source: Tensor, sizes: tuple[Value, ...]) -> Value:
+    """Reshape to sizes that are given as one sequence or, as the method takes them, one by one."""
+    held: object = sizes
+    if len(sizes) == 1 and not isinstance(sizes[0], int | Size):
+        is_number = isinstance(sizes[0], Tensor) and not sizes[0].shape
+        held = sizes if is_number else containers.spread(ev, sizes[0], call.node)
+    if not isinstance(held, tuple):
+        return replace(array(source.dtype, (Batch(),)), classes=source.classes)
+    given = [_size_or_open(size) for size in held]
+    fixed, total = [size for size in given if size is not None], source.count
+    rest, gaps = array(source.dtype, tuple(fixed)).count, len(given) - len(fixed)
+    if gaps:
+        fits = not rest.value or total.value is None or total.value % rest.value == 0
+    else:
+        # A size that may be negative may be the -1 that NumPy works out.
+        fits = not differ(ev, total, rest) or any(symbol.signed for symbol in rest.symbols)
+    if not fits:
+        wanted = written(-1 if size is None else size for size in given)
+        notes = (
+            f"the array is {source}",
+            *provenance(s for s in source.shape[:2] if isinstance(s, Size)),
+        )
+        message = f"cannot reshape array of size {total} into shape {wanted}"
+        return refuse(ev, call.node, Problem(message, notes=notes))
+    exact = total.divided_exactly(rest) if gaps == 1 and rest != 0 else None
+    if exact is None and gaps == 1 and rest.value and source.rank is not None:
+        exact = total // rest
+    left = [exact] if exact is not None and source.rank is not None else []
+    shape = [next(iter(left), Size.fresh()) if size is None else size for size in given]
+    return made(ev, call, source.dtype, shape, source.classes)
+
+
+def _size_or_open(size: Value) -> Axis | None:
+    """Read one size of a reshape. None stands for what the others leave, as -1 does."""
+    if isinstance(size, Tensor) and size.contents and not size.shape:
+        size = size.contents[0]
+    if isinstance(size, int | Size):
+        return None if (known_int(size) or 0) < 0 else Size.of(size)
+    return size if isinstance(size, Batch) else None
+
+
+def reshaped_unknown(ev: Evaluator, call: Invocation) -> Value:
+    """Follow `value.reshape(28, 28)` for an unknown value, which that shows to be an array."""
+    # PyTorch's tensors have this method too, but their others differ from NumPy's.
+    if ev.proving or ev.traced or call.unspread or "torch" in ev.frame.source.text:
+        return NotImplemented
+    alone = len(call.args) == 1 and isinstance(call.args[0], tuple | List)
+    sizes = containers.parts(call.args[0]) if alone else list(call.args)
+    are_sizes = all(isinstance(size, int | Size | Unknown) for size in sizes)
+    if not are_sizes or all(isinstance(size, Unknown) for size in sizes):
+        return NotImplemented
+    # `xp.reshape(x, -1)` is a function of some module.
+    is_named = isinstance(sizes[0], Unknown) and not isinstance(call.syntax.get(0), ast.Subscript)
+    if not alone and is_named and sizes[1:] == [-1]:
+        return NotImplemented
+    return reshaped(ev, call, array(dtypes.ANY, (Batch(),)), call.args)

@@ -13,6 +13,7 @@ from mathflow.check.semantics import (
     branches,
     containers,
     gradients,
+    in_place,
     numpy_behavior,
     objects,
     unseen,
@@ -26,6 +27,7 @@ from mathflow.check.state.values import (
     External,
     Function,
     Instance,
+    Invocation,
     Module,
     NoGradient,
     ShapeOf,
@@ -38,7 +40,7 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import Flag, flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Tensor
+from mathflow.shapes.tensor import Batch, Shape, Tensor
 
 # What other array libraries offer as attributes, and TensorFlow as functions.
 _NOT_ON_TENSORS = {
@@ -136,7 +138,7 @@ def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value
         return Scalar("string")
     if tensor.form == "numpy":
         return {
-            "T": replace(tensor, shape=tensor.shape[::-1]),
+            "T": replace(tensor, shape=_reversed(tensor.shape)),
             "real": replace(tensor, dtype=dtypes.real_of(tensor.dtype)),
             "imag": replace(tensor, dtype=dtypes.real_of(tensor.dtype)),
             "size": plain_int(tensor.count),
@@ -154,6 +156,10 @@ def _of_tensor(ev: Evaluator, tensor: Tensor, name: str, node: ast.AST) -> Value
         message = f"a tensor in a model has no `.{name}`"
         return ev.unsupported(node, message, f"write {_NOT_ON_TENSORS[name]}")
     return UNBOUND
+
+
+def _reversed(shape: Shape) -> Shape:
+    return tuple(Batch() if isinstance(axis, Batch) else axis for axis in reversed(shape))
 
 
 class ExecutionMode(Flag):
@@ -215,7 +221,9 @@ def write(ev: Evaluator, owner: Value, name: str, value: Value, node: ast.AST) -
             ev.tests.clear()
             unseen.expose(ev, [value], harmless=isinstance(value, Instance))
         case Tensor(form="numpy") if name in ("shape", "dtype"):
-            arrays.forget_type(ev, owner)
+            call, syntax = Invocation(node), getattr(node, "value", None)
+            result = arrays.reshaped(ev, call, owner, (value,)) if name == "shape" else Unknown()
+            in_place.retype(ev, owner, result, syntax)
         case Either(_, then, otherwise):
             for option in (then, otherwise):
                 write(ev, option, name, Unknown(), node)

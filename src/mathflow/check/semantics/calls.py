@@ -11,6 +11,7 @@ from mathflow.check.contracts import matching, models, signatures, specs
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import (
+    arrays,
     branches,
     containers,
     functions,
@@ -74,7 +75,11 @@ def evaluate(ev: Evaluator, node: ast.Call) -> Value:
             unspread.append(value)
     if isinstance(callee, Unknown) and isinstance(node.func, ast.Attribute):
         unseen.call_method(ev, node.func)
-    return dispatch(ev, callee, Invocation(node, tuple(args), kwargs, syntax, tuple(unspread)))
+    call = Invocation(node, tuple(args), kwargs, syntax, tuple(unspread))
+    is_reshape = isinstance(callee, Unknown) and getattr(node.func, "attr", "") == "reshape"
+    if is_reshape and (result := arrays.reshaped_unknown(ev, call)) is not NotImplemented:
+        return result
+    return dispatch(ev, callee, call)
 
 
 def dispatch(ev: Evaluator, callee: Value, call: Invocation) -> Value:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from mathflow import limits
 from mathflow.check.evaluator import Evaluator, Mode
-from mathflow.check.library_objects import LibraryObject
+from mathflow.check.library_objects import ArrayLike, LibraryObject
 from mathflow.check.state import joins, observations
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
@@ -131,6 +131,8 @@ def length(ev: Evaluator, value: Value) -> Size | None:
             return Size.of(len(value))
         case Instance() if is_named_tuple(value):
             return Size.of(len(value.cls.all_fields()))
+        case ArrayLike() if split := take_first(value.as_array().shape, 1):
+            return split[0][0]
     return None
 
 
@@ -191,6 +193,11 @@ def _range_items(ev: Evaluator, span: Range) -> Items:
     return Repeated(span.start + span.step * joins.varying_size(), count)
 
 
+def may_hold_objects(tensor: Tensor) -> bool:
+    """Tell whether an element of an array may be a string, a list or an array, and no number."""
+    return tensor.form == "numpy" and tensor.dtype.kind in ("any", "string", "other")
+
+
 def _rows(ev: Evaluator, tensor: Tensor, node: ast.AST) -> Items | None:
     if (split := take_first(tensor.shape, 1)) is None:
         ev.fail(node, f"cannot iterate over a scalar, {tensor}")
@@ -199,6 +206,8 @@ def _rows(ev: Evaluator, tensor: Tensor, node: ast.AST) -> Items | None:
     if tensor.form != "numpy" and ev.traced:
         # A graph's tensors cannot be iterated, so the generated source unstacks this one.
         ev.observe(node, observations.Idiom("unstack"))
+    if not rest and not ev.proving and may_hold_objects(tensor):
+        return Repeated(Unknown(), count)
     row = Tensor(tensor.dtype, rest, "numpy" if tensor.form == "numpy" else "tensor")
     if (known := ev.solver.value(count)) is None or known > limits.UNROLLED_ITERATIONS:
         return Repeated(row, count)

@@ -26,6 +26,7 @@ from mathflow.shapes.tensor import Tensor
 _HARMLESS = (
     *("tf.", "numpy.", "math.", "builtins.", "itertools.", "time.", "os.", "logging.", "typing."),
     *("json.", "pprint.", "copy.", "pickle.", "statistics.", "sklearn.", "matplotlib.", "tqdm."),
+    *("pandas.", "seaborn.", "plotly.", "PIL.", "skimage."),
 )
 # Their functions that do, by the last part of the name.
 _CHANGING = frozenset(["shuffle", "setattr", "delattr", "update", "append", "extend", "insert"])

@@ -7,7 +7,14 @@ import ast
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject, Member
-from mathflow.check.semantics import arrays, branches, containers, gradients, tensors, unseen
+from mathflow.check.semantics import (
+    array_indexing,
+    branches,
+    containers,
+    gradients,
+    tensors,
+    unseen,
+)
 from mathflow.check.state import joins
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -38,8 +45,7 @@ def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Valu
         case Either():
             return branches.each_option(ev, owner, lambda one: read(ev, one, index, node), node)
         case Tensor():
-            call = Invocation(node, (owner, index), syntax={0: node.value})
-            return arrays.index(ev, owner, call)
+            return array_indexing.read(ev, owner, index, node)
         case NoGradient():
             return gradients.refuse_use(ev, node, [owner])
         case External() | Class():
@@ -170,7 +176,7 @@ def write(ev: Evaluator, owner: Value, index: Value, value: Value, node: ast.AST
         has_batch = any(isinstance(item, Batch) for item in containers.parts(held))
         ev.store.mutate(owner.cell, Unknown() if has_batch else changed)
     elif isinstance(owner, Tensor):
-        arrays.forget_contents(ev, owner)
+        array_indexing.write(ev, owner, index, value, node)
     elif not _call_special(ev, owner, "__setitem__", node, index, value):
         unseen.expose(ev, [owner, value])
 

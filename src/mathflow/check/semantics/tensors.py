@@ -10,6 +10,7 @@ from functools import partial
 from mathflow import diagnostics, limits, ops
 from mathflow.check.contracts import requirements
 from mathflow.check.evaluator import Evaluator
+from mathflow.check.library_objects import ArrayLike
 from mathflow.check.semantics import (
     branches,
     cases,
@@ -95,6 +96,8 @@ def _as_data(ev: Evaluator, allowance: limits.Allowance, value: Value, node: ast
                     for part in (value.start, value.stop, value.step)
                 ]
             )
+        case ArrayLike():
+            return value.as_array()
         case Truth():
             return Scalar("bool")
         case External(name) if name in _PYTHON_DTYPES:
@@ -125,7 +128,7 @@ def from_result(ev: Evaluator, result: object, origin: Origin) -> Value:
                 axis.with_origin(origin) if isinstance(axis, Size) and not axis.origin else axis
                 for axis in result.shape
             )
-            return replace(result, shape=shape, eager=False, history=None)
+            return replace(result, shape=shape, eager=False, history=None, classes=None)
         case Named(fields):
             values = {name: from_result(ev, part, origin) for name, part in fields.items()}
             return containers.new_instance(ev, containers.result_class(tuple(fields)), values)

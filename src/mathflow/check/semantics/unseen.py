@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers
+from mathflow.check.semantics import containers, in_place
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND, Cell
 from mathflow.check.state.values import (
@@ -144,6 +144,8 @@ class _Exposure:
                     pending += self._give_instance(value, harmless)
                 case Function() | Bound():
                     self.call(value)
+                case Tensor(form="numpy") if value.classes and not harmless:
+                    in_place.forget_contents(self.ev, value)
                 case LibraryObject() if self._is_new(id(value)):
                     pending += value.escape()
                     if not harmless:
@@ -187,7 +189,7 @@ class _Exposure:
             return _follow(given.get(root, UNBOUND), attributes)
 
         changed = (value_at(chain) for chain in found.changed)
-        mutable = List | Dict | Either | LibraryObject
+        mutable = List | Dict | Either | LibraryObject | Tensor
         self.give((v for v in changed if isinstance(v, mutable)), harmless=False)
         for chain in found.called:
             callee = value_at(chain)

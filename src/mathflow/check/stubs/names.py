@@ -12,6 +12,7 @@ from mathflow import ops
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.scopes import Scope
 from mathflow.check.state.values import External, Value
+from mathflow.check.stubs.registry import instance_of
 from mathflow.ops import catalogue, retired
 from mathflow.shapes import dtypes
 
@@ -27,6 +28,8 @@ _SAME_NAME = {
     "tf.metrics": "tf.keras.metrics",
     "tf.initializers": "tf.keras.initializers",
     "tf.keras.models": "tf.keras",
+    "tf.keras.utils.np_utils": "tf.keras.utils",
+    "keras_preprocessing": "tf.keras.preprocessing",
     "typing_extensions": "typing",
     "tf.keras.layers.experimental.preprocessing": "tf.keras.layers",
     "tf.keras.ops.numpy": "tf.keras.ops",
@@ -55,6 +58,8 @@ _CONSTANTS: dict[str, Value] = {
     "tf.newaxis": None,
     "numpy.newaxis": None,
     "numpy.bool_": dtypes.BOOL,
+    # Not TensorFlow's `float`, which is float32.
+    "numpy.float": dtypes.FLOAT64,
     "typing.TYPE_CHECKING": True,
 }
 
@@ -77,6 +82,8 @@ def imported(scope: Scope, owner: str, name: str) -> Value:
     path = f"{owner}.{name}"
     if path == "mathflow.nn":
         return scope.import_module(path)
+    if path in ("numpy.r_", "numpy.c_"):
+        return instance_of(path)
     if path in _CONSTANTS:
         return _CONSTANTS[path]
     constant = catalogue.constant(path) if owner.startswith("tf") else None

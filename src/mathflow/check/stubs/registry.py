@@ -22,6 +22,13 @@ _Function = TypeVar("_Function", bound=Callable[..., Value])
 _STUBS: dict[str, Stub] = {}
 _INSTANCES: dict[str, Value] = {}
 _FORMS = {"numpy": "array", "ragged": "ragged", "sparse": "sparse"}
+# The packages of stubs that are imported only when a name with one of these beginnings is met.
+_ON_DEMAND = {
+    "sklearn": ("sklearn.",),
+    "pandas": ("pandas.",),
+    "images": ("PIL.", "cv2.", "skimage.", "imageio.", "matplotlib."),
+    "keras.data": ("tf.keras.datasets.", "tf.keras.preprocessing.", "tf.keras.utils."),
+}
 
 
 @dataclass(frozen=True)
@@ -92,26 +99,38 @@ def returning(result: Value) -> Stub:
 
 
 @cache
-def _load() -> None:
-    package = importlib.import_module(__name__.rpartition(".")[0])
+def _load(part: str) -> None:
+    """Import the stubs in one package of `_ON_DEMAND`, or all those that are in none."""
+    root = __name__.rpartition(".")[0]
+    package = importlib.import_module(f"{root}.{part}".rstrip("."))
+    later = () if part else tuple(f"{root}.{name}." for name in _ON_DEMAND)
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        importlib.import_module(found.name)
+        if not found.name.startswith(later):
+            importlib.import_module(found.name)
+
+
+def _load_for(name: str) -> None:
+    _load("")
+    for part, prefixes in _ON_DEMAND.items():
+        if name.startswith(prefixes):
+            _load(part)
 
 
 def all_names() -> list[str]:
-    _load()
+    for part in ("", *_ON_DEMAND):
+        _load(part)
     return [*_STUBS, *_INSTANCES]
 
 
 def instance_of(name: str) -> Value | None:
     """Return what stands for any instance of a library's class."""
-    _load()
+    _load_for(name)
     home, _, title = name.rpartition(".")
     return _INSTANCES.get(name) or (_INSTANCES.get(f"{home}.*") if title[:1].isupper() else None)
 
 
 def find(name: str) -> Stub | None:
-    _load()
+    _load_for(name)
     if exact := _STUBS.get(name) or _STUBS.get(catalogue.canonical(name)):
         return exact
     if instance := instance_of(name):

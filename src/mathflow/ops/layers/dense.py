@@ -57,6 +57,9 @@ def embedding(c: LayerCall) -> Tensor:
             c.require(
                 at_least(rows - 1, entry), f"id {entry} is out of range for {rows} rows", rows
             )
+    if classes := getattr(c["inputs"], "classes", None):
+        problem = f"the ids go up to {classes - 1}, but `input_dim` is {rows}"
+        c.require(at_least(rows, classes), problem, rows, fix=f"make `input_dim` {classes}")
     return Tensor.of(c.compute_dtype, [*ids.shape, width])
 
 

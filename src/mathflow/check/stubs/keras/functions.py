@@ -14,7 +14,6 @@ from mathflow.check.semantics import containers, numpy_behavior, tensors
 from mathflow.check.state.switches import NUMPY_BEHAVIOR
 from mathflow.check.state.values import External, Function, Invocation, ShapeOf, Value, plain_int
 from mathflow.check.stubs import array_api
-from mathflow.check.stubs.common import as_size
 from mathflow.check.stubs.keras import switches, training
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.call import Call, KerasDefaults
@@ -84,14 +83,6 @@ def _count(ev: Evaluator, call: Invocation, x: Value) -> Value:
 @implements("tf.keras.ops.dtype", "tf.keras.backend.dtype")
 def _dtype(ev: Evaluator, call: Invocation, x: Value) -> Value:
     return x.dtype if isinstance(x, Tensor) else NotImplemented
-
-
-@implements("tf.keras.utils.to_categorical")
-def _categories(ev: Evaluator, call: Invocation, x: Value, num_classes: Value) -> Value:
-    # For NumPy's arrays it drops a last axis of size 1.
-    if not isinstance(x, Tensor) or x.rank != 1:
-        return NotImplemented
-    return Tensor(dtypes.ANY, (*x.shape, as_size(num_classes)), x.form)
 
 
 def _accuracy(

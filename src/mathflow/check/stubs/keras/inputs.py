@@ -122,7 +122,7 @@ def accept(
         if _is_fixed(wanted) and not solver.equate(size, wanted.loosened()):
             raise mismatch(declared, given, what)
     form = given.form if given.form in ("ragged", "sparse") else "tensor"
-    return Tensor(declared.dtype, shape, form)
+    return Tensor(declared.dtype, shape, form, classes=given.classes)
 
 
 def _is_fixed(axis: Axis) -> bool:

@@ -1,1 +1,1 @@
-"""NumPy, with which constants and initial weights are made."""
+"""NumPy, with which data, constants and initial weights are made."""

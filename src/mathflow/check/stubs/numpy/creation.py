@@ -6,15 +6,24 @@ import math
 from dataclasses import replace
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import arrays
-from mathflow.check.state.values import Invocation, Value, known_int
+from mathflow.check.semantics import arrays, class_ids
+from mathflow.check.state.values import (
+    ALREADY_REPORTED,
+    External,
+    Invocation,
+    List,
+    Value,
+    known_int,
+)
 from mathflow.check.stubs.common import as_size, shape_of, through_floats
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.literals import MOST_CONTENTS
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, ceil_divide, maximum
-from mathflow.shapes.tensor import Batch, Shape, Tensor, length_of
+from mathflow.shapes.tensor import Batch, Shape, Tensor, as_shape, length_of
+
+_OBJECT = ("object", "O", *map(External, ("builtins.object", "numpy.object", "numpy.object_")))
 
 
 def read_shape(ev: Evaluator, sizes: Value, call: Invocation) -> Shape:
@@ -23,7 +32,10 @@ def read_shape(ev: Evaluator, sizes: Value, call: Invocation) -> Shape:
     return shape_of(ev, (sizes,) if alone else sizes, call.node)
 
 
-@implements("numpy.array", "numpy.asarray", "array.astype")
+@implements(
+    *(f"numpy.{name}" for name in ("array", "asarray", "asanyarray", "copy")),
+    *("array.astype", "array.copy"),
+)
 def _array(
     ev: Evaluator,
     call: Invocation,
@@ -32,28 +44,47 @@ def _array(
     *,
     copy: Value = None,
     order: Value = None,
+    casting: Value = None,
+    ndmin: Value = 0,
 ) -> Value:
     if isinstance(data, Tensor) and data.in_graph and ev.traced:
         return ev.unsupported(
             call.node, "NumPy cannot read a tensor in a model", "use TensorFlow's ops"
         )
     found = arrays.as_array(ev, data, call.node)
+    # Rows of different lengths, or the fields of a record, make no axis.
+    has_fields = isinstance(dtype, List) or (isinstance(dtype, str) and "," in dtype)
+    if (has_fields or dtype in _OBJECT) and not isinstance(data, Tensor):
+        return arrays.array(dtypes.ANY, (Batch(),))
     if found is None:
-        known = isinstance(data, Unknown) and dtype is not None
-        return (
-            arrays.array(arrays.dtype_of(dtype, dtypes.ANY), (Batch(),))
-            if known
-            else NotImplemented
-        )
+        is_typed = isinstance(data, Unknown) and dtype is not None
+        if (data is ALREADY_REPORTED or ev.proving or ev.traced) and not is_typed:
+            return NotImplemented
+        found = arrays.as_any_array(ev, data, call.node)
+    if ndmin != 0:
+        if found.rank is None or not isinstance(ndmin, int):
+            return NotImplemented
+        found = replace(found, shape=as_shape([*[1] * (ndmin - found.rank), *found.shape]))
     wanted = arrays.dtype_of(dtype, found.dtype)
-    return replace(found, dtype=wanted, contents=found.contents if wanted.kind == "int" else None)
+    contents = found.contents if wanted.kind == "int" else None
+    classes = class_ids.cast(found.classes or class_ids.listed(found.contents), wanted)
+    return replace(found, dtype=wanted, contents=contents, classes=classes)
+
+
+@implements("numpy.ndarray")
+def _uninitialised(
+    ev: Evaluator, call: Invocation, shape: Value, dtype: Value = None, **options: Value
+) -> Value:
+    return _filled(ev, call, shape, dtype)
 
 
 @implements("numpy.zeros", "numpy.ones", "numpy.empty")
 def _filled(
     ev: Evaluator, call: Invocation, shape: Value, dtype: Value = None, order: Value = None
 ) -> Value:
-    return arrays.array(arrays.dtype_of(dtype, dtypes.FLOAT64), read_shape(ev, shape, call))
+    return arrays.made(
+        ev, call, arrays.dtype_of(dtype, dtypes.FLOAT64), read_shape(ev, shape, call)
+    )
 
 
 @implements("numpy.full")
@@ -125,7 +156,9 @@ def arange(
             count = as_size(through_floats(max((stop - start) / step, 0.0), math.ceil))
         case bounds if any(isinstance(bound, float | Scalar) for bound in bounds):
             natural = dtypes.FLOAT64
-    made = arrays.array(arrays.dtype_of(dtype, natural), (count,))
+    wanted = arrays.dtype_of(dtype, natural)
+    classes = class_ids.cast(count.value, wanted) if start == 0 and step == 1 else None
+    made = arrays.made(ev, call, wanted, [count], classes)
     return made.with_contents(contents if made.dtype.kind == "int" else None)
 
 
@@ -183,11 +216,3 @@ def _fourier(ev: Evaluator, call: Invocation, a: Value, /, *, axis: Value = -1) 
 @implements("numpy.polynomial.legendre.leggauss", "numpy.polynomial.hermite.hermgauss")
 def _quadrature(ev: Evaluator, call: Invocation, deg: Value) -> Value:
     return (_window(ev, call, deg),) * 2
-
-
-@implements("array.resize", unspread=True)
-def _resize_in_place(
-    ev: Evaluator, call: Invocation, target: Tensor, /, *shape: Value, **options: Value
-) -> Value:
-    arrays.forget_type(ev, target)
-    return None

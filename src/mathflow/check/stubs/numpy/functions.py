@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 from mathflow import limits
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.semantics import arrays, containers, tensors
+from mathflow.check.library_objects import ArrayLike
+from mathflow.check.semantics import arrays, containers, in_place, tensors
 from mathflow.check.state import joins
 from mathflow.check.state.values import (
     Instance,
@@ -23,15 +25,33 @@ from mathflow.check.stubs.array_api import NotFollowed, Operands, Outcome
 from mathflow.check.stubs.python import standard
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Scalar, Unknown
+from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Tensor, as_shape, length_of
+from mathflow.shapes.tensor import Batch, Tensor, as_shape, length_of
 
 _REAL = ("abs", "absolute", "norm", "linalg.norm", "std", "var")
 _LINEAR_ALGEBRA = ("inv", "pinv", "cholesky", "det", "qr", "eigh", "eigvalsh")
+# Functions whose shapes are those of another.
+_ALIKE = {
+    **{f"nan{name}": name for name in ("mean", "std", "var", "sum", "max", "min", "median")},
+    "average": "mean",
+    "fabs": "sqrt",
+    "round_": "round",
+}
+_IN_PLACE = frozenset(
+    [f"array.{name}" for name in ("sort", "fill", "put", "partition", "itemset", "byteswap")]
+    + [f"numpy.{name}" for name in ("put", "place", "putmask", "copyto", "fill_diagonal")]
+)
+_REARRANGING = ("ravel", "flatten", "squeeze", "expand_dims")
+# These make an array of whatever they are given.
+_OF_ANY_VALUE = ("expand_dims", "ravel")
+_UNWRAPPING = (*_OF_ANY_VALUE, "argmax", "argmin", "where", "tile", "pad", "outer")
+_ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "expm1", "sqrt", "abs", "sin", "cos")
+_BROADCASTING = ("add", "subtract", "multiply", "divide", "power", "maximum", "minimum")
+_ALONG_AN_AXIS = ("argmax", "argmin", "sum", "mean", "std", "var", "max", "min", "squeeze")
 
 
 @implements("numpy.prod")
@@ -43,9 +63,47 @@ def _product(
     return standard.product(ev, call, factors)
 
 
-@implements("numpy.flatnonzero", "numpy.unique", "numpy.bincount")
+@implements("numpy.flatnonzero", "numpy.bincount")
 def _selection(ev: Evaluator, call: Invocation, x: Value, /, *, minlength: Value = 0) -> Value:
-    return arrays.array(dtypes.ANY, (Size.fresh(),))
+    return arrays.array(dtypes.INT64, (Size.fresh(),))
+
+
+@implements("numpy.argwhere")
+def _coordinates(ev: Evaluator, call: Invocation, a: Value) -> Value:
+    rank = arrays.as_any_array(ev, a, call.node).rank
+    return arrays.made(
+        ev, call, dtypes.INT64, [Size.fresh(), Size.fresh() if rank is None else rank]
+    )
+
+
+@implements("numpy.unique")
+def _unique(ev: Evaluator, call: Invocation, ar: Value, **extras: Value) -> Value:
+    order = ("return_index", "return_inverse", "return_counts")
+    if not all(key in order and isinstance(value, bool) for key, value in extras.items()):
+        return NotImplemented
+    x = arrays.as_any_array(ev, ar, call.node)
+    values = arrays.made(ev, call, x.dtype, [x.classes or Size.fresh()], x.classes)
+    # Versions of NumPy differ on whether the inverse is flat.
+    shapes = {"return_inverse": x.shape if x.rank == 1 else (Batch(),)}
+    more = [arrays.array(dtypes.INT64, shapes.get(k, values.shape)) for k in order if extras.get(k)]
+    return (values, *more) if more else values
+
+
+@implements("numpy.max", "numpy.amax", "array.max")
+def _largest(ev: Evaluator, call: Invocation, a: Value, /, *axis: Value, **named: Value) -> Value:
+    is_whole = not axis and not named and not ev.traced
+    if is_whole and isinstance(a, Tensor) and a.form == "numpy" and a.classes and a.dtype.range:
+        return Size.of(a.classes - 1).loosened()
+    return _function(ev, call, "numpy.max")
+
+
+@implements("numpy.percentile", "numpy.quantile")
+def _quantile(
+    ev: Evaluator, call: Invocation, a: Value, q: Value, *axis: Value, **named: Value
+) -> Value:
+    if not isinstance(q, int | float | Scalar):
+        return NotImplemented
+    return _function(ev, call.passing(a, *axis, **named), "numpy.median")
 
 
 @implements("numpy.nonzero", "array.nonzero", "numpy.where")
@@ -136,7 +194,11 @@ def _as_arrays(ev: Evaluator, result: Value) -> Value:
 @implements("numpy.*", "array.*")
 def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
     name = path.partition(".")[2]
-    if not call.args or "out" in call.kwargs or path == "array.sort":
+    name = _ALIKE.get(name, name)
+    if "out" in call.kwargs or path in _IN_PLACE:
+        in_place.forget_contents(ev, call.kwargs.get("out") or next(iter(call.values), None))
+        return NotImplemented
+    if not call.args:
         return NotImplemented
     leaves = containers.leaves(call.args[0])
     if ev.traced and any(isinstance(leaf, Tensor) and leaf.in_graph for leaf in leaves):
@@ -146,8 +208,19 @@ def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
     if not array_api.has(name):
         return NotImplemented
 
+    if any(isinstance(value, ArrayLike) for value in call.values) and name not in _UNWRAPPING:
+        # Most functions hand a table back as a table.
+        if isinstance(table := call.args[0], ArrayLike) and name in _ELEMENTWISE:
+            return table.operate(ev, name, call)
+        return NotImplemented
+    if problem := _mistake(ev, call, name):
+        return arrays.refuse(ev, call.node, problem)
+
     def convert(value: Value) -> Tensor:
-        if (found := arrays.as_array(ev, value, call.node)) is None:
+        found = arrays.as_array(ev, value, call.node)
+        if found is None and name in _OF_ANY_VALUE and not ev.proving and not ev.traced:
+            found = arrays.as_any_array(ev, value, call.node)
+        if found is None:
             raise NotFollowed
         return found
 
@@ -157,8 +230,32 @@ def _function(ev: Evaluator, call: Invocation, path: str) -> Value:
 
     operands = Operands(ev, call, convert)
     with ev.quietly(), suppress(NotFollowed):
-        return _as_arrays(ev, array_api.apply(name, operands, dtype_of))
+        result = _as_arrays(ev, array_api.apply(name, operands, dtype_of))
+        if name in _REARRANGING and isinstance(result, Tensor):
+            return replace(result, classes=convert(call.args[0]).classes)
+        return result
     return NotImplemented
+
+
+def _mistake(ev: Evaluator, call: Invocation, name: str) -> Problem | None:
+    operands = [value for value in call.args[:2] if isinstance(value, Tensor)]
+    if len(operands) == 2 and name in ("dot", "matmul"):
+        return arrays.product_mistake(ev, *operands)
+    if len(operands) == 2 and name in _BROADCASTING:
+        return arrays.broadcast_mistake(ev, *operands)
+    x, axis = call.args[0], known_int(call.kwargs.get("axis", next(iter(call.args[1:]), None)))
+    if not isinstance(x, Tensor) or not x.rank or axis is None or name not in _ALONG_AN_AXIS:
+        return None
+    notes = (f"the array is {x}",)
+    if not -x.rank <= axis < x.rank:
+        ids = name == "argmax" and x.rank == 1 and x.dtype.kind == "int"
+        fix = "these are class ids already, so they need no `argmax`" if ids else None
+        message = f"axis {axis} is out of bounds for array of dimension {x.rank}"
+        return Problem(message, notes=notes, fix=fix)
+    if name == "squeeze" and arrays.differ(ev, x.shape[axis], 1):
+        message = "cannot select an axis to squeeze out which has size not equal to one"
+        return Problem(message, notes=notes)
+    return None
 
 
 @implements("numpy.finfo", "tf.experimental.numpy.finfo")

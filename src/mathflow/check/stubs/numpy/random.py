@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import arrays, containers
-from mathflow.check.state.values import Invocation, List, Value
+from mathflow.check.semantics import arrays, class_ids, containers, in_place
+from mathflow.check.state.values import Invocation, List, Value, known_int
 from mathflow.check.stubs.numpy import creation
 from mathflow.check.stubs.registry import implements, stands_for
 from mathflow.ops.values import Scalar, Unknown
@@ -20,7 +20,7 @@ from mathflow.shapes.tensor import Batch
 _OF_OPERAND = {"permutation": 1, "choice": 1, "dirichlet": 1, "multivariate_normal": 2}
 # For each distribution, how many parameters come before `size`.
 _DISTRIBUTIONS = {
-    **dict.fromkeys(("random", "standard_normal", "random_sample"), 0),
+    **dict.fromkeys(("random", "standard_normal", "random_sample", "sample", "ranf"), 0),
     **dict.fromkeys(("exponential", "poisson", "standard_t", "chisquare", "geometric"), 1),
     **dict.fromkeys(("normal", "uniform", "integers", "randint", "gamma", "beta", "binomial"), 2),
     **dict.fromkeys(("laplace", "lognormal", "gumbel", "logistic"), 2),
@@ -43,7 +43,7 @@ def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
     name, args, kwargs = path.rpartition(".")[2], call.args, call.kwargs
     if name in ("rand", "randn"):
         shape = creation.read_shape(ev, args, call)
-        return arrays.array(dtypes.FLOAT64, shape) if args else Scalar("float")
+        return arrays.made(ev, call, dtypes.FLOAT64, shape) if args else Scalar("float")
     if name in _OF_OPERAND and args:
         return _draw_like(ev, call, name, args, kwargs.get("size"))
     if name not in _DISTRIBUTIONS:
@@ -52,7 +52,9 @@ def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
     counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
     dtype = arrays.dtype_of(options.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
     if (size := options.get("size")) is not None:
-        return arrays.array(dtype, creation.read_shape(ev, size, call))
+        result = arrays.made(ev, call, dtype, creation.read_shape(ev, size, call))
+        ids = _ids_below(call) if name in ("integers", "randint") else None
+        return replace(result, classes=class_ids.cast(class_ids.drawn(ids, result.count), dtype))
     if all(isinstance(v, int | float | Size | Scalar) for v in (*args, *kwargs.values())):
         return Size.fresh(signed=name in ("integers", "randint")) if counts else Scalar("float")
     parameters = [arrays.as_array(ev, value, call.node) for value in args]
@@ -60,6 +62,15 @@ def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
     whole = len(known) == len(args) and not kwargs
     common = arrays.result_shape(ev, name, known) if whole else None
     return arrays.array(dtype, (Batch(),) if common is None else common)
+
+
+def _ids_below(call: Invocation) -> int | None:
+    """Return the end of a range of integers, if it starts at 0."""
+    given = dict(zip(("low", "high"), call.args, strict=False)) | call.kwargs
+    low, high = given.get("low"), given.get("high")
+    if "endpoint" in given or (high is not None and low != 0):
+        return None
+    return known_int(low if high is None else high)
 
 
 def _draw_like(
@@ -72,17 +83,23 @@ def _draw_like(
     if source is None or not source.rank or "axis" in call.kwargs:
         return NotImplemented
     if name == "permutation":
-        return arrays.array(source.dtype, source.shape)
+        return source.with_contents(None)
     size = next(iter(args[_OF_OPERAND[name] :]), size)
     draws = () if size is None else creation.read_shape(ev, size, call)
     if name == "choice":
-        return arrays.array(source.dtype, (*draws, *source.shape[1:]))
+        if not draws and source.rank == 1 and containers.may_hold_objects(source):
+            return NotImplemented
+        result = arrays.made(ev, call, source.dtype, (*draws, *source.shape[1:]))
+        is_even = whole and len(args) < 3 and call.kwargs.keys() <= {"size"}
+        return replace(
+            result, classes=class_ids.drawn(source.classes, result.count) if is_even else None
+        )
     return arrays.array(dtypes.FLOAT64, (*draws, *source.shape))
 
 
 @implements("numpy.random.shuffle")
 def _shuffle(ev: Evaluator, call: Invocation, x: Value) -> Value:
-    arrays.forget_contents(ev, x)
+    in_place.forget_order(ev, x)
     if isinstance(x, List):
         held = containers.items(ev, x, call.node)
         ev.store.write(x.cell, containers.as_repeated(ev, held) if held else Unknown())

@@ -96,12 +96,17 @@ def _tuple(ev: Evaluator, call: Invocation, value: Value = (), /) -> Value:
 def _iter(ev: Evaluator, call: Invocation, value: Value, /) -> Value:
     if isinstance(value, List) and value.kind == "iterator":
         return value
+    if isinstance(value, LibraryObject) and (own := value.iterator(ev)):
+        return own
     plain = isinstance(value, List | Dict | Range | LibraryObject | tuple)
     return sequence(ev, containers.items(ev, value, call.node)) if plain else NotImplemented
 
 
 @implements("builtins.next")
 def _next(ev: Evaluator, call: Invocation, iterator: Value, default: Value = UNBOUND, /) -> Value:
+    if isinstance(iterator, LibraryObject) and default is UNBOUND:
+        method = stubs.method(iterator, "__next__")
+        return NotImplemented if method is UNBOUND else ev.call(method, call.passing())
     # One from outside has been advanced by code that is not seen here.
     if not isinstance(iterator, List) or iterator.cell.store is not ev.store:
         return NotImplemented
@@ -300,6 +305,8 @@ def _extreme(
     if len(values) == 2 and not call.kwargs and ev.traced and containers.holds_tensors(values):
         return tensors.apply_named(ev, op, call)
     iterable = values[0] if len(values) == 1 else values
+    if isinstance(iterable, Tensor) and iterable.rank == 1 and iterable.classes and not call.kwargs:
+        return ev.call(External(f"numpy.{name}"), call)
     if key is None:
         result = fold(ev, call, iterable, UNBOUND, combine)
     else:

@@ -17,6 +17,7 @@ from mathflow.ops.values import Unknown
 from mathflow.shapes.conditions import flag
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
 
 _OPERATORS = {
     "union": "or_",
@@ -55,7 +56,12 @@ def of(ev: Evaluator, held: object) -> List:
 
 @implements("builtins.set", "builtins.frozenset", "set.copy")
 def _set(ev: Evaluator, call: Invocation, iterable: Value = (), /) -> List:
-    return of(ev, containers.items(ev, iterable, call.node))
+    held = containers.items(ev, iterable, call.node)
+    is_vector = isinstance(iterable, Tensor) and iterable.form == "numpy" and iterable.rank == 1
+    if held and is_vector and (classes := getattr(iterable, "classes", None)):
+        item = containers.as_repeated(ev, held).item
+        return containers.new_list(ev, Repeated(item, Size.of(classes)), "set")
+    return of(ev, held)
 
 
 def arithmetic(ev: Evaluator, name: str, call: Invocation) -> Value:

@@ -119,7 +119,7 @@ def _read(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
 
 @implements("tensor.numpy")
 def _numpy(ev: Evaluator, call: Invocation, source: Tensor) -> Value:
-    return replace(source, form="numpy")
+    return replace(source, form="numpy", classes=None)
 
 
 @implements("tensor.get_shape")

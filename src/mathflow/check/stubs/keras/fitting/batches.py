@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mathflow.check.contracts.leaves import Mismatch
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.library_objects import LibraryObject
+from mathflow.check.library_objects import ArrayLike, LibraryObject
 from mathflow.check.semantics import branches, containers
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import (
@@ -78,7 +78,7 @@ class DataBatch:
 
 def as_given(ev: Evaluator, feed: Feed) -> DataBatch:
     """Return the one batch of `train_on_batch` and its like."""
-    x, y, weight = (_converted(ev, part, None) for part in feed)
+    x, y, weight = (_converted(ev, _unwrapped(ev, part, False), None) for part in feed)
     return DataBatch(x, y, weight)
 
 
@@ -86,6 +86,7 @@ def of_feed(
     ev: Evaluator, feed: Feed, batch_size: Argument, steps: Value, split: Value = 0
 ) -> list[DataBatch]:
     """Return the first batch and, if it differs and is sure to be reached, the last."""
+    feed = Feed(*(_unwrapped(ev, part, as_columns=True) for part in feed))
     source, node = feed.x
     if isinstance(source, Dataset):
         first, last = source.ends(ev, node) or (source.element, source.element)
@@ -106,6 +107,24 @@ def of_feed(
         given = [items.item] if isinstance(items, Repeated) else list(items or ())[:1]
         return [unpacked(ev, element, node, "the generator") for element in given]
     return _of_arrays(ev, feed, batch_size, steps, split)
+
+
+def _unwrapped(ev: Evaluator, given: Argument, as_columns: bool) -> Argument:
+    """Read pandas's tables as arrays. Where Keras cuts the batches, a series is one column."""
+
+    def as_array(leaf: Value) -> Value:
+        if not isinstance(leaf, ArrayLike):
+            return leaf
+        array = leaf.as_array()
+        is_series = as_columns and array.rank == 1
+        return replace(array, shape=(*array.shape, Size.of(1))) if is_series else array
+
+    has_tables = any(isinstance(leaf, ArrayLike) for leaf in containers.leaves(given.value))
+    return (
+        given._replace(value=containers.map_leaves(ev, given.value, as_array))
+        if has_tables
+        else given
+    )
 
 
 def unpacked(ev: Evaluator, element: Value, node: ast.AST, source: str | None) -> DataBatch:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.library_objects import LibraryObject
+from mathflow.check.library_objects import ArrayLike, LibraryObject, Mutable
 from mathflow.check.semantics import containers
 from mathflow.check.state import joins
 from mathflow.check.state.store import UNBOUND
@@ -58,6 +58,9 @@ class Dataset(LibraryObject):
     def numbered(self) -> Dataset:
         return self.changed(lambda element: (joins.varying_size(), element))
 
+    def iterator(self, ev: Evaluator) -> Value:
+        return None if ev.proving else DatasetIterator(ev.store.new((True,)), self)
+
     @property
     def first(self) -> Value:
         return self.head[0] if self.head else self.element
@@ -72,6 +75,39 @@ class Dataset(LibraryObject):
 
         head, last = tuple(map(of_end, self.head)), of_end(self.last)
         return Dataset(change(self.element), self.count, head, last)
+
+
+@dataclass(frozen=True, eq=False)
+class DatasetIterator(Mutable):
+    """Its state tells whether it is still at the start."""
+
+    dataset: Dataset
+
+    def any_element(self, ev: Evaluator) -> Value:
+        """Return an element whose open sizes need not be those of any other."""
+        leaves = containers.leaves(self.dataset.element)
+        symbols = {s for leaf in leaves if isinstance(leaf, Tensor) for s in leaf.symbols}
+        renamed = {symbol: Size.fresh() for symbol in symbols if not symbol.name}
+        return containers.map_sizes(ev, self.dataset.element, lambda s: s.substitute(renamed))
+
+    def items(self, ev: Evaluator) -> Repeated:
+        self.forget(ev)
+        return Repeated(self.dataset.element, Size.fresh())
+
+    def iterator(self, ev: Evaluator) -> Value:
+        return self
+
+    def join(self, other: DatasetIterator, joiner: joins.Joiner) -> Mutable | None:
+        return super().join(other, joiner) if self.dataset is other.dataset else None
+
+
+def some_of(ev: Evaluator, dataset: Dataset) -> Dataset:
+    """Return a dataset of any of the elements, among which some class may be missing."""
+
+    def without_ids(leaf: Value) -> Value:
+        return replace(leaf, classes=None) if isinstance(leaf, Tensor) else leaf
+
+    return Dataset(containers.map_leaves(ev, dataset.element, without_ids))
 
 
 def _readable(element: Value, node: ast.AST) -> Value:
@@ -98,6 +134,8 @@ def as_element(ev: Evaluator, call: Invocation, structure: Value) -> Value:
         return tuple(as_element(ev, call, part) for part in structure)
     if isinstance(structure, Dict) and isinstance(held := containers.contents(structure), dict):
         return containers.new_dict(ev, {key: as_element(ev, call, v) for key, v in held.items()})
+    if isinstance(structure, ArrayLike):
+        return replace(structure.as_array(), form="tensor")
     if isinstance(structure, List):
         with ev.quietly():
             return ev.call(External("tf.convert_to_tensor"), call.passing(structure))

@@ -13,7 +13,7 @@ from mathflow.check.state.values import Invocation, List, Value
 from mathflow.check.stubs.common import as_size
 from mathflow.check.stubs.registry import implements
 from mathflow.check.stubs.tf import nest
-from mathflow.check.stubs.tf.data.dataset import ENDLESS, Dataset, Failure, as_element
+from mathflow.check.stubs.tf.data.dataset import ENDLESS, Dataset, Failure, as_element, some_of
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Mention, Note
@@ -42,7 +42,7 @@ def _shuffle(
 def _some(
     ev: Evaluator, call: Invocation, dataset: Dataset, /, *args: Value, **kwargs: Value
 ) -> Value:
-    return Dataset(dataset.element)
+    return some_of(ev, dataset)
 
 
 @implements("Dataset.take")
@@ -51,10 +51,10 @@ def _take(
 ) -> Value:
     taken, total = as_size(count).value, dataset.count
     if taken is None or (taken >= 0 and total is not ENDLESS and total.value is None):
-        return Dataset(dataset.element, head=dataset.head[: taken or 1] if taken else ())
+        return replace(some_of(ev, dataset), head=dataset.head[:taken] if taken else ())
     if taken < 0 or (total is not ENDLESS and taken >= (total.value or 0)):
         return dataset
-    return Dataset(dataset.element, Size.of(taken), dataset.head[:taken])
+    return replace(some_of(ev, dataset), count=Size.of(taken), head=dataset.head[:taken])
 
 
 @implements("Dataset.repeat")
@@ -139,7 +139,7 @@ def _filter(
     ev: Evaluator, call: Invocation, dataset: Dataset, predicate: Value, name: Value = None
 ) -> Value:
     _on_element(ev, call, predicate, dataset.element)
-    return Dataset(dataset.element)
+    return some_of(ev, dataset)
 
 
 @implements("Dataset.flat_map", "Dataset.interleave")
@@ -171,16 +171,7 @@ def _enumerate(ev: Evaluator, call: Invocation, dataset: Dataset, start: Value =
     return dataset.changed(lambda element: (Tensor.of(dtypes.INT64), element))
 
 
-@implements("Dataset.as_numpy_iterator")
-def _as_arrays(ev: Evaluator, call: Invocation, dataset: Dataset) -> Value:
-    def as_array(leaf: Value) -> Value:
-        return replace(leaf, form="numpy") if isinstance(leaf, Tensor) else Unknown()
-
-    # An iterator is used up as it is read, so only what holds for every element is kept.
-    return Dataset(containers.map_leaves(ev, dataset.element, as_array))
-
-
-@implements("Dataset.get_single_element", "Dataset.next")
+@implements("Dataset.get_single_element")
 def _single(ev: Evaluator, call: Invocation, dataset: Dataset) -> Value:
     return dataset.element
 

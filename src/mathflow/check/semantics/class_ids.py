@@ -1,0 +1,45 @@
+"""When an array is all but sure to hold each of the ids `0 .. classes - 1`: `Tensor.classes`."""
+
+from __future__ import annotations
+
+from mathflow.shapes.dtypes import DType
+from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Shape
+
+_NEGLIGIBLE = 1e-9
+# Bundled sets are not quite balanced: the rarest class may have this much of an even share.
+_RAREST_SHARE = 2 / 3
+# A short literal, or a set with many topics, may be far from balanced. No sample of one is so long.
+_FEW_CLASSES, _SAMPLE_OF_FEW_CLASSES, _SAMPLE_OF_MANY_CLASSES = 20, 80, 5000
+# The sets that come sorted by class, such as the irises, all have fewer rows than this.
+_LONGER_THAN_SORTED_SETS = 200
+
+
+def drawn(classes: int | None, count: Size, share: float = 1.0) -> int | None:
+    """Return `classes` if that many even draws miss none of them."""
+    if not classes or classes < 1 or count.value is None:
+        return None
+    return classes if classes * (1 - share / classes) ** count.value < _NEGLIGIBLE else None
+
+
+def sampled(classes: int | None, count: Size) -> int | None:
+    """Return the classes in some rows that are picked at random."""
+    least = _SAMPLE_OF_FEW_CLASSES if (classes or 0) <= _FEW_CLASSES else _SAMPLE_OF_MANY_CLASSES
+    return drawn(classes, count, _RAREST_SHARE) if (count.value or 0) >= least else None
+
+
+def sliced(classes: int | None, count: Size) -> int | None:
+    """Return the classes in a run of rows."""
+    return sampled(classes, count) if (count.value or 0) >= _LONGER_THAN_SORTED_SETS else None
+
+
+def listed(contents: Shape | None) -> int | None:
+    """Return the classes in an array whose elements are known."""
+    ids = {entry.value if isinstance(entry, Size) else None for entry in contents or ()}
+    return len(ids) if ids and ids == set(range(len(ids))) else None
+
+
+def cast(classes: int | None, dtype: DType) -> int | None:
+    if dtype.kind == "float":
+        return classes if (dtype.bits or 0) >= 32 else None
+    return classes if classes and classes - 1 in (dtype.range or ()) else None

@@ -1,0 +1,1 @@
+"""The libraries that load and resize pictures."""

@@ -1,0 +1,1 @@
+"""scikit-learn's splitters, transformers and bundled sets."""
