@@ -30,6 +30,8 @@ _HARMLESS = (
 )
 # Their functions that do, by the last part of the name.
 _CHANGING = frozenset(["shuffle", "setattr", "delattr", "update", "append", "extend", "insert"])
+# Libraries that take tensors and give none.
+_DRAWING = ("matplotlib.pyplot.", "seaborn.")
 # The methods of unknown objects, such as loggers and files, that only look at their arguments.
 _REPORTING = frozenset(["debug", "info", "warning", "error", "log", "write", "format", "dump"])
 
@@ -57,7 +59,7 @@ def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = No
     )
     reason = reason or (f"`{written}` has no rule" if written else "a function here has no rule")
     tensor_like = name.startswith("tf.") or any(isinstance(value, Tensor) for value in given)
-    if tensor_like:
+    if tensor_like and not name.startswith(_DRAWING):
         return ev.lose(call.node, reason)
     return replace(ev.unknown(call.node, reason), external=external)
 

@@ -1,4 +1,4 @@
-"""`keras.datasets`."""
+"""The data that Keras downloads."""
 
 from __future__ import annotations
 
@@ -9,11 +9,17 @@ from mathflow.check.semantics import arrays
 from mathflow.check.state.values import Invocation, Value
 from mathflow.check.stubs.keras import switches
 from mathflow.check.stubs.registry import implements
+from mathflow.ops.values import Scalar
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 
 _Sample = tuple[DType, tuple[Size | int, ...]]
+
+
+@implements("tf.keras.utils.get_file")
+def _download(ev: Evaluator, call: Invocation, /, *args: Value, **options: Value) -> Value:
+    return Scalar("string")
 
 
 def _loaded(

@@ -78,6 +78,16 @@ def _to_array(
     return arrays.made(ev, call, wanted, laid_out(ev, data_format, *sizes))
 
 
+@implements(*_homes("array_to_img"))
+def _from_array(ev: Evaluator, call: Invocation, x: Value, **options: Value) -> Value:
+    layout = options.get("data_format") or switches.data_format(ev)
+    if not isinstance(x, Tensor) or x.rank != 3 or layout != "channels_last":
+        return pillow.picture(ev, call, Size.fresh(), Size.fresh(), None)
+    height, width, channels = map(as_size, x.shape)
+    mode = next((mode for mode in _MODES.values() if channels == len(mode)), None)
+    return pillow.picture(ev, call, height, width, mode)
+
+
 @implements("tf.keras.preprocessing.image.smart_resize")
 def _smart_resize(
     ev: Evaluator, call: Invocation, x: Value, size: Value, interpolation: Value = None
