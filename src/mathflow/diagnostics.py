@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from unicodedata import combining, east_asian_width
 
 from mathflow.shapes.origin import Mention, Note, Span, mentions, seen_from
+from mathflow.suggestions import Suggestion, suggested
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 # Gives text the look of a named style.
@@ -58,8 +59,13 @@ class Diagnostic:
     cell: int | None = None
     # A warning or note on plain code, which never fails a check, however strict.
     advisory: bool = False
+    # The changes that `fix` describes. Their spans lie in the analysed source, also in a notebook.
+    suggestions: tuple[Suggestion, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
+        if offered := suggested(self.fix):
+            placed = tuple(each._replace(span=each.span or self.span) for each in offered)
+            object.__setattr__(self, "suggestions", placed)
         object.__setattr__(self, "notes", tuple(seen_from(self.file, note) for note in self.notes))
         object.__setattr__(self, "message", seen_from(self.file, self.message))
         object.__setattr__(self, "fix", self.fix and seen_from(self.file, self.fix))

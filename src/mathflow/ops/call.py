@@ -9,17 +9,20 @@ from mathflow import diagnostics
 from mathflow.ops import catalogue, literals
 from mathflow.ops.checks import Checks
 from mathflow.ops.literals import Data
-from mathflow.ops.values import Repeated, Scalar, Unknown, UnknownResult
+from mathflow.ops.values import Problem, Repeated, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape, rank_of
+from mathflow.suggestions import Advice, Argument, Cast
 
 # A parameter, or one item of a parameter that is a list.
 Slot: TypeAlias = str | tuple[str, int]
 # An op of TensorFlow's registry ("Rsqrt", "GatherV2.Tindices"), or dtypes and kinds ("float").
 Allowed: TypeAlias = str | Collection[DType | str]
+
+_SIDES = ("the left operand", "the right operand")
 
 
 class KerasDefaults(NamedTuple):
@@ -72,7 +75,11 @@ class Call(Checks):
             # A size may be an int32 tensor when the model runs, which TensorFlow will not convert.
             self.lift([slot], dtype)
         if dtype and dtypes.ANY not in (dtype, tensor.dtype) and tensor.dtype != dtype:
-            self._wrong_dtype(f"`{_label(slot)}` must be {dtype}, not {tensor.dtype}", dtype)
+            self._wrong_dtype(
+                f"`{_label(slot)}` must be {dtype}, not {tensor.dtype}",
+                dtype,
+                casts=[(slot, dtype)],
+            )
         self.allow(tensor.dtype, allow, f"`{_label(slot)}`")
         return tensor
 
@@ -84,7 +91,16 @@ class Call(Checks):
         self.operands += [
             o if isinstance(o, Tensor) else Tensor(o.natural, o.shape) for o in operands
         ]
-        dtype = self.same_dtype(_natural(operands[index]) for index in firm or [0])
+        try:
+            dtype = self.same_dtype(_natural(operands[index]) for index in firm or [0])
+        except Problem as problem:
+            if len(firm) == 2 and problem.fix:
+                (a, x), (b, y) = ((slots[i], _natural(operands[i])) for i in firm)
+                # A cast from floats to integers is seldom what is meant.
+                casts = [(b, x)] * (x.kind == "float" or y.kind != "float")
+                casts += [(a, y)] * (y.kind == "float" or x.kind != "float")
+                problem.fix = self.casting(problem.fix, casts)
+            raise
         tensors = [self._convert(s, o, dtype) for s, o in zip(slots, operands, strict=True)]
         self.operands[shown:] = tensors
         for index, (slot, operand) in enumerate(zip(slots, operands, strict=True)):
@@ -153,9 +169,33 @@ class Call(Checks):
             return replace(operand, dtype=dtype, form="tensor")
         return operand if operand.form == "tensor" else replace(operand, form="tensor")
 
-    def _wrong_dtype(self, problem: str, wanted: DType, fix: str | None = None) -> None:
+    def casting(self, fix: str, casts: Iterable[tuple[Slot, DType]]) -> Advice:
+        """Return a fix that offers to cast any one of these arguments."""
+        callees = () if self.name.startswith("operator.") else (self.name.rpartition(".")[2],)
+        offers = [
+            self.suggest(
+                f"Cast {f'`{slot}`' if callees else _SIDES[at > 0]} to {dtype}",
+                Cast(dtype.name, Argument(slot, at, callees)),
+            )
+            for slot, dtype in casts
+            if isinstance(slot, str) and not dtype.generic and dtype.kind not in ("any", "string")
+            for at in [self.parameters.index(slot)]
+        ]
+        return Advice(fix, *offers)
+
+    def _wrong_dtype(
+        self,
+        problem: str,
+        wanted: DType,
+        fix: str | None = None,
+        casts: Iterable[tuple[Slot, DType]] = (),
+    ) -> None:
         target = "the other's dtype" if wanted.generic else f"tf.{wanted}"
-        self.fail(problem, code=diagnostics.DTYPE, fix=fix or f"convert with `tf.cast` to {target}")
+        self.fail(
+            problem,
+            code=diagnostics.DTYPE,
+            fix=self.casting(fix or f"convert with `tf.cast` to {target}", casts),
+        )
 
     def allow(self, dtype: DType, allowed: Allowed | None, what: str = "it") -> None:
         """Demand one of the allowed dtypes. A dtype variable needs one of its kind among them."""

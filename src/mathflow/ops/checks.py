@@ -6,7 +6,7 @@ from typing import NoReturn
 from mathflow import diagnostics
 from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes.conditions import Condition, at_least
-from mathflow.shapes.origin import Note, Origin
+from mathflow.shapes.origin import Note, Origin, Span
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver, firmer
 from mathflow.shapes.tensor import (
@@ -22,6 +22,7 @@ from mathflow.shapes.tensor import (
     take_first,
     take_last,
 )
+from mathflow.suggestions import Change, Suggestion
 
 
 def provenance(sizes: Iterable[Size]) -> tuple[str, ...]:
@@ -47,6 +48,15 @@ class Checks:
         # Opens each message in place of "cannot apply NAME to OPERANDS".
         self.subject: str | None = None
         self.warnings: list[Problem] = []
+
+    @property
+    def span(self) -> Span | None:
+        """Where the user's code makes the call."""
+        return self.solver.origin.span if self.solver.origin else None
+
+    def suggest(self, title: str, change: Change) -> Suggestion | None:
+        """Offer a change to the call, unless it is another rule that makes it."""
+        return Suggestion(title, change, self.span) if self.span and self.caller is self else None
 
     def fail(
         self,

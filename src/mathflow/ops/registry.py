@@ -1,6 +1,5 @@
 """The table of rules, and the one way to apply one."""
 
-import difflib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Signature
@@ -12,6 +11,7 @@ from mathflow.ops.call import Call
 from mathflow.ops.values import Problem, Result
 from mathflow.shapes.size import Size
 from mathflow.shapes.solver import Solver
+from mathflow.suggestions import spelling
 
 Infer: TypeAlias = Callable[[Call], Result]
 _Infer = TypeVar("_Infer", bound=Infer)
@@ -93,10 +93,9 @@ def bind(
     except TypeError as error:
         takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         stray = next((k for k in kwargs if k not in signature.parameters and not takes_any), None)
-        close = difflib.get_close_matches(stray or "", signature.parameters, n=1)
         raise Problem(
             f"cannot call {name}: " + (f"it has no parameter `{stray}`" if stray else str(error)),
             diagnostics.SHAPE,
             notes=(f"its parameters are {', '.join(signature.parameters)}",),
-            fix=f"did you mean `{close[0]}`?" if close else None,
+            fix=spelling("keyword", stray, signature.parameters) if stray else None,
         ) from None

@@ -3,21 +3,47 @@
 from mathflow import diagnostics
 from mathflow.ops.checks import Checks
 from mathflow.ops.values import Problem
-from mathflow.shapes.origin import Origin
+from mathflow.shapes.origin import Note, Origin
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Axis, Batch, Reduction, Shape, Tensor, count_of, format_shape
+from mathflow.suggestions import Advice, KeepDims, Suggestion
 
 
 class _Displacement(Problem):
-    def __init__(self, reduction: Reduction, reduced: Shape) -> None:
+    def __init__(self, c: Checks, reduction: Reduction, reduced: Shape) -> None:
         super().__init__(
             f"{format_shape(reduced)} was reduced from {format_shape(reduction.source)} without"
             " `keepdims`, and is broadcast back along other axes than those it came from",
             diagnostics.SUSPICIOUS,
-            fix="pass `keepdims=True` to the reduction; if the other axes are meant,"
-            " say so by indexing its result with `[None]`",
+            fix=Advice(
+                "pass `keepdims=True` to the reduction; if the other axes are meant,"
+                " say so by indexing its result with `[None]`",
+                _keep_dims(c, reduction),
+            ),
         )
         self.reduction = reduction
+
+
+def _keep_dims(c: Checks, reduction: Reduction) -> Suggestion | None:
+    if reduction.call is None or c.span is None:
+        return None
+    return Suggestion("Pass `keepdims=True`", KeepDims(c.span), reduction.call, is_certain=True)
+
+
+def _lost_axes(c: Checks, a: Tensor, b: Tensor) -> Advice | None:
+    """Return the fix for operands that would line up if one's reduction had kept its axes."""
+    for long, short in ((a, b), (b, a)):
+        reduction = short.reduction
+        if reduction and len(short.shape) == len(reduction.kept) < len(reduction.source):
+            kept = (
+                long.shape[axis : axis + 1] == (size,)
+                for axis, size in zip(reduction.kept, short.shape, strict=True)
+            )
+            fits = len(long.shape) == len(reduction.source) and all(kept)
+            if fits and (suggestion := _keep_dims(c, reduction)):
+                made = Origin("pass `keepdims=True` to the reduction", reduction.call)
+                return Advice(Note("broadcasting lines up the last axes; ", made), suggestion)
+    return None
 
 
 def withdrawn(warning: Problem) -> bool:
@@ -31,13 +57,17 @@ def broadcast_operands(c: Checks, a: Tensor, b: Tensor, *, pairs: bool = False) 
     `pairs` marks `+` and `*`, with which people build new tables out of reductions on purpose:
     `|x|² + |y|²` for distances, or `tf.eye(n) * degrees`.
     """
-    shape = c.broadcast(a.shape, b.shape)
+    try:
+        shape = c.broadcast(a.shape, b.shape)
+    except Problem as problem:
+        problem.fix = _lost_axes(c, a, b) or problem.fix
+        raise
     for long, short in ((a, b), (b, a)):
         if (at := _crossing(c, long.shape, short.shape)) is not None:
             if not (pairs and long.reduction and short.reduction):
                 _warn_of_crossing(c, long.shape, short.shape, at, shape)
         elif short.reduction and _displaced(short.reduction, short.shape, long.shape, pairs):
-            c.warnings.append(_Displacement(short.reduction, short.shape))
+            c.warnings.append(_Displacement(c, short.reduction, short.shape))
     return shape
 
 
@@ -95,8 +125,7 @@ def _moved_axis(c: Checks, source: Shape, result: Shape) -> Size | None:
 
 def padded(c: Checks, size: Size) -> Size:
     """Mark a size that this call has lengthened, which `reshaped` looks for."""
-    span = c.solver.origin.span if c.solver.origin else None
-    return size.with_origin(size.origin or Origin(f"the result of `{c.name}`", span, padded=True))
+    return size.with_origin(size.origin or Origin(f"the result of `{c.name}`", c.span, padded=True))
 
 
 def _is_padded(axis: Axis) -> bool:

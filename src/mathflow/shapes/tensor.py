@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from mathflow.records import record
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.matrices import Property
+from mathflow.shapes.origin import Span
 from mathflow.shapes.size import Size, Symbol, product
 
 # TensorFlow allows no more.
@@ -80,6 +81,8 @@ class Reduction:
     kept: tuple[int, ...]
     # The user has put an axis back somewhere, and so knows how the result lines up.
     realigned: bool = False
+    # The call that made it, if that takes `keepdims`.
+    call: Span | None = None
 
 
 @record()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import difflib
 import math
 import string
 import sys
@@ -15,6 +14,7 @@ from mathflow.check.state.values import External, Value
 from mathflow.check.stubs.registry import instance_of
 from mathflow.ops import catalogue, retired
 from mathflow.shapes import dtypes
+from mathflow.suggestions import Advice, Respell, Suggestion, likely_meant
 
 _SAME_NAME = {
     "mathflow.annotations": "mathflow",
@@ -113,15 +113,25 @@ def member(ev: Evaluator, owner: str, name: str, node: ast.AST) -> Value:
             )
         listed = catalogue.is_module(owner) and "keras" not in owner
         if listed and name not in catalogue.members(owner) and not ev.session.tensorflow_has(path):
-            close = _closest(owner, name)
-            fix = f"did you mean `{close}`?" if close else "see `mathflow ops` for what it has"
+            fix = _respelt(owner, name) or "see `mathflow ops` for what it has"
             return ev.unsupported(node, f"TensorFlow has no `{path}`", fix)
     return imported(ev.frame.scope, owner, name)
 
 
-def _closest(owner: str, name: str) -> str | None:
+def _respelt(owner: str, name: str) -> Advice | None:
     homes = [
         home for home in ("tf", "tf.math", "tf.nn", "tf.linalg") if name in catalogue.members(home)
     ]
-    close = difflib.get_close_matches(name, catalogue.members(owner), n=1)
-    return f"{homes[0]}.{name}" if homes else f"{owner}.{close[0]}" if close else None
+    close, is_certain = likely_meant(name, catalogue.members(owner))
+    meant = [f"{owner}.{each}" for each in close]
+    if homes:
+        moved = [f"{home}.{name}" for home in homes]
+        is_certain = not is_certain and len(set(map(catalogue.canonical, moved))) == 1
+        meant = moved[:1] if is_certain else [*moved, *meant[:1]]
+    changes = (
+        Suggestion(
+            f"Change to `{new}`", Respell("attribute", f"{owner}.{name}", new), None, is_certain
+        )
+        for new in meant
+    )
+    return Advice(f"did you mean `{meant[0]}`?", *changes) if meant else None

@@ -27,7 +27,8 @@ def reduced_over(c: Call, x: Tensor, axes: Sequence[int], *, keepdims: bool) -> 
         shape = as_shape(size if i in kept else Size.of(1) for i, size in enumerate(source))
     else:
         shape = as_shape(source[index] for index in kept)
-    return Tensor(x.dtype, shape, reduction=Reduction(source, kept, realigned=keepdims))
+    call = c.span if "keepdims" in getattr(c.caller, "arguments", ()) else None
+    return Tensor(x.dtype, shape, reduction=Reduction(source, kept, keepdims, call))
 
 
 def _exposing(c: Call, x: Tensor, axes: Sequence[int]) -> Shape:

@@ -4,7 +4,6 @@ A size that is not known becomes a symbol, which then stays the same from call t
 setting that is not known becomes `Unknown`, and loses the type only of a result that needs it.
 """
 
-import difflib
 import re
 
 from mathflow import diagnostics
@@ -15,6 +14,7 @@ from mathflow.ops.layers.layer import Layer, Reader
 from mathflow.ops.values import Repeated, Scalar, Unknown, UnknownResult
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Shape, Tensor
+from mathflow.suggestions import spelling
 
 ACTIVATIONS = "tf.keras.activations"
 # The activations that work along the last axis. The others keep any shape.
@@ -157,8 +157,7 @@ def any_activation(c: Call, name: str) -> object:
         return Unknown()
     known = catalogue.members(ACTIVATIONS) - {"get", "serialize", "deserialize"}
     if value not in known:
-        close = difflib.get_close_matches(value.lower(), sorted(known), n=1)
-        fix = f"did you mean {close[0]!r}?" if close else None
+        fix = spelling("string", value, known)
         code = KERAS_2_ONLY if value in _LAYERS_AS_ACTIVATIONS else diagnostics.SHAPE
         c.fail(f"Keras has no activation named {value!r}", fix=fix, code=code)
     return catalogue.canonical(f"{ACTIVATIONS}.{value}").rpartition(".")[2]

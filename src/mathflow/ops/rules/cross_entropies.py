@@ -89,7 +89,8 @@ def sparse_softmax_cross_entropy(c: Call) -> Tensor:
 def sigmoid_cross_entropy(c: Call) -> Tensor:
     given = c["labels"]
     if isinstance(given, Tensor) and given.form == "tensor" and given.dtype.kind in ("int", "bool"):
-        fix = "convert them with `tf.cast(labels, logits.dtype)`"
+        casts = [("labels", c["logits"].dtype)] if isinstance(c["logits"], Tensor) else []
+        fix = c.casting("convert them with `tf.cast(labels, logits.dtype)`", casts)
         c.fail(f"`labels` must be floats, not {given.dtype}", code=diagnostics.DTYPE, fix=fix)
     labels, logits = c.tensors("labels", "logits", allow=["float"])
     return logits.with_shape(match_elements(c, labels, logits))

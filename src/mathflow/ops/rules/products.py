@@ -14,6 +14,7 @@ from mathflow.ops.values import UnknownResult
 from mathflow.shapes import dtypes, einsum
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_of, format_shape
+from mathflow.suggestions import Advice, Transpose
 
 # The registry lists more, but only these have a CPU kernel.
 _DTYPES = ("float", "complex", "int32", "int64")
@@ -86,6 +87,15 @@ def _flipped(c: Call, side: str) -> bool:
     return transposed or adjoint
 
 
+def _transposing(c: Call, left_fits: bool, right_fits: bool) -> Advice | None:
+    sides = [side for side, fits in (("right", right_fits), ("left", left_fits)) if fits]
+    changes = (
+        c.suggest(f"Transpose the {side} operand", Transpose("a" if side == "left" else "b"))
+        for side in sides
+    )
+    return Advice(f"transpose the {sides[0]} operand", *changes) if sides else None
+
+
 def product_shape(
     c: Call, a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False
 ) -> Shape:
@@ -97,8 +107,7 @@ def product_shape(
     batch_b, (j, n) = c.last(b, 2, "the right operand", vector_fix)
     m, k = (k, m) if flip_a else (m, k)
     j, n = (n, j) if flip_b else (j, n)
-    side = "right" if k == n else "left" if m == j else None
-    c.equal(k, j, "inner sizes", fix=side and f"transpose the {side} operand")
+    c.equal(k, j, "inner sizes", fix=None if k == j else _transposing(c, m == j, k == n))
     return (*c.broadcast(batch_a, batch_b, before=2), m, _by_product(n))
 
 

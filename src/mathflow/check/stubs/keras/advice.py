@@ -7,8 +7,17 @@ from mathflow.check.state.history import is_open
 from mathflow.check.state.values import Value
 from mathflow.ops.layers import Layer
 from mathflow.ops.values import Problem
+from mathflow.shapes.origin import Span
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Tensor
+from mathflow.shapes.tensor import Axis, Tensor
+from mathflow.suggestions import (
+    Advice,
+    Argument,
+    InsertLayer,
+    SetArgument,
+    SetInputShape,
+    Suggestion,
+)
 
 _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate")
 _RECURRENT = ("SimpleRNN", "LSTM", "GRU", "RNN", "Bidirectional")
@@ -69,17 +78,21 @@ def _for_merge(layer: Layer, a: list[Size], b: list[Size]) -> str | None:
 def _for_sequence(shape: list[Size]) -> str | None:
     source = shape[-1].origin.text if shape and shape[-1].origin else ""
     if len(shape) == 2 and any(title in source for title in _RECURRENT):
-        return "pass `return_sequences=True` to the recurrent layer before it"
+        fix = "pass `return_sequences=True` to the recurrent layer before it"
+        return Advice(fix, return_sequences(shape[-1]))
     if len(shape) == 2:
-        return f"it takes [batch, steps, features]: for one feature a step, use `({shape[1]}, 1)`"
+        fix = f"it takes [batch, steps, features]: for one feature a step, use `({shape[1]}, 1)`"
+        return Advice(fix, _input_shape(shape, [*shape[1:], Size.of(1)]))
     if len(shape) == 4 and shape[-1] == 1:
-        return (
+        fix = (
             f"it takes [batch, steps, features]: drop the last axis, to `({shape[1]}, {shape[2]})`"
         )
+        return Advice(fix, _input_shape(shape, shape[1:3]))
     if len(shape) == 4:
-        return (
+        return Advice(
             "it takes [batch, steps, features]: leave the number of samples out of the input's"
-            " shape, or merge two axes with `Reshape`"
+            " shape, or merge two axes with `Reshape`",
+            _input_shape(shape, shape[2:]),
         )
     return None
 
@@ -88,11 +101,13 @@ def _for_window(layer: Layer, shape: list[Size]) -> str | None:
     space = int(next(filter(str.isdigit, layer.title)))
     if len(shape) == space + 1:
         sizes = ", ".join(map(str, shape[1:]))
-        return f"its input needs a last axis for the channels, as in `({sizes}, 1)`"
+        fix = f"its input needs a last axis for the channels, as in `({sizes}, 1)`"
+        return Advice(fix, _input_shape(shape, [*shape[1:], Size.of(1)]))
     if len(shape) == space + 3:
-        return (
+        return Advice(
             "its input has one axis too many: leave the number of samples out of the input's shape,"
-            + (f" or use the {space + 1}D layer" if space < 3 else " or merge two axes")
+            + (f" or use the {space + 1}D layer" if space < 3 else " or merge two axes"),
+            _input_shape(shape, shape[2:]),
         )
     window = layer.config.get("kernel_size") or layer.config.get("pool_size")
     if len(shape) != space + 2 or not isinstance(window, tuple):
@@ -105,6 +120,45 @@ def _for_window(layer: Layer, shape: list[Size]) -> str | None:
     if space > 1 and not first and shape[1].value in (1, 3) and like_an_image:
         return "Keras takes the channels last: move them there, in the data and the input's shape"
     return 'too little is left for its window: pool less before it, or use `padding="same"`'
+
+
+def _input_shape(shape: list[Size], wanted: list[Size]) -> Suggestion | None:
+    """Offer another shape for a model's input, if that is what a layer is given."""
+    places = {size.origin.span if size.origin else None for size in shape}
+    return declare_input(shape[-1], wanted) if len(places) == 1 else None
+
+
+def declare_input(declared: Size, wanted: list[Size]) -> Suggestion | None:
+    """Offer a shape, less its batch axis, for the input that has the size `declared`."""
+    sizes, span = tuple(size.value for size in wanted), _made_at(declared)
+    if not span or not sizes or not all(size.value or is_open(size) for size in wanted):
+        return None
+    return Suggestion(f"Declare the input's shape as {sizes}", SetInputShape(sizes), span)
+
+
+def return_sequences(width: Size) -> Suggestion | None:
+    """Offer the whole sequence from the recurrent layer whose results have this width."""
+    change = SetArgument(Argument("return_sequences", None, _RECURRENT[:-1]), True)
+    span = _made_at(width)
+    return span and Suggestion("Pass `return_sequences=True`", change, span)
+
+
+def last_units(units: Axis, wanted: Axis | int) -> Suggestion | None:
+    """Offer another width for the `Dense` that has these units."""
+    count, span = wanted.value if isinstance(wanted, Size) else wanted, _made_at(units)
+    if not span or not isinstance(count, int):
+        return None
+    change = SetArgument(Argument("units", 0, ("Dense",)), count)
+    return Suggestion(f"Give the last layer {count} unit{'s' * (count != 1)}", change, span)
+
+
+def layer_before(units: Axis, title: str) -> Suggestion | None:
+    span = _made_at(units)
+    return span and Suggestion(f"Put `{title}()` before the last `Dense`", InsertLayer(title), span)
+
+
+def _made_at(axis: Axis) -> Span | None:
+    return axis.origin.span if isinstance(axis, Size) and axis.origin else None
 
 
 def open_kernel(layer: Layer, inputs: Value) -> Problem | None:

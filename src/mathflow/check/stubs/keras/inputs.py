@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, symbolic
 from mathflow.check.state.history import Node, is_open, open_size
 from mathflow.check.state.values import Invocation, Value
-from mathflow.check.stubs.keras import base, switches
+from mathflow.check.stubs.keras import advice, base, switches
 from mathflow.check.stubs.keras.base import Identity
 from mathflow.check.stubs.keras.members import StandardLayer
 from mathflow.check.stubs.registry import implements
@@ -19,6 +20,7 @@ from mathflow.shapes.origin import Note, Origin
 from mathflow.shapes.size import Size, product
 from mathflow.shapes.solver import Solver
 from mathflow.shapes.tensor import Axis, Batch, Form, Shape, Tensor, as_shape, format_shape
+from mathflow.suggestions import Advice, Index, Suggestion
 
 
 @dataclass(eq=False)
@@ -154,14 +156,21 @@ def mismatch(declared: Tensor, given: Tensor, what: str) -> Problem:
         reason = f"it needs {len(wanted)} axes, counting the batch, not {len(sizes)}"
         place = next((size.origin for size in reversed(wanted) if size.origin), None)
         notes = (Note(f"{format_shape(wanted)} comes from ", place),) if place else ()
-        return Problem(f"{message}: {reason}", notes=notes, fix=_rank_fix(wanted, sizes))
+        fix = Advice(_rank_fix(wanted, sizes), *_changes(wanted, sizes))
+        return Problem(f"{message}: {reason}", notes=notes, fix=fix)
     clashes = [
         (a, b) for a, b in zip(wanted[1:], sizes[1:], strict=True) if _is_fixed(a) and a != b
     ]
     a, b = next((pair for pair in clashes if pair[1].value is not None), clashes[0])
-    return Problem(
-        f"{message}: {b} is not {a}", notes=provenance([a, b]), fix=_size_fix(wanted, sizes)
-    )
+    fix = Advice(_size_fix(wanted, sizes), *_changes(wanted, sizes))
+    return Problem(f"{message}: {b} is not {a}", notes=provenance([a, b]), fix=fix)
+
+
+def _changes(wanted: list[Size], sizes: list[Size]) -> Iterator[Suggestion | None]:
+    if _fits(wanted[1:], sizes):
+        yield Suggestion("Add a batch axis with `[None]`", Index((None,)))
+    if wanted:
+        yield advice.declare_input(wanted[-1], sizes[1:])
 
 
 def _as_tuple(sizes: list[Size]) -> str:

@@ -5,12 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from mathflow.check.stubs.keras.advice import last_units, layer_before
 from mathflow.ops.values import Problem
 from mathflow.shapes.origin import Note, Origin, Span
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Shape, format_shape
+from mathflow.suggestions import Advice, Suggestion, SwapObjective
 
-_SPARSE, _DENSE = "sparse_categorical_crossentropy", "categorical_crossentropy"
+_SPARSE, _DENSE, _BINARY = "sparse_categorical", "categorical", "binary"
+
+
+def compile_with(kind: str, old: str, at: Span | None) -> Suggestion | None:
+    """Offer a kind of cross-entropy in the place of the loss whose class is `old`."""
+    change = SwapObjective(old, kind.title().replace("_", "") + "Crossentropy")
+    return at and Suggestion(f"Compile with the {kind.replace('_', ' ')} cross-entropy", change, at)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,8 @@ class Mismatched:
     outputs: Shape
     # Where `compile` was called.
     compiled_at: Span | None
+    # The name of the objective's class.
+    title: str
 
     def problem(self) -> Problem:
         labels, outputs = format_shape(self.labels), format_shape(self.outputs)
@@ -48,8 +58,9 @@ class Mismatched:
             if isinstance(size, Size) and size.origin
         )
 
-    def _compile_with(self, reason: str, loss: str) -> str:
-        return Note(Origin(f'{reason}, so compile with "{loss}"', self.compiled_at))
+    def _compile_with(self, reason: str, kind: str) -> str:
+        fix = Note(Origin(f'{reason}, so compile with "{kind}_crossentropy"', self.compiled_at))
+        return Advice(fix, compile_with(kind, self.title, self.compiled_at))
 
     def _fix(self) -> str | None:
         labels, outputs = self.labels, self.outputs
@@ -60,13 +71,15 @@ class Mismatched:
         if self.takes == "ids" and labels == outputs:
             return self._compile_with("the labels are one-hot", _DENSE)
         if self.takes == "one-hot" and are_ids and units == 1:
-            return self._compile_with("the model has one output unit", "binary_crossentropy")
+            return self._compile_with("the model has one output unit", _BINARY)
         if self.takes == "one-hot" and are_ids:
             return self._compile_with("the labels are class ids", _SPARSE)
         if self.takes == "alike" and are_ids:
-            return (
+            return Advice(
                 "there is one label for each sample: give the last layer 1 unit, or if the labels"
-                f' are class ids, compile with "{_SPARSE}"'
+                f' are class ids, compile with "{_SPARSE}_crossentropy"',
+                last_units(units, 1),
+                compile_with(_SPARSE, self.title, self.compiled_at),
             )
         return self._fix_of_shape(rows if self.takes == "ids" else outputs)
 
@@ -83,14 +96,21 @@ class Mismatched:
                 else "`Flatten()` or a global pooling before the last `Dense`,"
                 " or end on a recurrent layer without `return_sequences`"
             )
-            return f"the output has more axes than one label for each sample needs: put {collapse}"
+            titles = ("Flatten", f"GlobalAveragePooling{len(outputs) - 2}D")[
+                : 1 + (len(outputs) < 6)
+            ]
+            return Advice(
+                f"the output has more axes than one label for each sample needs: put {collapse}",
+                *(layer_before(outputs[-1], title) for title in titles),
+            )
         if len(outputs) == 2 and len(labels) == 3:
             return (
                 "the labels have an axis that the output lacks: for a label at each step, use"
                 " `return_sequences=True`; otherwise keep one label for each sample"
             )
         if self.takes != "ids" and labels[:-1] == outputs[:-1]:
-            return f"give the last layer {labels[-1]} units, or the labels {outputs[-1]} columns"
+            fix = f"give the last layer {labels[-1]} units, or the labels {outputs[-1]} columns"
+            return Advice(fix, last_units(outputs[-1], labels[-1]))
         if len(labels) == len(outputs) > 2 and labels[-1] == outputs[-1]:
             return (
                 "the layers do not bring the sizes back to those of the labels: strides and"

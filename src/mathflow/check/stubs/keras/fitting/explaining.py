@@ -33,5 +33,6 @@ def noted(ev: Evaluator, note: str | None, fix: str | None = None) -> Iterator[N
     yield
     for index, finding in enumerate(ev.findings[start:], start):
         if (told := finding.diagnostic).severity == "error" and note:
-            told = replace(told, notes=(*told.notes, note), fix=fix or told.fix)
+            kept = () if fix else told.suggestions
+            told = replace(told, notes=(*told.notes, note), fix=fix or told.fix, suggestions=kept)
             ev.findings[index] = replace(finding, diagnostic=told)

@@ -18,6 +18,7 @@ from mathflow.ops.checks import Checks
 from mathflow.ops.common.labels import lined_up
 from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes.tensor import Tensor, count_of
+from mathflow.suggestions import Advice, Suggestion, SwapObjective
 
 _Rule: TypeAlias = Callable[[Checks, Tensor, Tensor], object]
 
@@ -110,17 +111,19 @@ def apply_metric(ev: Evaluator, metric: Value, pair: Pair) -> None:
             return
         except Problem as problem:
             name = metric if isinstance(metric, str) else title
-            ev.refuse(node, _reworded(pair.problem(f"the metric `{name}`", title, problem), title))
+            ev.refuse(
+                node, _reworded(pair.problem(f"the metric `{name}`", title, problem), title, pair)
+            )
         for warning in checks.warnings:
             ev.refuse(node, warning)
 
 
-def _reworded(problem: Problem, title: str) -> Problem:
+def _reworded(problem: Problem, title: str, pair: Pair) -> Problem:
     """The loss fits the labels, so it is the metric that has to change."""
     if title.startswith("Sparse"):
-        fix = f"for one-hot labels, use `{title.removeprefix('Sparse')}`"
+        fix = _swap("for one-hot labels", title, title.removeprefix("Sparse"), pair)
     elif "Categorical" in title:
-        fix = f"for class ids, use `Sparse{title}`"
+        fix = _swap("for class ids", title, f"Sparse{title}", pair)
     elif title == "Accuracy":
         fix = 'it compares labels with outputs exactly; write "accuracy" to have Keras choose'
     elif title == "MeanIoU":
@@ -128,6 +131,11 @@ def _reworded(problem: Problem, title: str) -> Problem:
     else:
         fix = "it needs a label for each output: use one-hot labels, or another metric"
     return Problem(problem.message, problem.code, problem.notes, fix)
+
+
+def _swap(reason: str, old: str, new: str, pair: Pair) -> str:
+    change, at = SwapObjective(old, new, "metrics"), pair.compiled_at
+    return Advice(f"{reason}, use `{new}`", at and Suggestion(f"Use `{new}`", change, at))
 
 
 def _construct(title: str, ev: Evaluator, call: Invocation, *args: Value, **kwargs: Value) -> Value:

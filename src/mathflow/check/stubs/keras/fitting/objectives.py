@@ -9,7 +9,8 @@ from typing import Literal
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.values import Bound, External, Function, Instance, Invocation, Value
 from mathflow.check.stubs.keras import switches
-from mathflow.check.stubs.keras.fitting.advice import Mismatched
+from mathflow.check.stubs.keras.advice import last_units
+from mathflow.check.stubs.keras.fitting.advice import Mismatched, compile_with
 from mathflow.check.stubs.keras.fitting.batches import DataBatch
 from mathflow.check.stubs.keras.fitting.explaining import explained, noted
 from mathflow.check.stubs.keras.layers import KerasLayer
@@ -22,6 +23,7 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.origin import Span
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor, format_shape
+from mathflow.suggestions import Advice
 
 _LOSSES = "tf.keras.losses"
 _SHORT_NAMES = {
@@ -55,10 +57,10 @@ class Pair:
             # The model does not keep the batch axis, so whole arrays would mislead.
             shapes = self.labels.shape, self.output.shape
         if title.startswith("Sparse"):
-            return Mismatched(objective, "ids", *shapes, self.compiled_at).problem()
+            return Mismatched(objective, "ids", *shapes, self.compiled_at, title).problem()
         is_one_hot = "Categorical" in title
         takes: Literal["one-hot", "alike"] = "one-hot" if is_one_hot else "alike"
-        return Mismatched(objective, takes, *shapes, self.compiled_at).problem()
+        return Mismatched(objective, takes, *shapes, self.compiled_at, title).problem()
 
 
 @cache
@@ -137,7 +139,11 @@ def _hold_class_ids(ev: Evaluator, loss: Value, pair: Pair) -> None:
         problem = Problem(
             f"the labels hold ids up to {classes - 1}, but the output has only {units} classes",
             notes=provenance([units]),
-            fix=f"give the last layer {classes} units{binary}",
+            fix=Advice(
+                f"give the last layer {classes} units{binary}",
+                last_units(units, classes),
+                compile_with("binary", loss.layer.title, pair.compiled_at) if binary else None,
+            ),
         )
         ev.refuse(pair.batch.y.node, problem)
 

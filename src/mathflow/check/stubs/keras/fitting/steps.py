@@ -18,6 +18,7 @@ from mathflow.ops.values import Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.conditions import equal
 from mathflow.shapes.tensor import Tensor
+from mathflow.suggestions import Advice, CallMethod, Suggestion
 
 
 def _own(model: Model, name: str) -> Bound | None:
@@ -78,7 +79,8 @@ def _batching_fix(model: Model, batch: DataBatch) -> str | None:
     if not (batch.is_from_dataset and isinstance(declared, Tensor) and isinstance(given, Tensor)):
         return None
     if given.shape == declared.shape[1:]:
-        return "the dataset gives one sample at a time: add `.batch(32)` to it"
+        batched = Suggestion("Batch the dataset with `.batch(32)`", CallMethod("batch", (32,)))
+        return Advice("the dataset gives one sample at a time: add `.batch(32)` to it", batched)
     return "the dataset is batched twice" if given.shape[2:] == declared.shape[1:] else None
 
 
