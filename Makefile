@@ -34,10 +34,12 @@ download: $(ENVIRONMENT)
 fuzz: export MATHFLOW_EXAMPLES ?= 120
 fuzz: export MATHFLOW_SEEDS ?= 0:600
 fuzz: export MATHFLOW_MUTANTS ?= 50
+fuzz: export MATHFLOW_SCRIPTS ?= 0:600
 fuzz: export MATHFLOW_OPTIMIZER_PROGRAMS ?= 300
 fuzz: $(ENVIRONMENT)
 	$(BIN)/pytest tests/shapes tests/ops/test_rules.py tests/ops/test_layers.py \
-		tests/test_random_programs.py tests/optimize/test_random_programs.py tests/cli/test_fuzzing.py
+		tests/test_random_programs.py tests/optimize/test_random_programs.py tests/cli/test_fuzzing.py \
+		tests/test_random_scripts.py
 
 bench: $(ENVIRONMENT)
 	$(BIN)/python -m benchmarks
