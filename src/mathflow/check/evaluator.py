@@ -36,6 +36,7 @@ from mathflow.check.state.values import (
 )
 from mathflow.diagnostics import Diagnostic
 from mathflow.ops import suspicious
+from mathflow.ops.doubts import Doubt
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Condition
 from mathflow.shapes.origin import Mention, Note, Origin, Span
@@ -240,6 +241,8 @@ class Evaluator(ABC):
     def refuse(self, node: ast.AST, problem: Problem, *, of_a_call: bool = False) -> Unknown:
         """Report a mistake, and return the value that causes no further one."""
         span = self.frame.source.span(node)
+        if isinstance(problem, Doubt) and not (self.proving or self.traced):
+            problem = problem.as_warning()
         if self.proving or self._is_misuse_of_a_model(problem, of_a_call):
             self.findings.append(self._locate(span, problem))
         elif self._is_certain(problem):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from mathflow import diagnostics
 from mathflow.ops import catalogue, literals
 from mathflow.ops.checks import Checks
+from mathflow.ops.doubts import doubting
 from mathflow.ops.literals import Data
 from mathflow.ops.values import Problem, Repeated, Scalar, Unknown, UnknownResult
 from mathflow.shapes import dtypes
@@ -165,7 +166,9 @@ class Call(Checks):
             counts = operand.form == "numpy" and operand.dtype == dtypes.BOOL
             kind = "int" if counts else operand.dtype.kind
             if kind != "any" and not literals.kind_fits(kind, dtype):
-                self._wrong_dtype(f"`{_label(slot)}` is {operand.dtype}, not {dtype}", dtype)
+                # NumPy casts an array of floats to integers, and drops the fractions.
+                with doubting(operand.form == "numpy" and (kind, dtype.kind) == ("float", "int")):
+                    self._wrong_dtype(f"`{_label(slot)}` is {operand.dtype}, not {dtype}", dtype)
             return replace(operand, dtype=dtype, form="tensor")
         return operand if operand.form == "tensor" else replace(operand, form="tensor")
 

@@ -87,6 +87,9 @@ def read(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
 def _find(ev: Evaluator, owner: Value, name: str, node: ast.AST) -> Value:
     match owner:
         case External():
+            patch = ev.frame.scope.module.cells.get(f"{owner.name}.{name}")
+            if patch and patch.value is not UNBOUND:
+                return patch.value
             return stubs.member(ev, owner.name, name, node)
         case Tensor():
             return _of_tensor(ev, owner, name, node)
@@ -216,7 +219,12 @@ def write(ev: Evaluator, owner: Value, name: str, value: Value, node: ast.AST) -
         case Class():
             ev.store.assign(owner.members.cell(name), value)
         case Module(scope):
+            # Its own top level runs first.
+            scope.get(name)
             ev.store.assign(scope.cell(name), value)
+        case External(library) if library.startswith(("tf", "numpy")) and not ev.proving:
+            # A patch is kept among the globals, under a name that no variable can have.
+            ev.store.write(ev.frame.scope.module.cell(f"{library}.{name}"), Unknown())
         case Unknown():
             ev.tests.clear()
             unseen.expose(ev, [value], harmless=isinstance(value, Instance))

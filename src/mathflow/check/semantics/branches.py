@@ -43,9 +43,8 @@ NO_EXIT = object()
 # A test made of these alone gives the same answer while its variables keep their values.
 _PURE = ast.Name | ast.Attribute | ast.Constant | ast.Compare | ast.cmpop | ast.Load
 _LONGEST_REMEMBERED = 20
-_GUARDING_WORDS = frozenset(
-    ["shape", "get_shape", "ndim", "rank", "dtype", "version", "__version__", "VERSION"]
-)
+_VERSION_WORDS = frozenset(["version", "__version__", "VERSION"])
+_GUARDING_WORDS = _VERSION_WORDS | {"shape", "get_shape", "ndim", "rank", "dtype"}
 
 
 class TensorFlag(FreeFlag):
@@ -80,14 +79,14 @@ def test(ev: Evaluator, value: Value, node: ast.AST) -> bool | Condition:
 
 def _may_guard(ev: Evaluator, value: Value, truth: Condition, test: ast.AST) -> bool:
     """Tell whether a test that seems to be left to chance may ask about a type or a version."""
+    words = {getattr(part, "attr", None) or getattr(part, "id", "") for part in ast.walk(test)}
     if not any(isinstance(symbol, FreeFlag) for symbol in truth.symbols):
-        return False
+        return not _VERSION_WORDS.isdisjoint(words)
     if isinstance(value, Tensor):
         # Integers and bools may have come from `tf.shape` or `tf.rank`, as floats hardly do.
         sides = [test.left, *test.comparators] if isinstance(test, ast.Compare) else []
         if not any(_is_float(ev.last_value(side)) for side in sides):
             return True
-    words = (getattr(part, "attr", None) or getattr(part, "id", "") for part in ast.walk(test))
     return not _GUARDING_WORDS.isdisjoint(words)
 
 

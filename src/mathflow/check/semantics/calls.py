@@ -38,6 +38,7 @@ from mathflow.check.state.values import (
     Subscripted,
     Value,
 )
+from mathflow.check.stubs import outdated
 from mathflow.check.stubs.registry import Stub
 from mathflow.check.syntax import names
 from mathflow.ops import catalogue, registry
@@ -91,6 +92,9 @@ def dispatch(ev: Evaluator, callee: Value, call: Invocation) -> Value:
             return branches.each_option(ev, callee, lambda one: dispatch(ev, one, call), call.node)
         case Subscripted(base, _):
             return dispatch(ev, base, call)
+        case External(name) if name.startswith("tf.") and not (ev.proving or ev.traced):
+            current = outdated.as_of_today(ev, name, call)
+            result = _call_external(ev, *current) if current else NotImplemented
         case External(name):
             result = _call_external(ev, name, call)
         case LibraryObject():

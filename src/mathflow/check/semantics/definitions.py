@@ -8,6 +8,7 @@ from functools import partial
 
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
+from mathflow.check.semantics import unseen
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND
@@ -57,6 +58,10 @@ def _class(ev: Evaluator, node: ast.ClassDef) -> Value:
     }
     with ev.leniently(), ev.entering(Frame(frame.source, cls.members, frame.context)):
         ev.run(node.body)
+    has_hook = cls.member("__init_subclass__", after=cls) is not UNBOUND
+    if has_hook or any(isinstance(ev.eval(keyword.value), Class) for keyword in node.keywords):
+        # That hook, or a metaclass of the user's, may change what the body has set.
+        unseen.forget_data(ev, cls.members)
     is_enum = any(isinstance(base, External) and base.name.startswith("enum.") for base in bases)
     return enums.of_class(cls) if is_enum else cls
 

@@ -11,6 +11,7 @@ from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches, containers
 from mathflow.check.semantics.summaries import Summary, run_round, running
+from mathflow.check.state import joins
 from mathflow.check.state.frames import Loop
 from mathflow.check.state.observations import Tested
 from mathflow.check.state.values import (
@@ -81,17 +82,28 @@ def each_item(
         if isinstance(iterable, Range):
             return step(plain_int(iterable.start + iterable.step * index))
         if ends and index == 0:
-            return step(branches.resolve(ev, ends[0]))
-        return step(many.item if many else unknown)
+            return step(_counted(branches.resolve(ev, ends[0]), index))
+        return step(_counted(many.item, index) if many else unknown)
 
     summary = Summary(ev, place, at, many.length if many else None, False, convertible)
     broken = summary.run()
     if ends:
-        summary.try_last(lambda: step(branches.resolve(ev, ends[1])))
+        last = many.length - 1 if many else Size.fresh()
+        summary.try_last(lambda: step(_counted(branches.resolve(ev, ends[1]), last)))
     if not broken or not node or not node.orelse:
         return orelse()
     branches.choose(ev, flag(), lambda: None if orelse() else branches.NO_EXIT, lambda: None, place)
     return True
+
+
+def _counted(item: Value, index: Size) -> Value:
+    """Give an item of `enumerate` its number, so that `if i == 0` holds in the first round."""
+    if not (isinstance(item, tuple) and item and isinstance(number := item[0], Size)):
+        return item
+    counts = [symbol for symbol in number.symbols if isinstance(symbol, joins.Count)]
+    return (
+        (plain_int(number.substitute(dict.fromkeys(counts, index))), *item[1:]) if counts else item
+    )
 
 
 def _steps(

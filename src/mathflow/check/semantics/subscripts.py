@@ -12,6 +12,7 @@ from mathflow.check.semantics import (
     branches,
     containers,
     gradients,
+    numpy_behavior,
     tensors,
     unseen,
 )
@@ -44,6 +45,8 @@ def read(ev: Evaluator, owner: Value, index: Value, node: ast.Subscript) -> Valu
     match owner:
         case Either():
             return branches.each_option(ev, owner, lambda one: read(ev, one, index, node), node)
+        case Tensor() if owner.form != "numpy" and numpy_behavior.may_pick_by_arrays(ev, index):
+            return ev.lose(node, "with NumPy's behaviour enabled, this indexing has no rule")
         case Tensor():
             return array_indexing.read(ev, owner, index, node)
         case NoGradient():

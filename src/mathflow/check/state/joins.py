@@ -62,6 +62,14 @@ def varying_size(*, signed: bool = False) -> Size:
     return Size.of(Symbol(varying=True, signed=signed))
 
 
+class Count(Symbol):
+    """How many items of a sequence come before this one, as `enumerate` tells."""
+
+
+def item_count() -> Size:
+    return Size.of(Count(varying=True))
+
+
 def varying_flag() -> Condition:
     condition = flag()
     for symbol in condition.symbols:

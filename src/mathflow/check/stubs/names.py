@@ -23,6 +23,7 @@ _SAME_NAME = {
     "keras": "tf.keras",
     "keras_core": "tf.keras",
     "tf.compat.v2": "tf",
+    "tf.compat.v1.keras": "tf.keras",
     "tf.losses": "tf.keras.losses",
     "tf.optimizers": "tf.keras.optimizers",
     "tf.metrics": "tf.keras.metrics",
@@ -56,6 +57,7 @@ _CONSTANTS: dict[str, Value] = {
     **{f"sys.float_info.{n}": getattr(sys.float_info, n) for n in ("epsilon", "min", "max")},
     **{f"string.ascii_{n}": getattr(string, f"ascii_{n}") for n in ("lowercase", "uppercase")},
     "tf.newaxis": None,
+    "tf.compat.v1.newaxis": None,
     "numpy.newaxis": None,
     "numpy.bool_": dtypes.BOOL,
     # Not TensorFlow's `float`, which is float32.
@@ -87,7 +89,9 @@ def imported(scope: Scope, owner: str, name: str) -> Value:
     if path in _CONSTANTS:
         return _CONSTANTS[path]
     constant = catalogue.constant(path) if owner.startswith("tf") else None
-    if owner in ("tf", "tf.dtypes", "numpy") and (dtype := dtypes.from_name(constant or name)):
+    if owner in ("tf", "tf.compat.v1", "tf.dtypes", "numpy") and (
+        dtype := dtypes.from_name(constant or name)
+    ):
         return dtype
     return constant or module(path)
 
@@ -108,6 +112,8 @@ def member(ev: Evaluator, owner: str, name: str, node: ast.AST) -> Value:
     path = f"{owner}.{name}"
     if owner.startswith("tf") and not name.startswith("_"):
         if instead := retired.replacement(path):
+            if not (ev.proving or ev.traced):
+                return External(path.replace("tf.", "tf.compat.v1.", 1))
             return ev.unsupported(
                 node, f"`{path}` is from TensorFlow 1 and is gone", f"use {instead}"
             )

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from mathflow.ops.checks import Checks
+from mathflow.ops.doubts import doubting
 from mathflow.shapes.conditions import all_of, any_of, at_least, equal
 from mathflow.shapes.size import Size, ceil_divide, maximum, traced
 
 # "SAME", "VALID", or the amounts added before and after one axis.
 Padding: TypeAlias = str | Sequence[Size | int]
+_LENIENT = ("tf.nn.conv", "tf.nn.avg_pool")
 
 
 def window_output(
@@ -30,13 +32,16 @@ def window_output(
         return traced(ceil_divide(size, stride), size)
     span = window_span(window, dilation)
     padded = size if isinstance(padding, str) else size + padding[0] + padding[1]
-    c.require(
-        at_least(padded, span),
-        f"a window that spans {span} does not fit in an axis of size {padded}",
-        size,
-        Size.of(window),
-        fix="use SAME padding, a smaller window or a larger input",
-    )
+    # Eagerly, these kernels pass a window that is too large by less than two strides.
+    excess = (span - padded - 2 * stride).value
+    with doubting(c.name.startswith(_LENIENT) and excess is not None and excess < 0):
+        c.require(
+            at_least(padded, span),
+            f"a window that spans {span} does not fit in an axis of size {padded}",
+            size,
+            Size.of(window),
+            fix="use SAME padding, a smaller window or a larger input",
+        )
     return traced((padded - span) // stride + 1, size)
 
 

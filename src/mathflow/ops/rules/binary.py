@@ -10,9 +10,10 @@ from mathflow.ops.call import Allowed, Call
 from mathflow.ops.common import contents
 from mathflow.ops.common.arithmetic import Arithmetic, computed, power
 from mathflow.ops.common.dtype_sets import INEXACT, NUMBERS, NUMBERS_OR_BOOL, REAL, WIDE_FLOATS
+from mathflow.ops.doubts import doubting
 from mathflow.ops.registry import rule
 from mathflow.ops.rules.unary import truth
-from mathflow.ops.values import UnknownResult
+from mathflow.ops.values import Problem, UnknownResult
 from mathflow.shapes import dtypes
 from mathflow.shapes.dtypes import DType, quotient_of
 from mathflow.shapes.size import Size, maximum, minimum
@@ -151,7 +152,11 @@ def equality(c: Call) -> Tensor:
     """Shapes must broadcast, although TensorFlow answers with one scalar when they do not."""
     if c["x"] is None or c["y"] is None:
         raise UnknownResult("comparing with None gives a Python bool")
-    return _EQUALITY(c)
+    try:
+        return _EQUALITY(c)
+    except Problem as problem:
+        with doubting(problem.code == diagnostics.SHAPE):
+            raise
 
 
 @rule("operator.mul", cost=costs.per_result, ragged=True, parameters="x y")

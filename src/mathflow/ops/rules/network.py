@@ -4,6 +4,7 @@ from mathflow.ops import costs
 from mathflow.ops.call import Call
 from mathflow.ops.common.arguments import number, stateless_seed
 from mathflow.ops.common.indices import ids_below
+from mathflow.ops.doubts import doubting
 from mathflow.ops.registry import rule
 from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Shape, Tensor, rank_of
@@ -33,7 +34,8 @@ def dropout(c: Call) -> Tensor:
         noise = _noise_shape(c, x)
         # An eager call stretches the input to the noise, but a traced one refuses to.
         stretched = c.broadcast(x.shape, noise) if rank_of(noise) is not None else x.shape
-        c.same_shape(x.shape, stretched, "the input's and the noise's shapes")
+        with doubting():
+            c.same_shape(x.shape, stretched, "the input's and the noise's shapes")
     return x.with_shape(x.shape)
 
 

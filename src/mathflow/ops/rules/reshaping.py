@@ -13,6 +13,7 @@ from mathflow.ops.common.axes import (
     stretches,
     taken_out,
 )
+from mathflow.ops.doubts import doubting
 from mathflow.ops.registry import rule
 from mathflow.ops.values import UnknownResult
 from mathflow.shapes import conditions
@@ -24,7 +25,10 @@ from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, count_of, format_
 def reshape(c: Call) -> Tensor:
     x = c.tensor("tensor", lenient=True)
     realign(x)
-    shape = reshaped(c, x.shape, c.vector("shape"))
+    # Older versions take a lone number for the shape.
+    with doubting(isinstance(c["shape"], int | Size)):
+        target = c.vector("shape")
+    shape = reshaped(c, x.shape, target)
     if x.contents is None:
         shape = suspicious.reshaped(c, x.shape, shape)
     return contents.holding(x.with_shape(shape), x.contents)

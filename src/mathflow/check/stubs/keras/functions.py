@@ -11,7 +11,6 @@ from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers, numpy_behavior, tensors
-from mathflow.check.state.switches import NUMPY_BEHAVIOR
 from mathflow.check.state.values import External, Function, Invocation, ShapeOf, Value, plain_int
 from mathflow.check.stubs import array_api
 from mathflow.check.stubs.keras import switches, training
@@ -57,7 +56,11 @@ def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
     return NotImplemented
 
 
-@implements(f"tf.experimental.numpy.{NUMPY_BEHAVIOR.setters[0]}", unspread=True)
+@implements(
+    "tf.experimental.numpy.experimental_enable_numpy_behavior",
+    "tf.python.ops.numpy_ops.np_config.enable_numpy_behavior",
+    unspread=True,
+)
 def _enable_numpy(ev: Evaluator, call: Invocation, /, *args: Value, **options: Value) -> Value:
     ev.store.write(numpy_behavior.cell(ev), "on")
     return None

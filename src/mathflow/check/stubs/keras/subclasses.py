@@ -35,6 +35,8 @@ from mathflow.shapes.dtypes import DType
 from mathflow.shapes.tensor import Batch, Tensor
 
 _MASKS = "whether a tensor may carry a mask"
+# Preprocessing layers turn off all conversion of their inputs by this attribute.
+_CONVERTS = "_convert_input_args"
 
 
 def inherited(ev: Evaluator, instance: Instance, name: str) -> Value:
@@ -187,7 +189,7 @@ def _forward(instance: Instance, ev: Evaluator, call: Invocation) -> Value:
         return NotImplemented
     dtype = (
         None
-        if instance.attributes.get(setup.AUTOCAST) is False
+        if any(instance.attributes.get(key) is False for key in (setup.AUTOCAST, _CONVERTS))
         else setup.compute_dtype(ev, instance)
     )
     args = tuple(autocast(ev, value, dtype) for value in call.args)

@@ -13,7 +13,6 @@ from mathflow.check.state.switches import (
     DATA_FORMAT,
     FLOATX,
     KERAS_SWITCHES,
-    NUMPY_BEHAVIOR,
     POLICY,
     Switch,
 )
@@ -99,12 +98,6 @@ for _switch in KERAS_SWITCHES:
     for _home in ("config", "backend", "backend.common", "mixed_precision"):
         for _setter in _switch.setters:
             implements(f"tf.keras.{_home}.{_setter}", unspread=True)(partial(_set, _switch))
-
-
-@implements("tf.python.ops.numpy_ops.np_config.enable_numpy_behavior", unspread=True)
-def _enable_numpy(ev: Evaluator, call: Invocation, /, *args: Value, **options: Value) -> Value:
-    ev.store.write(_cell(ev, NUMPY_BEHAVIOR), "on")
-    return None
 
 
 @implements("tf.keras.backend.floatx", "tf.keras.config.floatx")

@@ -78,7 +78,9 @@ def _hasattr(ev: Evaluator, call: Invocation, owner: Value, name: Value, /) -> V
 
 @implements("builtins.setattr")
 def _setattr(ev: Evaluator, call: Invocation, owner: Value, name: Value, value: Value, /) -> Value:
-    if isinstance(name, str):
+    if isinstance(owner, Subscripted) and owner.base == External("sys.modules"):
+        unseen.forget_data(ev, ev.frame.scope.module)
+    elif isinstance(name, str):
         attributes.write(ev, owner, name, value, call.node)
     elif isinstance(owner, Instance):
         unseen.forget_attributes(ev, owner)

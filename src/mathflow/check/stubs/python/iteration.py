@@ -172,7 +172,7 @@ def _enumerate(ev: Evaluator, call: Invocation, iterable: Value, start: Value = 
     if isinstance(held, tuple):
         return sequence(ev, tuple((plain_int(first + i), item) for i, item in enumerate(held)))
     many = held or Repeated(_unknown_item(iterable), Size.fresh())
-    return sequence(ev, Repeated((first + joins.varying_size(), many.item), many.length))
+    return sequence(ev, Repeated((first + joins.item_count(), many.item), many.length))
 
 
 def _unknown_item(iterable: Value) -> Value:

@@ -56,7 +56,7 @@ class Dataset(LibraryObject):
         return _readable(first, node), _readable(last, node)
 
     def numbered(self) -> Dataset:
-        return self.changed(lambda element: (joins.varying_size(), element))
+        return self.changed(lambda element: (joins.item_count(), element))
 
     def iterator(self, ev: Evaluator) -> Value:
         return None if ev.proving else DatasetIterator(ev.store.new((True,)), self)

@@ -1,0 +1,115 @@
+"""Calls that were written for TensorFlow 1 or Keras 1, which get no error for their age.
+
+Such a call is read as today's where the two agree, and is opaque where they may not.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+
+from mathflow.check.evaluator import Evaluator
+from mathflow.check.state.values import Invocation, List, Value
+from mathflow.ops import retired
+from mathflow.shapes.size import Size
+
+VERSION_ONE = "tf.compat.v1."
+_TENSORFLOW_1 = re.compile(
+    r"\btf\.(?:placeholder|(?:Interactive)?Session|get_variable|variable_scope|contrib|layers|app"
+    r"|random_normal|random_uniform|truncated_normal|enable_eager_execution|estimator)\b"
+)
+_KERAS_1 = re.compile(r"\b(?:nb_epoch|border_mode|dim_ordering|samples_per_epoch|subsample) *=")
+# The functions whose parameters changed, by how many positional arguments still mean the same.
+# Those at -1 changed in what they do.
+KEPT_ARGUMENTS = {
+    name: count
+    for count, names in {
+        -1: """
+            where dropout in_top_k batch_to_space space_to_batch ctc_loss convolution poisson
+            erosion2d dilation2d""",
+        0: "softmax_cross_entropy_with_logits sparse_softmax_cross_entropy_with_logits",
+        1: "size shape tuple crelu constant_initializer length",
+        2: """
+            transpose argmax argmin convert_to_tensor gather_nd boolean_mask embedding_lookup
+            space_to_depth depth_to_space hessians draw_bounding_boxes Variable ones_like
+            zeros_like""",
+        3: """
+            gather cond pad pool moments weighted_moments sufficient_statistics confusion_matrix
+            resize substr embedding_lookup_sparse sample_distorted_bounding_box decode_raw""",
+        4: "conv1d conv2d depthwise_conv2d fractional_max_pool fractional_avg_pool gradients",
+        5: "separable_conv2d max_pool_with_argmax extract_glimpse",
+        6: "conv2d_transpose conv3d_transpose",
+        7: "while_loop",
+        9: "nce_loss sampled_softmax_loss",
+    }.items()
+    for name in names.split()
+}
+_RENAMED = {
+    "tf.random_normal": "tf.random.normal",
+    "tf.random_uniform": "tf.random.uniform",
+    "tf.nn.softmax_cross_entropy_with_logits_v2": "tf.nn.softmax_cross_entropy_with_logits",
+    "tf.image.resize_images": "tf.image.resize",
+    "tf.arg_max": "tf.argmax",
+}
+_KEYWORDS = {"keep_dims": "keepdims", "reduction_indices": "axis", "filter": "filters"}
+# The modules of TensorFlow 1 whose functions live on, under the same names.
+_KEPT_MODULES = ("tf", "tf.nn", "tf.math", "tf.linalg", "tf.image", "tf.random")
+_WINDOWED = re.compile(r"tf\.keras\.layers\.Conv(olution)?[23]D")
+
+
+@lru_cache(maxsize=8)
+def _is_written_for(version: re.Pattern[str], text: str) -> bool:
+    return bool(version.search(text))
+
+
+def as_of_today(ev: Evaluator, name: str, call: Invocation) -> tuple[str, Invocation] | None:
+    """Return the function and the arguments that a call in plain code stands for, if any."""
+    text = ev.frame.source.text
+    if name.startswith("tf.keras.layers."):
+        return None if _is_of_keras_1(name, call, text) else (name, call)
+    if _has_arguments_of_version_0(name, call):
+        return None
+    if not name.startswith(VERSION_ONE) and not _is_written_for(_TENSORFLOW_1, text):
+        return name, call
+    if name.startswith("tf.keras."):
+        # `tf.losses` and `tf.metrics` lead here, but had functions of their own.
+        is_shared = name.startswith(("tf.keras.losses.", "tf.keras.metrics."))
+        return None if is_shared and name.islower() else (name, call)
+    if name == f"{VERSION_ONE}placeholder" or name == f"{VERSION_ONE}get_variable":
+        return name, call
+    return _of_version_1(name.replace(VERSION_ONE, "tf."), call)
+
+
+def _of_version_1(name: str, call: Invocation) -> tuple[str, Invocation] | None:
+    last = name.rpartition(".")[2]
+    moved = retired.replacement(name) or name
+    name = _RENAMED.get(name) or (moved if moved.endswith(f".{last}") else name)
+    if name.rpartition(".")[0] not in _KEPT_MODULES:
+        return (name, call) if name.startswith("tf.data.") else None
+    if len(call.args) > KEPT_ARGUMENTS.get(last, len(call.args)):
+        return None
+    if _has_arguments_of_version_0(name, call):
+        return None
+    kwargs = {_KEYWORDS.get(key, key): value for key, value in call.kwargs.items()}
+    return name, replace(call, kwargs=kwargs)
+
+
+def _are_numbers(values: tuple[Value, ...], count: int) -> bool:
+    return len(values) == count and all(isinstance(value, int | Size) for value in values)
+
+
+def _has_arguments_of_version_0(name: str, call: Invocation) -> bool:
+    """Before TensorFlow 1.0 the axis came first, and `reverse` took a bool for each axis."""
+    if name == "tf.reverse" and len(call.args) == 2 and isinstance(axes := call.args[1], List):
+        return isinstance(held := axes.cell.value, tuple) and bool in map(type, held)
+    return name in ("tf.concat", "tf.split") and _are_numbers(call.args[:1], 1)
+
+
+def _is_of_keras_1(name: str, call: Invocation, text: str) -> bool:
+    """`Convolution2D(32, 3, 3)` had a window of 3 by 3, and `Dense(20, 64)` gave 64 features."""
+    if windowed := _WINDOWED.fullmatch(name):
+        is_old = windowed[1] or _is_written_for(_KERAS_1, text)
+        return bool(is_old) and _are_numbers(call.args[:3], 3)
+    takes_one_size = name.rpartition(".")[2] in ("Dense", "LSTM", "GRU", "SimpleRNN")
+    return takes_one_size and _are_numbers(call.args[:2], 2)
