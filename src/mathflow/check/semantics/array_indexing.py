@@ -29,6 +29,8 @@ def read(ev: Evaluator, source: Tensor, index: Value, node: ast.Subscript) -> Va
     except Problem as problem:
         return arrays.refuse(ev, node, problem)
     except UnknownResult:
+        if not ev.proving and not containers.may_hold_objects(source):
+            return arrays.array(source.dtype, (Batch(),))
         return ev.unknown(node, "this NumPy indexing is not followed")
     if not shape and not ev.proving and containers.may_hold_objects(source):
         return ev.unknown(node, "the items of this array may be of any type")
@@ -98,7 +100,7 @@ def _indexed(ev: Evaluator, source: Tensor, parts: list[_Part]) -> Shape:
     front = take_first(shape, before)
     back = take_last(front[1], after) if front else None
     if front is None or back is None:
-        if not shape:
+        if not shape or 0 in shape:
             raise UnknownResult
         count = f"array is {len(shape)}-dimensional, but {before + after} were indexed"
         raise Problem(f"too many indices for array: {count}", notes=(f"the array is {source}",))
@@ -126,7 +128,7 @@ def _pick(ev: Evaluator, part: Tensor, axes: list[tuple[int, Size]]) -> Tensor:
     """Hold an array of positions or a mask to its axes, and return the positions."""
     if part.dtype == dtypes.BOOL:
         for (axis, size), length in zip(axes, part.shape, strict=True):
-            if arrays.differ(ev, size, length) and arrays.differ(ev, length, 0):
+            if arrays.differ(ev, size, length):
                 message = f"boolean index did not match indexed array along axis {axis}"
                 sizes = f"size of axis is {size} but size of corresponding boolean axis is {length}"
                 raise arrays.mistake(f"{message}; {sizes}", size, length)
@@ -138,6 +140,8 @@ def _pick(ev: Evaluator, part: Tensor, axes: list[tuple[int, Size]]) -> Tensor:
         if position is not None and size.value and not -size.value <= position < size.value:
             message = f"index {position} is out of bounds for axis {axis} with size {size}"
             raise arrays.mistake(message, size)
+    if not part.shape and known and known[0] is not None:
+        arrays.learn_index(ev, size, known[0])
     return part
 
 

@@ -14,6 +14,7 @@ from mathflow.ops.checks import Checks, provenance
 from mathflow.ops.literals import describe
 from mathflow.ops.values import Problem, Unknown, UnknownResult
 from mathflow.shapes import dtypes
+from mathflow.shapes.conditions import at_least
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Shape, Tensor, as_shape, take_first
@@ -66,7 +67,18 @@ def written(shape: Iterable[Axis | int]) -> str:
 
 
 def differ(ev: Evaluator, a: Axis | int, b: Axis | int) -> bool:
-    return not isinstance(a, Batch) and not isinstance(b, Batch) and ev.solver.same(a, b) is False
+    """Tell whether two sizes surely differ. Code often tests for an empty array by its values."""
+    if isinstance(a, Batch) or isinstance(b, Batch) or 0 in (a, b):
+        return False
+    return ev.solver.same(a, b) is False
+
+
+def learn_index(ev: Evaluator, size: Size, position: int) -> None:
+    """Learn that an axis has this position, as plain code would have raised otherwise."""
+    is_open = size.value is None and not any(symbol.varying for symbol in size.symbols)
+    reaches = at_least(size, position + 1 if position >= 0 else -position)
+    if is_open and not ev.proving and ev.solver.decide(reaches) is None:
+        ev.solver.assume(reaches)
 
 
 def mistake(message: str, *sizes: Axis, fix: str | None = None) -> Problem:

@@ -9,7 +9,7 @@ from functools import partial
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import branches, variables
+from mathflow.check.semantics import branches, containers, variables
 from mathflow.check.state import joins
 from mathflow.check.state.certainty import caught_flag, free_flag
 from mathflow.check.state.frames import Exit
@@ -20,12 +20,13 @@ from mathflow.check.state.values import (
     Function,
     Instance,
     Invocation,
+    List,
     Module,
     Truth,
     Value,
 )
 from mathflow.check.syntax import catching, names
-from mathflow.ops.values import Scalar, Unknown
+from mathflow.ops.values import Repeated, Scalar, Unknown
 from mathflow.shapes.conditions import Condition, flag
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
@@ -54,19 +55,39 @@ def _attempt(
     def fail() -> Value:
         for cell, values in history.items():
             if ev.store.is_older(cell, time):
-                ev.store.write(cell, _any_of(ev, cell, values))
+                ev.store.write(cell, _any_of(ev, cell, values, history))
         return handle()
 
     return branches.choose(ev, completes, succeed, fail, node) is not branches.NO_EXIT
 
 
-def _any_of(ev: Evaluator, cell: Cell, values: list[Value]) -> Value:
+def _any_of(
+    ev: Evaluator, cell: Cell, values: list[Value], history: dict[Cell, list[Value]]
+) -> Value:
     held = list({id(value): value for value in values if value is not UNBOUND}.values())
     if len(held) <= 1:
         return cell.value
     if cell.name and all(isinstance(value, _IMMUTABLE) for value in held):
         return joins.summary(ev.store, ev.solver, held)
+    if not cell.name and not ev.proving and all(isinstance(v, tuple | Repeated) for v in held):
+        return _any_list(ev, held, history)
     return Unknown()
+
+
+def _any_list(ev: Evaluator, states: list[Value], history: dict[Cell, list[Value]]) -> Value:
+    """Stand for each state of a list of data, which a loop that skips unreadable files fills."""
+    items = {id(item): item for state in states for item in containers.parts(state)}
+    for item in items.values():
+        if isinstance(item, List) and item.cell in history:
+            if len(history[item.cell]) > 2:
+                return Unknown()
+            # It was made in the body, which has been undone, and did not change there.
+            is_new = history[item.cell][0] is UNBOUND
+            ev.store.write(item.cell, history[item.cell][-1] if is_new else Unknown())
+        parts = containers.parts(item) if isinstance(item, List | tuple) else [item]
+        if not all(isinstance(part, _IMMUTABLE | Unknown) for part in parts):
+            return Unknown()
+    return Repeated(joins.summary(ev.store, ev.solver, list(items.values())), Size.fresh())
 
 
 def _then(ev: Evaluator, body: Callable[[], bool], clean_up: Callable[[], bool]) -> bool:

@@ -14,12 +14,16 @@ from mathflow.shapes.tensor import Tensor
 
 def forget_contents(ev: Evaluator, changed: Value) -> None:
     """Learn that the elements of an array change."""
-    if not isinstance(changed, Tensor) or not (changed.contents or changed.classes):
+    if not isinstance(changed, Tensor):
+        return
+    may_be_row_of_ids = changed.rank == 1 and (changed.dtype.kind == "int" or changed.count == 1)
+    if not (changed.contents or changed.classes or may_be_row_of_ids):
         return
 
     def forgotten(held: Tensor) -> Value:
         same_numbers = changed.contents and held.contents == changed.contents
-        same_ids = changed.classes and held.classes == changed.classes
+        is_row = (held.dtype, held.shape[1:]) == (changed.dtype, changed.shape)
+        same_ids = held.classes and (held.classes == changed.classes or is_row)
         return replace(held, contents=None, classes=None) if same_numbers or same_ids else held
 
     _change_arrays(ev, forgotten)

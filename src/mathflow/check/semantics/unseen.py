@@ -9,7 +9,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.library_objects import LibraryObject
+from mathflow.check.library_objects import LibraryObject, Mutable
 from mathflow.check.semantics import containers, in_place
 from mathflow.check.state.scopes import Class, Scope
 from mathflow.check.state.store import UNBOUND, Cell
@@ -188,7 +188,10 @@ class _Exposure:
                 return _follow(_variable(function.scope, root), attributes)
             return _follow(given.get(root, UNBOUND), attributes)
 
-        changed = (value_at(chain) for chain in found.changed)
+        changed = [value_at(chain) for chain in found.changed]
+        # `table.loc[row] = ...` and `table.columns = ...` change the table.
+        owners = (value_at(chain[:-1]) for chain in found.changed | found.assigned if chain[1:])
+        changed += (owner for owner in owners if isinstance(owner, Mutable))
         mutable = List | Dict | Either | LibraryObject | Tensor
         self.give((v for v in changed if isinstance(v, mutable)), harmless=False)
         for chain in found.called:

@@ -89,7 +89,7 @@ def apply(name: str, o: Operands, dtype_of: Callable[[Outcome], DType]) -> Value
     def typed(leaf: Value) -> Value:
         if not isinstance(leaf, Tensor):
             return leaf
-        return replace(leaf, dtype=dtype_of(outcome), contents=None)
+        return replace(leaf, dtype=dtype_of(outcome), contents=None, classes=None)
 
     return containers.map_leaves(o.ev, function(o, *o.call.args, **kwargs), typed)
 

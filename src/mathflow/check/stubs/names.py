@@ -62,6 +62,7 @@ _CONSTANTS: dict[str, Value] = {
     "numpy.bool_": dtypes.BOOL,
     # Not TensorFlow's `float`, which is float32.
     "numpy.float": dtypes.FLOAT64,
+    "numpy.int": dtypes.INT64,
     "typing.TYPE_CHECKING": True,
 }
 

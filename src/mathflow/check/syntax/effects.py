@@ -67,6 +67,9 @@ def of(code: names.FunctionNode | ast.GeneratorExp) -> Effects:
             case ast.Call(ast.Attribute(owner, method)) if method in _CHANGING_METHODS:
                 changed.add(_container(owner))
                 called.add(chain(node.func))
+            case ast.Call(ast.Attribute(owner), _, named) if any(k.arg == "inplace" for k in named):
+                changed.add(_container(owner))
+                called.add(chain(node.func))
             case ast.Call(ast.Name("next" | "setattr"), [first, *_]):
                 changed.add(_container(first))
             case ast.Call(callee):

@@ -68,6 +68,16 @@ def _selection(ev: Evaluator, call: Invocation, x: Value, /, *, minlength: Value
     return arrays.array(dtypes.INT64, (Size.fresh(),))
 
 
+@implements("numpy.isin")
+def _membership(ev: Evaluator, call: Invocation, x: Value, /, *args: Value, **_: Value) -> Value:
+    return arrays.array(dtypes.BOOL, arrays.as_any_array(ev, x, call.node).shape)
+
+
+@implements("numpy.digitize")
+def _bins(ev: Evaluator, call: Invocation, x: Value, bins: Value, right: Value = False) -> Value:
+    return arrays.array(dtypes.INT64, arrays.as_any_array(ev, x, call.node).shape)
+
+
 @implements("numpy.argwhere")
 def _coordinates(ev: Evaluator, call: Invocation, a: Value) -> Value:
     rank = arrays.as_any_array(ev, a, call.node).rank
@@ -156,8 +166,12 @@ def _item(ev: Evaluator, call: Invocation, x: Tensor) -> Value:
 
 @implements("array.tolist")
 def _to_list(ev: Evaluator, call: Invocation, x: Tensor) -> Value:
-    if x.rank != 1 or x.dtype.kind not in ("int", "float"):
+    if not x.rank or x.dtype.kind not in ("int", "float"):
         return NotImplemented
+    if x.rank > 1:
+        row = _to_list(ev, call, arrays.array(x.dtype, x.shape[1:]))
+        item = joins.summary(ev.store, ev.solver, [row])
+        return containers.new_list(ev, Repeated(item, arrays.count_rows(ev, x)))
     if x.contents is not None:
         return containers.new_list(ev, containers.spread(ev, ShapeOf(x.contents), call.node) or ())
     item = Scalar("float") if x.dtype.kind == "float" else joins.varying_size(signed=True)

@@ -67,7 +67,11 @@ def _join(
         at %= rank
         common = _common(ev, shapes, None if stacks else at)
     except Problem as problem:
-        return arrays.refuse(ev, call.node, problem)
+        # An array that starts empty is often replaced by its first part, on a test of its values.
+        starts_empty = (Size.of(0),) in [part.shape for part in parts]
+        return NotImplemented if starts_empty else arrays.refuse(ev, call.node, problem)
+    if any(0 in shape[:at] + shape[at + 1 :] for shape in shapes) and len(set(shapes)) > 1:
+        return NotImplemented
     lengths = [shape[at] for shape in shapes] if not stacks else [_ONE] * len(parts)
     total = sum((size for size in lengths if isinstance(size, Size)), Size.of(0))
     if len(lengths) < len(parts):
@@ -144,6 +148,13 @@ for _names, _axis, _lift in (
     (("column_stack",), 1, _as_column),
 ):
     implements(*(f"numpy.{name}" for name in _names))(partial(_stack_along, _axis, _lift))
+
+
+@implements("numpy.atleast_3d")
+def _planes(ev: Evaluator, call: Invocation, x: Value, /) -> Value:
+    if not isinstance(x, Tensor) or x.rank is None:
+        return NotImplemented
+    return arrays.array(x.dtype, _as_plane(x.shape))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from mathflow.check.stubs.registry import implements, stands_for
 from mathflow.ops.values import Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
-from mathflow.shapes.tensor import Batch
+from mathflow.shapes.tensor import Batch, Tensor
 
 # The draws whose shape depends on their first operand, each with the position of `size`.
 _OF_OPERAND = {"permutation": 1, "choice": 1, "dirichlet": 1, "multivariate_normal": 2}
@@ -23,7 +23,7 @@ _DISTRIBUTIONS = {
     **dict.fromkeys(("random", "standard_normal", "random_sample", "sample", "ranf"), 0),
     **dict.fromkeys(("exponential", "poisson", "standard_t", "chisquare", "geometric"), 1),
     **dict.fromkeys(("normal", "uniform", "integers", "randint", "gamma", "beta", "binomial"), 2),
-    **dict.fromkeys(("laplace", "lognormal", "gumbel", "logistic"), 2),
+    **dict.fromkeys(("laplace", "lognormal", "gumbel", "logistic", "random_integers"), 2),
 }
 
 
@@ -49,7 +49,7 @@ def _draw(ev: Evaluator, call: Invocation, path: str) -> Value:
     if name not in _DISTRIBUTIONS:
         return ev.unknown(call.node, f"NumPy's `{name}` is not followed")
     options = dict(zip(("size", "dtype"), args[_DISTRIBUTIONS[name] :], strict=False)) | kwargs
-    counts = name in ("integers", "randint", "poisson", "binomial", "geometric")
+    counts = name in ("integers", "randint", "random_integers", "poisson", "binomial", "geometric")
     dtype = arrays.dtype_of(options.get("dtype"), dtypes.INT64 if counts else dtypes.FLOAT64)
     if (size := options.get("size")) is not None:
         result = arrays.made(ev, call, dtype, creation.read_shape(ev, size, call))
@@ -100,6 +100,8 @@ def _draw_like(
 @implements("numpy.random.shuffle")
 def _shuffle(ev: Evaluator, call: Invocation, x: Value) -> Value:
     in_place.forget_order(ev, x)
+    if not isinstance(x, List | Tensor):
+        return NotImplemented
     if isinstance(x, List):
         held = containers.items(ev, x, call.node)
         ev.store.write(x.cell, containers.as_repeated(ev, held) if held else Unknown())

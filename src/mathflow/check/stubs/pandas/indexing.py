@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import array_indexing, arrays, containers
-from mathflow.check.state.values import Invocation, List, Value, known_int
+from mathflow.check.state.values import Invocation, List, Truth, Value, known_int
 from mathflow.check.stubs.pandas.tables import DataTable, Indexer, Layout, columns_in, table
 from mathflow.check.stubs.registry import implements
 from mathflow.ops.values import Scalar, Unknown
@@ -50,6 +50,8 @@ def _rows(ev: Evaluator, layout: Layout, key: Value, by_position: bool) -> Size:
 
 
 def _columns(ev: Evaluator, layout: Layout, key: Value, by_position: bool) -> Layout | None:
+    if by_position and isinstance(key, int) and layout.width is not None:
+        arrays.learn_index(ev, layout.width, key)
     if is_label(key):
         return layout.column
     if key == slice(None):
@@ -62,7 +64,8 @@ def _columns(ev: Evaluator, layout: Layout, key: Value, by_position: bool) -> La
         return layout.with_columns(array_indexing.sliced(ev, layout.width, key))
     if are_labels(key):
         return layout.with_columns(columns_in(ev, key))
-    return layout.with_columns(None) if _is_several(key) else None
+    # Comparing `columns`, which is read as a list, gives one truth where pandas has a mask.
+    return layout.with_columns(None) if _is_several(key) or isinstance(key, Truth) else None
 
 
 @implements("DataTable.__getitem__")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import arrays, containers, unseen
-from mathflow.check.state.values import Invocation, List, Value
+from mathflow.check.state.values import Function, Invocation, List, Value
 from mathflow.check.stubs.common import as_size
 from mathflow.check.stubs.pandas.indexing import are_labels, is_label
 from mathflow.check.stubs.pandas.tables import DataTable, Layout, names_in, table
@@ -124,6 +124,8 @@ def _drop(ev: Evaluator, layout: Layout, given: _Options) -> Layout | None:
 def _without(layout: Layout, labels: Value) -> Layout:
     names = (labels,) if isinstance(labels, str) else names_in(labels)
     if names is not None and layout.names is not None:
+        if not set(names) <= set(layout.names):
+            return layout.with_columns(None)
         return layout.with_columns(tuple(name for name in layout.names if name not in names))
     count = 1 if is_label(labels) else None if names is None else len(names)
     return layout.with_columns(
@@ -136,6 +138,19 @@ def _reduce(ev: Evaluator, layout: Layout, given: _Options) -> Layout | None:
     if layout.width is None or given.keys() - {"axis"} or given.get("axis", 0) not in (0, 1):
         return None
     return Layout(layout.rows if _axis(given) else layout.width)
+
+
+@_rule("apply", "func")
+def _apply(ev: Evaluator, layout: Layout, given: _Options) -> Layout | None:
+    # A function that returns a series would make a frame of a series.
+    function = given.get("func")
+    is_own = isinstance(function, Function) and "Series" not in function.source.text
+    return Layout(layout.rows) if is_own and layout.width is None else None
+
+
+@_rule("merge join", "other")
+def _merge(ev: Evaluator, layout: Layout, given: _Options) -> Layout | None:
+    return Layout(Size.fresh(), Size.fresh())
 
 
 @_rule("to_frame", "name")

@@ -158,7 +158,9 @@ def _table(
         fix += ", as in `.reshape(-1, 1)`" * (data.rank == 1)
         message = f"`{owner.name}` expected a 2D array, but is given {format_shape(data.shape)}"
         raise Problem(message, fix=fix)
-    return data, as_size(data.shape[-1]) if data.rank == 2 else Size.fresh()
+    features = as_size(data.shape[-1]) if data.rank == 2 else Size.fresh()
+    arrays.learn_index(ev, features, 0)
+    return data, ev.solver.facts.simplify(features)
 
 
 @implements("Transformer.fit")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from mathflow.check.contracts.leaves import Mismatch
@@ -215,12 +216,19 @@ def _arrays_in(value: Value) -> list[Tensor]:
     return [leaf for leaf in leaves if isinstance(leaf, Tensor)] if is_known else []
 
 
+def _as_learnt(ev: Evaluator, size: Size) -> Size:
+    """Return the number that an open size has turned out to be, for messages to show."""
+    known = ev.solver.value(size) if size.depth else None
+    return size if known is None else Size.of(known).loosened().with_origin(size.origin)
+
+
 def _converted(ev: Evaluator, given: Argument, rows: Size | None) -> Argument:
     """Make tensors of the arrays in a structure, cut to `rows` samples if that is given."""
 
     def convert(leaf: Value) -> Value:
         if not isinstance(leaf, Tensor):
             return None if leaf is None else Unknown()
+        leaf = leaf.map_sizes(partial(_as_learnt, ev))
         shape = leaf.shape if rows is None else (rows, *without_first_axis(leaf.shape))
         # Keras casts arrays of floats to `floatx`.
         dtype = (
