@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from mathflow import diagnostics
@@ -15,7 +15,7 @@ from mathflow.check.plain import PlainReader
 from mathflow.check.project import Project
 from mathflow.check.spans import Spans
 from mathflow.check.state.findings import distinct, ignored_places
-from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
+from mathflow.check.syntax.source import Source, Unreadable, deep_recursion, with_room_for_frames
 from mathflow.diagnostics import Diagnostic
 from mathflow.shapes.origin import Span
 
@@ -62,7 +62,8 @@ def check_file(project: Project, path: Path, always_parse: bool = False) -> Anal
     try:
         if always_parse and not is_relevant:
             scope.source.verify()
-        analysis = _check(project, scope) if is_relevant else Analysis()
+        check = partial(_check, project, scope)
+        analysis = with_room_for_frames(check) if is_relevant else Analysis()
     except Unreadable as unreadable:
         analysis = Analysis([unreadable.diagnostic])
     if is_relevant or always_parse:

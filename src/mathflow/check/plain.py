@@ -49,6 +49,9 @@ class PlainReader:
         )
         self._mentions = Counter(_WORD.findall(scope.source.text))
         self._done: set[ast.AST] = set()
+        # The syntax that the first so many of the runs have evaluated.
+        self._seen: set[ast.AST] = set()
+        self._runs_seen = 0
 
     @cached_property
     def _guarded(self) -> set[str]:
@@ -76,7 +79,7 @@ class PlainReader:
         is_open = self.project.scope == "all" and (
             function.node not in self._followed or self._declares_sizes(function)
         )
-        if not is_open and not (self._reach and self._reach.includes(function)):
+        if not is_open and not self._may_hide_a_model_call(function):
             return
         variants = [{}, function.defaults] if function.defaults else [{}]
         for given in variants[: 1 if self._is_named(function) else 2]:
@@ -89,6 +92,18 @@ class PlainReader:
                 ev.findings[:] = [finding for finding in ev.findings if not finding.in_plain_code]
             self._followed |= ev.followed
             self.runs.append(ev)
+
+    def _may_hide_a_model_call(self, function: Function) -> bool:
+        """Tell whether it leads to models, and has a call that no evaluation has come to."""
+        if not self._reach or not self._reach.includes(function):
+            return False
+        if function.node not in self._followed or self._declares_sizes(function):
+            return True
+        for ev in self.runs[self._runs_seen :]:
+            self._seen.update(node for _, node, _ in ev.log)
+        self._runs_seen = len(self.runs)
+        calls = (node for node in ast.walk(function.node) if isinstance(node, ast.Call))
+        return not self._seen.issuperset(calls)
 
     def _declares_sizes(self, function: Function) -> bool:
         """Such a function must hold for all its sizes, whatever its callers pass."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 
 from mathflow import limits
-from mathflow.check.contracts import hints, making, matching, signatures
+from mathflow.check.contracts import hints, making, matching, repeats, signatures
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.semantics import branches, containers, functions
@@ -62,6 +63,20 @@ def call(
         return _declared_result(
             ev, function, call, bindings, quiet=callee is not None and callee.failed
         )
+    follow = partial(_follow, ev, function, call, given, bindings, bound, inline)
+    declared = partial(_declared_tensors, ev, function, call, bindings)
+    return repeats.call(ev, function, call, given, follow, declared)
+
+
+def _follow(
+    ev: Evaluator,
+    function: Function,
+    call: Invocation,
+    given: Arguments,
+    bindings: Bindings,
+    bound: bool,
+    inline: bool,
+) -> Value:
     found = len(ev.findings)
     result = functions.follow(ev, function, call, given, bindings, bound, inline)
     # Its warnings and notes belong to its own check.
@@ -96,15 +111,24 @@ def _python_stays_python(callee: Expansion, given: Arguments) -> bool:
     return not any(isinstance(leaf, Tensor | Unknown) for leaf in leaves)
 
 
-def _declared_result(
-    ev: Evaluator, function: Function, call: Invocation, bindings: Bindings, quiet: bool
+def _declared_tensors(
+    ev: Evaluator, function: Function, call: Invocation, bindings: Bindings
 ) -> Value:
+    """Return the result that a function's annotation describes, or None if it has no tensors."""
     with suppress(Problem):
         pattern = hints.of_function(ev, function).get("return", Anything())
         if hints.has_tensors(ev, pattern):
             span = ev.frame.source.span(call.node)
             factory = making.ValueFactory(ev, bindings, f"the result of `{function.name}`", span)
             return factory.make(pattern, (Step("name", "result"),))
+    return None
+
+
+def _declared_result(
+    ev: Evaluator, function: Function, call: Invocation, bindings: Bindings, quiet: bool
+) -> Value:
+    if (declared := _declared_tensors(ev, function, call, bindings)) is not None:
+        return declared
     if ev.session.too_deep:
         return ev.lose(call.node, f"models nest past the limit of {limits.MODEL_DEPTH}")
     return Unknown() if quiet else ev.lose(call.node, f"`{function.name}` has no result annotation")

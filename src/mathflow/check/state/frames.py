@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mathflow.check.state.findings import Finding
 from mathflow.check.state.observations import Context
 from mathflow.check.state.patterns import Anything, Bindings, Pattern
 from mathflow.check.state.scopes import Scope
@@ -33,6 +34,13 @@ class Exit(NamedTuple):
     syntax: ast.expr | None = None
 
 
+class FollowedCall(NamedTuple):
+    """What a model was given when it was followed, and the mistakes that this showed."""
+
+    inputs: list[Value]
+    findings: list[Finding]
+
+
 @dataclass(eq=False)
 class Loop:
     start: Fork
@@ -46,6 +54,8 @@ class Loop:
     broken: bool = False
     breaks: list[Exit] = field(default_factory=list)
     continues: list[Exit] = field(default_factory=list)
+    # By the model and the chain of calls that leads to it.
+    model_calls: dict[tuple[object, ...], list[FollowedCall]] = field(default_factory=dict)
 
 
 @dataclass(eq=False)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import importlib
-import inspect
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import TypeVar
 
 from mathflow.check.evaluator import Evaluator
@@ -15,7 +14,7 @@ from mathflow.check.library_objects import LibraryObject
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Function, Instance, Invocation, List, ShapeOf, Value
-from mathflow.ops import catalogue
+from mathflow.ops import binding, catalogue
 from mathflow.shapes.tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Value])
@@ -59,16 +58,9 @@ class Stub(LibraryObject):
         call = reduce(Invocation.with_first, reversed(self.given), call)
         if self.member:
             return self.function(ev, call, self.member)
-        try:
-            _signature(self.function).bind(ev, call, *call.args, **call.kwargs)
-        except TypeError:
+        if not binding.accepts(self.function, 2 + len(call.args), tuple(call.kwargs)):
             return NotImplemented
         return self.function(ev, call, *call.args, **call.kwargs)
-
-
-@cache
-def _signature(function: Callable[..., Value]) -> inspect.Signature:
-    return inspect.signature(function)
 
 
 def implements(*names: str, unspread: bool = False) -> Callable[[_Function], _Function]:
@@ -77,6 +69,7 @@ def implements(*names: str, unspread: bool = False) -> Callable[[_Function], _Fu
 
     def register(function: _Function) -> _Function:
         _STUBS.update(dict.fromkeys(names, Stub(function, unspread=unspread)))
+        find.cache_clear()
         return function
 
     return register
@@ -85,6 +78,7 @@ def implements(*names: str, unspread: bool = False) -> Callable[[_Function], _Fu
 def stands_for(instance: Value, *classes: str) -> None:
     """Register one value for every instance of some classes, or of all those in a module."""
     _INSTANCES.update(dict.fromkeys(classes, instance))
+    find.cache_clear()
 
 
 def _first(
@@ -129,6 +123,7 @@ def instance_of(name: str) -> Value | None:
     return _INSTANCES.get(name) or (_INSTANCES.get(f"{home}.*") if title[:1].isupper() else None)
 
 
+@lru_cache(4096)
 def find(name: str) -> Stub | None:
     _load_for(name)
     if exact := _STUBS.get(name) or _STUBS.get(catalogue.canonical(name)):

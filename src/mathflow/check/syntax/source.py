@@ -6,11 +6,12 @@ import ast
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
+from typing import TypeVar
 
 from mathflow import diagnostics, limits
 from mathflow.check.syntax.ignores import Ignores
@@ -21,6 +22,7 @@ _ANNOTATIONS_ARE_DEFERRED = sys.version_info >= (3, 14)
 # The evaluator takes about this many Python frames for each level of nesting that it allows.
 _FRAMES = 12 * limits.EXPRESSION_DEPTH
 _LONGEST_QUOTE = 40
+_T = TypeVar("_T")
 
 
 class Unreadable(Exception):
@@ -58,6 +60,19 @@ def deep_recursion() -> Iterator[None]:
         yield
     finally:
         sys.setrecursionlimit(before)
+
+
+def with_room_for_frames(run: Callable[[], _T]) -> _T:
+    """Call a function under a frame so large that the block which CPython takes for it holds more.
+
+    CPython keeps frames in small blocks, and maps and unmaps one each time that a call crosses the
+    end of the last. A tenth of the time of a deep evaluation would go on that.
+    """
+    return run()
+
+
+# Blocks are powers of two, so a frame just over half a megabyte leaves nearly as much free.
+with_room_for_frames.__code__ = with_room_for_frames.__code__.replace(co_stacksize=2**16)
 
 
 class Source:
