@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias, TypeVar
 
+from mathflow.check.runs import Run, runs_in
 from mathflow.check.semantics import containers
 from mathflow.check.state.observations import (
     Assigned,
@@ -74,6 +75,10 @@ class Spans:
 
     def __init__(self, source: Source, logs: Iterable[Log]) -> None:
         self._source, self._logs = source, list(logs)
+
+    def runs(self, file: str) -> dict[int, list[Run]]:
+        """Return the runs of the functions of this file, or of one that it imports."""
+        return runs_in(self._logs, file)
 
     def _observed(self, *kinds: type[_O]) -> Iterator[tuple[ast.AST, _O]]:
         for log in self._logs:

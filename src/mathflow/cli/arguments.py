@@ -5,6 +5,7 @@ from pathlib import Path
 
 _ONE_MODEL = "a model, such as net.py:classify or net.py:Net.call"
 _ALL_MODELS = f"{_ONE_MODEL}; without NAME, all in the file"
+_DIFF = "print the changes as a patch, and write nothing"
 
 
 class _ShowVersion(Action):
@@ -54,6 +55,12 @@ def parser() -> ArgumentParser:
     check.add_argument(
         "--update-baseline", action="store_true", help="list all that is found in the baseline"
     )
+    check.add_argument("--fix", action="store_true", help="make the fixes that have one reading")
+    check.add_argument("--diff", action="store_true", help=f"with --fix, {_DIFF}")
+
+    annotate = command("annotate", "write the tensor types that calls and bodies determine")
+    annotate.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
+    annotate.add_argument("--diff", action="store_true", help=_DIFF)
 
     emit = command("emit", "print the TensorFlow module that runs")
     emit.add_argument("target", metavar="FILE[:NAME]", help=_ALL_MODELS)

@@ -23,12 +23,19 @@ def write(text: str, out: Path | None, inputs: Iterable[str | Path]) -> None:
             # A pipe or a device must be written to, not replaced.
             out.write_bytes(text.encode())
         else:
-            _replace(Path(os.path.realpath(out)), text.encode())
+            replace_file(Path(os.path.realpath(out)), text.encode())
     except OSError as error:
         raise Failure(f"cannot write {out}: {error.strerror}") from None
 
 
-def _replace(file: Path, data: bytes) -> None:
+def _copy_owner(old: Path, new: Path) -> None:
+    """Keep a file its user's when root rewrites it, as in a container. Others may not do so."""
+    if sys.platform != "win32":
+        with suppress(PermissionError):
+            os.chown(new, old.stat().st_uid, old.stat().st_gid)
+
+
+def replace_file(file: Path, data: bytes) -> None:
     draft = file.with_name(f".mathflow-{os.urandom(6).hex()}")
     try:
         with draft.open("xb") as stream:
@@ -36,6 +43,7 @@ def _replace(file: Path, data: bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         with suppress(FileNotFoundError):
+            _copy_owner(file, draft)
             shutil.copymode(file, draft)
         draft.replace(file)
     finally:

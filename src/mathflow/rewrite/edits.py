@@ -143,8 +143,8 @@ def code_of(node: cst.CSTNode) -> str:
     return cst.Module([]).code_for_node(node)
 
 
-def applied(text: str, edits: Iterable[Edit]) -> str:
-    """Return a file's or a cell's text with edits made. New lines end as their neighbours do."""
+def replacements(text: str, edits: Iterable[Edit]) -> list[tuple[int, int, str]]:
+    """Place edits in a file's or a cell's text, in order. New lines end as their neighbours do."""
     ends = list(_LINE_END.finditer(text))
     starts = [int(text.startswith("\ufeff")), *(end.end() for end in ends), len(text)]
 
@@ -152,9 +152,17 @@ def applied(text: str, edits: Iterable[Edit]) -> str:
         row = text[starts[line - 1] : starts[line]].encode(errors="replace")
         return starts[line - 1] + len(row[:column].decode(errors="replace"))
 
-    pieces, position = [], 0
+    placed = []
     for span, new, _ in sorted(edits, key=lambda edit: edit.span):
         line_end = ends[min(span.line, len(ends)) - 1][0] if ends else "\n"
-        pieces += [text[position : offset(span.line, span.column)], new.replace("\n", line_end)]
-        position = offset(span.end_line, span.end_column)
+        start, end = offset(span.line, span.column), offset(span.end_line, span.end_column)
+        placed.append((start, end, new.replace("\n", line_end)))
+    return placed
+
+
+def applied(text: str, edits: Iterable[Edit]) -> str:
+    pieces, position = [], 0
+    for start, end, new in replacements(text, edits):
+        pieces += [text[position:start], new]
+        position = end
     return "".join(pieces) + text[position:]

@@ -11,7 +11,7 @@ from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.semantics import branches, containers
 from mathflow.check.state import certainty
 from mathflow.check.state.frames import Arguments, Frame
-from mathflow.check.state.observations import Context, Followed, RunningScope, Seen, context_of
+from mathflow.check.state.observations import Context, Followed, Ran, RunningScope, Seen, context_of
 from mathflow.check.state.patterns import Bindings
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
@@ -188,11 +188,24 @@ def run_body(ev: Evaluator, frame: Frame) -> Value:
         frame.result = hints.of_function(ev, frame.function).get("return", frame.result)
     if isinstance(node, ast.Lambda):
         return ev.eval(node.body)
+    arguments = {each.arg: frame.scope.get(each.arg) for each in names.parameters(node.args)}
+    start = ev.checkpoint()
     if ev.run(node.body):
         give_back(ev, None, None, node)
     result = branches.merge(ev, frame.entry, frame.returns, node)
     ev.solver.position = ev.solver.position._replace(path=frame.entry.position.path)
-    return Unknown() if result is branches.NO_EXIT else result
+    result = Unknown() if result is branches.NO_EXIT else result
+    has_failed, is_general = ev.failed_since(start), len(ev.frames) == 1
+    required = tuple(r for r in ev.solver.requirements if not r.when) if is_general else ()
+    # Unlike other observations, this is kept for a function of another file too.
+    ev.log.append(
+        (
+            frame.context,
+            node,
+            Ran(frame.function, arguments, result, has_failed, is_general, required),
+        )
+    )
+    return result
 
 
 def give_back(ev: Evaluator, value: Value, syntax: ast.expr | None, node: ast.AST) -> None:

@@ -22,6 +22,7 @@ from mathflow.records import record
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.matrices import Property
 from mathflow.shapes.size import Symbol
+from mathflow.shapes.solver import Requirement
 from mathflow.shapes.tensor import Tensor
 
 
@@ -52,6 +53,20 @@ class Summarised:
 
     model: Value
     summary: ModelSummary
+
+
+@record(eq=False)
+class Ran:
+    """A function's body was run to its end."""
+
+    function: Function
+    arguments: dict[str, Value]
+    result: Value
+    has_failed: bool
+    # Nothing called it: it was read for all the arguments that its annotations admit.
+    is_general: bool
+    # What such a reading asks of the sizes, whichever branches are taken.
+    requirements: tuple[Requirement, ...]
 
 
 @record()
@@ -137,6 +152,7 @@ Observation: TypeAlias = (
     | Assigned
     | Lost
     | Summarised
+    | Ran
     | Applied
     | DeclaredMatrix
     | Lifted

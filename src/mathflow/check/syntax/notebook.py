@@ -45,7 +45,7 @@ class Notebook(Source):
     @staticmethod
     def read(path: str | Path) -> Notebook:
         try:
-            cells = _code_cells(json.loads(read_bytes(path, limits.NOTEBOOK_BYTES)))
+            cells = code_cells(json.loads(read_bytes(path, limits.NOTEBOOK_BYTES)))
         except (ValueError, RecursionError) as error:
             raise unreadable(path, f"it is not valid JSON ({error})") from None
         except (LookupError, TypeError, AttributeError):
@@ -107,7 +107,7 @@ class Notebook(Source):
         return mention._replace(span=span, cell=cell)
 
 
-def _code_cells(notebook: Any) -> dict[int, str]:
+def code_cells(notebook: Any) -> dict[int, str]:
     language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")
     return {
         number: "".join(cell["source"])

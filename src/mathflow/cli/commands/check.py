@@ -1,8 +1,12 @@
 """`mathflow check`."""
 
+from __future__ import annotations
+
+import sys
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
@@ -15,16 +19,25 @@ from mathflow.cli.summary import Summary
 from mathflow.cli.terminal import Progress
 from mathflow.diagnostics import Diagnostic, Severity
 
+if TYPE_CHECKING:
+    from mathflow.cli.fixing import Fixed
+
 
 def execute(options: Namespace) -> int:
     if options.update_baseline and options.baseline is None:
         raise status.Failure("--update-baseline needs --baseline FILE, the file to write")
+    if options.diff and (not options.fix or options.format != "text" or options.update_baseline):
+        raise status.Failure(
+            "--diff needs --fix, and goes with neither --format nor --update-baseline"
+        )
     check, files = _Check(options), discover(options.paths)
+    if options.fix:
+        check.fix(files)
     with Progress(len(files)) as progress:
         for done, file in enumerate(files):
             progress.show(done)
             for diagnostic, severity in check.file(file):
-                if options.format in FORMATS:
+                if options.format in FORMATS and not options.diff:
                     progress.print(FORMATS[options.format](diagnostic, severity))
     return check.finish()
 
@@ -40,6 +53,13 @@ class _Check:
         self._baseline = None
         if options.baseline:
             self._baseline = Baseline(options.baseline, may_be_missing=options.update_baseline)
+        self._fixed: Fixed | None = None
+
+    def fix(self, files: list[Found]) -> None:
+        # Only this option pays for importing libcst.
+        from mathflow.cli.fixing import fix
+
+        self._fixed = fix(files, self._options, self._baseline)
 
     def file(self, file: Found) -> list[tuple[Diagnostic, Severity]]:
         """Check a file, and return what is to be reported of it."""
@@ -68,9 +88,13 @@ class _Check:
         if self._baseline and self._options.update_baseline:
             self._baseline.save()
         if self._options.format == "text":
-            print(self._summary.text())
+            lines = [self._fixed.summary] if self._fixed else []
+            # A patch has standard output to itself.
+            stream = sys.stderr if self._options.diff else sys.stdout
+            print(*lines, self._summary.text(), sep="\n", file=stream)
         elif self._options.format == "sarif":
             from mathflow.cli.sarif import as_sarif
 
             print(as_sarif(self._summary.reported))
-        return self._summary.exit_status
+        has_failed = self._fixed and self._fixed.has_failed
+        return status.BAD_INPUT if has_failed else self._summary.exit_status
