@@ -6,6 +6,7 @@ gets a name, which it shares with the axes whose columns equal its own.
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +33,7 @@ from mathflow.shapes.facts import Facts
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Batch, rank_of
 
-_CUSTOMARY = {2: "BD", 3: "BTD", 4: "BHWC"}
+_CUSTOMARY = {1: "N", 2: "BD", 3: "BTD", 4: "BHWC"}
 
 
 @dataclass(eq=False)
@@ -120,9 +121,7 @@ class Proposal:
         for axis in range(-known_axes(tensors), 0):
             column, is_first = column_of(tensors, axis), -axis == rank
             number = constant(column)
-            name = _CUSTOMARY.get(rank or 0, "B" if is_first and rank != 1 else "N")[axis:][0]
-            if not is_first and name == "B":
-                name = "N"
+            name = _customary_names(tensors, rank)[axis]
             is_batch = is_first and number is not None and self._is_batch(tensors, column)
             known = self._equal_to(column)
             if known and (number is None or known.is_declared or (is_first and known.seen_as)):
@@ -309,7 +308,7 @@ class Proposal:
             return None
         text = str(size.substitute(meant))
         # Sizes have arithmetic, but no `min`, `max` or sign.
-        return None if re.search(r"\w\(|(^|\()-|\*\*", text) else text
+        return None if re.search(r"\w\(|(^|\()-|\*\*", text) else ast.unparse(ast.parse(text))
 
     def _seen_size(self, seen: Tensors, rank: int, axis: int) -> str:
         if common_rank(seen) != rank:
@@ -332,6 +331,13 @@ class Proposal:
             for given in self._given
             for name, value in given.items()
         )
+
+
+def _customary_names(tensors: Tensors, rank: int | None) -> str:
+    if rank is None:
+        return "D"
+    is_image = rank == 3 and constant(column_of(tensors, -1)) == 3
+    return "HWC" if is_image else _CUSTOMARY.get(rank, "B" + "N" * (rank - 1))
 
 
 def _written(axis: int | _Varying, names: dict[_Varying, str]) -> str:

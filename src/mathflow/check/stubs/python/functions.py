@@ -9,6 +9,7 @@ from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import containers
 from mathflow.check.state.values import Bound, External, Function, Instance, Invocation, Value
 from mathflow.check.stubs.registry import Stub, implements
+from mathflow.shapes.size import Size
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,13 @@ def _cached(ev: Evaluator, call: Invocation, /, function: Value = None, **option
 
 
 def _wrapped(ev: Evaluator, function: Function, options: dict[str, Value]) -> Function:
-    specs = tuple(containers.parts(options.get("input_signature")))
+    # One spec may serve for two parameters, whose open sizes need not then be equal.
+    specs = tuple(
+        containers.map_sizes(
+            ev, spec, lambda s: s if s.is_named else Size.fresh().with_origin(s.origin)
+        )
+        for spec in containers.parts(options.get("input_signature"))
+    )
     wrapped = replace(function, wrapped=True, input_signature=specs or function.input_signature)
     if specs and not ev.traced:
         ev.session.defined(wrapped, ev, promoted=True)
