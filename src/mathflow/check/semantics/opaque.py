@@ -30,6 +30,8 @@ _HARMLESS = (
 )
 # Their functions that do, by the last part of the name.
 _CHANGING = frozenset(["shuffle", "setattr", "delattr", "update", "append", "extend", "insert"])
+# A pipeline fits the very transformers that it is given.
+_CHANGING |= {"Pipeline", "make_pipeline", "FeatureUnion", "make_union"}
 # Libraries that take tensors and give none.
 _DRAWING = ("matplotlib.pyplot.", "seaborn.")
 # The methods of unknown objects, such as loggers and files, that only look at their arguments.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import math
 import string
 import sys
@@ -11,7 +12,7 @@ from mathflow import ops
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.state.scopes import Scope
 from mathflow.check.state.values import External, Value
-from mathflow.check.stubs.registry import instance_of
+from mathflow.check.stubs.registry import has_stub, instance_of
 from mathflow.ops import catalogue, retired
 from mathflow.shapes import dtypes
 from mathflow.suggestions import Advice, Respell, Suggestion, likely_meant
@@ -104,8 +105,13 @@ def exports(owner: str, name: str) -> bool:
     return (
         name in catalogue.members(owner)
         if catalogue.is_module(owner)
-        else hasattr(sys.modules.get(owner), name)
+        else hasattr(sys.modules.get(owner), name) or _is_surely_exported(owner, name)
     )
+
+
+def _is_surely_exported(owner: str, name: str) -> bool:
+    # `from numpy import *` leaves out the names of built-in functions, such as `max`.
+    return not hasattr(builtins, name) and has_stub(f"{owner}.{name}")
 
 
 def member(ev: Evaluator, owner: str, name: str, node: ast.AST) -> Value:

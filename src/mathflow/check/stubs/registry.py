@@ -10,7 +10,7 @@ from functools import cache, lru_cache, reduce
 from typing import TypeVar
 
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.library_objects import LibraryObject
+from mathflow.check.library_objects import LibraryObject, Mutable
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Function, Instance, Invocation, List, ShapeOf, Value
@@ -54,13 +54,18 @@ class Stub(LibraryObject):
 
     def call(self, ev: Evaluator, call: Invocation) -> Value:
         if call.unspread and not self.unspread:
-            return NotImplemented
+            return self._not_followed(ev)
         call = reduce(Invocation.with_first, reversed(self.given), call)
         if self.member:
             return self.function(ev, call, self.member)
         if not binding.accepts(self.function, 2 + len(call.args), tuple(call.kwargs)):
-            return NotImplemented
+            return self._not_followed(ev)
         return self.function(ev, call, *call.args, **call.kwargs)
+
+    def _not_followed(self, ev: Evaluator) -> Value:
+        if self.given and isinstance(owner := self.given[0], Mutable):
+            owner.forget(ev)
+        return NotImplemented
 
 
 def implements(*names: str, unspread: bool = False) -> Callable[[_Function], _Function]:
@@ -114,6 +119,12 @@ def all_names() -> list[str]:
     for part in ("", *_ON_DEMAND):
         _load(part)
     return [*_STUBS, *_INSTANCES]
+
+
+def has_stub(name: str) -> bool:
+    """Tell whether a function has a stub of its own, and so surely exists."""
+    _load_for(name)
+    return name in _STUBS
 
 
 def instance_of(name: str) -> Value | None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import branches, containers, unseen
@@ -25,6 +27,7 @@ _FIT = """
     x y batch_size epochs verbose callbacks validation_split validation_data shuffle class_weight
     sample_weight initial_epoch steps_per_epoch validation_steps validation_batch_size
 """
+_FIT_GENERATOR = "x steps_per_epoch epochs verbose callbacks validation_data validation_steps"
 _EVALUATE = "x y batch_size verbose sample_weight steps"
 _PREDICT = "x batch_size verbose steps"
 _ON_BATCH = "x y sample_weight"
@@ -46,6 +49,10 @@ class _Call:
         value = call.args[key] if isinstance(key, int) else call.kwargs[key]
         return Argument(branches.resolve(self.ev, value), call.syntax.get(key, call.node))
 
+    def rename(self, old: str, new: str) -> None:
+        if old in self._keys:
+            self._keys[new] = self._keys.pop(old)
+
     @property
     def feed(self) -> Feed:
         return Feed(self["x"], self["y"], self["sample_weight"])
@@ -65,14 +72,19 @@ class _Call:
         unseen.expose(self.ev, [self["callbacks"].value], harmless=True)
 
 
-def _method(name: str, parameters: str) -> Callable[[Callable[[_Call], Value]], None]:
-    def register(run: Callable[[_Call], Value]) -> None:
+_Run: TypeAlias = Callable[[_Call], Value]
+
+
+def _method(name: str, parameters: str) -> Callable[[_Run], _Run]:
+    def register(run: _Run) -> _Run:
         @implements(f"Model.{name}", unspread=True)
         def stub(
             ev: Evaluator, call: Invocation, receiver: Value, /, *_: Value, **__: Value
         ) -> Value:
             model = describe(receiver)
             return run(_Call(ev, call, model, parameters)) if model else NotImplemented
+
+        return run
 
     return register
 
@@ -154,6 +166,17 @@ def _train_on_batch(c: _Call) -> Value:
 def _test_on_batch(c: _Call) -> Value:
     c.run("test_step", [batches.as_given(c.ev, c.feed)])
     return Unknown(external=True)
+
+
+def _takes_a_generator(run: _Run, c: _Call) -> Value:
+    """Follow a method of Keras 2's, whose `generator` is the `x` of today's."""
+    c.rename("generator", "x")
+    return run(c)
+
+
+_method("fit_generator", _FIT_GENERATOR)(partial(_takes_a_generator, _fit))
+_method("evaluate_generator", "x steps")(partial(_takes_a_generator, _evaluate))
+_method("predict_generator", "x steps")(partial(_takes_a_generator, _predict))
 
 
 def _as_arrays(ev: Evaluator, outputs: Value, shape_of: Callable[[Tensor], Shape]) -> Value:
