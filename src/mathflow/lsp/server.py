@@ -164,7 +164,8 @@ class Server(LanguageServer):
 
     async def _actions(self, params: types.CodeActionParams) -> list[types.CodeAction] | None:
         return await self.answer(
-            params.text_document.uri, lambda session, checked: actions.at(checked, params)
+            params.text_document.uri,
+            lambda session, checked: actions.at(checked, params, session.page_of),
         )
 
     async def _lenses(self, params: types.CodeLensParams) -> list[types.CodeLens] | None:
