@@ -6,7 +6,7 @@ ENVIRONMENT := .venv/installed
 # Packages that the plugin's tests put on the path for some runs of mypy only.
 OVERLAYS := .venv/oldest-mypy/installed .venv/stubs/installed
 
-.PHONY: test demo lint examples download fuzz bench environment
+.PHONY: test demo lint examples download fuzz bench vsix editors environment
 
 test: environment
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -43,6 +43,14 @@ fuzz: $(ENVIRONMENT)
 
 bench: $(ENVIRONMENT)
 	$(BIN)/python -m benchmarks
+
+# The extension for VS Code, as editors/vscode/mathflow.vsix.
+vsix:
+	cd editors/vscode && npm install --no-audit --no-fund && npm run package
+
+# The language server in real editors. docs/editors.md lists the programs that this needs.
+editors: $(ENVIRONMENT) vsix
+	$(BIN)/pytest -rP tests/lsp/clients/trials.py
 
 environment: $(ENVIRONMENT) $(OVERLAYS)
 

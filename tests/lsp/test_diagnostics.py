@@ -44,6 +44,12 @@ async def test_one_says_what_the_command_does_and_links_to_its_causes(editor, tm
     assert {'layers.Dense(10, activation="softmax")', '"categorical_crossentropy"'} <= linked
 
 
+async def test_the_labels_are_not_said_to_come_from_the_inputs(editor, tmp_path):
+    text = BROKEN.replace('astype("float32")', "reshape(-1, 28, 28)")
+    (found,) = await editor.diagnostics(editor.open(tmp_path / "train.py", text))
+    assert "one-hot labels" in found.message and "reshape" not in found.message
+
+
 async def test_closing_clears_them(editor, tmp_path):
     uri = editor.open(tmp_path / "train.py", BROKEN)
     assert await editor.diagnostics(uri)

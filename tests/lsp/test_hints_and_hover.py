@@ -76,6 +76,7 @@ async def test_half_typed_code_keeps_the_last_hints_where_their_code_went(editor
         (SCRIPT, "layers.Dense(10", ["Dense → (None, 10)  # 1,290 parameters"]),
         (SCRIPT, "model.fit", ["Flatten → (None, 784)", "101,770 parameters"]),
         (MODEL, "y @", ["y: Float32[B, D//2, 2]", "B comes from parameter `x` (line 9)"]),
+        (MODEL, " = tf.reshape", ["y: Float32[B, D//2, 2]"]),
         (MODEL, "x: Float32", ["x: Float32[B, D]"]),
         (MODEL, "[2.0]", ["Float32[2, 1]"]),
         (MODEL, "pairs", ["-> Float32[B, D//2, 1]", "`D % 2 == 0`, for `tf.reshape` (line 10)"]),

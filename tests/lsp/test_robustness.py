@@ -72,7 +72,7 @@ async def test_every_place_can_be_asked_about(editor, tmp_path):
         editor.client.text_document_hover_async(types.HoverParams(document, p)) for p in places
     )
     for place, found in zip(places, await asyncio.gather(*asked), strict=True):
-        assert not found or found.range.start <= place < found.range.end
+        assert not found or found.range.start <= place <= found.range.end
 
 
 @pytest.mark.parametrize("name", ODD_TEXTS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -42,8 +43,12 @@ def at(
     place = checked.in_source(params.text_document.uri, params.position)
     if not source or not place:
         return None
+    # JupyterLab takes the right half of a name's last letter for the place after it.
+    before = source.line(place[0]).encode(errors="replace")[: max(place[1], 0)]
+    places = [place, (place[0], place[1] - 1)] if before[-1:].isalnum() else [place]
     with deep_recursion():
-        answer = next(_answers(checked.analysis, source, place, analyse), None)
+        answers = (_answers(checked.analysis, source, each, analyse) for each in places)
+        answer = next(chain.from_iterable(answers), None)
     if not answer:
         return None
     parts = [answer.code, *map(checked.worded, answer.notes)]

@@ -62,23 +62,22 @@ async function jupyterLab(page) {
   const message = await page.locator(".cm-diagnosticText").innerText();
   await page.mouse.move(0, 0);
   const line = page.locator(".cm-line", { hasText: /^x = / });
-  await line.click();
   await page.keyboard.down("Control");
   const { x, y } = await line.boundingBox();
-  for (const offset of [6, 7, 8]) {
+  for (const offset of [6, 12]) {
     await page.mouse.move(x + offset, y + 8);
     await page.waitForTimeout(1000);
   }
-  const hover = await page.locator(".lsp-hover").innerText();
+  const hover = await page.locator(".lsp-hover").innerText({ timeout: 15_000 });
   await page.screenshot({ path: picture });
   return { marked, error: message, hover };
 }
 
 (async () => {
   const browser = await chromium.launch({ executablePath, args: OFFLINE });
-  const viewport = { width: 1180, height: 760 };
+  const viewport = { width: 1290, height: 1000 };
   const page = await browser.newPage({ viewport, deviceScaleFactor: 1.5 });
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(120_000);
   try {
     console.log(JSON.stringify(await { "code-server": codeServer, jupyterlab: jupyterLab }[editor](page)));
   } catch (failure) {

@@ -47,6 +47,8 @@ VS_CODE_SETTINGS = {
     "chat.disableAIFeatures": True,
     "editor.inlayHints.maximumLength": 0,
     "editor.minimap.enabled": False,
+    "editor.occurrencesHighlight": "off",
+    "editor.scrollBeyondLastLine": False,
     "workbench.colorTheme": "Default Light Modern",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
