@@ -55,6 +55,7 @@ def as_given(module, *arguments) -> Iterator[Figure]:
 BENCHMARKS = {
     "checking": checking,
     "scripts": as_given,
+    "editing": as_given,
     "plugin_overhead": plugin_overhead,
     "calls": as_given,
     "models": as_given,

@@ -16,7 +16,7 @@ _SCRIPTS = 84
 _COPIES = 10
 _MOST_MEGABYTES = 300
 # Each copy has sizes of its own, so that no cache makes the later ones cheap.
-_SCRIPT = """\
+SCRIPT = """\
 import keras
 import tensorflow as tf
 from keras import layers, ops
@@ -89,4 +89,4 @@ def run(folder: Path | None = None, rounds: int = 2) -> Iterator[Figure]:
 def _write_scripts(folder: Path) -> None:
     folder.mkdir()
     for number in range(_SCRIPTS):
-        (folder / f"script_{number}.py").write_text(_SCRIPT.format(width=8 + number))
+        (folder / f"script_{number}.py").write_text(SCRIPT.format(width=8 + number))

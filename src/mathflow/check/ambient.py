@@ -24,7 +24,7 @@ _OTHER_LIBRARY = re.compile(r"^(?:import|from) (?:jax|torch)\b", re.MULTILINE)
 class Ambient:
     def __init__(self, project: Loader, text_of: Callable[[Path], str]) -> None:
         self._project = project
-        self._may_set = Relevance(_SETTERS, text_of, project.locate)
+        self.may_set = Relevance(_SETTERS, text_of, project.locate)
         self._folder = cache(_read_folder)
         self._asked: set[tuple[Switch, FileScope]] = set()
 
@@ -38,8 +38,8 @@ class Ambient:
         path, values = Path(module.source.path), list[Value]()
         self._asked.add((switch, module))
         try:
-            for file in set(self._may_set.imported_files(path, module.source.text)):
-                if self._may_set(file) and (used := self._project.load(file)) is not module:
+            for file in set(self.may_set.imported_files(path, module.source.text)):
+                if self.may_set(file) and (used := self._project.load(file)) is not module:
                     module.uses.add(used)
                     used.run()
                     values.append(self.after(switch, used))

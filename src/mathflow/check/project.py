@@ -75,6 +75,26 @@ class Project(BaseSession):
         self._checked = self.load(path)
         return self._checked
 
+    def forget_last(self) -> None:
+        """Let go of the file that was checked last, so that it is read again, and keep the rest."""
+        if last := self._checked:
+            self._drop({last})
+            for relevance in (self.uses_mathflow, self.is_relevant, self._ambient.may_set):
+                relevance.forget(Path(last.source.path))
+        self._checked = None
+        self.faults.clear()
+
+    def has_left_traces(self) -> bool:
+        """Tell whether what is known of some module depends on a file that it does not import."""
+        is_imported = any(self._checked in scope.uses for scope in self._files.values())
+        changes = any(scope.top_level and scope.changes_others for scope in self._files.values())
+        gave_an_example = any(
+            cls.members.module is not self._checked
+            and example.attributes.store is not cls.members.store
+            for cls, (_, example) in self._examples.items()
+        )
+        return is_imported or changes or gave_an_example
+
     def _drop(self, scopes: set[FileScope]) -> None:
         self._imported -= scopes
         for scope in scopes:

@@ -41,6 +41,10 @@ class Relevance:
         self._known |= dict.fromkeys(seen, False)
         return False
 
+    def forget(self, path: Path) -> None:
+        """Learn that the text has changed of a file that no other imports."""
+        self._known.pop(path, None)
+
     def imported_files(self, file: Path, text: str) -> Iterator[Path]:
         for dots, module, imported in _IMPORT.findall(text):
             members = re.findall(r"[\w.]*\w", imported)

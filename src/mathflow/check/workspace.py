@@ -1,4 +1,9 @@
-"""The files of an editor's session, which are checked again and again as they are edited."""
+"""The files of an editor's session, which are checked again and again as they are edited.
+
+Each analysed file has a project of its own. An edit of that file has it evaluated again, and keeps
+what was worked out for the modules that it imports. A change in one of those discards the project,
+and only the syntax trees of the unchanged files are kept. Any other change leaves the verdict.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +11,19 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 from mathflow.check.analysis import Analysis, check_file
+from mathflow.check.evaluator import Evaluator
 from mathflow.check.project import Project
+from mathflow.check.state.values import Function
 from mathflow.check.syntax.notebook import Notebook
 from mathflow.check.syntax.source import Source
 
 # A file's text, or a notebook's code cells by their position among all its cells, from 1.
 Buffer: TypeAlias = str | Mapping[int, str]
+# When a file on disk was written, and its size. None for a buffer, and for a file that is missing.
+_Stamp: TypeAlias = tuple[int, int] | None
 
 
 class Cancelled(BaseException):
@@ -25,46 +35,132 @@ class Workspace:
 
     def __init__(self, roots: Iterable[Path] = (), scope: str = "all") -> None:
         self._roots, self._scope = list(roots), scope
-        self._buffers: dict[str, Buffer] = {}
-        # For each file that was analysed, the real paths of the others that were read for it.
-        self._read_for: dict[Path, set[str]] = {}
+        self._texts = _Texts()
+        self._projects: dict[Path, _FileProject] = {}
 
     def set_text(self, path: Path, text: Buffer) -> None:
         """Use a buffer in the place of the file on disk, also for the files that import it."""
-        self._buffers[os.path.realpath(path)] = text if isinstance(text, str) else dict(text)
+        buffer = text if isinstance(text, str) else dict(text)
+        if self._texts.buffers.get(file := os.path.realpath(path)) != buffer:
+            self._texts.buffers[file] = buffer
+            self._text_changed(file)
 
     def close(self, path: Path) -> None:
         """Go back to the file on disk, and forget its analysis."""
-        self._buffers.pop(os.path.realpath(path), None)
-        self._read_for.pop(path, None)
+        self._projects.pop(path, None)
+        if self._texts.buffers.pop(file := os.path.realpath(path), None) is not None:
+            self._text_changed(file)
 
     def changed_on_disk(self, path: Path) -> None:
-        """Learn that a file was written, made or deleted."""
+        """Learn that a file or a folder was written, made or deleted."""
+        self._texts.forget(os.path.realpath(path))
+        # A file that nobody has read may hide one that was, or set a switch beside it.
+        for project in self._projects.values():
+            project.verdict, project.is_spoilt = None, True
 
     def dependents(self, path: Path) -> list[Path]:
         """Return the other files analysed, and not closed since, that a change may concern."""
-        key = os.path.realpath(path)
-        return [file for file, read in self._read_for.items() if key in read]
+        file = os.path.realpath(path)
+        module = path.parent.name if path.stem == "__init__" else path.stem
+        return [
+            analysed
+            for analysed, project in self._projects.items()
+            if file != project.file and (file in project.read_files or module in project.missing)
+        ]
 
     def analyse(self, path: Path, cancelled: Callable[[], bool] = bool) -> Analysis:
         """Check a file. `cancelled` is asked often, and once it is true `Cancelled` is raised."""
-        project = _EditedProject(self._roots, self._scope, self._buffers, cancelled)
-        analysis = check_file(project, path)
-        self._read_for[path] = project.files_read - {os.path.realpath(path)}
+        # Not every editor tells of changes on disk.
+        if last := self._projects.get(path):
+            for file, stamp in last.read_files.items():
+                if stamp != self._texts.stamp(file):
+                    last.note_change(file)
+        if last and last.verdict:
+            return last.verdict
+        if last and not last.is_spoilt:
+            return last.analyse(cancelled)
+        # The last project is let go only now, so that the sources which it holds can be used again.
+        project = _FileProject(self._roots, self._scope, self._texts, path)
+        analysis = project.analyse(cancelled)
+        self._projects[path] = project
         return analysis
 
+    def _text_changed(self, file: str) -> None:
+        self._texts.forget(file)
+        for project in self._projects.values():
+            if file in project.read_files:
+                project.note_change(file)
 
-class _EditedProject(Project):
-    def __init__(
-        self,
-        roots: list[Path],
-        scope: str,
-        buffers: Mapping[str, Buffer],
-        cancelled: Callable[[], bool],
-    ) -> None:
+
+class _Texts:
+    """The editor's buffers, and each source that some project holds, so that it is parsed once."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[str, Buffer] = {}
+        # By the real path, its stamp, and the path as messages spell it.
+        self._sources = WeakValueDictionary[tuple[str, _Stamp, Path], Source]()
+
+    def stamp(self, file: str) -> _Stamp:
+        if file in self.buffers:
+            return None
+        try:
+            status = os.stat(file)
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size
+
+    def source(self, file: str, path: Path, from_disk: Callable[[Path], Source]) -> Source:
+        if (source := self._sources.get(key := (file, self.stamp(file), path))) is None:
+            if (buffer := self.buffers.get(file)) is None:
+                source = from_disk(path)
+            elif isinstance(buffer, str):
+                source = Source(str(path), buffer)
+            else:
+                source = Notebook(str(path), dict(buffer))
+            self._sources[key] = source
+        return source
+
+    def forget(self, place: str) -> None:
+        """Forget the source of a file, or those of all the files in a folder."""
+        inside = place + os.sep
+        for key in [key for key in self._sources if key[0] == place or key[0].startswith(inside)]:
+            self._sources.pop(key, None)
+
+
+class _FileProject(Project):
+    """A project in which one file is checked many times."""
+
+    def __init__(self, roots: list[Path], scope: str, texts: _Texts, path: Path) -> None:
         super().__init__(roots, scope)
-        self._buffers, self._cancelled = buffers, cancelled
-        self.files_read: set[str] = set()
+        self._texts, self._path = texts, path
+        self._cancelled: Callable[[], bool] = bool
+        self.file = os.path.realpath(path)
+        self.read_files: dict[str, _Stamp] = {}
+        # The parts of the names of the modules that were not found.
+        self.missing: set[str] = set()
+        # The last analysis, while it holds.
+        self.verdict: Analysis | None = None
+        # What it holds of the other modules is not what a first check would work out.
+        self.is_spoilt = False
+
+    def note_change(self, file: str) -> None:
+        self.verdict = None
+        self.is_spoilt |= file != self.file
+
+    def analyse(self, cancelled: Callable[[], bool]) -> Analysis:
+        self._cancelled = cancelled
+        self.forget_last()
+        try:
+            self.poll()
+            self.verdict = check_file(self, self._path)
+        except BaseException:
+            self.is_spoilt = True
+            raise
+        finally:
+            # An analysis works out some of its parts when they are asked for.
+            self._cancelled = bool
+        self.is_spoilt |= self.has_left_traces()
+        return self.verdict
 
     def poll(self) -> None:
         if self._cancelled():
@@ -72,9 +168,18 @@ class _EditedProject(Project):
 
     def read(self, path: Path) -> Source:
         self.poll()
-        self.files_read.add(key := os.path.realpath(path))
-        if (buffer := self._buffers.get(key)) is None:
-            return super().read(path)
-        if isinstance(buffer, str):
-            return Source(str(path), buffer)
-        return Notebook(str(path), dict(buffer))
+        file = self._real_path(path)
+        self.read_files[file] = self._texts.stamp(file)
+        return self._texts.source(file, path, super().read)
+
+    def locate(self, name: str, level: int, importer: str) -> Path | None:
+        if (found := super().locate(name, level, importer)) is None:
+            self.missing.update(name.split("."))
+        elif importer != str(self._path) and self._real_path(found) == self.file:
+            self.is_spoilt = True
+        return found
+
+    def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
+        # `mf.model(imported)` changes a function of another module.
+        self.is_spoilt |= promoted and function.source is not ev.frames[0].source
+        super().defined(function, ev, promoted)
