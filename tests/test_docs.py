@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from examples import demo
 from mathflow import limits
 from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
 from mathflow.cli import main
 from mathflow.rewrite import generate
 from mathflow.settings import settings_for
+from tests import executing
 from tests.checking import check, load
 
 ROOT = Path(__file__).parents[1]
@@ -42,9 +44,21 @@ def test_page(tmp_path, name):
     load(tmp_path, program, "page_" + name.replace("-", "_"))
 
 
+@pytest.mark.parametrize("name", ["scripts", "keras"])
+def test_page_on_plain_code(tmp_path, name):
+    check(tmp_path, "\n\n".join(blocks(ROOT / "docs" / f"{name}.md", "python")), header=False)
+    executing.hold_to_comments(tmp_path / "program.py")
+
+
 def test_the_readme_shows_real_output(tmp_path, monkeypatch):
-    (model,), (error, source) = (blocks(ROOT / "README.md", kind) for kind in ("python", "text"))
+    script, model = blocks(ROOT / "README.md", "python")
+    mistake, error, source = blocks(ROOT / "README.md", "text")
     monkeypatch.chdir(tmp_path)
+    Path("train.py").write_text(script)
+    assert script == demo.SCRIPT
+    assert [d.render() + "\n" for d in check_file(Project(), Path("train.py")).diagnostics] == [
+        mistake
+    ]
     Path("net.py").write_text(model)
     assert source in generate(*check_file(Project(), Path("net.py")).models.values()).source
     Path("net.py").write_text(model.replace("Float32[3, 10]", "Float32[4, 10]"))

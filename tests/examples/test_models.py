@@ -82,9 +82,10 @@ def test_digits_reach_95_percent_on_held_out_images():
     assert float(reported) == pytest.approx(accuracy)
 
 
-def test_the_demo_shows_its_four_steps(capfd):
+def test_the_demo_shows_its_steps(capfd):
     demo.main()
-    passed, refused, source, result = capfd.readouterr().out.split("=\n\n")[1:]
+    script, passed, refused, source, result = capfd.readouterr().out.split("=\n\n")[1:]
+    assert "needs one-hot labels [60000, 10]" in script
     assert "Success: no issues found" in passed
     assert "cannot multiply [B, 3] by [5, 4]" in refused
     assert demo.classify.source in source
