@@ -14,7 +14,8 @@ from mathflow.check.modules import FileScope
 from mathflow.check.plain import PlainReader
 from mathflow.check.project import Project
 from mathflow.check.spans import Spans
-from mathflow.check.state.findings import distinct, ignored_places
+from mathflow.check.state.findings import Finding, distinct, ignored_places
+from mathflow.check.stubs import outdated
 from mathflow.check.syntax.source import Source, Unreadable, deep_recursion, with_room_for_frames
 from mathflow.diagnostics import Diagnostic
 from mathflow.shapes.origin import Span
@@ -89,6 +90,8 @@ def _check(project: Project, scope: FileScope) -> Analysis:
     analysis = Analysis(models=_by_name(models), spans=Spans(scope.source, logs), unread=unread)
     if project.scope == "all":
         analysis.plain = Spans(scope.source, (ev.log for ev in reader.runs))
+    if outdated.runs_on_keras_2(scope.source.text):
+        in_plain_code = list(map(_as_of_keras_3, in_plain_code))
     findings = [*(f for model in models for f in model.findings), *in_plain_code]
     analysis.source, analysis.ignored = scope.source, ignored_places(findings, scope.source)
     for finding in distinct(findings):
@@ -99,6 +102,15 @@ def _check(project: Project, scope: FileScope) -> Analysis:
         (analysis.silenced if silenced else analysis.diagnostics).append(diagnostic)
     analysis.dependencies = {used.source.path for used in scope.dependencies()}
     return analysis
+
+
+def _as_of_keras_3(finding: Finding) -> Finding:
+    """Keras 2 lets more pass than the rules do, so no failure is certain where it is used."""
+    found = finding.diagnostic
+    if not finding.in_plain_code or found.severity != "error":
+        return finding
+    notes = (*found.notes, "this fails with Keras 3, but the file is written for Keras 2")
+    return replace(finding, diagnostic=replace(found, code=diagnostics.SUSPICIOUS, notes=notes))
 
 
 def _by_name(models: list[Expansion]) -> dict[str, Expansion]:

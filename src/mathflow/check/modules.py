@@ -25,6 +25,7 @@ from mathflow.check.syntax import names
 from mathflow.check.syntax.notebook import Notebook
 from mathflow.check.syntax.source import Source, Unreadable, deep_recursion
 from mathflow.ops.values import Scalar, Unknown
+from mathflow.shapes.conditions import flag
 from mathflow.shapes.size import Size
 
 _ORDINARY_STEPS = 1_000
@@ -73,10 +74,19 @@ class FileScope(Scope):
         self._forget_expansions()
 
     def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:
+        def run(statement: ast.stmt) -> None:
+            start = ev.checkpoint()
+            if not ev.run([statement]) and not ev.failed_since(start):
+                # It raises, or asserts what the checker takes for false. The rest may never run.
+                ev.solver.position = start.position.under(flag())
+
+        path = ev.solver.position.path
         for statement in statements:
-            self.run_plain(ev, partial(ev.run, [statement]), statement)
+            self.run_plain(ev, partial(run, statement), statement)
             if statement in self.unfinished:
                 self._forget_after(ev, statement)
+        # A notebook's next cell runs however this one has ended.
+        ev.solver.position = ev.solver.position._replace(path=path)
 
     def _forget_after(self, ev: Evaluator, unfinished: ast.stmt) -> None:
         """Give up on all data, as the rest of a statement that was not read may change any."""

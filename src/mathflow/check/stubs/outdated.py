@@ -1,4 +1,4 @@
-"""Calls that were written for TensorFlow 1 or Keras 1, which get no error for their age.
+"""Calls that were written for older versions, which get no error for their age.
 
 Such a call is read as today's where the two agree, and is opaque where they may not.
 """
@@ -20,6 +20,7 @@ _TENSORFLOW_1 = re.compile(
     r"|random_normal|random_uniform|truncated_normal|enable_eager_execution|estimator)\b"
 )
 _KERAS_1 = re.compile(r"\b(?:nb_epoch|border_mode|dim_ordering|samples_per_epoch|subsample) *=")
+_KERAS_2 = re.compile(r"TF_USE_LEGACY_KERAS\W+(?:1|True)|import tf_keras|optimizers\.legacy\.")
 # The functions whose parameters changed, by how many positional arguments still mean the same.
 # Those at -1 changed in what they do.
 KEPT_ARGUMENTS = {
@@ -61,6 +62,11 @@ _WINDOWED = re.compile(r"tf\.keras\.layers\.Conv(olution)?[23]D")
 @lru_cache(maxsize=8)
 def _is_written_for(version: re.Pattern[str], text: str) -> bool:
     return bool(version.search(text))
+
+
+def runs_on_keras_2(text: str) -> bool:
+    """Tell whether a file asks for Keras 2, as only one that knows of Keras 3 has to."""
+    return bool(_KERAS_2.search(text))
 
 
 def as_of_today(ev: Evaluator, name: str, call: Invocation) -> tuple[str, Invocation] | None:
