@@ -1,6 +1,6 @@
-"""A Kalman filter, written as in the textbook. The optimizer turns its inverse into a solve."""
+"""A Kalman filter, written as in the textbook. The optimizer solves in place of inverting."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,12 +16,12 @@ class System(NamedTuple):
     transition: Float64[N, N]
     process_noise: Float64[N, N]
     sensor: Float64[M, N]
-    sensor_noise: Float64[M, M]
+    sensor_noise: Annotated[Float64[M, M], mf.PositiveDefinite]
 
 
 class Belief(NamedTuple):
     mean: Float64[N]
-    covariance: Float64[N, N]
+    covariance: Annotated[Float64[N, N], mf.Symmetric]
 
 
 @mf.model

@@ -56,6 +56,16 @@ class Program:
                 [f"{name} = {value}", "if SCALE > 1:", f"    {other} = {name} - {other}"],
                 [f"{name} = {value}", f"if 0 < tf.size({other}) < 9:", f"    {name} = -{name}"],
                 [f"{name} = [{value} for _ in range(1)][0]"],
+                [
+                    f"{name} = {other}",
+                    "for _ in range(SCALE):",
+                    f"    {name} = {name} / 2 + ({value})",
+                ],
+                [
+                    f"{name} = {other}",
+                    "for _ in tf.range(2):",
+                    f"    {name} = tf.sin(({value}) / 50)",
+                ],
             ]
         )
         return name
@@ -69,7 +79,9 @@ class Program:
     def operation(self, shape, depth):
         options = self.options(shape)
         template, *shapes = self.random.choice(options)
-        operands = [self.tensor(tuple(x), depth - 1) for x in shapes]
+        # An operand that is written out several times is kept short.
+        depths = [(depth - 1) * (template.count(f"{{{i}}}") < 3) for i in range(len(shapes))]
+        operands = [self.tensor(tuple(x), at) for x, at in zip(shapes, depths, strict=True)]
         if self.random.random() < 0.85:
             return template.format(*operands)
         name, parameters = f"h{len(self.helpers)}", "xyz"[: len(shapes)]
@@ -95,6 +107,10 @@ class Program:
             ]
         if len(shape) == 0:
             options += [("tf.linalg.trace({})", (k, k)), ("tf.reduce_sum({})", (k, self.size()))]
+            if self.dtype == "float64":
+                matrix, *shapes = self.structured((), self.size(), k)
+                part = choice(["tf.linalg.slogdet({})[1]", "tf.math.log(abs(tf.linalg.det({})))"])
+                options.append((part.replace("{}", matrix), *shapes))
         if len(shape) == 1:
             (n,) = shape
             options += [
@@ -106,6 +122,24 @@ class Program:
         if len(shape) >= 2:
             options += self.matrix_options(shape[:-2], *shape[-2:], k)
         return options
+
+    def structured(self, batch, n, k):
+        """Return the template of a regular matrix that has structure, and its operands' shapes."""
+        u, d = "tf.sin({0} / 500)", "tf.linalg.diag(2 + tf.sin({1} / 500))"
+        ut, eye = f"tf.linalg.matrix_transpose({u})", "tf.eye({1}.shape[-1], dtype={1}.dtype)"
+        lower = f"tf.linalg.band_part({u} @ {ut} + {d}, -1, 0)"
+        matrix = self.random.choice(
+            [
+                f"{u} @ {ut} + {d}",
+                f"3 * {eye} + {u} @ {ut} / 2",
+                f"{u} @ tf.linalg.matrix_transpose(tf.cos({{0}} / 500)) / 9 - {d}",
+                f"{d} @ ({u} @ {ut} + {eye}) @ {d}",
+                f"{d} + {eye}",
+                lower,
+                f"tf.linalg.matrix_transpose({lower}) @ {lower}",
+            ]
+        )
+        return f"({matrix})", (*batch, n, k), (*batch, n)
 
     def matrix_options(self, batch, m, n, k):
         some = self.random.choice([batch, ()])
@@ -126,8 +160,14 @@ class Program:
         # Far from singular, since no element of a sine of a small number is much above 1.
         regular = f"tf.sin({{0}} / 500) + 9 * tf.eye({{0}}.shape[-1], dtype=tf.{self.dtype})"
         options.append((f"tf.linalg.solve({regular}, {{1}})", (*batch, m, m), (*batch, m, n)))
+        matrix, *shapes = self.structured(batch, m, k)
+        options += [
+            (f"tf.linalg.solve({matrix}, {{2}})", *shapes, (*batch, m, n)),
+            (f"tf.linalg.inv({matrix}) @ {{2}}", *shapes, (*batch, m, n)),
+        ]
         if m == n:
             options += [
+                (f"tf.linalg.inv({matrix})", *shapes),
                 *[("tf.linalg.diag({})", (*batch, n))] * 2,
                 *[(f"tf.linalg.inv({regular})", (*batch, n, n))] * 2,
                 (f"tf.eye({{1}}.shape[0], dtype=tf.{self.dtype}) - {{0}}", (*batch, n, n), (n,)),

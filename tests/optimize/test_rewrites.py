@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import mathflow as mf
 from tests.optimize import harness
+from tests.optimize.harness import returning, sample
 
 CHAIN = {"a": "N K", "b": "K M", "v": "M 1"}
 SQUARES = {"a": "N N", "b": "N N", "v": "N 1"}
@@ -98,31 +99,19 @@ REWRITES = {
 }
 
 
-def written(folder, shapes, result, dtype="Float64"):
-    source = f"def f({harness.signature(shapes, dtype)}):\n    return {result}\n"
-    return harness.load(folder, source).f
-
-
-def sample(shapes, dtype="float64", count=3):
-    """Return arguments of distinct sizes, and then of sizes that may be 0 or 1."""
-    rng = np.random.default_rng(0)
-    sizes = [{"B": 2, "K": 3, "M": 4, "N": 5, "...": (2, 3)}]
-    for _ in range(count - 1):
-        sizes.append({x: int(rng.integers(3)) for x in "BKMN"} | {"...": (int(rng.integers(3)),)})
-    return [harness.draw(shapes.values(), each, rng, dtype) for each in sizes]
-
-
 @pytest.mark.parametrize("name", REWRITES)
 def test_rewrite(name, tmp_path):
     shapes, result, sign = REWRITES[name]
-    model = harness.assert_same(written(tmp_path, shapes, result), sample(shapes))
+    model = harness.assert_same(returning(tmp_path, shapes, result), sample(shapes))
     assert sign in " ".join(harness.body_of(model).split())
 
 
 @pytest.mark.parametrize("name", ["chain", "trace", "slice", "diag", "distributing", "factoring"])
 def test_integers(name, tmp_path):
     shapes, result, _ = REWRITES[name]
-    model = harness.assert_same(written(tmp_path, shapes, result, "Int64"), sample(shapes, "int64"))
+    model = harness.assert_same(
+        returning(tmp_path, shapes, result, "Int64"), sample(shapes, "int64")
+    )
     assert "Rewritten" in model.source
 
 
@@ -137,19 +126,19 @@ def test_integers(name, tmp_path):
     ],
 )
 def test_complex_numbers_keep_their_conjugates(result, tmp_path):
-    function = written(tmp_path, SQUARES, result, "Complex128")
+    function = returning(tmp_path, SQUARES, result, "Complex128")
     assert "Rewritten" in harness.assert_same(function, sample(SQUARES, "complex128")).source
 
 
 @pytest.mark.parametrize("name", ["chain", "mean", "ones", "one factorisation"])
 def test_any_float(name, tmp_path):
     shapes, result, _ = REWRITES[name]
-    model = harness.assert_same(written(tmp_path, shapes, result, "Float"), sample(shapes))
+    model = harness.assert_same(returning(tmp_path, shapes, result, "Float"), sample(shapes))
     assert "_cheapest_if_wide(" in harness.body_of(model)
 
 
 def test_any_float_is_not_reordered_when_it_is_narrow(tmp_path):
-    function = written(tmp_path, CHAIN, "a @ b @ v", "Float")
+    function = returning(tmp_path, CHAIN, "a @ b @ v", "Float")
     model, rng = mf.model(function), np.random.default_rng(0)
     for dtype, reordered in [("float16", False), ("float32", True)]:
         a, b, v = harness.draw(CHAIN.values(), dict.fromkeys("NKM", 99), rng, dtype)
@@ -158,7 +147,7 @@ def test_any_float_is_not_reordered_when_it_is_narrow(tmp_path):
 
 def test_a_divisor_that_is_zero_for_an_empty_axis_makes_no_nan(tmp_path):
     shapes = {"a": "N K", "b": "K M", "v": "M 1"}
-    function = written(tmp_path, shapes, "a @ b / len(v) @ v")
+    function = returning(tmp_path, shapes, "a @ b / len(v) @ v")
     arguments = harness.draw(
         shapes.values(), {"N": 300, "K": 300, "M": 0}, np.random.default_rng(0)
     )
@@ -180,12 +169,12 @@ def test_a_position_out_of_range_still_fails(tmp_path):
 def test_a_zero_on_an_inverted_diagonal_still_fails(tmp_path):
     shapes, result, _ = REWRITES["inverse of a diagonal"]
     with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
-        mf.model(written(tmp_path, shapes, result))([1, 0], [[1], [1]])
+        mf.model(returning(tmp_path, shapes, result))([1, 0], [[1], [1]])
 
 
 def test_ones_of_the_wrong_size_still_fail(tmp_path):
     result = "tf.ones([len(a), tf.math.count_nonzero(a, dtype=tf.int32)], tf.float64) @ a"
-    model = mf.model(written(tmp_path, {"a": "N K"}, result))
+    model = mf.model(returning(tmp_path, {"a": "N K"}, result))
     with pytest.raises(tf.errors.InvalidArgumentError):
         model(np.tri(300))
 
@@ -205,7 +194,7 @@ def test_items_of_a_list_are_not_taken_to_have_one_size(tmp_path):
     ["tf.linalg.trace(tf.transpose(a @ b) @ (a @ b))", 'tf.einsum("ij,ij->", a @ b, a @ b)'],
 )
 def test_a_sum_of_squares_keeps_its_digits(result, tmp_path):
-    function, rng = written(tmp_path, PAIR, result, "Float32"), np.random.default_rng(0)
+    function, rng = returning(tmp_path, PAIR, result, "Float32"), np.random.default_rng(0)
     # The rows of `a` are all but orthogonal to the columns of `b`.
     a = tf.constant(np.outer(rng.normal(size=500), [1, 3, 0.7]), tf.float32)
     b = tf.constant(np.outer([3, -1, 1e-4], rng.normal(size=500)), tf.float32)
@@ -214,7 +203,9 @@ def test_a_sum_of_squares_keeps_its_digits(result, tmp_path):
 
 def test_a_solve_never_becomes_an_inverse(tmp_path):
     shapes = {"a": "200 200", "b": "200 9000", "d": "200"}
-    source = mf.model(written(tmp_path, shapes, "tf.linalg.solve(a, tf.linalg.diag(d) @ b)")).source
+    source = mf.model(
+        returning(tmp_path, shapes, "tf.linalg.solve(a, tf.linalg.diag(d) @ b)")
+    ).source
     assert "Rewritten" in source
     assert "tf.linalg.inv" not in source
 
@@ -230,7 +221,7 @@ def test_constants_are_folded(tmp_path):
 
 def test_calls_of_tf_constant_are_folded(tmp_path):
     result = "x + 2 * tf.transpose(tf.constant([[1.0, 2.0], [3.0, 4.0]]))"
-    model = mf.model(written(tmp_path, {"x": "2 2"}, result, "Float32"))
+    model = mf.model(returning(tmp_path, {"x": "2 2"}, result, "Float32"))
     assert "[[2.0, 6.0], [4.0, 8.0]]" in model.source
     np.testing.assert_array_equal(model(np.ones([2, 2])), [[3, 7], [5, 9]])
 
@@ -240,7 +231,7 @@ def test_calls_of_tf_constant_are_folded(tmp_path):
 )
 def test_sizes_that_are_unknown_when_tracing(name, tmp_path):
     shapes, result, _ = REWRITES[name]
-    function = written(tmp_path, shapes, result)
+    function = returning(tmp_path, shapes, result)
     rng = np.random.default_rng(0)
     sizes = [dict(zip("BKMN", x, strict=True)) | {"...": (x[0], 2)} for x in SKEWED]
     all_tensors = [harness.draw(shapes.values(), each, rng) for each in sizes]
@@ -258,7 +249,7 @@ SKEWED = [(3, 60, 70, 80), (80, 60, 70, 3), (0, 5, 0, 4)]
 
 def test_the_generated_source_passes_ruff(tmp_path):
     for index, (shapes, result, _) in enumerate(REWRITES.values()):
-        source = mf.model(written(tmp_path, shapes, result)).source
+        source = mf.model(returning(tmp_path, shapes, result)).source
         (tmp_path / f"generated_{index}.py").write_text(source)
     command = [sys.executable, "-m", "ruff", "check", "--isolated", *tmp_path.glob("generated*")]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
@@ -267,7 +258,7 @@ def test_the_generated_source_passes_ruff(tmp_path):
 
 def test_the_choice_follows_the_sizes(tmp_path):
     shapes = {**CHAIN, "v": "M B"}
-    model = mf.model(written(tmp_path, shapes, "a @ b @ v"))
+    model = mf.model(returning(tmp_path, shapes, "a @ b @ v"))
 
     def first_product(*sizes):
         specs = [tf.TensorSpec(sizes[i : i + 2], tf.float64) for i in range(3)]
@@ -282,7 +273,7 @@ def test_the_choice_follows_the_sizes(tmp_path):
 
 def test_a_saved_model_chooses_when_it_runs(tmp_path):
     shapes = {**CHAIN, "v": "M B"}
-    function, module = written(tmp_path, shapes, "a @ b @ v"), tf.Module()
+    function, module = returning(tmp_path, shapes, "a @ b @ v"), tf.Module()
     model = mf.model(function)
     tf.saved_model.save(module, tmp_path / "saved", model.get_concrete_function())
     served = tf.saved_model.load(tmp_path / "saved").signatures["serving_default"]
@@ -295,9 +286,23 @@ def test_a_saved_model_chooses_when_it_runs(tmp_path):
     assert not model.graph.pinned
 
 
+def test_a_choice_converts_to_tensorflow_lite(tmp_path):
+    model = mf.model(returning(tmp_path, {**CHAIN, "v": "M B"}, "a @ b @ v", "Float32"))
+    functions = [model.get_concrete_function()]
+    assert tf.lite.TFLiteConverter.from_concrete_functions(functions, tf.Module()).convert()
+
+
+def test_each_plan_has_a_name_and_says_when_it_wins(tmp_path):
+    body = harness.body_of(mf.model(returning(tmp_path, {**CHAIN, "v": "M B"}, "a @ b @ v")))
+    assert "lambda" not in body
+    assert "def as_written():" in body
+    assert "def b_times_v_first():" in body
+    assert " ".join(body.replace("#", "").split()).count("Wins roughly when") == 2
+
+
 @pytest.mark.parametrize("name", ["chain of unknown order", "one factorisation"])
 def test_under_xla(name, tmp_path):
     shapes, result, _ = REWRITES[name]
-    function, tensors = written(tmp_path, shapes, result), sample(shapes)[0]
+    function, tensors = returning(tmp_path, shapes, result), sample(shapes)[0]
     found = mf.model(jit=True)(function)(*tensors)
     harness.assert_close(tf.nest.flatten(found), tf.nest.flatten(function(*tensors)))

@@ -131,6 +131,51 @@ def test_a_value_handed_to_a_tape_keeps_its_place(handed, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "passing", ["tf.keras.activations.linear(t)", "tf.nn.dropout(t, 0)", "tf.add_n([t])"]
+)
+def test_a_value_that_an_op_may_hand_to_a_tape_is_not_merged(passing, tmp_path):
+    body = f"""
+        with tf.GradientTape() as tape:
+            tape.watch(v)
+            t = v * 2
+            loss = t * t + v * 2
+            handed = {passing}
+        return tape.gradient(loss, handed, unconnected_gradients="zero")
+        """
+    function = written(tmp_path, body)
+    harness.assert_close([mf.model(function)(*arguments())], [function(*arguments())])
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "found = 2 in sneak",
+        "found = sneak == 2",
+        "found = sneak or 2",
+        "assert sneak",
+        "if sneak:\n    pass",
+    ],
+)
+def test_nothing_crosses_a_test_of_an_object(test, tmp_path):
+    before = """
+state = tf.Variable(np.float64(1))
+def bump(*_):
+    state.assign_add(1)
+    return True
+sneak = type("Sneak", (), dict.fromkeys(["__contains__", "__eq__", "__bool__"], bump))()
+"""
+    function = written(tmp_path, f"first = state * 2\n{test}\nreturn state * 2 - first", before)
+    assert mf.model(function)(*arguments()) == 2
+
+
+def test_max_and_min_treat_nan_as_python_does(tmp_path):
+    body = "x, y = v[0, 0], v[1, 0]\nreturn max(x, y), max(y, x), min(x, y), min(y, x), max(0.5, y)"
+    function, (a, b, _) = written(tmp_path, body), arguments(2)
+    v = tf.constant([[1], [np.nan]], tf.float64)
+    np.testing.assert_array_equal(mf.model(function)(a, b, v), function(a, b, v))
+
+
 def test_nothing_crosses_into_a_tape(tmp_path):
     source = checked(
         tmp_path,

@@ -69,6 +69,9 @@ def _while_after_setup(loop: Any) -> Any:
     """`tf.while_loop`, with a setup that runs only if the loop does."""
 
     def run(test: Any, setup: Any, state: Any, **options: Any) -> Any:
+        if tf.__internal__.get_enclosing_xla_context():
+            # XLA cannot differentiate a loop inside a branch, and does its own hoisting.
+            return loop(test, lambda *values: setup()(*values), state, **options)
         state = tf.nest.map_structure(
             lambda x: tf.convert_to_tensor(x) if isinstance(x, int | float) else x, state
         )
@@ -104,64 +107,83 @@ def _min(a: Any, b: Any) -> Any:
 # Declared properties. Each check returns the matrix, and gives its gradient the same structure.
 
 
-def _promised(matrix: Any, holds: Any, claim: Any) -> Any:
-    """Fail unless a claim holds. XLA drops assertions, so there the matrix becomes NaN."""
+def _promised(matrix: Any, holds: Any, what: Any, declared: Any) -> Any:
+    """Fail unless a declaration holds. XLA drops assertions, so there the matrix becomes NaN."""
+    claim = f"{what} is declared {declared}, but it is not"
     with tf.control_dependencies([tf.debugging.Assert(holds, [claim])]):
         if matrix.dtype.is_integer or not tf.__internal__.get_enclosing_xla_context():
             return tf.identity(matrix)
         return matrix * tf.cast(tf.where(holds, 1.0, float("nan")), matrix.dtype)
 
 
-def _banded(matrix: Any, below: Any, above: Any, claim: Any) -> Any:
+def _banded(matrix: Any, below: Any, above: Any, *claim: Any) -> Any:
     band = tf.linalg.band_part(matrix, below, above)
-    return _promised(band, tf.math.count_nonzero(band) == tf.math.count_nonzero(matrix), claim)
+    return _promised(band, tf.reduce_all((band == matrix) | (band != band)), *claim)
 
 
-def _lower_triangular(matrix: Any, claim: Any) -> Any:
-    return _banded(matrix, -1, 0, claim)
+def _lower_triangular(matrix: Any, what: Any) -> Any:
+    return _banded(matrix, -1, 0, what, "lower triangular")
 
 
-def _upper_triangular(matrix: Any, claim: Any) -> Any:
-    return _banded(matrix, 0, -1, claim)
+def _upper_triangular(matrix: Any, what: Any) -> Any:
+    return _banded(matrix, 0, -1, what, "upper triangular")
 
 
-def _diagonal(matrix: Any, claim: Any) -> Any:
-    return _banded(matrix, 0, 0, claim)
+def _diagonal(matrix: Any, what: Any) -> Any:
+    return _banded(matrix, 0, 0, what, "diagonal")
 
 
-def _positive_diagonal(matrix: Any, claim: Any) -> Any:
-    positive = tf.reduce_all(tf.math.real(tf.linalg.diag_part(matrix)) > 0)
-    return _promised(_diagonal(matrix, claim), positive, claim)
+def _scrambled(matrix: Any) -> Any:
+    """A vector to try a large matrix of floats on, which is quicker than comparing its elements."""
+    size = matrix.shape[-1]
+    if size is None or size <= 128 or matrix.dtype not in (tf.float32, tf.float64):
+        return None
+    sines = tf.sin(tf.range(1, size + 1, dtype=matrix.dtype) ** 2)
+    return sines + tf.sign(sines)
 
 
-def _symmetrised(matrix: Any, claim: Any) -> Any:
+def _diagonal_of(matrix: Any, what: Any, positive: Any = False) -> Any:
+    """Return the diagonal of a square matrix that is declared diagonal."""
+    matrix = tf.convert_to_tensor(matrix)
+    diagonal, probe = tf.linalg.diag_part(matrix), _scrambled(matrix)
+    if positive:
+        diagonal = _promised(diagonal, tf.reduce_all(diagonal > 0), what, "positive definite")
+
+    def compared() -> Any:
+        return tf.reduce_all(tf.linalg.set_diag(matrix, tf.zeros_like(diagonal)) == 0)
+
+    if probe is None:
+        return _promised(diagonal, compared(), what, "diagonal")
+    passes = tf.reduce_all(tf.linalg.matvec(matrix, probe) == diagonal * probe)
+    return _promised(diagonal, tf.cond(passes, lambda: True, compared), what, "diagonal")
+
+
+def _symmetrised(matrix: Any, what: Any) -> Any:
     """Average a matrix with its transpose, from which only rounding may set it apart."""
     mirrored = tf.linalg.matrix_transpose(matrix)
     if matrix.dtype.is_integer:
-        return _promised(matrix, tf.reduce_all(matrix == mirrored), claim)
+        return _promised(matrix, tf.reduce_all(matrix == mirrored), what, "symmetric")
     scale = tf.sqrt(tf.reduce_max(tf.abs(matrix), -1, keepdims=True))
     allowed = _epsilon(matrix) ** (2 / 3) * scale * tf.linalg.matrix_transpose(scale)
     gap = mirrored - matrix
-    return _promised(matrix + gap / 2, ~tf.reduce_any(tf.abs(gap) > allowed), claim)
+    return _promised(matrix + gap / 2, ~tf.reduce_any(tf.abs(gap) > allowed), what, "symmetric")
 
 
-def _symmetric(matrix: Any, claim: Any) -> Any:
+def _symmetric(matrix: Any, what: Any) -> Any:
     """A large matrix that acts on one scrambled vector as its transpose does is not transposed."""
     matrix = tf.convert_to_tensor(matrix)
-    size = matrix.shape[-1]
-    if size is None or size <= 128 or matrix.dtype not in (tf.float32, tf.float64):
-        return _symmetrised(matrix, claim)
+    if (scrambled := _scrambled(matrix)) is None:
+        return _symmetrised(matrix, what)
 
     @tf.custom_gradient  # type: ignore[untyped-decorator]
     def as_it_is(x: Any) -> Any:
         return tf.identity(x), lambda grad: (grad + tf.linalg.matrix_transpose(grad)) / 2
 
-    scrambled = tf.sin(tf.range(1, size + 1, dtype=matrix.dtype) ** 2)
     scale = tf.sqrt(tf.abs(tf.linalg.diag_part(matrix)))
-    probe = (scrambled + tf.sign(scrambled)) / scale
+    probe = scrambled / scale
     gap = tf.linalg.matvec(matrix, probe) - tf.linalg.matvec(matrix, probe, transpose_a=True)
-    passes = tf.reduce_all(tf.abs(gap) < 16 * size**0.5 * _epsilon(matrix) * scale)
-    return tf.cond(passes, lambda: as_it_is(matrix), lambda: _symmetrised(matrix, claim))
+    passes = tf.reduce_all(tf.abs(gap) < 16 * matrix.shape[-1] ** 0.5 * _epsilon(matrix) * scale)
+    return tf.cond(passes, lambda: as_it_is(matrix), lambda: _symmetrised(matrix, what))
 
 
 def _is_definite(matrix: Any) -> Any:
@@ -173,11 +195,12 @@ def _is_definite(matrix: Any) -> Any:
     return tf.reduce_all(tf.linalg.diag_part(root) > 0)
 
 
-def _positive_definite(matrix: Any, claim: Any) -> Any:
+def _positive_definite(matrix: Any, what: Any) -> Any:
     """Past 128 rows only the diagonal is tested here, and the rest if the matrix is factorised."""
-    matrix = _symmetric(matrix, claim)
+    matrix = _symmetric(matrix, what)
     positive = tf.reduce_all(tf.linalg.diag_part(matrix) > 0)
-    return _promised(matrix, positive & _is_definite(matrix[..., :128, :128]), claim)
+    holds = positive & _is_definite(matrix[..., :128, :128])
+    return _promised(matrix, holds, what, "positive definite")
 
 
 # Diagonal and triangular matrices
@@ -256,11 +279,10 @@ class _Cholesky:
         self.holds = self.least > _epsilon(matrix) ** (2 / 3)
 
 
-def _confirmed(factors: Any, declared: Any, claim: Any) -> Any:
+def _confirmed(factors: Any, declared: Any, what: Any) -> Any:
     """If a factorisation does not hold, test in full a declared matrix that went into it."""
     definite = tf.cond(factors.holds, lambda: True, lambda: _is_definite(declared))
-    with tf.control_dependencies([tf.debugging.Assert(definite, [claim])]):
-        factors.holds = tf.identity(factors.holds)
+    factors.matrix = _promised(factors.matrix, definite, what, "positive definite")
     return factors
 
 
@@ -285,6 +307,15 @@ def _quadratic(factors: Any, x: Any, only_diagonal: Any = False) -> Any:
     return tf.cond(factors.holds, halved, lambda: inner(x, tf.linalg.solve(factors.matrix, x)))
 
 
+def _trace_of_quotient(divisor: Any, dividend: Any) -> Any:
+    """`trace(inv(b) @ a)`, from the factors of `b` and of `a`."""
+    return tf.cond(
+        divisor.holds & dividend.holds,
+        lambda: tf.reduce_sum(tf.linalg.triangular_solve(divisor.root, dividend.root) ** 2),
+        lambda: tf.linalg.trace(tf.linalg.solve(divisor.matrix, dividend.matrix)),
+    )
+
+
 def _logdet(factors: Any) -> Any:
     return 2 * tf.reduce_sum(tf.math.log(tf.linalg.diag_part(factors.root)), -1)
 
@@ -298,8 +329,9 @@ def _slogdet(factors: Any) -> Any:
 
 
 def _gain(prior: Any, h: Any, noise: Any, side: Any) -> Any:
-    """`inv(inv(prior) + hᵀ inv(noise) h) hᵀ inv(noise) side`, which is also
-    `prior hᵀ inv(noise + h prior hᵀ) side`. That is used if its matrix is well conditioned.
+    """`inv(inv(prior) + hᵀ inv(noise) h) hᵀ inv(noise) side`.
+
+    That is `prior hᵀ inv(noise + h prior hᵀ) side`, which serves if its matrix is well conditioned.
     """
     spread = tf.matmul(h, prior)
     factors = _Cholesky(noise + tf.matmul(spread, h, transpose_b=True))
@@ -325,7 +357,7 @@ class _LowRank:
     lose digits that the whole one keeps, or if the whole one is all but singular.
     """
 
-    def __init__(self, d: Any, u: Any, v: Any) -> None:
+    def __init__(self, d: Any, u: Any, v: Any, inverted: Any = False) -> None:
         self.d, self.u, self.v = d, u, v = [tf.convert_to_tensor(x) for x in (d, u, v)]
         weights = 1 + tf.norm(u, axis=1) * tf.norm(v, axis=1) / tf.abs(d)
         rows, rank = tf.shape(u)[0], tf.shape(u)[1]
@@ -334,9 +366,11 @@ class _LowRank:
         # Dividing by a zero would spoil the gradient, even if nothing used the quotient.
         self.divisor = tf.where(even, d, 1)[:, None]
         update = tf.matmul(v, u / self.divisor, transpose_a=True)
-        self.small = tf.eye(rank, dtype=d.dtype) + update
+        eye = tf.eye(rank, dtype=d.dtype)
+        self.small = eye + update
         self.norm = tf.reduce_max(tf.reduce_sum(tf.abs(self.small), 1))
         self.holds = even & (self.norm * _epsilon(d) < 0.1)
+        self.inverse = tf.linalg.inv(tf.where(self.holds, self.small, eye)) if inverted else None
 
 
 def _whole(system: Any) -> Any:
@@ -348,7 +382,11 @@ def _woodbury(system: Any, side: Any, adjoint: Any = False) -> Any:
     d, (u, v) = system.divisor, ((system.v, system.u) if adjoint else (system.u, system.v))
 
     def once(b: Any) -> Any:
-        inner = tf.linalg.solve(system.small, tf.matmul(v, b / d, transpose_a=True), adjoint)
+        inner = tf.matmul(v, b / d, transpose_a=True)
+        if system.inverse is None:
+            inner = tf.linalg.solve(system.small, inner, adjoint)
+        else:
+            inner = tf.matmul(system.inverse, inner, transpose_a=adjoint)
         return (b - tf.matmul(u, inner)) / d
 
     def in_full() -> Any:

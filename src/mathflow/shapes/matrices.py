@@ -61,7 +61,6 @@ DECLARABLE = {
 }
 # The support function that holds an argument to each set of properties, strongest first.
 CHECKS = {
-    "positive_diagonal": (Property.DIAGONAL | Property.DEFINITE).implied(),
     "diagonal": Property.DIAGONAL,
     "positive_definite": Property.DEFINITE.implied(),
     "symmetric": Property.SYMMETRIC,

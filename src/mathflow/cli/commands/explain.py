@@ -13,7 +13,10 @@ from mathflow.check.syntax.source import Source, deep_recursion
 from mathflow.cli import keras_views, listing, status, targets, terminal
 from mathflow.cli.abbreviation import with_short_names
 from mathflow.cli.costs import Accountant, numbers_in
+from mathflow.compile.lowering import lower
+from mathflow.compile.optimize.matrix_report import known_matrices
 from mathflow.diagnostics import Painter, printable
+from mathflow.errors import SourceError
 from mathflow.limits import LimitError
 from mathflow.shapes.origin import Note, seen_from
 
@@ -65,7 +68,8 @@ def _model(name: str, model: Expansion, accountant: Accountant, paint: Painter) 
         heading = paint("strong", printable(found.title))
         place = listing.place(found.source, min(found.lines))
         parts.append("\n".join([heading, place, *listing.rendered(found, paint)]))
-    facts = [*_requirements(model), *([] if model.failed else _costs(model, accountant))]
+    facts = [*_requirements(model)]
+    facts += [] if model.failed else [*_matrices(model), *_costs(model, accountant)]
     table = "\n".join(f"{paint('strong', f'{key:<11}')} {printable(text)}" for key, text in facts)
     return "\n\n".join([*parts, table])
 
@@ -79,6 +83,20 @@ def _requirements(model: Expansion) -> Iterator[tuple[str, str]]:
         yield "" if index else "requires", text
     if not required and not model.failed:
         yield "requires", "nothing"
+
+
+def _matrices(model: Expansion) -> Iterator[tuple[str, str]]:
+    try:
+        matrices = known_matrices(lower(model).graph)
+    except SourceError:
+        return
+    for index, (text, span, properties, is_declared) in enumerate(matrices):
+        how = "declared" if is_declared else "inferred"
+        where = "" if span.file == model.function.source.path else f" of {span.file}"
+        yield (
+            "" if index else "matrices",
+            f"`{text}` is {properties} ({how}, line {span.line}{where})",
+        )
 
 
 def _costs(model: Expansion, accountant: Accountant) -> list[tuple[str, str]]:

@@ -43,10 +43,18 @@ def _declared(pattern: Pattern | None) -> Property:
 
 
 def _checked(value: Expr, declared: Property, what: str) -> Expr:
+    type_ = (given := walk.type_of(value)) and given.with_shape(given.shape)
+    args, is_definite = (value, nodes.Literal(what)), Property.DEFINITE in declared
+    is_square = type_ and len(type_.shape) > 1 and type_.shape[-1] == type_.shape[-2]
+    if Property.DIAGONAL in declared and (is_square or is_definite):
+        # The optimizer sees through `diag`, and so need not build the matrix again.
+        vector = type_.with_shape(type_.shape[:-1]) if type_ and is_square else None
+        diagonal = nodes.Support(
+            "diagonal_of", (*args, *[nodes.Literal(True)] * is_definite), vector
+        )
+        return nodes.Op("tf.linalg.diag", (diagonal,), (), type_)
     name = next(name for name, proves in CHECKS.items() if proves in declared)
-    claim = nodes.Literal(f"{what} is declared {declared}, but it is not")
-    type_ = walk.type_of(value)
-    return nodes.Support(name, (value, claim), type_ and type_.with_shape(type_.shape))
+    return nodes.Support(name, args, type_)
 
 
 class _Checker:

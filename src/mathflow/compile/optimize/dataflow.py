@@ -41,10 +41,10 @@ class Value:
     body: Value | None = None
     # The values that such a function takes as arguments.
     parameters: tuple[Value, ...] = ()
-    # For a matrix that is declared or comes from an earlier run, what is known of it, and what to
-    # say if its declaration turns out false.
+    # For a matrix that is declared or comes from an earlier run, what is known of it. If it is
+    # declared, how messages name it.
     properties: Property = Property.NONE
-    claim: str | None = None
+    declared_as: str | None = None
 
     @property
     def type(self) -> Tensor | None:

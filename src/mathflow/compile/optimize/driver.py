@@ -11,7 +11,7 @@ from dataclasses import replace
 from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Graph, Region, Statement
 from mathflow.compile.optimize import algebra, hoisting, known_matrices, liveness, loops, peepholes
-from mathflow.compile.optimize.effects import Effect, Effects
+from mathflow.compile.optimize.effects import Effects
 from mathflow.compile.optimize.evaluation_order import is_eager
 from mathflow.compile.optimize.inlining import Inliner
 from mathflow.compile.optimize.loops import Loop, Loops
@@ -52,9 +52,8 @@ class _Optimizer:
         self._inliner = Inliner(function, effects, sharer)
         self._loops = Loops(function, effects, graph.needs_autograph)
         self._matrices = known_matrices.Tracker(function, effects)
-        self._uses = Counter(
-            name for line in walk.statements(function.body) for name in liveness.reads(line)
-        )
+        parts = (x for line in walk.statements(function.body) for x in walk.expressions(line))
+        self._uses = Counter(x.name for x in parts if isinstance(x, nodes.Name))
         self._done: set[Function] = set()
 
     def function(self, function: Function, known: Known, loop: Loop | None = None) -> None:
@@ -72,10 +71,10 @@ class _Optimizer:
     ) -> None:
         """`always_live` holds the variables that may be read after any statement."""
         lines = split(region, self._graph, self._effects, always_live)
-        known_at = self._matrices.along(self._runs(lines), known)
+        known_at = self._matrices.along(self._effects.runs(lines), known)
         lines = self._with_setups(lines, known_at)
         lines = [piece for line in lines for piece in self._deferred_parts(line, known_at)]
-        runs = self._runs(lines)
+        runs = self._effects.runs(lines)
         known_at = self._matrices.along(runs, known)
         # After a statement that may leave the loop, nothing is sure to run in its first iteration.
         leaving = next((i for i, run in enumerate(runs) if liveness.may_jump(run[-1])), len(runs))
@@ -127,43 +126,47 @@ class _Optimizer:
     def _with_setups(self, region: Region, known_at: known_matrices.KnownAt) -> Region:
         """Rewrite the bodies of tensor loops, and give a setup to each that has a prologue."""
         defines = {x.function.name: x for x in region if isinstance(x, nodes.Define)}
-        changed: dict[Statement, Region] = {}
-        for statement, call, places in loops.tensor_loops(region):
-            given = [call.arguments[place] for place in places]
-            functions = [loops.function_of(x, defines, statement.span) for x in given]
-            body = functions[-1]
-            if None in functions or body is None or not body.optimize or body.defaults:
-                continue
-            loop = self._loops.tensor_loop(call, [*filter(None, functions)])
-            define = defines.get(body.name)
-            if loop is None or (
-                self._uses[body.name] > 1 if define else not hoisting.has_invariant_work(body, loop)
-            ):
-                continue
-            self.function(
-                body, self._matrices.for_later(known_at[statement].inside, statement, body), loop
-            )
-            if loop.prologue:
-                body.name = body.name or self._graph.new_name("setup")
-                setup = hoisting.with_setup(body, loop.prologue, self._graph)
-                new_call = hoisting.calling_setup(call, places[-1], setup.name)
-                calling = walk.map_statement(statement, lambda x: new_call if x is call else x)  # noqa: B023
-                known_at[calling] = known_at[statement]
-                if define:
-                    define.function = setup
-                changed[statement] = [
-                    *([] if define else [nodes.Define(setup, span=statement.span)]),
-                    calling,
-                ]
-        return [line for statement in region for line in changed.get(statement, [statement])]
-
-    def _runs(self, region: Region) -> list[Region]:
-        runs: list[Region] = [[]]
+        lines: Region = []
         for statement in region:
-            runs[-1].append(statement)
-            if self._effects.of_statement(statement) is Effect.OPAQUE:
-                runs.append([])
-        return [run for run in runs if run]
+            found = loops.tensor_loop_in(statement)
+            added = self._with_setup(statement, *found, defines, known_at) if found else []
+            known_at |= dict.fromkeys(added, known_at[statement])
+            lines += added or [statement]
+        return lines
+
+    def _with_setup(
+        self,
+        statement: Statement,
+        call: nodes.Call,
+        places: list[int],
+        defines: dict[str, nodes.Define],
+        known_at: known_matrices.KnownAt,
+    ) -> Region:
+        """Return what takes the place of a statement that runs a tensor loop, if anything does."""
+        found = [loops.function_of(call.arguments[at], defines, statement.span) for at in places]
+        functions = list(filter(None, found))
+        if len(functions) < len(found) or (body := functions[-1]).defaults or not body.optimize:
+            return []
+        loop, define = self._loops.tensor_loop(call, functions), defines.get(body.name)
+        # A function becomes a setup in place, so nothing else may call it.
+        if (
+            loop is None
+            or self._uses[body.name] > 1
+            or not (define or hoisting.has_invariant_work(body, loop))
+        ):
+            return []
+        self.function(
+            body, self._matrices.for_later(known_at[statement].inside, statement, body), loop
+        )
+        if not loop.prologue:
+            return []
+        body.name = body.name or self._graph.new_name("setup")
+        setup = hoisting.with_setup(body, loop.prologue, self._graph)
+        calling = hoisting.calling_setup(statement, call, places[-1], setup.name)
+        if define is None:
+            return [nodes.Define(setup, span=statement.span), calling]
+        define.function = setup
+        return [calling]
 
     def _run(
         self,

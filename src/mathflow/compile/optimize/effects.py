@@ -6,14 +6,14 @@ from enum import IntEnum
 from functools import cached_property
 
 from mathflow.compile.graph import nodes, walk
-from mathflow.compile.graph.nodes import Expr, Function, Graph, Statement
+from mathflow.compile.graph.nodes import Expr, Function, Graph, Region, Statement
 from mathflow.compile.optimize.dataflow import ARITHMETIC, MEASURES, result_index
 from mathflow.compile.optimize.evaluation_order import first_operand, one_by_one, unpacked_names
 from mathflow.shapes import matrices
 
 _CHECKS = frozenset(["require", "expect", "expect_at", "unstacked"])
 # Failing on data is no effect, so the check of a declared matrix may be merged or dropped.
-_PURE_SUPPORT = MEASURES | matrices.CHECKS.keys() | {"max", "min"}
+_PURE_SUPPORT = MEASURES | matrices.CHECKS.keys() | {"diagonal_of", "max", "min"}
 _DIFFERENTIATING = frozenset(
     ["gradient", "gradients", "jacobian", "batch_jacobian", "hessians", "watch", "jvp"]
 )
@@ -108,6 +108,15 @@ class Effects:
             return Effect.OPAQUE
         inside = (self.of_statement(line) for region in statement.regions for line in region)
         return max(Effect.HARMLESS, self.of(statement), *inside)
+
+    def runs(self, region: Region) -> list[Region]:
+        """Cut a region after each statement that has an opaque effect."""
+        runs: list[Region] = [[]]
+        for statement in region:
+            runs[-1].append(statement)
+            if self.of_statement(statement) is Effect.OPAQUE:
+                runs.append([])
+        return [run for run in runs if run]
 
     def _of_function(self, function: Function) -> Effect:
         if function not in self._functions:

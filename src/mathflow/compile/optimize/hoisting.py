@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from mathflow import ops
 from mathflow.compile.graph import build, nodes, walk
-from mathflow.compile.graph.nodes import Expr, Function, Graph, Region
+from mathflow.compile.graph.nodes import Expr, Function, Graph, Region, Statement
 from mathflow.compile.optimize import dataflow, liveness
 from mathflow.compile.optimize.algebra.group import Iteration
 from mathflow.compile.optimize.algebra.inference import is_square
@@ -101,7 +101,7 @@ def hoist(run: Run, loop: Loop, graph: Graph, taped: bool) -> Region:
 
 def with_setup(body: Function, prologue: Region, graph: Graph) -> Function:
     """Return a function of the same name, which runs the prologue and returns the loop's body."""
-    step = replace(body, name=graph.new_name("step"))
+    step = replace(body, name=graph.new_name("iteration"))
     region = [
         *prologue,
         nodes.Define(step, span=body.span),
@@ -110,12 +110,18 @@ def with_setup(body: Function, prologue: Region, graph: Graph) -> Function:
     return Function(body.name, build.parameters([]), region, body.span, optimize=False)
 
 
-def calling_setup(call: nodes.Call, place: int, setup: str) -> Expr:
-    """Return the call of a loop whose function at `place` is a setup."""
+def calling_setup(statement: Statement, call: nodes.Call, place: int, setup: str) -> Statement:
+    """Return the statement with a setup at `place` among the arguments of a loop that it calls."""
     callee = nodes.Support("while_after_setup" if place else "each_after_setup", (call.callee,))
     operands = [callee, *call.operands[1:]]
     operands[place + 1] = nodes.Name(setup)
-    return replace(call, operands=tuple(operands), written=None)
+
+    def changed(node: Expr) -> Expr:
+        if node is call:
+            return replace(call, operands=tuple(operands), written=None)
+        return walk.map_operands(node, changed)
+
+    return walk.map_statement(statement, changed)
 
 
 def has_invariant_work(function: Function, loop: Loop) -> bool:

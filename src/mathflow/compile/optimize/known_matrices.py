@@ -72,7 +72,7 @@ class Tracker:
             if isinstance(line.statement, nodes.Assign) and line.value and not line.pinned:
                 held[line.statement.name] = line.value
         inference = Inference(formulas_of(dataflow.ordered(held.values())), self._effects.has_tape)
-        found = {x: Facts(inference.of(v), v.claim) for x, v in held.items() if is_square(v)}
+        found = {x: Facts(inference.of(v), v.declared_as) for x, v in held.items() if is_square(v)}
         return {name: facts for name, facts in found.items() if facts.properties}
 
     def for_later(self, known: Known, statement: Statement, inner: Function | None = None) -> Known:

@@ -1,14 +1,14 @@
 """Finds loops, and what stays the same in each. `hoisting` then moves that out."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Region, Statement
 from mathflow.compile.optimize import liveness
 from mathflow.compile.optimize.effects import Effect, Effects
-from mathflow.compile.optimize.evaluation_order import first_operand
+from mathflow.compile.optimize.evaluation_order import first_operand, is_eager
 from mathflow.shapes.origin import Span
 
 # For a loop whose count is not written out.
@@ -50,9 +50,8 @@ class Loops:
     def python_loop(self, statement: nodes.Verbatim) -> Loop:
         is_for = isinstance(statement.syntax, ast.For) and statement.operands
         trips = _trips(statement.operands[0]) if is_for else None
-        can_hoist = (trips is not None or not self._converted) and self._changes_no_tensor(
-            [statement]
-        )
+        stays_python = not self._converted or (is_for and _is_python_range(statement.operands[0]))
+        can_hoist = bool(stays_python or trips) and self._changes_no_tensor([statement])
         return Loop(
             liveness.variables_in([statement]), trips or _TYPICAL_TRIPS, can_hoist, bool(trips)
         )
@@ -178,6 +177,13 @@ def _is_plain_iterable(node: Expr) -> bool:
     return isinstance(node, nodes.Literal | nodes.Sequence | nodes.Op)
 
 
+def _is_python_range(iterable: Expr) -> bool:
+    match iterable:
+        case nodes.Call(operands=[nodes.Name("range"), *bounds]):
+            return all(isinstance(x, nodes.Literal) or getattr(x, "scalar", False) for x in bounds)
+    return False
+
+
 def _trips(iterable: Expr) -> int | None:
     match iterable:
         case nodes.Literal(list() | tuple() as items) | nodes.Sequence(items):
@@ -191,19 +197,23 @@ def _trips(iterable: Expr) -> int | None:
     return None
 
 
-def tensor_loops(region: Region) -> Iterator[tuple[Statement, nodes.Call, list[int]]]:
-    """Yield each statement that starts with a tensor loop, the call, and its functions' places."""
-    for statement in region:
-        call = first_operand(statement)
-        if isinstance(call, nodes.Loop | nodes.Map) and not isinstance(
-            getattr(call.callee, "owner", None), nodes.Attribute
-        ):
-            name, arguments = getattr(call.callee, "name", None), call.arguments
-            if name in ("while_loop", "growing_loop") and 3 not in arguments:
-                yield from (
-                    [(statement, call, [0, 1])]
-                    if isinstance(arguments.get(2), nodes.Sequence)
-                    else []
-                )
-            elif name in ("scan", "foldl", "foldr", "map_fn") and 1 in arguments:
-                yield statement, call, [0]
+def tensor_loop_in(statement: Statement) -> tuple[nodes.Call, list[int]] | None:
+    """Return a tensor loop that a statement runs once, and the places of its functions."""
+    pending = [first_operand(statement)]
+    while pending:
+        match node := pending.pop():
+            case nodes.Loop() | nodes.Map() if places := _function_places(node):
+                return node, places
+            case _ if node and is_eager(node):
+                pending += walk.operands(node)
+    return None
+
+
+def _function_places(call: nodes.Call) -> list[int]:
+    """The loops of `keras.ops`, and calls by keyword, are left as they are."""
+    name, arguments = getattr(call.callee, "name", None), call.arguments
+    if isinstance(getattr(call.callee, "owner", None), nodes.Attribute):
+        return []
+    if name in ("while_loop", "growing_loop"):
+        return [0, 1] if isinstance(arguments.get(2), nodes.Sequence) and 3 not in arguments else []
+    return [0] if name in ("scan", "foldl", "foldr", "map_fn") and 1 in arguments else []

@@ -9,6 +9,7 @@ from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Region, Statement
 from mathflow.compile.optimize import dataflow, liveness
 from mathflow.compile.optimize.algebra.op_formulas import has_formula
+from mathflow.compile.optimize.algebra.structure import POSITIVE
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.compile.optimize.effects import Effect, Effects
 from mathflow.compile.optimize.evaluation_order import first_operand, is_eager, unpacked_names
@@ -16,10 +17,10 @@ from mathflow.shapes.matrices import CHECKS, Property
 
 
 class Facts(NamedTuple):
-    """What is known of a matrix, and what to say if its declaration turns out false."""
+    """What is known of a matrix, and how messages name it if it is declared."""
 
     properties: Property
-    claim: str | None
+    declared_as: str | None
 
 
 # By variable.
@@ -128,9 +129,7 @@ class Lifter:
                 self._after_effect |= self._effects.of_node(node) is not Effect.PURE
                 operands = tuple(done[start:])
                 done[start:] = [Value(node, operands, fixed=self._after_effect, epoch=self._epoch)]
-                if isinstance(node, nodes.Support) and node.name in CHECKS:
-                    done[-1].properties = CHECKS[node.name]
-                    done[-1].claim = str(dataflow.data_of(operands[1]))
+                _note_declaration(done[-1])
             elif self._after_effect or not is_eager(node):
                 self._after_effect = True
                 self.read_later |= liveness.reads(node)
@@ -147,13 +146,24 @@ class Lifter:
         if node.name not in self.variables:
             self.variables[node.name] = self.inputs[node.name] = Value(node, name=node.name)
             if node.name in self._known:
-                self.inputs[node.name].properties, self.inputs[node.name].claim = self._known[
+                self.inputs[node.name].properties, self.inputs[node.name].declared_as = self._known[
                     node.name
                 ]
         value = self.variables[node.name]
         if isinstance(value.node, nodes.Name) and value.type is None:
             value.node = replace(node, name=value.node.name)
         return value
+
+
+def _note_declaration(value: Value) -> None:
+    """The result of a check has the properties that it checks."""
+    match value.node:
+        case nodes.Support(name) if name in CHECKS:
+            value.properties = CHECKS[name]
+            value.declared_as = str(dataflow.data_of(value.operands[1]))
+        case nodes.Support("diagonal_of", (_, _, *positive), type_):
+            value.properties = POSITIVE if positive and type_ and type_.rank == 1 else Property.NONE
+            value.declared_as = str(dataflow.data_of(value.operands[1]))
 
 
 def _anchor(results: list[Value]) -> None:

@@ -1,36 +1,24 @@
 """From values back to statements, under the user's names and in the user's order."""
 
-import builtins
-import keyword
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr, Graph, Region, Statement
-from mathflow.compile.optimize import dataflow, liveness
-from mathflow.compile.optimize.dataflow import Value
+from mathflow.compile.optimize import dataflow, liveness, variable_names
+from mathflow.compile.optimize.dataflow import Value, is_work
 from mathflow.compile.optimize.evaluation_order import first_operand
 from mathflow.compile.optimize.to_dataflow import Run
 from mathflow.shapes.origin import Span
 
-_NOUNS = {
-    **dict.fromkeys(["matmul", "matvec", "mul", "multiply", "einsum", "tensordot"], "product"),
-    **dict.fromkeys(["add", "reduce_sum"], "total"),
-    **dict.fromkeys(["sub", "subtract"], "difference"),
-    **dict.fromkeys(["truediv", "divide"], "quotient"),
-    **dict.fromkeys(["transpose", "matrix_transpose"], "transposed"),
-    **dict.fromkeys(["solve", "solve_together", "triangular_solve", "woodbury"], "solution"),
-    **dict.fromkeys(["cheapest", "cheapest_if_wide"], "results"),
-    "expand_dims": "expanded",
-    "getitem": "part",
-    "inv": "inverse",
-    "LowRank": "system",
-    "diag_part": "diagonal",
-    **dict.fromkeys(["Cholesky", "confirmed"], "factors"),
-}
 # Rewrites inside one another add brackets, of which Python's parser allows only 200.
 _MOST_NESTING = 8
+# A line that the optimizer makes up holds about this many ops.
+_MOST_OPS = 3
+# In a run that is rewritten, a longer expression of the user's is cut into lines as well.
+_MOST_WRITTEN_OPS = 30
 
 
 def write(run: Run, graph: Graph) -> Region:
@@ -76,8 +64,8 @@ def _used_twice(results: list[Value], is_held: dataflow.Test) -> set[Value]:
     uses = Counter(results)
     for value in reversed(dataflow.ordered(results, is_held)):
         for operand in value.operands:
-            uses[operand] += 1 if dataflow.is_work(value) or value.name else min(uses[value], 2)
-    return {value for value, count in uses.items() if count > 1 and dataflow.is_work(value)}
+            uses[operand] += 1 if is_work(value) or value.name else min(uses[value], 2)
+    return {value for value, count in uses.items() if count > 1 and is_work(value)}
 
 
 def _last_uses(lines: list[Value | None], stored: set[Value]) -> dict[Value, int]:
@@ -116,7 +104,18 @@ class _Writer:
 
     span: Span
 
-    def __init__(self, graph: Graph, results: list[Value], variables: dict[str, Value]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        results: list[Value],
+        variables: dict[str, Value],
+        around: "_Writer | None" = None,
+        parameters: Iterable[Value] = (),
+    ) -> None:
+        """The writer of a plan has the writer of the scope `around` it."""
+        self._is_plan = around is not None
+        # The names that plans have made, by what they wanted. Each plan's own scope may reuse them.
+        self._pool: defaultdict[str, list[str]] = around._pool if around else defaultdict(list)
         self.graph = graph
         self.region: Region = []
         self.variables: dict[str, Value] = {}
@@ -126,6 +125,8 @@ class _Writer:
         self._notes: list[str] = []
         for name, value in variables.items():
             self._hold(name, value)
+        for value in parameters:
+            self._hold(self._new_name(self._noun(value), value), value)
         self.stored = _used_twice(results, self._is_held)
 
     def _is_held(self, value: Value) -> bool:
@@ -142,6 +143,15 @@ class _Writer:
         name = next((name for name in holders if name in self.preferred), holders[0])
         return nodes.Name(name, value.type, getattr(value.node, "scalar", False))
 
+    def _noun(self, value: Value) -> str:
+        """Return what to call a value that no variable holds here."""
+
+        def name_of(operand: Value) -> str | None:
+            held = self._read(operand).name if self._is_held(operand) else None
+            return held and self.graph.wanted.get(held, held)
+
+        return value.name or variable_names.noun(value, name_of)
+
     def take_notes(self) -> tuple[str, ...]:
         notes, self._notes = self._notes, []
         return _comments(notes)
@@ -156,8 +166,19 @@ class _Writer:
         for name, value in sets.items():
             self._hold(name, value)
 
+    def _new_name(self, wanted: str, value: Value) -> str:
+        if not self._is_plan:
+            return self.graph.new_name(wanted)
+        # The user's name for a value is free here too, unless the plan reads that variable.
+        own = [wanted] if value.name and value.body is None and value.node.written else []
+        for name in [*own, *self._pool[wanted]]:
+            if name not in self.variables:
+                return name
+        self._pool[wanted].append(self.graph.new_name(wanted))
+        return self._pool[wanted][-1]
+
     def _store(self, value: Value, tree: Expr, wanted: str, notes: tuple[str, ...] = ()) -> None:
-        name = self.graph.new_name(wanted)
+        name = self._new_name(wanted, value)
         self.region.append(nodes.Assign(name, tree, span=self.span, comments=_comments(notes)))
         self._hold(name, value)
 
@@ -165,7 +186,7 @@ class _Writer:
         if not self._is_held(value):
             tree = self.expression(value)
             notes, self._notes = tuple(self._notes), []
-            self._store(value, tree, _noun(value), notes)
+            self._store(value, tree, self._noun(value), notes)
         return self._read(value).name
 
     def expression(self, root: Value) -> Expr:
@@ -173,28 +194,44 @@ class _Writer:
         trees: dict[Value, Expr] = {}
         notes: dict[Value, tuple[str, ...]] = {}
         nesting: Counter[Value] = Counter()
+        ops: Counter[Value] = Counter()
+
+        def store(value: Value) -> None:
+            self._store(value, trees[value], self._noun(value), notes.pop(value, ()))
+            del nesting[value], ops[value]
 
         def tree_of(value: Value) -> Expr:
             return self._read(value) if self._is_held(value) else trees[value]
 
         for value in dataflow.ordered([root], self._is_held):
+            is_ours = self._is_plan or (value.node.written is None and value.type is not None)
+            if is_work(value) and (value.type or is_ours) and not value.fixed:
+                most = _MOST_OPS if is_ours else _MOST_WRITTEN_OPS
+                parts = sorted(filter(is_work, value.operands), key=ops.__getitem__)
+                while parts and sum(map(ops.__getitem__, parts)) >= most:
+                    store(parts.pop())
             if value.body:
-                for operand in value.operands:
-                    if not self._is_held(operand):
-                        self._store(operand, trees[operand], _noun(operand), notes.pop(operand, ()))
+                for operand in filterfalse(self._is_held, value.operands):
+                    store(operand)
                 trees[value] = self._plan(value)
             elif value.operands:
                 trees[value] = _rebuilt(value.node, [tree_of(x) for x in value.operands])
             else:
                 trees[value] = value.node
+            # The comment on a plan says all that there is to say of it.
+            own = () if value.body or self._is_plan else value.notes
             inner = [note for operand in value.operands for note in notes.pop(operand, ())]
-            notes[value] = tuple(dict.fromkeys([*inner, *(() if value.body else value.notes)]))
+            notes[value] = tuple(dict.fromkeys([*inner, *own]))
+            ops[value] = is_work(value) + sum(map(ops.__getitem__, value.operands))
             nesting[value] = bool(value.notes) + max(
                 map(nesting.__getitem__, value.operands), default=0
             )
-            if value is not root and (value in self.stored or nesting[value] > _MOST_NESTING):
-                self._store(value, trees[value], _noun(value), notes.pop(value))
-                del nesting[value]
+            has_name = value.name is not None and self._is_plan and is_work(value)
+            needs_line = (
+                has_name or variable_names.is_factorisation(value) or nesting[value] > _MOST_NESTING
+            )
+            if value is not root and (value in self.stored or needs_line):
+                store(value)
         self._notes += notes.get(root, ())
         return tree_of(root)
 
@@ -202,15 +239,15 @@ class _Writer:
         """Define a function that computes one plan of a choice, and return its name."""
         assert plan.body is not None
         inputs = {self._read(operand).name: operand for operand in plan.operands}
-        own = {self.graph.new_name(_noun(value)): value for value in plan.parameters}
-        inner = _Writer(self.graph, [plan.body], inputs | own)
+        inner = _Writer(self.graph, [plan.body], inputs, self, plan.parameters)
+        own = [inner._read(value).name for value in plan.parameters]
         inner.span = self.span
         result = inner.expression(plan.body)
         body = [*inner.region, nodes.Return(result, span=self.span)]
-        name = self.graph.new_name(plan.name or "plan")
+        name = self._new_name(plan.name or "plan", plan)
         # AutoGraph would make a variable that a closure reads a result of each branch around it.
         bound = list(inputs) if self.graph.needs_autograph else []
-        parameters = build.parameters(list(own), bound)
+        parameters = build.parameters(own, bound)
         defaults = tuple(map(nodes.Name, bound))
         function = nodes.Function(name, parameters, body, self.span, defaults, optimize=False)
         self.region.append(nodes.Define(function, span=self.span, comments=_comments(plan.notes)))
@@ -224,12 +261,3 @@ def _comments(notes: Iterable[str]) -> tuple[str, ...]:
 def _rebuilt(node: Expr, operands: list[Expr]) -> Expr:
     remaining = iter(operands)
     return walk.map_operands(node, lambda _: next(remaining))
-
-
-def _noun(value: Value) -> str:
-    """Return what to call a variable that the user did not write."""
-    if value.name:
-        return value.name
-    name = getattr(value.node, "name", "").rpartition(".")[2]
-    usable = name.isidentifier() and not hasattr(builtins, name) and not keyword.iskeyword(name)
-    return _NOUNS.get(name, name if usable else "value")

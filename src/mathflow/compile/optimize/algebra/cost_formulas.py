@@ -3,7 +3,7 @@
 import ast
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from mathflow.compile.graph import nodes
 from mathflow.compile.optimize.algebra.cost_model import MULTIPLY_ADD, OP
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.shapes.size import Size, Symbol
+from mathflow.shapes.tensor import Axis
 
 # A product of sizes, by their places in the list of sizes.
 _Monomial: TypeAlias = tuple[int, ...]
@@ -28,8 +29,11 @@ _THRESHOLDS = (2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000, 5_000, 10_000, 50_
 class CostFormulas:
     """`totals` holds the whole cost of each plan, as a polynomial in the `symbols`."""
 
-    def __init__(self, totals: Sequence[Size], symbols: Sequence[Symbol]) -> None:
-        self._names = [symbol.name for symbol in symbols]
+    def __init__(self, totals: Sequence[Size], symbols: Mapping[Symbol, Axis]) -> None:
+        self._names = [
+            str(x) if str(x).isidentifier() and str(x) != "None" else symbol.name
+            for symbol, x in symbols.items()
+        ]
         terms = [
             {tuple(sorted(map(list(symbols).index, atoms))): n for atoms, n in total.ordered()}  # type: ignore[arg-type]
             for total in totals
@@ -97,6 +101,8 @@ class CostFormulas:
         def fit(option: tuple[str, _Mask]) -> float:
             return float(weights @ (wins & option[1]) / (weights @ (wins | option[1])))
 
+        if fit(("", np.ones(_SAMPLES, np.bool_))) > 0.9:
+            return "Wins at most sizes."
         simple = sorted(self._comparisons(), key=fit, reverse=True)
         best = simple[0]
         for _ in range(2):

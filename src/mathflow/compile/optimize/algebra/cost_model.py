@@ -41,6 +41,11 @@ INVERSE = 25
 TRIANGULAR_SOLVE = 8
 
 
+def _factorised(factors: Value) -> Value:
+    """Return the matrix behind its Cholesky factors, and any checks of them."""
+    return factors if factors.type else _factorised(factors.operands[0])
+
+
 class Costs:
     """Prices work, given how to measure an axis."""
 
@@ -84,12 +89,15 @@ class Costs:
         inner = self.touching(*[side] * 3) if only_diagonal else self.multiplying(columns, *side)
         return self.substituting(side, size, sweeps=1) + inner
 
-    def low_rank(self, size: Axis, rank: Axis) -> Cost:
-        return self.multiplying(rank, size, rank) + self.touching(*[(size, rank)] * 6) + 25 * OP
+    def low_rank(self, size: Axis, rank: Axis, inverted: bool) -> Cost:
+        small = self.multiplying(rank, size, rank) + inverted * self.cubic(INVERSE, (rank, rank))
+        return small + self.touching(*[(size, rank)] * 6) + 25 * OP
 
-    def woodbury(self, size: Axis, rank: Axis, columns: Axis) -> Cost:
+    def woodbury(self, size: Axis, rank: Axis, columns: Axis, inverted: bool) -> Cost:
         """With a step of refinement."""
-        small = self.cubic(LU, (rank, rank)) + self.substituting((rank, columns), rank)
+        small = self.substituting((rank, columns), rank) + (not inverted) * self.cubic(
+            LU, (rank, rank)
+        )
         passes = self.touching(*[(size, columns)] * 20) + 20 * OP
         return 2 * small + 6 * self.multiplying(size, rank, columns) + passes
 
@@ -164,9 +172,13 @@ class Costs:
             case "quadratic":
                 return self.quadratic(rest[0].shape[0], value.shape[0], len(value.shape) == 1)
             case "LowRank":
-                return self.low_rank(*rest[0].shape)
+                return self.low_rank(rest[0].shape[0], rest[0].shape[1], len(rest) > 2)
             case "woodbury":
-                return self.woodbury(value.shape[0], first.operands[1].shape[1], value.shape[1])
+                size, rank = first.operands[1].shape
+                return self.woodbury(size, rank, value.shape[1], len(first.operands) > 3)
+            case "trace_of_quotient":
+                size = _factorised(first).shape[-1]
+                return self.quadratic(size, size, only_diagonal=True)
             case "push_through":
                 return self.push_through(*value.shape)
             case "low_rank_slogdet" | "low_rank_logdet":

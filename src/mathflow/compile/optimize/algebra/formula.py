@@ -75,6 +75,12 @@ def is_summed(value: Value, formula: Formula) -> bool:
     return any(label >= len(value.shape) for label in formula.axes)
 
 
+def factorised(formula: Formula) -> list[Value]:
+    """Return the matrix that an op inverts, solves with or takes the determinant of, if any."""
+    is_determinant = formula.kind == "determinant"
+    return [x.value for x in formula.operands if is_determinant or x.role == "inverted"]
+
+
 def is_view(value: Value, formula: Formula) -> bool:
     """Tell whether an op only moves axes, or adds or drops some of size 1."""
     if formula.kind != "product" or len(formula.operands) != 1 or formula.identity:

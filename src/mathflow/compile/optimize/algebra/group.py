@@ -36,11 +36,12 @@ class Iteration:
 
     def is_invariant(self, value: Value) -> bool:
         for each in dataflow.ordered([value], self._known.__contains__):
-            own = (
-                self._is_invariant_input(each)
-                if isinstance(each.node, nodes.Name)
-                else not each.fixed
-            )
+            own = not each.fixed
+            if isinstance(each.node, nodes.Name):
+                own = self._is_invariant_input(each)
+            elif isinstance(each.node, nodes.Support) and not self.hoists:
+                # Each copy of an assertion or of a custom gradient is unlike the others.
+                own &= each.node.name in dataflow.MEASURES
             self._known[each] = own and all(map(self._known.__getitem__, each.operands))
         return self._known[value]
 
@@ -54,6 +55,13 @@ class Replanned(NamedTuple):
     results: dict[Value, Value]
     notes: tuple[str, ...]
     certain: list[Value]
+
+
+@dataclass(slots=True)
+class Effort:
+    """How many derivations the searches of one graph have looked at."""
+
+    spent: int = 0
 
 
 class TooLarge(Exception):

@@ -122,7 +122,7 @@ class GroupSizes:
         """Return a symbol for each axis that can be measured, and what each symbol measures."""
         symbols: dict[Axis, Symbol] = {}
         for axis in (x for x in self.variables() if can_read(self._sources[x][0])):
-            name = str(axis).lower() if str(axis).isidentifier() else "n"
+            name = str(axis).lower() if str(axis).isidentifier() and str(axis) != "None" else "n"
             taken = [symbol.name for symbol in symbols.values()]
             options = itertools.chain([name], (f"n{i}" for i in itertools.count(2)))
             symbols[axis] = Symbol(next(x for x in options if x not in taken and x not in names))

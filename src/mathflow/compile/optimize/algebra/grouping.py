@@ -6,25 +6,27 @@ group's inputs and its roots, any value may go. Roots that share such a value ar
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 from mathflow.compile.optimize import dataflow
-from mathflow.compile.optimize.algebra import templates
 from mathflow.compile.optimize.algebra.formula import (
     Formula,
     Operand,
+    factorised,
     is_one_pass,
     is_summed,
     is_view,
 )
-from mathflow.compile.optimize.algebra.group import Group, Iteration, Replanned, TooLarge
+from mathflow.compile.optimize.algebra.group import Group, Iteration, TooLarge
 from mathflow.compile.optimize.algebra.inference import Inference, is_square
 from mathflow.compile.optimize.algebra.op_formulas import formula_of, formulas_of
+from mathflow.compile.optimize.algebra.templates import Templates
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.shapes.matrices import Property
 
 _MOST_FACTORS = 32
+# After about half a second of searching, the rest of a graph is planned in small pieces.
+_MOST_EFFORT, _FEW_FACTORS = 8_000, 6
 _FEWEST_FACTORS = 4
 _MOST_DEPTH = 32
 _MOST_ROOTS = 6
@@ -34,7 +36,7 @@ class Planner:
     """Rewrites the algebra in the runs of one graph."""
 
     def __init__(self) -> None:
-        self._templates: dict[Hashable, tuple[list[Value], Replanned | TooLarge | None]] = {}
+        self._templates = Templates()
 
     def rewrite(self, results: list[Value], taped: bool, iteration: Iteration | None) -> bool:
         """Rewrite the algebra that the results need, and tell whether anything changed."""
@@ -49,29 +51,8 @@ class Planner:
             kept.update(operand for inverse in inverses for operand in inverse.operands)
             formulas = {x: formula for x, formula in formulas.items() if x not in inverses}
         inference = Inference(formulas, taped)
-        grouper = _Grouper(
-            formulas, kept, passing, inference, partial(self._replan, inference, iteration)
-        )
+        grouper = _Grouper(formulas, kept, passing, inference, iteration, self._templates)
         return grouper.rewrite(list(formulas), _MOST_FACTORS, share=True)
-
-    def _replan(
-        self, inference: Inference, iteration: Iteration | None, group: Group
-    ) -> Replanned | None:
-        # Most networks never get here, and so never load the search.
-        from mathflow.compile.optimize.algebra.planner import replan
-
-        if iteration or group.available:
-            return replan(group, inference, iteration)
-        key, values = templates.key_of(group, inference)
-        if key not in self._templates:
-            try:
-                self._templates[key] = values, replan(group, inference, None)
-            except TooLarge as refusal:
-                self._templates[key] = values, refusal
-        first, outcome = self._templates[key]
-        if isinstance(outcome, TooLarge):
-            raise TooLarge
-        return outcome and templates.instantiated(outcome, first, values)
 
 
 def _roots(
@@ -135,9 +116,10 @@ class _Grouper:
         kept: set[Value],
         passing: set[Value],
         inference: Inference,
-        replan: Callable[[Group], Replanned | None],
+        iteration: Iteration | None,
+        templates: Templates,
     ) -> None:
-        self._replan = replan
+        self._iteration, self._templates = iteration, templates
         self._passing = passing
         self._inference = inference
         # The products that earlier groups are sure to compute, by their two operands.
@@ -163,17 +145,28 @@ class _Grouper:
         self._limit(members, most_factors)
         changed = False
         for part in self._connected(members, share):
+            if (
+                self._templates.effort.spent > _MOST_EFFORT
+                and min(most_factors, len(part)) > _FEW_FACTORS
+            ):
+                changed |= self.rewrite(part, _FEW_FACTORS, share)
+                continue
             group = self._group(part)
             if not self._is_promising(group):
                 self._offer(group.formulas)
                 continue
-            if len(group.roots) > _MOST_ROOTS or not _is_simultaneous(group):
+            is_simultaneous = _is_simultaneous(group)
+            if not is_simultaneous and (stages := self._stages(part, group)):
+                for stage in stages:
+                    changed |= self.rewrite(stage, most_factors, share)
+                continue
+            if len(group.roots) > _MOST_ROOTS or not is_simultaneous:
                 uses = Counter(x for value in part for x in set(self._inner(value)))
                 self._kept.update(value for value, count in uses.items() if count > 1)
                 changed |= self.rewrite(part, most_factors, share=False)
                 continue
             try:
-                replanned = self._replan(group)
+                replanned = self._templates.replan(group, self._inference, self._iteration)
             except TooLarge:
                 if most_factors > _FEWEST_FACTORS:
                     changed |= self.rewrite(part, most_factors * 2 // 3, share)
@@ -185,8 +178,28 @@ class _Grouper:
                 changed = True
         return changed
 
+    def _stages(self, part: list[Value], group: Group) -> list[list[Value]]:
+        """Part what comes after a root from the rest, if only numbers and vectors pass between.
+
+        So `log(det(k))` and a solve with `k` are planned together, though they are added up later.
+        """
+        late: set[Value] = set()
+        for value in dataflow.ordered(group.roots):
+            if any(x in late or x in group.roots for x in value.operands):
+                late.add(value)
+        passed = {x for value in part if value in late for x in self._inner(value)} - late
+        stages = [[x for x in part if x not in late], [x for x in part if x in late]]
+        if not all(stages) or any(sum(axis != 1 for axis in x.shape) > 1 for x in passed):
+            return []
+        self._kept |= passed
+        return stages
+
     def _offer(self, values: Iterable[Value]) -> None:
         """Let later groups use the products among some values, perhaps transposed."""
+        if self._templates.effort.spent > _MOST_EFFORT:
+            # A group that reuses nothing can be planned as an earlier one like it was.
+            self._products.clear()
+            return
         for value in values:
             formula = self._formulas.get(value) or formula_of(value)
             if formula and (operands := _multiplied(value, formula)) and not value.anchored:
@@ -201,7 +214,7 @@ class _Grouper:
             while True:
                 inner = self._inner(value)
                 # An inverse is one factor, whatever its matrix holds.
-                opened = [x for x in inner if x not in _factorised(formula)]
+                opened = [x for x in inner if x not in factorised(formula)]
                 factors[value] = max(len(formula.operands), 1) + sum(factors[x] - 1 for x in opened)
                 depth[value] = 1 + max((depth[x] for x in inner), default=0)
                 if not inner or (factors[value] <= most_factors and depth[value] <= _MOST_DEPTH):
@@ -220,7 +233,7 @@ class _Grouper:
         for value in members:
             joined = self._inner(value)
             if share:
-                matrices = _factorised(self._formulas[value])
+                matrices = factorised(self._formulas[value])
                 joined += [first_solves.setdefault(matrix, value) for matrix in matrices]
             for other in joined:
                 leaders[leader(other)] = leader(value)
@@ -260,6 +273,7 @@ class _Grouper:
 
     def _is_promising(self, group: Group) -> bool:
         """Tell at a glance whether a search could find anything. In most networks it cannot."""
+        iteration = self._iteration
         built: set[Value] = set()
         multiplied: Counter[Value] = Counter()
         for value, formula in group.formulas.items():
@@ -268,10 +282,11 @@ class _Grouper:
             after_building = any(operand in built for operand in operands)
             if (after_building and not one_pass) or len(operands) > 2:
                 return True
-            if _multiplied(value, formula) in self._products:
+            is_repeated = iteration and any(map(iteration.is_invariant, factorised(formula)))
+            if is_repeated or _multiplied(value, formula) in self._products:
                 return True
             for known in (self._inference.of(x) for x in operands if is_square(x) and not one_pass):
-                if (known and _factorised(formula)) or Property.DIAGONAL in known:
+                if (known and factorised(formula)) or Property.DIAGONAL in known:
                     return True
             if after_building or (not one_pass and formula.kind != "slice" and _builds(formula)):
                 built.add(value)
@@ -280,15 +295,10 @@ class _Grouper:
         return any(count > 1 for count in multiplied.values())
 
 
-def _factorised(formula: Formula) -> list[Value]:
-    is_determinant = formula.kind == "determinant"
-    return [x.value for x in formula.operands if is_determinant or x.role == "inverted"]
-
-
 def _multiplied(value: Value, formula: Formula) -> frozenset[Value]:
     """Return the two operands of a product of matrices, and else none."""
     is_product = (
-        len(formula.operands) == 2 and is_summed(value, formula) and not _factorised(formula)
+        len(formula.operands) == 2 and is_summed(value, formula) and not factorised(formula)
     )
     return frozenset(x.value for x in formula.operands if is_product)
 

@@ -15,6 +15,7 @@ from mathflow.compile.optimize.algebra.structure import (
     connected,
     is_triangular,
     properties,
+    signed_terms,
     triangular_links,
 )
 from mathflow.compile.optimize.dataflow import Value
@@ -32,13 +33,15 @@ def is_for_cholesky(matrix: Factor, normaliser: Normaliser) -> bool:
     return normaliser.is_real and Property.LIKELY_DEFINITE in properties(Matrix.last_axes(matrix))
 
 
-def declared_definite(factor: Factor) -> Iterator[Value]:
-    match form := factor.form:
-        case f.Leaf(value=value) if value.claim and Property.DEFINITE in value.properties:
-            yield value
-        case f.Product() | f.Sum():
-            for part in form.factors if isinstance(form, Product) else form.terms:
-                yield from declared_definite(part)
+def declared_definite(matrix: Factor) -> Iterator[Value]:
+    """Yield the terms of a matrix that the user declared positive definite."""
+    for (form, _), _ in signed_terms(matrix):
+        if (
+            isinstance(form, f.Leaf)
+            and form.value.declared_as
+            and Property.DEFINITE in form.properties
+        ):
+            yield form.value
 
 
 @rewrite(f.Factorisation)
@@ -90,7 +93,7 @@ def _solves(
         yield Derivation(step, (matrix, matrix, *sides), _TRIANGULAR)
     elif is_for_cholesky(own, normaliser):
         yield solve("cholesky", _SOLVED if sides else _CHOLESKY)
-        if sides and not any(declared_definite(own)):
+        if sides:
             yield solve("lu", _SOLVED)
     elif sides:
         yield solve("lu", _SOLVED)
@@ -131,27 +134,63 @@ def _diagonal_of_solution(form: Product, normaliser: Normaliser) -> Iterator[Der
                 yield Derivation(Reduce(), (solution.renamed({spare: label}),))
 
 
+def _cholesky(matrix: Factor, normaliser: Normaliser) -> Factor | None:
+    """Return the factors of a matrix with no batch axes, if it is one for Cholesky."""
+    if len(matrix.labels) != 2 or not is_for_cholesky(matrix, normaliser):
+        return None
+    own = matrix.renamed(dict(zip(matrix.labels, (0, 1), strict=True)))
+    return normaliser.forms.factorisation(own, "cholesky")
+
+
 @rewrite(Product)
 def _quadratic(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
-    """`Xᵀ inv(L Lᵀ) X = Uᵀ U` for `U = inv(L) X`, and the same for its diagonal."""
+    """`Xᵀ inv(L Lᵀ) X = Uᵀ U` for `U = inv(L) X`, and the same for its diagonal and its trace."""
     out, forms = own_labels(form), normaliser.forms
-    if not (len(out) == 1 or (len(out) == 2 and form.symmetry)):
-        return
     for inverse, rest in each(form, f.Inverse):
         assert isinstance(inverse.form, f.Inverse)
-        if len(inverse.labels) != 2 or set(inverse.labels) & set(out):
-            continue
-        left, right = (connected(rest, label, out) for label in inverse.labels)
-        if not left or len(left) != len(right) or len(left) * 2 != len(rest):
+        if set(inverse.labels) & set(out) or not (
+            factors := _cholesky(inverse.form.matrix, normaliser)
+        ):
             continue
         i, j = inverse.labels
-        x, y = forms.product(left, [i, *out]), forms.product(right, [j, *out])
-        ends = dict.fromkeys(out, 0)
-        x, y = x.renamed(ends), y.renamed({**ends, j: i})
-        is_mirrored = x.oriented() == y.oriented() and sorted(x.labels) == [0, i]
-        if is_mirrored and is_for_cholesky(inverse.form.matrix, normaliser):
-            factors = forms.factorisation(inverse.form.matrix, "cholesky")
-            yield Derivation(steps.Quadratic(i), (factors, x), _SOLVED)
+        closing = [[label] for label in labels_in(rest) if label not in (i, j)]
+        for ends in [out] if len(out) == 1 or form.symmetry == out else closing * (not out):
+            left, right = connected(rest, i, ends), connected(rest, j, ends)
+            if not (left and len(left) == len(right) == len(rest) / 2):
+                continue
+            x = forms.product(left, [i, *ends]).renamed({**dict.fromkeys(ends, 0), i: 1})
+            y = forms.product(right, [j, *ends]).renamed({**dict.fromkeys(ends, 0), j: 1})
+            if x.oriented() == y.oriented() and sorted(x.labels) == [0, 1]:
+                if out:
+                    yield Derivation(steps.Quadratic(), (factors, x), _SOLVED)
+                else:
+                    yield Derivation(Reduce(), (forms.product(form.factors, ends),))
+
+
+@rewrite(Product)
+def _diagonal_of_inverse(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
+    """The same for `X = I`."""
+    inverse, *others = form.factors
+    if isinstance(inverse.form, f.Inverse) and inverse.labels == (0, 0) and not others:
+        factors = _cholesky(inverse.form.matrix, normaliser)
+        if factors and (identity := normaliser.identity(inverse.form.axes[0], (0, 1))):
+            diagonal = normaliser.forms.product([inverse], [0])
+            yield (
+                Derivation(steps.Quadratic(), (factors, identity), _SOLVED)
+                if form.axes
+                else Derivation(Reduce(), (diagonal,))
+            )
+
+
+@rewrite(Product)
+def _trace_of_quotient(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
+    """`trace(inv(L Lᵀ) M Mᵀ)` is the sum of the squares of `inv(L) M`, as in a divergence."""
+    for inverse, rest in each(form, f.Inverse) if not form.axes and len(form.factors) == 2 else ():
+        assert isinstance(inverse.form, f.Inverse)
+        both = [_cholesky(matrix, normaliser) for matrix in (inverse.form.matrix, rest[0])]
+        if all(both) and sorted(inverse.labels) == sorted(rest[0].labels) == [0, 1]:
+            step = steps.TraceOfQuotient(inverse.form.axes[0])
+            yield Derivation(step, tuple(filter(None, both)), _SOLVED)
 
 
 @rewrite(f.Determinant)

@@ -5,10 +5,12 @@ solves with the whole matrix where that would be so.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mathflow.compile.optimize.algebra import normal_form as f
 from mathflow.compile.optimize.algebra import solver_steps as steps
 from mathflow.compile.optimize.algebra.derivations import Derivation, Note, rewrite
+from mathflow.compile.optimize.algebra.formula import Labels
 from mathflow.compile.optimize.algebra.inverse_rewrites import systems
 from mathflow.compile.optimize.algebra.normal_form import Factor, Product, labels_in, own_labels
 from mathflow.compile.optimize.algebra.normalising import Normaliser
@@ -18,6 +20,7 @@ from mathflow.compile.optimize.algebra.structure import (
     connected,
     properties,
     signed_terms,
+    signs,
 )
 from mathflow.shapes.matrices import Property
 
@@ -54,8 +57,10 @@ def _low_ranks(matrix: Factor, normaliser: Normaliser) -> Iterator[tuple[Factor,
 
 
 @rewrite(f.LowRank)
-def _prepared(form: f.LowRank, _: Normaliser) -> Iterator[Derivation]:
-    yield Derivation(steps.PrepareLowRank(), (form.diagonal, form.left, form.right))
+def _prepared(form: f.LowRank, normaliser: Normaliser) -> Iterator[Derivation]:
+    yield Derivation(
+        steps.PrepareLowRank(normaliser.in_loop), (form.diagonal, form.left, form.right)
+    )
 
 
 @rewrite(Product)
@@ -68,7 +73,9 @@ def _woodbury(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
             side = normaliser.forms.product(rest, {*own_labels(form), system.summed})
             flipped = system.free == inverse.labels[1]
             adjoints = (False, True) if inverse.form.symmetry else (flipped,)
-            yield Derivation(steps.Woodbury(system, adjoints[0]), (low_rank, side), _WOODBURY)
+            yield Derivation(
+                steps.Woodbury(system, adjoints[0], normaliser.in_loop), (low_rank, side), _WOODBURY
+            )
             as_factor = side.renamed({system.summed: 0, 1 - system.free: 1})
             for adjoint in adjoints if len(side.labels) == 2 else ():
                 if as_factor == (low_rank.form.right if adjoint else low_rank.form.left):
@@ -79,10 +86,8 @@ def _woodbury(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
 def _woodbury_inverse(form: f.Inverse, normaliser: Normaliser) -> Iterator[Derivation]:
     is_written = form in normaliser.written_inverses
     for low_rank, _ in _low_ranks(form.matrix, normaliser) if is_written else ():
-        if ones := normaliser.ones(form.axes[0], 1):
-            eye = normaliser.forms.identity(form.axes[0], None, (2, 1))
-            side = normaliser.forms.product([ones, eye], (2, 1))
-            step = steps.Woodbury(steps.System((), 0, 2), adjoint=False)
+        if side := normaliser.identity(form.axes[0], (1, 2)):
+            step = steps.Woodbury(steps.System((), 0, 2), False, normaliser.in_loop)
             yield Derivation(step, (low_rank, side), _WOODBURY)
 
 
@@ -93,27 +98,70 @@ def _determinant_lemma(form: f.Determinant, normaliser: Normaliser) -> Iterator[
             yield Derivation(steps.Determine(form.part, "low_rank", ()), (low_rank,), _LEMMA)
 
 
-def _information_form(inverse: Factor, normaliser: Normaliser) -> tuple[Factor, ...] | None:
-    """Match `inv(inv(B) + Hᵀ inv(R) H)`, and return `B`, `H[0, 1]` and `inv(R)`."""
-    assert isinstance(inverse.form, f.Inverse)
-    matrix = inverse.form.matrix
-    if not (normaliser.is_real and len(matrix.labels) == 2 and inverse.form.symmetry):
+class _Information(NamedTuple):
+    """The parts of `inv(prior) + Hᵀ inv(noise) H`. Matrices have the labels 0 and 1."""
+
+    prior: Factor
+    # `H` and any `inv(noise)`, as they follow each other in the product that makes a gain.
+    links: list[Factor]
+    noise: Factor
+    # Where the noise is a multiple of the identity, the numbers whose product that is.
+    variance: list[Factor]
+
+
+def _information_form(inverse: f.Inverse, normaliser: Normaliser) -> _Information | None:
+    forms = normaliser.forms
+    if not (normaliser.is_real and len(inverse.axes) == 2 and inverse.symmetry):
         return None
-    terms = sorted(signed_terms(matrix), key=lambda x: isinstance(x[0].form, Product))
-    match terms:
+    match sorted(signed_terms(inverse.matrix), key=lambda x: isinstance(x[0].form, Product)):
         case [(Factor(f.Inverse(matrix=prior)), False), (Factor(Product()) as update, False)]:
-            chain = chain_of(normaliser.forms.opened(update), 0, 1, (0, 1))
+            chain = chain_of(forms.opened(update), 0, 1, (0, 1))
         case _:
             return None
-    if chain is None or chain.weights or len(chain.links) != 3:
+    # The written form fails if the prior or the noise is singular, and this one would not.
+    if chain is None or not _is_definite(prior):
         return None
-    middle, last = chain.links[1:]
-    if not isinstance(precision := middle.factor.form, f.Inverse):
-        return None
-    # The written form fails if either is singular, and this one would not.
-    if not all(Property.DEFINITE in properties(Matrix(x, 0, 1)) for x in (prior, precision.matrix)):
-        return None
-    return prior, last.factor.renamed({last.row: 0}), f.whole(precision)
+    h = chain.links[-1].factor.renamed({chain.links[-1].row: 0})
+    match [link.factor.form for link in chain.links]:
+        case [_, f.Inverse() as precision, _] if not chain.weights and _is_definite(
+            precision.matrix
+        ):
+            return _Information(prior, [h, f.whole(precision)], precision.matrix, [])
+        case [_, _] if all(map(_is_precision, chain.weights)):
+            variance = [
+                x.form.divisor if isinstance(x.form, f.Reciprocal) else forms.reciprocal(x)
+                for x in chain.weights
+            ]
+            identity = normaliser.identity(labels_in([h])[0], (0, 1))
+            return identity and _Information(
+                prior, [h], forms.product([identity, *variance], (0, 1)), variance
+            )
+    return None
+
+
+def _is_definite(matrix: Factor) -> bool:
+    return Property.DEFINITE in properties(Matrix(matrix, 0, 1))
+
+
+def _is_precision(weight: Factor) -> bool:
+    """Tell whether a factor is a number that cannot be zero."""
+    is_nonzero = isinstance(weight.form, f.Reciprocal) or Property.DEFINITE in signs(weight.form)
+    return is_nonzero and not weight.labels
+
+
+def _after(
+    links: list[Factor], factors: list[Factor], label: int, out: Labels
+) -> tuple[int, list[Factor]] | None:
+    """Follow a label through matrices that nothing else touches. Return its end, and the rest."""
+    for link in links:
+        following = [x for x in factors if label in x.labels]
+        others = [other for x in following for other in x.labels if other != label]
+        if len(following) != 1 or len(others) != 1 or label in out:
+            return None
+        if following[0].oriented() != link.renamed({1: label, 0: others[0]}).oriented():
+            return None
+        label, factors = others[0], [x for x in factors if x is not following[0]]
+    return label, factors
 
 
 @rewrite(Product)
@@ -121,23 +169,15 @@ def _gain(form: Product, normaliser: Normaliser) -> Iterator[Derivation]:
     """`inv(inv(B) + Hᵀ inv(R) H) Hᵀ inv(R) = B Hᵀ inv(R + H B Hᵀ)`."""
     out = own_labels(form)
     for inverse, system, rest in systems(form):
-        if (found := _information_form(inverse, normaliser)) is None:
+        assert isinstance(inverse.form, f.Inverse)
+        parts = _information_form(inverse.form, normaliser)
+        if not parts or not (found := _after(parts.links, rest, system.summed, out)):
             continue
-        prior, h, precision = found
-        assert isinstance(precision.form, f.Inverse)
-        # Follow the labels through `Hᵀ` and `inv(R)`, which nothing else may touch.
-        at, remaining = system.summed, rest
-        for wanted in h, precision:
-            following = [x for x in remaining if at in x.labels]
-            others = [label for x in following for label in x.labels if label != at]
-            if len(following) != 1 or len(others) != 1 or at in out:
-                break
-            if following[0].oriented() != wanted.renamed({1: at, 0: others[0]}).oriented():
-                break
-            at, remaining = others[0], [x for x in remaining if x is not following[0]]
-        else:
-            if (at in out) == bool(remaining) or (remaining and at not in labels_in(remaining)):
-                continue
-            sides = [normaliser.forms.product(remaining, [*out, at])] if remaining else []
-            operands = (prior, h.renamed({0: at, 1: system.free}), precision.form.matrix, *sides)
-            yield Derivation(steps.Gain(system.free, at), operands, _PUSHED)
+        observed, remaining = found
+        h = parts.links[0].renamed({0: observed, 1: system.free})
+        operands = parts.prior, h, parts.noise
+        if observed not in out and observed in labels_in(remaining):
+            side = normaliser.forms.product([*remaining, *parts.variance], [*out, observed])
+            yield Derivation(steps.Gain(system.free, observed), (*operands, side), _PUSHED)
+        elif observed in out and not remaining and not parts.variance:
+            yield Derivation(steps.Gain(system.free, observed), operands, _PUSHED)

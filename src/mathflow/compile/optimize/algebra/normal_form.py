@@ -289,12 +289,27 @@ class Forms:
         if (key, len(out)) not in self._products:
             axes = labels_in(factors)
             names = {label: place for place, label in enumerate(dict.fromkeys([*out, *axes]))}
+            tied = tied or self._tied_by_identities(factors, out)
             pair = tied and (min(map(out.index, tied)), max(map(out.index, tied)))
             inner = tuple([factor.renamed(names) for factor in factors])
             form = Product(tuple([axes[label] for label in out]), inner, symmetry=pair or None)
             self._products[key, len(out)] = form, tuple(map(order.index, out))
         form, places = self._products[key, len(out)]
         return Factor(form, tuple([order[place] for place in places]))
+
+    def _tied_by_identities(self, factors: Sequence[Factor], out: Labels) -> list[int] | None:
+        """Return two labels that can be swapped once the two of an identity count as one."""
+        for place, (form, labels) in enumerate(factors):
+            if isinstance(form, Identity) and labels[0] != labels[1]:
+                if set(labels) <= set(out):
+                    return list(labels)
+                kept, dropped = labels if labels[0] in out else labels[::-1]
+                rest = [x.renamed({dropped: kept}) for i, x in enumerate(factors) if i != place]
+                merged = self.product(rest, out) if rest else None
+                return (
+                    [merged.labels[axis] for axis in merged.form.symmetry or ()] if merged else None
+                )
+        return None
 
     def opened(self, factor: Factor) -> Sequence[Factor]:
         """Return the factors of a product, with new labels for those that it sums over."""

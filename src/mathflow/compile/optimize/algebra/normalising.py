@@ -88,6 +88,11 @@ class Normaliser:
         ones = dataflow.op("tf.ones", Tensor(self._dtype, (axis,)), shape, self._dtype_code)
         return self.forms.leaf(self._table.intern(ones), POSITIVE).renamed({0: label})
 
+    def identity(self, axis: Axis, labels: Labels) -> Factor | None:
+        """Return an identity matrix that can be built, if some input shows its size."""
+        ones = self.ones(axis, labels[0])
+        return ones and self.forms.product([ones, self.forms.identity(axis, None, labels)], labels)
+
     def diagonal_of(self, matrix: Matrix) -> Factor | None:
         """Return the diagonal of a triangular or diagonal matrix, under the label of its rows."""
         factor, row, column = matrix

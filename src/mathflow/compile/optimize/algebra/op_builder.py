@@ -151,6 +151,8 @@ class OpBuilder:
         if all(is_same(left[label], right[label]) for label in shared) and not (summed and free):
             if dataflow.data_of(b.value) == -1:
                 return self.call("operator.neg", a.layout, a)
+            # A Python number reads best in front.
+            a, b = (a, b) if b.value.type else (b, a)
             return self.reduced(self.elementwise("operator.mul", a, b, wanted), wanted)
         if len(summed) == 1:
             first = next((x for x in reversed(wanted) if x is not None and x not in shared), None)

@@ -1,10 +1,11 @@
 """Which plans to keep, and the code that picks one of them when the sizes are known."""
 
 import keyword
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from mathflow.compile.graph import nodes
 from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra import plan_names
 from mathflow.compile.optimize.algebra.cost_formulas import CostFormulas
@@ -70,7 +71,7 @@ def common_work(plans: Sequence[Plan]) -> set[Value]:
 def chosen(
     plans: Sequence[Plan],
     sizes: GroupSizes,
-    inputs: Container[Value],
+    inputs: Collection[Value],
     ops: OpBuilder,
     iteration: Iteration | None,
     needs_sizes: bool,
@@ -102,11 +103,14 @@ def chosen(
     # What every plan needs is computed once, before the choice.
     common.update(dataflow.ordered(extents, inputs.__contains__))
 
+    cheap = dataflow.ordered(inputs, _needs_variable)
+    common.update(inputs, (operand for value in cheap for operand in value.operands))
+
     def is_outside(value: Value) -> bool:
-        return value in inputs or (value in common and dataflow.is_work(value))
+        return value in common and _needs_variable(value)
 
     costs = Costs(measure, iteration)
-    formulas = CostFormulas([Size.of(sum(map(costs.of, p.work))) for p in plans], [*symbols])
+    formulas = CostFormulas([Size.of(sum(map(costs.of, p.work))) for p in plans], symbols)
     several = len(differing) > 1
     bodies = [[plan.results[i] for i in differing] for plan in plans]
     functions = [
@@ -125,11 +129,17 @@ def chosen(
     arguments[:0] = [ops.dtype_code] * ops.dtype.generic
     choice = dataflow.support(name, None if staged else type_, *arguments)
     if staged:
-        choice.name = "step"
+        choice.name = "prepared"
         choice = dataflow.call(choice, varying, type_)
     for place, index in enumerate(differing):
         results[index] = dataflow.item(choice, place, results[index].type) if several else choice
     return results
+
+
+def _needs_variable(value: Value) -> bool:
+    """A size, an attribute or the like is read again inside a plan."""
+    is_given = isinstance(value.node, nodes.Name) or value.name is not None
+    return is_given or value.fixed or dataflow.is_work(value)
 
 
 def _in_two_stages(

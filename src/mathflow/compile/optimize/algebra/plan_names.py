@@ -23,8 +23,9 @@ def names(plans: Sequence[Plan]) -> list[str]:
     traits = [list(_traits(plan)) for plan in plans]
     found: list[str] = []
     for plan, own in zip(plans, traits, strict=True):
-        unused = [trait for trait in own if trait not in found] or [_REORDERED.name]
-        rarest = min(unused, key=lambda trait: sum(trait in others for others in traits))
+        counts = {x: sum(x in others for others in traits) for x in own if x not in found}
+        telling = [trait for trait, count in counts.items() if count < len(plans)]
+        rarest = min(telling, key=counts.__getitem__, default=_REORDERED.name)
         found.append("as_written" if plan.is_written else rarest)
     return found
 
@@ -34,6 +35,8 @@ def _traits(plan: Plan) -> Iterator[str]:
     noted = dict.fromkeys(note.name for note in plan.notes)
     yield from (name for name in _TELLING if name in noted)
     yield from (name for name in noted if name not in _TELLING)
+    if any(value.op == "tf.linalg.inv" for value in plan.work):
+        yield "with_inverse"
     for value in plan.work:
         formula = formula_of(value)
         if formula and len(formula.operands) == 2 and is_summed(value, formula):

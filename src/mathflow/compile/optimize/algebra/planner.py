@@ -9,21 +9,24 @@ from mathflow.compile.optimize.algebra import plan_choice, plan_names
 from mathflow.compile.optimize.algebra.cost_model import Costs
 from mathflow.compile.optimize.algebra.derivations import Derivation
 from mathflow.compile.optimize.algebra.formula import is_varying
-from mathflow.compile.optimize.algebra.group import Group, Iteration, Replanned
+from mathflow.compile.optimize.algebra.group import Effort, Group, Iteration, Replanned
 from mathflow.compile.optimize.algebra.group_sizes import GroupSizes, Samples
 from mathflow.compile.optimize.algebra.inference import Inference
-from mathflow.compile.optimize.algebra.normal_form import Form
+from mathflow.compile.optimize.algebra.normal_form import Factorisation, Form, LowRank
 from mathflow.compile.optimize.algebra.normalising import Normaliser
 from mathflow.compile.optimize.algebra.op_builder import OpBuilder
 from mathflow.compile.optimize.algebra.plan_building import Plan, carry_out
 from mathflow.compile.optimize.algebra.search import Search
+from mathflow.compile.optimize.algebra.solver_steps import FactoriseLU
 from mathflow.compile.optimize.algebra.steps import Take
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.compile.optimize.sharing import Table
 from mathflow.shapes.dtypes import DType
 
 
-def replan(group: Group, inference: Inference, iteration: Iteration | None) -> Replanned | None:
+def replan(
+    group: Group, inference: Inference, iteration: Iteration | None, effort: Effort
+) -> Replanned | None:
     """Return a cheaper way to compute the roots, if there is one."""
     assert group.roots[0].type is not None
     dtype, inputs = group.roots[0].type.dtype, {**group.inputs, **dict.fromkeys(group.available)}
@@ -48,7 +51,7 @@ def replan(group: Group, inference: Inference, iteration: Iteration | None) -> R
         return None
     for value, formula in group.available.items():
         normaliser.make_available(value, formula)
-    search = Search(dict.fromkeys(factor.form for factor in roots.values()), normaliser)
+    search = Search(dict.fromkeys(factor.form for factor in roots.values()), normaliser, effort)
 
     costs = Costs(sizes.sampled, iteration)
     repeats: dict[Form, int] = {}
@@ -56,8 +59,11 @@ def replan(group: Group, inference: Inference, iteration: Iteration | None) -> R
     def cost_of(form: Form, derivation: Derivation) -> Samples:
         step, operands = derivation.step, derivation.operands
         own = iteration.repeats(step.value) if iteration and isinstance(step, Take) else 1
-        repeats[form] = max([own, *(repeats[operand.form] for operand in operands)])
-        cost: Samples = sizes.zeros + repeats[form] * step.cost(costs, form.axes, operands)
+        times = repeats[form] = max([own, *(repeats[operand.form] for operand in operands)])
+        # `solve` factorises each time. So does a support function, unless it is hoisted.
+        if iteration and isinstance(form, Factorisation | LowRank):
+            times = times if iteration.hoists and type(step) is not FactoriseLU else iteration.trips
+        cost: Samples = sizes.zeros + times * step.cost(costs, form.axes, operands)
         return cost
 
     users = dataflow.users_of(formulas)

@@ -219,11 +219,19 @@ def _safe_terms(
     if is_square or is_two_sided or is_solved or is_projection:
         return []
     # Tensors that come as they are have no rounding errors yet, so their sum stays whole.
-    exact = [x for x in terms if isinstance(x[0].form, f.Leaf | f.Identity)]
+    exact = [x for x in terms if _is_exact(x[0].form)]
     if len(exact) < 2 or all(f.is_python(term.form) for term, _ in exact):
         return terms
     together = normaliser.forms.sum([x for x, _ in exact], [m for _, m in exact], factored=True)
     return [(together, False), *(x for x in terms if x not in exact)]
+
+
+def _is_exact(form: Form) -> bool:
+    """Tell whether a form is a given tensor, or one spread over a diagonal."""
+    parts = [factor.form for factor in form.factors] if isinstance(form, Product) else [form]
+    others = [part for part in parts if not isinstance(part, f.Identity)]
+    is_summed = isinstance(form, Product) and len(labels_in(form.factors)) > len(form.axes)
+    return not is_summed and len(others) < 2 and all(isinstance(x, f.Leaf) for x in others)
 
 
 def _is_plain_low_rank(form: Form) -> bool:

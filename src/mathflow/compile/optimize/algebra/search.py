@@ -18,7 +18,7 @@ from mathflow.compile.optimize.algebra import (  # noqa: F401
     product_rewrites,
 )
 from mathflow.compile.optimize.algebra.derivations import Derivation, derivations_of
-from mathflow.compile.optimize.algebra.group import TooLarge
+from mathflow.compile.optimize.algebra.group import Effort, TooLarge
 from mathflow.compile.optimize.algebra.group_sizes import Samples
 from mathflow.compile.optimize.algebra.normal_form import Form, Leaf
 from mathflow.compile.optimize.algebra.normalising import Normaliser
@@ -34,15 +34,15 @@ _MOST_RECIPES = 10
 
 
 class Search:
-    def __init__(self, roots: Iterable[Form], normaliser: Normaliser) -> None:
-        self._normaliser = normaliser
+    def __init__(self, roots: Iterable[Form], normaliser: Normaliser, effort: Effort) -> None:
+        self._normaliser, self._effort = normaliser, effort
         # Forms that can be computed are numbered, operands first. Others have None.
         self._numbers: dict[Form, int | None] = {}
         self.derivations: list[tuple[Form, Derivation]] = []
         # The numbers of each form's derivations, and of each derivation's operands.
         self._options: list[range] = []
         self._operands: list[tuple[int, ...]] = []
-        self.effort = 0
+        self._limit = effort.spent + _MOST_DERIVATIONS
         found = [self._explore(root) for root in roots]
         self._roots = [] if None in found else [n for n in found if n is not None]
 
@@ -51,8 +51,8 @@ class Search:
             # A derivation that leads back to its own form is of no use.
             self._numbers[form] = None
             derivations = derivations_of(form, self._normaliser)
-            self.effort += len(derivations)
-            if self.effort > _MOST_DERIVATIONS:
+            self._effort.spent += len(derivations)
+            if self._effort.spent > self._limit:
                 raise TooLarge
             needs = [{self._explore(x.form) for x in each.operands} for each in derivations]
             start = len(self.derivations)
@@ -125,10 +125,15 @@ class Search:
         found: list[_Choices] = []
         for _ in range(_MOST_ROUNDS if self._can_share() else 0):
             trials = [
-                (index, self._followed(choices.__getitem__, without=form))
+                (index, kept)
                 for index, (_, choices) in enumerate(recipes)
                 for form in choices
                 if len(self._options[form]) > 1
+                # What only this form needs is tried both as paid for and as free.
+                for kept in [
+                    self._followed(choices.__getitem__, without=form),
+                    {other: choice for other, choice in choices.items() if other != form},
+                ]
             ]
             if not trials:
                 break

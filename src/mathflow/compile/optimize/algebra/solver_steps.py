@@ -84,18 +84,25 @@ class FactoriseCholesky(Step):
     def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         factors = ops.support("Cholesky", _laid_out(ops, operands[0])[0])
         for matrix in self.declared:
-            factors = ops.support("confirmed", factors, matrix, matrix.claim)
+            factors = ops.support("confirmed", factors, matrix, matrix.declared_as)
         return Labelled(factors, ())
 
 
+@dataclass(frozen=True)
 class PrepareLowRank(Step):
+    """For the many solves of a loop, the small matrix is `inverted`."""
+
+    inverted: bool
+
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
-        return costs.low_rank(*(*_shape(operands[1]), _ONE)[:2])
+        size, rank = (*_shape(operands[1]), _ONE)[:2]
+        return costs.low_rank(size, rank, self.inverted)
 
     def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         diagonal, *sides = operands
         matrices = [ops.arranged(x, (0, 1 if 1 in x.layout else None)) for x in sides]
-        return Labelled(ops.support("LowRank", ops.arranged(diagonal, (0,)), *matrices), ())
+        vector = ops.arranged(diagonal, (0,))
+        return Labelled(ops.support("LowRank", vector, *matrices, *[True] * self.inverted), ())
 
 
 class CheckPivots(Step):
@@ -160,19 +167,27 @@ class Solve(Step):
         return ops.call(solve, side.layout, triangle, side, **lower, adjoint=adjoint)
 
 
-@dataclass(frozen=True)
 class Quadratic(Step):
-    """`xᵀ inv(a) x` or its diagonal, from the factors of `a` and from `x[summed, 0]`."""
-
-    summed: int
+    """`xᵀ inv(a) x` or its diagonal, from the factors of `a` and from `x[1, 0]`."""
 
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
-        return costs.quadratic(labels_in(operands)[self.summed], result[0], len(result) == 1)
+        return costs.quadratic(labels_in(operands)[1], result[0], len(result) == 1)
 
     def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
-        x = ops.arranged(operands[1], (self.summed, 0))
+        x = ops.arranged(operands[1], (1, 0))
         shape, flag = x.value.shape[1:] * len(wanted), [True] * (len(wanted) == 1)
         return _typed(ops, "quadratic", shape, wanted, operands[0], x, *flag)
+
+
+@dataclass(frozen=True)
+class TraceOfQuotient(Step):
+    size: Axis
+
+    def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
+        return costs.quadratic(self.size, self.size, only_diagonal=True)
+
+    def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
+        return _typed(ops, "trace_of_quotient", (), (), *operands)
 
 
 @dataclass(frozen=True)
@@ -181,10 +196,11 @@ class Woodbury(Step):
 
     system: System
     adjoint: bool
+    inverted: bool
 
     def cost(self, costs: Costs, result: Shape, operands: Sequence[Factor]) -> Cost:
         size, columns = (*result, _ONE)[:2] if self.system.free == 0 else result[::-1]
-        return costs.woodbury(size, _rank(operands[0]), columns)
+        return costs.woodbury(size, _rank(operands[0]), columns, self.inverted)
 
     def make(self, ops: OpBuilder, wanted: Layout, operands: Sequence[Labelled]) -> Labelled:
         side = self.system.side(ops, operands[1])

@@ -39,7 +39,7 @@ class Chain(NamedTuple):
 def chain_of(factors: Sequence[Factor], row: int, column: int, out: Sequence[int]) -> Chain | None:
     """The labels of `out` other than `row` and `column` are those of batches."""
     batch = set(out) - {row, column}
-    matrices = [x for x in factors if sum(label not in batch for label in x.labels) > 1]
+    matrices = [x for x in factors if len(set(x.labels) - batch) > 1]
     links, at = list[Matrix](), row
     while len(links) < len(matrices):
         taken = [link.factor for link in links]

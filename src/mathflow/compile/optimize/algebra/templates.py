@@ -4,13 +4,39 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from mathflow.compile.optimize import dataflow
-from mathflow.compile.optimize.algebra.group import Group, Replanned
+from mathflow.compile.optimize.algebra.group import Effort, Group, Iteration, Replanned, TooLarge
 from mathflow.compile.optimize.algebra.inference import Inference
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.compile.optimize.sharing import head_of
 
 
-def key_of(group: Group, inference: Inference) -> tuple[Hashable, list[Value]]:
+class Templates:
+    def __init__(self) -> None:
+        self.effort = Effort()
+        # For each key, the first group's values and what came of it.
+        self._known: dict[Hashable, tuple[list[Value], Replanned | TooLarge | None]] = {}
+
+    def replan(
+        self, group: Group, inference: Inference, iteration: Iteration | None
+    ) -> Replanned | None:
+        # Most networks never get here, and so never load the search.
+        from mathflow.compile.optimize.algebra.planner import replan
+
+        if iteration or group.available:
+            return replan(group, inference, iteration, self.effort)
+        key, values = _key_of(group, inference)
+        if key not in self._known:
+            try:
+                self._known[key] = values, replan(group, inference, None, self.effort)
+            except TooLarge:
+                self._known[key] = values, TooLarge()
+        first, outcome = self._known[key]
+        if isinstance(outcome, TooLarge):
+            raise TooLarge
+        return outcome and _instantiated(outcome, first, values)
+
+
+def _key_of(group: Group, inference: Inference) -> tuple[Hashable, list[Value]]:
     """Return all that planning a group depends on, and the values that the key numbers."""
     values = [*group.inputs, *dataflow.ordered(group.roots, group.inputs.__contains__)]
     numbers = {value: number for number, value in enumerate(values)}
@@ -22,7 +48,7 @@ def key_of(group: Group, inference: Inference) -> tuple[Hashable, list[Value]]:
             return (
                 kind,
                 inference.of(value),
-                value.claim,
+                value.declared_as,
                 value.op,
                 value.anchored,
                 value.type or head_of(value.node),
@@ -32,7 +58,7 @@ def key_of(group: Group, inference: Inference) -> tuple[Hashable, list[Value]]:
     return tuple(map(described, values)), values
 
 
-def instantiated(template: Replanned, old: list[Value], new: list[Value]) -> Replanned:
+def _instantiated(template: Replanned, old: list[Value], new: list[Value]) -> Replanned:
     """Return the plans for one group as plans for another with the same key."""
     made = dict(zip(old, new, strict=True))
 
