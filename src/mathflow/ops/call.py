@@ -25,6 +25,12 @@ Allowed: TypeAlias = str | Collection[DType | str]
 
 _SIDES = ("the left operand", "the right operand")
 
+# TensorFlow also takes a dtype by its number in a graph's definition, which counts from 1.
+_DTYPES_BY_NUMBER = (
+    *("float32", "float64", "int32", "uint8", "int16"),
+    *("int8", "string", "complex64", "int64", "bool"),
+)
+
 
 class KerasDefaults(NamedTuple):
     floatx: DType = dtypes.FLOAT32
@@ -310,6 +316,8 @@ class Call(Checks):
         value = self[name]
         if isinstance(value, Unknown | Scalar):
             return dtypes.ANY
+        if type(value) is int and 0 < value <= len(_DTYPES_BY_NUMBER):
+            value = _DTYPES_BY_NUMBER[value - 1]
         named = dtypes.from_name(value) if isinstance(value, str) else value
         dtype = default if value is None else named
         if not isinstance(dtype, DType):
