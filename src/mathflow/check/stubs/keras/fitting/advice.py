@@ -50,9 +50,7 @@ class Mismatched:
         pairs = zip(self.outputs, self.labels, strict=False)
         clashes = [axis for axis, (a, b) in enumerate(pairs) if a != b]
         at = clashes[-1] if clashes and len(self.outputs) == len(self.labels) else -1
-        # The first axis counts the samples, and has its origin in the inputs.
-        labelled = self.labels[at:][:1] if len(self.labels) > 1 else ()
-        ends = [("the output's", self.outputs[at:][:1]), ("the labels'", labelled)]
+        ends = [("the output's", self.outputs[at:][:1]), ("the labels'", self.labels[at:][:1])]
         return tuple(
             Note(f"{whose} {size} comes from ", size.origin)
             for whose, last in ends

@@ -163,13 +163,18 @@ def _of_arrays(
             short = Origin("the short last batch", origin.span)
             sizes.append(Size.of(used % size).loosened().with_origin(short))
 
+    # Messages show the count as the labels' first axis, so it takes their origin.
+    firsts = [axis for labels in _arrays_in(feed.y.value) for axis in labels.shape[:1]]
+    origins = [axis.origin for axis in firsts if isinstance(axis, Size)]
+    labelled = samples.with_origin(origins[0] if len(origins) == 1 else None) if firsts else samples
+
     def cut(rows: Size) -> DataBatch:
         note = (
             f"Keras cuts {containers.format_type(feed.x.value)} into batches along the first axis"
         )
         note += f", and this one has {rows}" if rows.value else ""
         x, y, weight = (_converted(ev, part, rows) for part in feed)
-        return DataBatch(x, y, weight, note, rows, samples, None if used else full)
+        return DataBatch(x, y, weight, note, rows, labelled, None if used else full)
 
     return [cut(rows.loosened() if rows.value else rows) for rows in sizes]
 
