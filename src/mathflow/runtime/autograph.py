@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from mathflow.check.syntax import names
+from mathflow.runtime import named_expressions
 
 
 class Converted(NamedTuple):
@@ -29,6 +30,7 @@ def convert(
     """`support` names the functions that the module defines for its own use."""
     adapted = copy.deepcopy(definition)
     _bind_early(adapted.body, None, {"cond", "while_loop", *support})
+    named_expressions.remove(adapted)
     text, path = ast.unparse(adapted), f"{namespace['__name__'][:-1]} {definition.name}>"
     # AutoGraph finds a function's source through `linecache`.
     linecache.cache[path] = (len(text), None, f"{text}\n".splitlines(True), path)
