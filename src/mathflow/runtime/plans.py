@@ -1,8 +1,8 @@
 """What a runner remembers of earlier calls, so that it need not check or trace them again.
 
 From the quickest to the most general: a shortcut is for plain arguments of exact types, a plan for
-any arguments of exact types, a gate for all sizes that a relaxed trace serves, and a family holds
-the traces for calls that differ only in sizes.
+any arguments of exact types, a size check for all sizes that a relaxed trace serves, and a family
+holds the traces for calls that differ only in sizes.
 """
 
 from __future__ import annotations
@@ -37,8 +37,8 @@ class Plan(NamedTuple):
     conversions: Conversions
 
 
-class Gate:
-    """What is left of the entry check, as arithmetic, once it is made for a relaxed trace."""
+class SizeCheck:
+    """The conditions that a signature puts on the dynamic sizes of a relaxed trace."""
 
     def __init__(self, trace: Trace, checked: Checked, wanted: Conversions) -> None:
         self.trace, self.conversions = trace, wanted
@@ -69,7 +69,7 @@ class Memory:
         self.lock = threading.RLock()
         self.shortcuts: dict[Hashable, Plan] = {}
         self.plans: dict[Hashable, Plan] = {}
-        self.gates: dict[Hashable, Gate] = {}
+        self.size_checks: dict[Hashable, SizeCheck] = {}
         self._families: dict[Hashable, Family] = {}
 
     def keep(self, table: dict[Hashable, _Value], key: Hashable, value: _Value) -> None:
@@ -92,7 +92,7 @@ class Memory:
 
     def forget(self, *traces: Trace) -> None:
         with self.lock:
-            for table in (self.shortcuts, self.plans, self.gates):
+            for table in (self.shortcuts, self.plans, self.size_checks):
                 for key in [key for key, entry in table.items() if entry.trace in traces]:
                     del table[key]
             for family in self._families.values():

@@ -16,6 +16,7 @@ from mathflow.errors import MathflowError
 from mathflow.runtime import (
     conversions,
     direct,
+    keras_calls,
     keras_inputs,
     plans,
     traces,
@@ -23,7 +24,8 @@ from mathflow.runtime import (
 from mathflow.runtime.auto.racing import Race
 from mathflow.runtime.entry import Checked
 from mathflow.runtime.inline import InlineRunner
-from mathflow.runtime.plans import Family, Gate, Plan
+from mathflow.runtime.live import guards, libraries
+from mathflow.runtime.plans import Family, Plan, SizeCheck
 from mathflow.runtime.programs import Program, Programs
 from mathflow.runtime.structures import Leaf, SplitArguments
 from mathflow.runtime.traces import Trace
@@ -34,22 +36,28 @@ class Runner:
 
     def __init__(self, programs: Programs, instance: object) -> None:
         self.inline, self.model = InlineRunner(programs, instance), programs.model
-        self._memory = plans.Memory()
+        self._memory, self._is_layer = plans.Memory(), libraries.is_keras(instance, "Layer")
         # By the ids of the variables passed, once a trace may depend on which they are.
         self._memories: dict[Hashable, plans.Memory] | None = None
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        inherited: tuple[Hashable, ...] = ()
+        if self._is_layer:
+            if keras_calls.holds_mask((*args, *kwargs.values())):
+                # A graph's inputs would come without their masks.
+                return self.inline.call(args, kwargs)
+            inherited = keras_calls.inherited()
         if not direct.is_open():
             if _runs_inline():
                 return self.inline.call(args, kwargs)
-            return self._call_planned(args, kwargs, fast=False)[0]
+            return self._call_planned(args, kwargs, inherited, fast=False)[0]
         given: list[Any] = []
         types = direct.describe((*args, *kwargs.values()) if kwargs else args, given)
-        key = (types, *kwargs) if kwargs else types
+        key = (types, *kwargs, *inherited) if kwargs or inherited else types
         if (plan := self._memory.shortcuts.get(key)) is not None:
             wanted = plan.conversions
             return plan.run(conversions.converted(given, wanted) if wanted else given, True)
-        result, plan, call = self._call_planned(args, kwargs, fast=True)
+        result, plan, call = self._call_planned(args, kwargs, inherited, fast=True)
         # A shortcut feeds the arguments as they come, so none may need stacking or reordering.
         if types is not None and _same(call.values, given) and self._in_order(kwargs):
             self._memory.keep(self._memory.shortcuts, key, plan)
@@ -61,14 +69,15 @@ class Runner:
         ]
 
     def _call_planned(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], fast: bool
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], inherited: Hashable, fast: bool
     ) -> tuple[Any, Plan, SplitArguments]:
         """Return the result, the plan that gave it, and the arguments as they were taken apart."""
         self.inline.programs.note_arguments(args, kwargs)
         call = self.inline.split(self.inline.program or self.inline.refresh(), args, kwargs)
         variables = [leaf.value for leaf in call.leaves if isinstance(leaf.value, tf.Variable)]
         memory = self._memory_for(variables, None)
-        setting = call.structure, None if fast else _strategy(), *plans.aliases(call.leaves)
+        strategy = None if fast else _strategy()
+        setting = call.structure, strategy, inherited, *plans.aliases(call.leaves)
         key = setting, *map(plans.type_key, call.leaves)
         if (plan := memory.plans.get(key)) is None:
             leaves = keras_inputs.adapted(call.leaves, self.inline.instance())
@@ -110,10 +119,10 @@ class Runner:
         self, memory: plans.Memory, call: SplitArguments, setting: Hashable
     ) -> tuple[Plan, list[Any]]:
         """Check arguments of new types. Return a plan for their like, and its inputs for these."""
-        gate = memory.gates.get(ranks := (setting, *map(plans.rank_key, call.leaves)))
-        if gate and gate.admits(traces.shapes_of(call.values)):
-            inputs = conversions.converted(call.values, gate.conversions)
-            return Plan(gate.trace, self._runnable(gate.trace), gate.conversions), inputs
+        known = memory.size_checks.get(ranks := (setting, *map(plans.rank_key, call.leaves)))
+        if known and known.admits(traces.shapes_of(call.values)) and self._is_current(known.trace):
+            inputs = conversions.converted(call.values, known.conversions)
+            return Plan(known.trace, self._runnable(known.trace), known.conversions), inputs
         program = self.inline.program or self.inline.refresh()
         try:
             checked = self.inline.check(program, call)
@@ -126,16 +135,21 @@ class Runner:
         inputs = conversions.converted(call.values, wanted)
         shapes = traces.shapes_of(inputs)
         family = memory.family((setting, *(plans.rank_key(Leaf(v, None)) for v in inputs)))
-        if (trace := next((t for t in family.traces if t.serves(shapes)), None)) is None:
+        serving = (t for t in family.traces if t.serves(shapes) and self._is_current(t))
+        if (trace := next(serving, None)) is None:
             if self.inline.refresh() is not program:
                 return self._plan(memory, call, setting)
             memory.add(family, trace := self._trace(program, family, call, checked, inputs))
-        if trace.shapes != shapes and (gate is None or gate.trace is not trace):
+        if trace.shapes != shapes and (known is None or known.trace is not trace):
             relaxed = call.with_values(trace.specs(inputs))
             with suppress(MathflowError):
-                gate = Gate(trace, self.inline.check(program, relaxed), wanted)
-                memory.keep(memory.gates, ranks, gate)
+                known = SizeCheck(trace, self.inline.check(program, relaxed), wanted)
+                memory.keep(memory.size_checks, ranks, known)
         return Plan(trace, self._runnable(trace), wanted), inputs
+
+    def _is_current(self, trace: Trace) -> bool:
+        """`tf.function` traces anew for a new size, and so sees a layer that was frozen since."""
+        return trace.outside is None or trace.outside.holds(self.inline.instance())
 
     def _runnable(self, trace: Trace) -> Trace | Race:
         return Race(trace) if self.model._jit == "auto" else trace
@@ -166,6 +180,7 @@ class Runner:
             if relaxed != shapes:
                 trace = Trace(name, run, relaxed, jit)
                 if _can_trace(trace, inputs, jit):
+                    trace.outside = guards.OutsideState(program.guards, self.inline.instance())
                     return trace
                 family.can_relax = False
         return Trace(name, run, shapes, jit)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from mathflow.runtime import direct, structures, thread_state
+from mathflow.runtime import direct, keras_calls, structures, thread_state
 from mathflow.runtime.live import libraries
+from mathflow.runtime.live.guards import OutsideState
 
 # An input's sizes, with None for those that may be any. None for what has no plain shape.
 Sizes: TypeAlias = tuple[int | None, ...] | None
@@ -43,6 +44,10 @@ class Trace:
         self.name, self.shapes, self.has_traced = name, shapes, False
         self.concrete: Any = None
         self._skeleton: Any = None
+        # The positions of the outputs that have Keras masks, which the graph gives after them all.
+        self._masked: list[int] = []
+        # For a trace with dynamic sizes, what it read of the objects outside it.
+        self.outside: OutsideState | None = None
         self.executor: direct.Executor | None = None
         self.verify: Callable[[list[Any], list[Any]], None] | None = None
         # No closure: TensorFlow would count the traces of all models together, and warn of them.
@@ -55,7 +60,9 @@ class Trace:
             result, self.verify = result
         self._skeleton, outputs = structures.split_result(result)
         self.has_traced = True
-        return outputs
+        masks = {i: m for i, m in enumerate(map(keras_calls.mask_of, outputs)) if m is not None}
+        self._masked = list(masks)
+        return [*outputs, *masks.values()]
 
     def __call__(self, inputs: list[Any], fast: bool = False) -> Any:
         """Run the graph. `fast` says that `direct.is_open()`."""
@@ -68,10 +75,13 @@ class Trace:
             self.finish(inputs)
         if self.verify is not None:
             self.verify(inputs, outputs)
-        return outputs[0] if self._skeleton is structures.SLOT else self.result_of(outputs)
+        is_plain = self._skeleton is structures.SLOT and not self._masked
+        return outputs[0] if is_plain else self.result_of(outputs)
 
-    def result_of(self, outputs: Iterable[Any]) -> Any:
+    def result_of(self, outputs: Sequence[Any]) -> Any:
         """Return the graph's outputs in the structure that the model returned."""
+        for position, index in enumerate(self._masked, -len(self._masked)):
+            keras_calls.set_mask(outputs[index], outputs[position])
         return structures.joined(self._skeleton, iter(outputs))
 
     def nested(self, inputs: list[Any]) -> Any:

@@ -85,7 +85,7 @@ def _replay(trace: Trace, parts: list[Stage], *inputs: Any) -> Any:
                 before = [_call_compiled(stage.ops, values, wanted)]
             else:
                 before = [tf.group(_copy(stage.ops, values))]
-    return trace.result_of(values[name] for name in _names(graph.outputs))
+    return trace.result_of([values[name] for name in _names(graph.outputs)])
 
 
 def _call_compiled(ops: list[Any], values: Values, wanted: set[str]) -> Any:

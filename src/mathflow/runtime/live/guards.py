@@ -17,6 +17,7 @@ from mathflow.check import stubs
 from mathflow.check.state.store import UNBOUND
 from mathflow.ops import layers
 from mathflow.runtime.decorated import ExternDefinition, MethodDefinition, ModelDefinition
+from mathflow.runtime.keys import key_of
 from mathflow.runtime.live import libraries
 from mathflow.runtime.live.scopes import Route
 
@@ -47,6 +48,33 @@ class Aliased(NamedTuple):
 
 
 Guard: TypeAlias = Unchanged | Aliased
+
+
+class OutsideState:
+    """What some guards' routes lead to now, in the detail on which a traced graph depends."""
+
+    def __init__(self, guards: list[Guard], receiver: object) -> None:
+        self._routes = [guard.route for guard in guards if isinstance(guard, Unchanged)]
+        self._state = self._read(receiver)
+
+    def holds(self, receiver: object) -> bool:
+        return self._read(receiver) == self._state
+
+    def _read(self, receiver: object) -> list[object]:
+        things = (route.follow(receiver) for route in self._routes)
+        return [(fingerprint(thing), _captured(thing, DEEPEST)) for thing in things]
+
+
+def _captured(thing: Any, depth: int) -> object:
+    """Tell which very tensors and layers a graph would take from an object, and what they train."""
+    if libraries.is_container(thing) and depth and len(thing) <= limits.LITERAL_NUMBERS:
+        items = thing.values() if isinstance(thing, dict) else thing
+        return [_captured(x, depth - 1) for x in items if type(x) not in PLAIN and x is not thing]
+    if libraries.is_keras(thing, "Layer"):
+        return key_of(thing), thing.trainable, [id(weight) for weight in thing.trainable_weights]
+    if isinstance(thing, np.generic):
+        return thing.tobytes()
+    return key_of(thing) if libraries.form_of(thing) else None
 
 
 def fingerprint(thing: Any, within: tuple[int, ...] = ()) -> object:
