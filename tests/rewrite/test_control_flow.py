@@ -9,8 +9,10 @@ import tensorflow as tf
 
 import mathflow as mf
 from mathflow import limits
+from mathflow.check.analysis import check_file
+from mathflow.check.project import Project
 from mathflow.rewrite import generate
-from tests.checking import check, load
+from tests.checking import check, load, write
 
 OUTSIDE = """
 budget, TOTAL = tf.Variable(0), 0.0
@@ -282,6 +284,33 @@ BODIES = {
     """,
 }
 WITH_AUTOGRAPH = {
+    "walrus, and an attribute": """
+        meter = Meter()
+        meter.weight = x
+        if (total := tf.reduce_sum(x) * s) > 0:
+            meter.weight = x * total
+        y = x
+        both = {"old": y, "sum": y + (y := y * 2) + y, "part": x[(start := 1) : start + 1]}
+        return meter.weight + total, both["old"], both["sum"], both["part"]
+    """,
+    "walrus that may be skipped, and an attribute": """
+        meter, y = Meter(), x
+        meter.weight = x
+        if s > 0 and (y := y * 3)[0] > s:
+            meter.weight = y
+        z = (y := y + 1) if s > 1 else x
+        return meter.weight, y, z
+    """,
+    "walrus in the test of a loop, and an attribute": """
+        meter, y = Meter(), x
+        meter.weight = s
+        while (size := tf.reduce_sum(y * y)) > 1:
+            y = y * 0.5
+            if size > 9:
+                continue
+            meter.weight += size
+        return meter.weight, y, size
+    """,
     "continue in try, and an item": """
         kept = {"total": 0.0}
         for t in x:
@@ -303,6 +332,55 @@ WITH_AUTOGRAPH = {
     """,
 }
 OTHERS = {
+    "Python's values after a return in with": """
+        with tf.name_scope("scope"):
+            if s > 1:
+                return x
+            times, word, squash, meter, steps = 2, "abc", tf.tanh, Meter(), [1.0, 2.0, 3.0]
+        for _ in range(times):
+            x = squash(x) * len(word)
+        return meter.scaled(x) + tf.reduce_sum(x[0] * steps)
+    """,
+    "a Python value after a continue in with": """
+        for t in x:
+            with tf.name_scope("scope"):
+                if t < s:
+                    continue
+                mode = "double"
+            s += t * 2 if mode == "double" else t
+        return s
+    """,
+    "a list that grows after two paths meet": """
+        parts = []
+        if s > 0:
+            if s > 1:
+                return x
+            x = x + 1
+        parts.append(x)
+        return tf.add_n(parts)
+    """,
+    "a call that changes an object after two paths meet": """
+        meter = Meter()
+        if s > 0:
+            if s > 1:
+                return x
+            x = x + 1
+        meter.tick()
+        return x * meter.count
+    """,
+    "a computed index after a return": """
+        w = [1.0, 2.0]
+        if s > 1:
+            return x
+        w[-1] = 5.0
+        return x * w[1]
+    """,
+    "many early returns": "".join(
+        f"if s > {2 - i / 4}:\n    if x[0] > {i / 2 + 1}:\n        return x\n    x += 1\n"
+        f"k{i} = {i}\ny{i} = tf.sin(x) + {f'y{i - 1} * k{i - 1}' if i else 1}\n"
+        for i in range(9)
+    )
+    + "return y8 * y0 + sum(range(k3))",
     "set-up under a branch": """
         meter = Meter()
         if s > 0:
@@ -320,6 +398,10 @@ OTHERS = {
 def program(body, x="Float32[3]"):
     body = textwrap.indent(textwrap.dedent(body), "    ")
     return f"{OUTSIDE}\ndef plain(x: {x}, s: Float32[()]):\n{body}\nf = mf.model(plain)\n"
+
+
+def complaints(folder, text):
+    return " ".join(d.message for d in check_file(Project(), write(folder, text)).diagnostics)
 
 
 def outcome(function, x, s):
@@ -344,7 +426,7 @@ def test_same_values_and_gradients(tmp_path, name):
     ("body", "words"),
     [
         ("w = []\nfor t in x:\n    w.append(0.5)\nreturn tf.reduce_sum(w)", "cannot grow"),
-        ("w = [1, 2]\nif s > 0:\n    w.pop()\nreturn x * len(w)", "cannot grow"),
+        ("w = [1, 2]\nif s > 0:\n    w.pop()\nreturn x * len(w)", "cannot grow or shrink"),
         ("d = {'k': 1.0}\nif s > 0:\n    d.update(k=2.0)\nreturn x * d['k']", "cannot change"),
         ("w = [1.0, 2.0]\nif s > 0:\n    w[-1] = 5.0\nreturn x * w[1]", "cannot be assigned"),
         ("m = Meter()\nif s > 0:\n    m.tick()\nreturn x * m.count", "changes `count`"),
@@ -355,6 +437,7 @@ def test_same_values_and_gradients(tmp_path, name):
 def test_what_tracing_would_get_wrong_is_refused(tmp_path, body, words):
     with pytest.raises(mf.SourceError, match=words):
         load(tmp_path, program(body)).f([1.0, 2.0, 3.0], 1.0)
+    assert words in complaints(tmp_path, program(body))
 
 
 def nested_returns(count):
@@ -386,5 +469,12 @@ def test_generated_code_grows_in_step(tmp_path, make, count):
 
 def test_nesting_past_the_limit_is_refused(tmp_path):
     steps = (f"if s > {i}:\n    return x\nx += 1\n" for i in range(limits.BRANCH_DEPTH + 1))
-    with pytest.raises(mf.SourceError, match=f"limit of {limits.BRANCH_DEPTH}"):
-        load(tmp_path, program("".join(steps) + "return -x")).f([1.0, 2.0, 3.0], 1.0)
+    text, words = program("".join(steps) + "return -x"), f"limit of {limits.BRANCH_DEPTH}"
+    with pytest.raises(mf.SourceError, match=words):
+        load(tmp_path, text).f([1.0, 2.0, 3.0], 1.0)
+    assert words in complaints(tmp_path, text)
+
+
+def test_many_early_returns_do_not_nest(tmp_path):
+    source = generate(*check(tmp_path, program(nested_returns(20))).models.values()).source
+    assert " " * 24 not in source

@@ -148,6 +148,8 @@ def test_only_the_sizes_that_python_needs_are_pinned(folder, body, pinned):
 
 
 ARITHMETIC = [
+    "tf.ones([x.shape[0] or tf.shape(x)[0], 2]), tf.reshape(x, [x.shape[0] or -1, x.shape[1]])",
+    "x / (len(x) - 1 or 0.25), x * (len(x) - 1 and 8 // (len(x) - 1)), 0 or len(x) % 2 or 7",
     "0.5 * x.shape[0] * math.log(2 * math.pi) + x",
     "x / math.sqrt(x.shape[-1]), x * x.shape[0] ** -0.5, x / np.sqrt(len(x))",
     "x[: min(4, len(x))], x * max(len(x), 2.5), x * min(x.shape), abs(3 - len(x))",

@@ -9,7 +9,7 @@ from mathflow.check.contracts import hints, instances, making, requirements
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.expansion import Expansion
 from mathflow.check.interpreter import Interpreter
-from mathflow.check.semantics import containers, functions
+from mathflow.check.semantics import containers, functions, untraceable
 from mathflow.check.state import patterns
 from mathflow.check.state.findings import Finding
 from mathflow.check.state.frames import Frame
@@ -145,6 +145,8 @@ def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
     expansion.log = ev.log
     for context, syntax, observation in ev.log:
         context.observed[syntax].append(observation)
+    if not expansion.failed:
+        ev.findings += untraceable.findings(expansion.context)
     found = list(dict.fromkeys(ev.solver.requirements))
     essential = requirements.essential
     expansion.requirements = essential([r for r in found if r.symbols <= ev.inputs.keys()])

@@ -134,6 +134,17 @@ def _choose(test: Any, then: Any, otherwise: Any, in_reals: Any) -> Any:
     )
 
 
+def _and_or(number: Any, other: Any, is_and: Any, dtype: Any) -> Any:
+    """`number and other()`, or `number or other()`, for a number that may be a tensor."""
+    if not tf.is_tensor(number):
+        return other() if bool(number) == is_and else number
+    return tf.cond(
+        tf.equal(number != 0, is_and),
+        lambda: tf.cast(tf.convert_to_tensor(other(), dtype_hint=dtype), dtype),
+        lambda: tf.cast(number, dtype),
+    )
+
+
 def _evaluate(function: Any, *given: Any) -> Any:
     """Call one of Python's numeric functions, or TensorFlow's if a number is a tensor."""
     name = function.__name__

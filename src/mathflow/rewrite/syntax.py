@@ -6,6 +6,7 @@ import ast
 import copy
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -282,7 +283,9 @@ def _notes(statement: nodes.Statement) -> Notes:
         stated = stated or walk.type_of(value)
     if isinstance(value, nodes.Branch) and value.results and all(value.results):
         stated = stated or ", ".join(map(str, value.results))
-    if stated:
+    if stated and len(str(stated)) > WIDTH // 2:
+        notes.above += _type_comment(str(stated))
+    elif stated:
         notes.beside.append(f"# {stated}")
     return notes
 
@@ -291,4 +294,14 @@ def _signature_lines(signature: nodes.Signature) -> list[str]:
     lines = [str(signature._replace(requirements=()))]
     if len(f"# {lines[0]}") > WIDTH:
         lines = ["(", *(f"{INDENT}{p}," for p in signature.parameters), f") -> {signature.result}"]
-    return [f"# {line}" for line in (*lines, *(f"requires {r}" for r in signature.requirements))]
+    lines += (f"requires {requirement}" for requirement in signature.requirements)
+    return [part for line in lines for part in _type_comment(line)]
+
+
+def _type_comment(text: str) -> list[str]:
+    """Return a comment's lines. A long one is broken before each field of a record."""
+    if len(f"# {text}") <= WIDTH:
+        return [f"# {text}"]
+    first, *fields = re.split(r"(?:(?<=,) |(?<=\w\())(?=\w+: )", text)
+    margin = first.removesuffix(first.lstrip()) + INDENT
+    return [f"# {first}", *(f"# {margin}{field}" for field in fields)]

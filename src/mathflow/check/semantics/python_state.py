@@ -44,7 +44,9 @@ def joined(
     return Clash(Problem(message, diagnostics.UNSUPPORTED, fix=fix), node)
 
 
-def resized(ev: Evaluator, contents: Sequence[Value], node: ast.AST, verb: str = "grow") -> Unknown:
+def resized(
+    ev: Evaluator, contents: Sequence[Value], node: ast.AST, verb: str = "grow or shrink"
+) -> Unknown:
     """Refuse a list or a dict whose items depend on what only the graph knows."""
     if not any(isinstance(leaf, _Data) for held in contents for leaf in _leaves(held)):
         return Unknown()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mathflow.check.state.observations import Carried
 from mathflow.check.syntax import names
-from mathflow.compile.graph import build, nodes
+from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr, Region
 from mathflow.compile.lowering import conversions, liveness, references
 from mathflow.compile.lowering.problems import NeedsAutoGraph
@@ -47,7 +47,8 @@ def variables(lw: Lowering, node: ast.stmt, block: list[ast.stmt]) -> Variables:
         raise lw.refusal(node, message, "keep the result in a variable, and return it at the end")
     lasting = liveness.lasting(block, lw.dead_ends) | outer | by_calls
     seen = set().union(*map(names.read, earlier))
-    return Variables(lasting, assigned & seen | outer | by_calls)
+    python_only = lw.python_only[lw.enclosing[-1]] & assigned
+    return Variables(lasting - python_only, (assigned & seen | outer | by_calls) - python_only)
 
 
 def keeping(lw: Lowering, variables: set[str], region: Region) -> Region:
@@ -113,7 +114,8 @@ def define(
     shared: Iterable[str] = (),
 ) -> nodes.Define:
     """Return a function of some variables. It starts with the present value of those `taken`."""
-    shared = sorted(shared)
+    python_only = lw.python_only[lw.enclosing[-1]]
+    shared = sorted({*shared, *(python_only and python_only & _assigned(body))})
     # A parameter cannot be `nonlocal`, so the value comes in under another name.
     given = {name: lw.graph.new_name(name) for name in (*parameters, *taken) if name in shared}
     start: Region = [nodes.Verbatim(ast.Nonlocal(shared), span=span)] if shared else []
@@ -130,11 +132,21 @@ def define(
     return nodes.Define(function, span=span)
 
 
+def _assigned(region: Region) -> set[str]:
+    found: set[str] = set()
+    for statement in region:
+        if isinstance(statement, nodes.Assign):
+            found.add(statement.name)
+        found.update(getattr(statement, "binds", ()), *map(_assigned, walk.regions(statement)))
+    return found
+
+
 def read_first(lw: Lowering, node: ast.stmt, block: list[ast.stmt], live: set[str]) -> set[str]:
     """Return the variables that a block assigns, but whose earlier values it may read."""
     parts = list(names.in_scope(block))
     unset = {c.name for part in parts for c in lw.context.all(part, Carried) if c.unset is not None}
     unset |= {name for name in named_in(parts) if not lw.is_bound_before(name, node)}
+    unset |= lw.python_only[lw.enclosing[-1]]
     return liveness.live_before(block, live, set()) & names.bound(block) - unset
 
 

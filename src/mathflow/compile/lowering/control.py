@@ -10,15 +10,11 @@ import ast
 import copy
 
 from mathflow.check.state.observations import Tested
-from mathflow.check.syntax import names
-from mathflow.check.syntax.source import excerpt
 from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Region
 from mathflow.compile.lowering import branches, closures, jumps, liveness, loops, verbatim
 from mathflow.compile.lowering.problems import NeedsAutoGraph
 from mathflow.compile.lowering.state import Flow, Lowering
-
-_NAMED_PLACE = ast.Name | ast.Attribute | ast.Subscript | ast.Constant | ast.expr_context
 
 
 def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: Flow) -> Region:
@@ -35,8 +31,6 @@ def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: Flow) -> Regio
             return loops.lower(lw, node, flow)
     except NeedsAutoGraph:
         lw.graph.needs_autograph = True
-        if on_tensor:
-            _refuse_untracked_stores(lw, node)
         if on_tensor and not isinstance(node, ast.If):
             kept = loops.for_autograph(lw, node, flow)
         else:
@@ -56,26 +50,6 @@ def _in_python(lw: Lowering, node: ast.If | ast.For | ast.While, flow: Flow) -> 
     loop, live = copy.copy(node), liveness.live_at_head(node, flow.live)
     loop.body = jumps.without_loop_jumps(lw, node.body, live, stop=None) or [ast.Pass()]
     return loop
-
-
-def _refuse_untracked_stores(lw: Lowering, node: ast.stmt) -> None:
-    """AutoGraph carries `a.b` and `a[k]`, but makes a store to any other place on every path."""
-    inside = names.bound([node])
-    for place in names.in_scope([node]):
-        if not isinstance(place, ast.Attribute | ast.Subscript) or type(place.ctx) is not ast.Store:
-            continue
-        if not lw.context.values(place.value):
-            # It stands in an arm that is never taken.
-            continue
-        root: ast.expr = place
-        while isinstance(root, ast.Attribute | ast.Subscript):
-            root = root.value
-        is_named = all(isinstance(part, _NAMED_PLACE) for part in ast.walk(place))
-        is_local = isinstance(root, ast.Name) and root.id in inside
-        if not (is_local or (is_named and not names.read(place) & inside)):
-            message = f"`{excerpt(place)}` cannot be assigned in a branch or a loop on a tensor"
-            fix = "assign a variable there and store it afterwards, or use a `tf.TensorArray`"
-            raise lw.refusal(place, message, fix)
 
 
 def _reads_for_autograph(lw: Lowering, node: ast.stmt) -> Region:

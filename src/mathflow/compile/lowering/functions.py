@@ -55,6 +55,9 @@ def _function(
         else:
             block = jumps.with_returns_last(lw, node.body) if lw.has_tensor_flow else node.body
             body = lw.block(block, Flow(last=True))
+            # `nonlocal` needs a variable of this function to refer to.
+            unset = sorted(lw.python_only[node])
+            body[:0] = (build.assign(x, nodes.Literal(None), lw.span(node)) for x in unset)
     values, span = tuple(defaults.operands), lw.span(node)
     written = nodes.Written(lw.function.source, node)
     return nodes.Function(name, parameters, body, span, values, written, optimize=lw.optimize)

@@ -10,13 +10,15 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from mathflow.check.state.observations import Assigned, Carried, Seen, Tested
 from mathflow.check.state.values import Value
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
-from mathflow.compile.lowering import conversions, liveness, placeholders
+from mathflow.compile.lowering import conversions, liveness, placeholders, purity
 from mathflow.compile.lowering.liveness import Jump, falls_through
 from mathflow.compile.lowering.problems import NeedsAutoGraph
 from mathflow.compile.lowering.state import Lowering
@@ -25,6 +27,8 @@ _Block = list[ast.stmt]
 _Node = TypeVar("_Node", bound=ast.AST)
 # A few copies read better than a flag. Many are the last resort, as each doubles what follows it.
 _FEW_COPIES, _MANY_COPIES = 3, 256
+# From this many early returns on, their steps stand side by side and not each inside the last.
+_MANY_RETURNS = 8
 
 
 def decided_by_tensor(lw: Lowering, block: _Block, kind: type[Jump]) -> bool:
@@ -105,7 +109,8 @@ class _Remover:
         self._copies_left -= 1
         if self.copies and self._copies_left < 0:
             raise NeedsAutoGraph
-        return bool(self.copies)
+        # Tracing runs each copy, so what changes Python's state would happen more than once.
+        return self.copies == _MANY_COPIES or (bool(self.copies) and purity.is_pure(self.lw, rest))
 
     def block(self, block: _Block, live: set[str]) -> _Block:
         """`live` holds the variables that are read after the block, if no jump is taken."""
@@ -161,6 +166,9 @@ class _Remover:
             read = [value for use in uses for value in lw.context.values(use)]
             has_value = name in liveness.live_before(other, set(), set())
             if has_value and placeholders.are_alike([*read, *given]):
+                continue
+            if placeholders.is_python_only(lw, name, given, self.copies == _MANY_COPIES):
+                lw.python_only[lw.enclosing[-1]].add(name)
                 continue
             # A Python value would come out of the branch as a tensor, which copying avoids.
             if not given or not (
@@ -218,6 +226,39 @@ class _Returns(_Remover):
 
     def last(self, block: _Block) -> _Block:
         """Rearrange a block that ends the function."""
+        if steps := self._steps(block):
+            with suppress(NeedsAutoGraph):
+                return self._side_by_side(*steps)
+        return self._nested(block)
+
+    def _steps(self, block: _Block) -> list[_Block] | None:
+        """Cut a block after each early `return`, if it has many that are no chain of `elif`s."""
+        ends = [i for i, node in enumerate(block[:-1], 1) if _holds(node, ast.Return)]
+        exits = [block[end - 1] for end in ends]
+        if len(ends) < _MANY_RETURNS or not purity.is_pure(self.lw, block[ends[0] : ends[-1]]):
+            return None
+        if not all(isinstance(x, ast.If) and _on_tensor(self.lw, x) for x in exits):
+            return None
+        is_chain = ends[-1] - ends[0] < len(ends) and not any(
+            falls_through(first) or others for first, *others in map(names.blocks, exits)
+        )
+        if is_chain or not falls_through(exits):
+            return None
+        return [block[start:end] for start, end in pairwise([0, *ends, len(block)])]
+
+    def _side_by_side(self, *steps: _Block) -> _Block:
+        """Run each step unless an earlier one has returned."""
+        *early, final = steps
+        live = [liveness.live_before(final, set(), set())]
+        for step in reversed(early[1:]):
+            live.append(liveness.live_before(step, live[-1], set()))
+        result, ending = self._start_and_ending([node for step in early for node in step])
+        result += self.block(early[0], live.pop())
+        for before, step in pairwise(early):
+            result += self._unless_jumped(step, live.pop(), before[-1])
+        return [*result, if_set(self.lw, self.flag, [ending], self.last(final), early[-1][-1])]
+
+    def _nested(self, block: _Block) -> _Block:
         for index, node in enumerate(block):
             is_uncertain = node in self.lw.uncertain_exits
             if not is_uncertain and not decided_by_tensor(self.lw, [node], ast.Return):

@@ -43,6 +43,8 @@ def operation(lw: Lowering, node: ast.expr | ast.AugAssign, lower: _Lower) -> Ex
             arms = (nodes.Python(_THUNK, (lower(arm),)) for arm in operands)
             in_reals = nodes.Literal(arithmetic.works_in_reals(node))
             return nodes.Support("choose", (lower(test), *arms, in_reals))
+        case ast.BoolOp() if not _is_tested(lw, node, arithmetic.flow.user(node)):
+            return _and_or(lw, arithmetic, node, lower)
         case ast.Call(args=[first, *rest], keywords=keywords) if arithmetic.flow.carries(
             lw.context, first
         ):
@@ -70,6 +72,24 @@ def operation(lw: Lowering, node: ast.expr | ast.AugAssign, lower: _Lower) -> Ex
             applied = lw.module.library(f"operator.{OPERATORS[type(sign)]}")
             return nodes.Support(helper, (applied, *map(lower, sides)), lw.type_of(node))
     return None
+
+
+def _and_or(lw: Lowering, arithmetic: Arithmetic, node: ast.BoolOp, lower: _Lower) -> Expr | None:
+    """Lower an `and` or an `or` that gives one of its numbers, as in `x.shape[0] or -1`."""
+    *tested, last = node.values
+    kinds = {arithmetic.kind(operand) for operand in tested}
+    if not any(map(arithmetic.is_dynamic, tested)) or not kinds <= {"int", "float"}:
+        return None
+    dtype = _tensor_dtype(lw, last)
+    if dtype is None and arithmetic.kind(last):
+        dtype = dtypes.FLOAT64 if "float" in {*kinds, arithmetic.kind(last)} else dtypes.INT32
+    if dtype is None or names.bound([node]) or not (common := conversions.dtype_node(lw, dtype)):
+        return None
+    result, is_and = lower(last), nodes.Literal(isinstance(node.op, ast.And))
+    for operand in reversed(tested):
+        other = nodes.Python(_THUNK, (result,))
+        result = nodes.Support("and_or", (lower(operand), other, is_and, common))
+    return result
 
 
 def _sides(node: ast.AST | None) -> list[ast.expr]:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from mathflow.check.state.store import Cell
-from mathflow.check.state.values import Dict, List, Value
+import ast
+
+from mathflow.check.semantics import containers
+from mathflow.check.state.store import UNBOUND, Cell
+from mathflow.check.state.values import Dict, External, List, Value
+from mathflow.check.syntax import names
 from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr
 from mathflow.compile.lowering import conversions
+from mathflow.compile.lowering.module import constant_data
 from mathflow.compile.lowering.problems import NeedsAutoGraph
 from mathflow.compile.lowering.state import Lowering
+from mathflow.ops.values import Scalar
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
@@ -55,6 +61,27 @@ def is_exact(lw: Lowering, value: Value) -> bool:
     if isinstance(value, tuple):
         return all(is_exact(lw, part) for part in value)
     return isinstance(value, Tensor) and not any(of(lw, value)[1])
+
+
+def is_python_only(lw: Lowering, name: str, given: list[Value], objects_too: bool) -> bool:
+    """Tell whether a variable has one assignment in all, of a value that is no part of a graph.
+
+    An object may hold tensors out of our sight, and so counts only with `objects_too`.
+    """
+    mentions = lw.module.flow.mentions(lw.root, name)
+    parameters = {parameter.arg for parameter in names.parameters(lw.enclosing[-1].args)}
+    stores = [mention for mention in mentions if not isinstance(mention.ctx, ast.Load)]
+    if (
+        not given
+        or len(stores) != 1
+        or name in parameters | names.declared(lw.enclosing[-1]).nonlocals
+    ):
+        return False
+    if any(lw.module.flow.carries(lw.context, mention) for mention in mentions):
+        return False
+    if objects_too and not any(map(containers.holds_tensors, given)):
+        return True
+    return all(isinstance(v, External | Scalar) or constant_data(v) is not UNBOUND for v in given)
 
 
 def are_alike(values: list[Value]) -> bool:

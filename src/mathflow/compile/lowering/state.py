@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from mathflow import limits
 from mathflow.check.semantics import containers
+from mathflow.check.semantics.untraceable import TOO_DEEP
 from mathflow.check.state.observations import Carried, Context, Idiom, Observation, Tested
 from mathflow.check.syntax import names
 from mathflow.compile.graph import nodes
@@ -60,6 +62,9 @@ class Lowering:
         self.lowered: dict[ast.expr, Expr] = {}
         self.maybe_python: set[ast.expr] = set()
         self.dead_ends: set[ast.stmt] = set()
+        # For each function, the variables that hold Python's own values and outlast a block which a
+        # jump skips. A graph cannot hand them on, so its functions declare them `nonlocal`.
+        self.python_only: defaultdict[ast.AST, set[str]] = defaultdict(set)
         self._observed: list[tuple[Context, ast.AST]] = []
         # For each function, its closures, with the first line on which each may exist.
         self.closures: dict[ast.AST, dict[ast.AST, int]] = {}
@@ -157,10 +162,9 @@ class Lowering:
 
     @contextmanager
     def in_graph_block(self, node: ast.stmt) -> Iterator[None]:
+        # The checker counts the levels of the source. Flags for jumps and short chains add some.
         if self._graph_blocks >= limits.BRANCH_DEPTH:
-            message = f"branches and loops on tensors nest past the limit of {limits.BRANCH_DEPTH}"
-            fix = "what follows an early `return` is nested in its `else`; select with `tf.where`"
-            raise self.refusal(node, message, fix)
+            raise self.refusal(node, TOO_DEEP.message, TOO_DEEP.fix or "")
         self._graph_blocks += 1
         try:
             yield

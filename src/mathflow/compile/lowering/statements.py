@@ -104,6 +104,8 @@ def _hoisted(lw: Lowering, target: ast.Name, value: ast.expr) -> Expr | None:
     function = lw.enclosing[-1]
     if data is UNBOUND or any(p.arg == target.id for p in names.parameters(function.args)):
         return None
+    if target.id in lw.python_only[function]:
+        return None
     walked = list(ast.walk(function))
     revealed = {n.args[0] for n in walked if isinstance(n, ast.Call) and expressions.is_reveal(n)}
     mentions = {n for n in walked if isinstance(n, ast.Name) and n.id == target.id}
