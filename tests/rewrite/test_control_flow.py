@@ -368,6 +368,15 @@ OTHERS = {
         meter.tick()
         return x * meter.count
     """,
+    "a list that grows after an else that returns": """
+        w = [1.0]
+        if s > 0:
+            x = x * 2
+        else:
+            return x * len(w)
+        w.append(2.0)
+        return x * len(w)
+    """,
     "a computed index after a return": """
         w = [1.0, 2.0]
         if s > 1:
@@ -427,6 +436,7 @@ def test_same_values_and_gradients(tmp_path, name):
     [
         ("w = []\nfor t in x:\n    w.append(0.5)\nreturn tf.reduce_sum(w)", "cannot grow"),
         ("w = [1, 2]\nif s > 0:\n    w.pop()\nreturn x * len(w)", "cannot grow or shrink"),
+        ("w = []\nif s > 0:\n    w.append(2)\n    return x\nreturn x * len(w)", "cannot grow"),
         ("d = {'k': 1.0}\nif s > 0:\n    d.update(k=2.0)\nreturn x * d['k']", "cannot change"),
         ("w = [1.0, 2.0]\nif s > 0:\n    w[-1] = 5.0\nreturn x * w[1]", "cannot be assigned"),
         ("m = Meter()\nif s > 0:\n    m.tick()\nreturn x * m.count", "changes `count`"),

@@ -148,6 +148,10 @@ def test_only_the_sizes_that_python_needs_are_pinned(folder, body, pinned):
 
 
 ARITHMETIC = [
+    "shape, y = x.shape, x * 2\ny.set_shape(shape)\nreturn tf.ensure_shape(y, [len(x), None])",
+    "tf.map_fn(tf.abs, x, fn_output_signature=tf.TensorSpec(x.shape[1:], tf.float32))",
+    "tf.TensorArray(x.dtype, 1, element_shape=(x.shape[0], x.shape[1])).write(0, x).stack()",
+    "tf.TensorShape([x.shape[0], None]).is_compatible_with(x.shape.as_list())",
     "tf.ones([x.shape[0] or tf.shape(x)[0], 2]), tf.reshape(x, [x.shape[0] or -1, x.shape[1]])",
     "x / (len(x) - 1 or 0.25), x * (len(x) - 1 and 8 // (len(x) - 1)), 0 or len(x) % 2 or 7",
     "0.5 * x.shape[0] * math.log(2 * math.pi) + x",
@@ -192,6 +196,26 @@ def test_a_size_takes_a_dtype_that_only_the_trace_knows(folder, annotation):
     x, spec = tf.cast(data(3, 2), tf.float64), tf.TensorSpec([None, None], tf.float64)
     served = tf.function(lambda x: mf.model(function)(x), input_signature=[spec])
     np.testing.assert_allclose(served(x), function(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "if len(x) > 4:\n    raise ValueError(f'too long: {x.shape}')",
+        "if x.shape[0] is not None and x.shape[0] > 4:\n    raise ValueError('too long')",
+        "if len(x) // 5:\n    raise ValueError('too long')",
+        "if len(x) < 5:\n    x = x * 2\nelse:\n    raise ValueError('too long')",
+    ],
+)
+def test_a_raise_that_a_dynamic_size_decides_happens_at_the_run(folder, check):
+    function = written(folder, f"{check}\nreturn x + 1")
+    served = mf.model(function).get_concrete_function()
+    for x in (data(1, 2), data(4, 2)):
+        assert_same(served(x), function(x))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too long"):
+        served(data(5, 2))
+    with pytest.raises(ValueError, match="too long"):
+        mf.model(function)(data(5, 2))
 
 
 def test_a_product_of_dynamic_sizes_never_wraps(folder):

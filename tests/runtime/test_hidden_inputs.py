@@ -34,6 +34,22 @@ def test_a_layer_that_takes_no_training_still_hands_it_down(modes):
             assert np.any(network(x, training=training) != x) == bool(training)
 
 
+class Scaling(keras.layers.Layer):
+    def build(self, shape):
+        self.scale = self.add_weight(shape=(), initializer="ones")
+
+    @mf.model
+    def call(self, x: Float32[B, T]):
+        return x * self.scale
+
+
+def test_a_stateless_call_uses_the_values_that_it_is_given():
+    layer, x = Scaling(), tf.ones([1, 1])
+    assert layer(x) == 1
+    assert layer.stateless_call([tf.constant(3.0)], [], x)[0] == 3
+    assert layer(x) == 1
+
+
 class Pooling(keras.layers.Layer):
     def __init__(self):
         super().__init__()

@@ -118,6 +118,21 @@ def _holds(claim: Any, message: Any) -> Any:
     return True
 
 
+def _expected(test: Any, truth: Any, message: Any) -> Any:
+    """The test of an `if` with an arm that raises. If it is a tensor, the graph checks it."""
+    if not tf.is_tensor(test):
+        return test
+    tf.debugging.Assert(tf.equal(test, truth), [message])
+    return truth
+
+
+def _static(sizes: Any) -> Any:
+    """Sizes as a `tf.TensorShape` takes them, with None for those that only the run knows."""
+    if not isinstance(sizes, list | tuple) or not any(map(tf.is_tensor, sizes)):
+        return sizes
+    return tuple(None if tf.is_tensor(size) else size for size in sizes)
+
+
 def _divmod(a: Any, b: Any) -> Any:
     return a // b, a % b
 

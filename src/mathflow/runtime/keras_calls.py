@@ -17,10 +17,18 @@ from mathflow.runtime.keys import key_of
 _MASK = "_keras_mask"
 
 
+def _thread_state(name: str) -> Any:
+    return sys.modules["keras.src.backend.common.global_state"].get_global_attribute(name)
+
+
+def is_stateless() -> bool:
+    """Tell whether other values stand in for the layers' variables, as in `stateless_call`."""
+    return _thread_state("stateless_scope") is not None
+
+
 def inherited() -> tuple[Hashable, ...]:
     """Return a key for the arguments that the layer being called hands down to its own layers."""
-    state = sys.modules["keras.src.backend.common.global_state"]
-    if (context := state.get_global_attribute("current_call_ctx")) is None:
+    if (context := _thread_state("current_call_ctx")) is None:
         return ()
     given = vars(context).items()
     return tuple([(name, key_of(value)) for name, value in given if name != "entry_layer"])

@@ -43,8 +43,8 @@ class Runner:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         inherited: tuple[Hashable, ...] = ()
         if self._is_layer:
-            if keras_calls.holds_mask((*args, *kwargs.values())):
-                # A graph's inputs would come without their masks.
+            if keras_calls.holds_mask((*args, *kwargs.values())) or keras_calls.is_stateless():
+                # A graph would get its inputs without masks, and read the variables themselves.
                 return self.inline.call(args, kwargs)
             inherited = keras_calls.inherited()
         if not direct.is_open():

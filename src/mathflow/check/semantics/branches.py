@@ -173,6 +173,8 @@ def choose(
         ev.solver.position = start.position.under(condition)
         if (value := arm()) is not NO_EXIT:
             exits.append(leave(ev, start, value, written))
+        elif arm is then and _jumps(ev) != jumps and on_tensor(truth):
+            python_state.refuse_resized_lists(ev, start, node)
     result = merge(ev, start, exits, node)
     if len(exits) == 1 and _jumps(ev) == jumps:
         # The other arm raises, so what follows holds for every call that succeeds.

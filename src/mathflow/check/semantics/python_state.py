@@ -57,6 +57,14 @@ def resized(
     )
 
 
+def refuse_resized_lists(ev: Evaluator, start: Fork, node: ast.AST) -> None:
+    """An arm that jumps is traced before the path that does not, which would see its changes."""
+    for cell, old in ev.store.before(start.mark).items():
+        new, is_list = cell.value, not cell.name and ev.store.is_older(cell, start.time)
+        if is_list and isinstance(old, tuple) and isinstance(new, tuple) and len(old) != len(new):
+            resized(ev, [old, new], node)
+
+
 def record(ev: Evaluator, cell: Cell, values: Sequence[Value], join: Value, node: ast.AST) -> None:
     """Tell lowering that a variable passes through a branch, and what numbers must become."""
     if isinstance(join, Tensor):

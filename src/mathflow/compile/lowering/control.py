@@ -12,7 +12,15 @@ import copy
 from mathflow.check.state.observations import Tested
 from mathflow.compile.graph import build, nodes
 from mathflow.compile.graph.nodes import Region
-from mathflow.compile.lowering import branches, closures, jumps, liveness, loops, verbatim
+from mathflow.compile.lowering import (
+    branches,
+    closures,
+    expressions,
+    jumps,
+    liveness,
+    loops,
+    verbatim,
+)
 from mathflow.compile.lowering.problems import NeedsAutoGraph
 from mathflow.compile.lowering.state import Flow, Lowering
 
@@ -24,7 +32,8 @@ def lower(lw: Lowering, node: ast.If | ast.For | ast.While, flow: Flow) -> Regio
         lw.tested(node.test)
     try:
         if not on_tensor:
-            kept: nodes.Statement = verbatim.statement(lw, _in_python(lw, node, flow), flow)
+            plain, given = _in_python(lw, node, flow), _raising_test(lw, node)
+            kept: nodes.Statement = verbatim.statement(lw, plain, flow, given)
         elif isinstance(node, ast.If):
             return branches.lower(lw, node, flow)
         else:
@@ -50,6 +59,18 @@ def _in_python(lw: Lowering, node: ast.If | ast.For | ast.While, flow: Flow) -> 
     loop, live = copy.copy(node), liveness.live_at_head(node, flow.live)
     loop.body = jumps.without_loop_jumps(lw, node.body, live, stop=None) or [ast.Pass()]
     return loop
+
+
+def _raising_test(lw: Lowering, node: ast.stmt) -> dict[ast.expr, nodes.Expr]:
+    """Lower the test of `if <sizes>: raise`. Were a size dynamic, tracing would always raise."""
+    if not isinstance(node, ast.If) or not lw.module.flow.carries(lw.context, node.test):
+        return {}
+    for arm, passing in ((node.body, False), (node.orelse, True)):
+        if arm and isinstance(arm[-1], ast.Raise) and not any(liveness.jumps(arm)):
+            message = ast.unparse(arm[-1])
+            args = expressions.lower(lw, node.test), nodes.Literal(passing), nodes.Literal(message)
+            return {node.test: nodes.Support("expected", args)}
+    return {}
 
 
 def _reads_for_autograph(lw: Lowering, node: ast.stmt) -> Region:

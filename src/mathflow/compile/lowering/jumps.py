@@ -104,8 +104,12 @@ class _Remover:
         """Tell whether what follows a statement goes into its arms."""
         if not isinstance(node, ast.If):
             return False
-        if not (rest and falls_through(node.body) and falls_through(node.orelse)):
+        if not (rest and falls_through(node.body)):
             return True
+        if not falls_through(node.orelse):
+            # In the first arm it would be traced before the second, which must not see its effects.
+            is_seen = purity.is_pure(self.lw, node.body) and not purity.is_pure(self.lw, rest)
+            return not is_seen or self.copies == _MANY_COPIES
         self._copies_left -= 1
         if self.copies and self._copies_left < 0:
             raise NeedsAutoGraph

@@ -23,9 +23,7 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 _Lower = Callable[[ast.expr], Expr]
-_TAKE_STATIC_SHAPES = {"tf.TensorSpec", "tf.TensorShape", "tf.ensure_shape", "tf.keras.Input"} | {
-    f"builtins.{name}" for name in ("isinstance", "type", "print", "str", "repr")
-}
+_INSPECTING = {f"builtins.{name}" for name in ("isinstance", "type", "print", "str", "repr")}
 _THUNK = ast.Lambda(ast.arguments([], [], None, [], [], None, []), Hole(0))
 _OF_DYNAMIC_SHAPES = ("as_list", "num_elements", "concatenate")
 
@@ -127,9 +125,12 @@ def _holds_integers(lw: Lowering, node: ast.expr) -> bool:
 def converted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
     """Convert a number that may be a tensor to the dtype in which it is used."""
     arithmetic = lw.module.arithmetic(lw.context)
+    user = arithmetic.flow.user(node)
+    if arithmetic.flow.reaches(node) and observed.is_static_shape(lw.context, user, node):
+        return value if lw.is_idiom(node, "shape") else nodes.Support("static", (value,))
     if not arithmetic.flow.carries(lw.context, node):
         return value
-    user, kind = arithmetic.flow.user(node), arithmetic.kind(node)
+    kind = arithmetic.kind(node)
     if kind is None:
         return nodes.Support("comparable", (value,)) if _is_compared(lw, node, user) else value
     is_real = kind != "bool" and arithmetic.works_in_reals(node) and not arithmetic.is_product(node)
@@ -220,8 +221,8 @@ def is_inspected(lw: Lowering, shape: ast.Attribute) -> bool:
     match user := lw.module.flow.user(shape):
         case ast.Attribute(attr=name):
             return name not in _OF_DYNAMIC_SHAPES
-        case ast.Call(ast.Attribute(attr="set_shape" | "build" | "is_compatible_with")):
+        case ast.Call() if observed.is_static_shape(lw.context, user, shape):
             return True
         case ast.Call():
-            return observed.library_name(lw.context, user) in _TAKE_STATIC_SHAPES
+            return observed.library_name(lw.context, user) in _INSPECTING
     return isinstance(user, ast.FormattedValue)

@@ -55,7 +55,11 @@ class SizeFlow:
 
     def carries(self, context: Context, node: ast.AST) -> bool:
         """Tell whether an expression may be or hold a dynamic number."""
-        return node in self._reached and _may_hold_numbers(context, node)
+        return self.reaches(node) and _may_hold_numbers(context, node)
+
+    def reaches(self, node: ast.AST) -> bool:
+        """Tell whether a dynamic number may go into an expression, whatever comes of it there."""
+        return node in self._reached
 
     def user(self, node: ast.AST) -> ast.AST | None:
         """Return the expression or statement that takes the value of this one."""

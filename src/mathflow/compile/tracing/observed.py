@@ -11,6 +11,19 @@ from mathflow.check.state.observations import Context, Followed
 from mathflow.check.state.values import External, Value, options
 from mathflow.shapes.tensor import Tensor
 
+# The position and the name of each parameter that takes a `tf.TensorShape`, and no tensor.
+_STATIC_SHAPES = {
+    **dict.fromkeys(["tf.TensorSpec", "tf.SparseTensorSpec", "tf.RaggedTensorSpec"], (0, "shape")),
+    "tf.keras.Input": (0, "shape"),
+    "tf.TensorShape": (0, "dims"),
+    "tf.ensure_shape": (1, "shape"),
+    "tf.TensorArray": (8, "element_shape"),
+    ".set_shape": (0, "shape"),
+    ".is_compatible_with": (0, "other"),
+    ".build": (0, "input_shape"),
+    ".compute_output_shape": (0, "input_shape"),
+}
+
 
 def contexts_of(expansion: Expansion) -> list[Context]:
     """Return a model's context and those of the calls that were followed, callers first."""
@@ -67,6 +80,18 @@ def is_tensor(value: Value) -> bool:
 def arguments(call: ast.Call) -> list[ast.expr]:
     written = [arg.value if isinstance(arg, ast.Starred) else arg for arg in call.args]
     return [*written, *(keyword.value for keyword in call.keywords)]
+
+
+def is_static_shape(context: Context, call: ast.AST | None, argument: ast.AST) -> bool:
+    """Tell whether a call takes this argument as a shape in which an unknown size is None."""
+    if not isinstance(call, ast.Call):
+        return False
+    name = library_name(context, call) or f".{getattr(call.func, 'attr', '')}"
+    if name not in _STATIC_SHAPES:
+        return False
+    position, keyword = _STATIC_SHAPES[name]
+    named = [given.value for given in call.keywords if given.arg == keyword]
+    return argument in (*call.args[position : position + 1], *named)
 
 
 def library_name(context: Context, call: ast.Call) -> str | None:

@@ -236,6 +236,8 @@ class _Pinning:
         formats = isinstance(call.func, ast.Attribute) and call.func.attr == "format"
         if name in _INSPECT or formats:
             raise _AllPinned
+        if observed.is_static_shape(context, call, node):
+            return False
         if applied := context.always(call, Applied):
             return applied.name in _TAKE_DYNAMIC_SIZES.split() or bool(context.all(node, Lifted))
         nested = all(
