@@ -15,6 +15,8 @@ from tests.ops.keras_calls import MODULES
 from tests.ops.oracle import CASES, agree, run_rule, search
 
 EXAMPLES = int(os.environ.get("MATHFLOW_EXAMPLES", "12"))
+# These have tests of their own.
+ELSEWHERE = (*MODULES, "einops.")
 # They take any Python data.
 NEVER_REFUSING = {"tf.keras.activations.linear", "tf.strings.format"}
 
@@ -22,7 +24,7 @@ for family in sorted(Path(__file__).with_name("cases").glob("*.py")):
     importlib.import_module(f"tests.ops.cases.{family.stem}")
 
 
-@pytest.mark.parametrize("name", sorted(n for n in ops.all_rules() if not n.startswith(MODULES)))
+@pytest.mark.parametrize("name", sorted(n for n in ops.all_rules() if not n.startswith(ELSEWHERE)))
 def test_rule_agrees_with_tensorflow(name, record_property):
     assert CASES[name], f"{name} has a rule but no case in tests/ops/cases"
     accepted = []

@@ -54,5 +54,6 @@ def _families(rules: Mapping[str, object]) -> list[Family]:
     for name, infer in rules.items():
         *_, package, module = _home(infer).__name__.split(".")
         title = "Keras functions: " * (package == "keras") + module.replace("_", " ")
+        title = package if package == "einops" else title
         members[title, summary_of(infer)].append(name)
     return [Family(*heading, sorted(names)) for heading, names in sorted(members.items())]

@@ -129,3 +129,12 @@ _CALLS: dict[str, Mapping[str, object]] = {
 SAMPLE_CALLS = {
     f"tf.{name}": dict(call) for names, call in _CALLS.items() for name in names.split()
 }
+_HEADS = {"tensor": _floats(B, T, D), "pattern": "b t (h d) -> b h t d", "axes_lengths": {"h": H}}
+SAMPLE_CALLS |= {
+    "einops.rearrange": _HEADS,
+    "einops.reduce": _HEADS | {"pattern": "b t (h d) -> b h", "reduction": "mean"},
+    "einops.repeat": _HEADS | {"pattern": "b t d -> b h t d"},
+    "einops.einsum": {"tensors_and_pattern": (_floats(N, D), _floats(T, D), "i d, j d -> i j")},
+    "einops.pack": {"tensors": [_floats(B, D), _floats(B, T, D)], "pattern": "b * d"},
+    "einops.unpack": {"tensor": _floats(B, T), "packed_shapes": [[], [-1]], "pattern": "b *"},
+}

@@ -7,7 +7,8 @@ from functools import cache
 from mathflow.ops import catalogue, rules
 from mathflow.ops.registry import LIBRARIES, RULES, Rule
 
-_KERAS_MODULES = ("tf.keras.ops.", "tf.keras.random.", "tf.keras.backend.")
+# The rules of these are loaded when one of them is first asked for.
+_ON_DEMAND = ("tf.keras.ops.", "tf.keras.random.", "tf.keras.backend.", "einops.")
 # Each may build on those before it.
 _KERAS_FAMILIES = (
     "elementwise reductions creation rearranging linear_algebra network signals images backend"
@@ -27,12 +28,13 @@ def all_rules() -> dict[str, Rule]:
     tensorflow_rules()
     for family in _KERAS_FAMILIES.split():
         importlib.import_module(f"{__name__}.keras.{family}")
+    importlib.import_module(f"{__name__}.einops.functions")
     return RULES
 
 
 def find(name: str) -> Rule | None:
     """Return the rule for a function, given any of its aliases."""
-    loaded = all_rules() if name.startswith(_KERAS_MODULES) else tensorflow_rules()
+    loaded = all_rules() if name.startswith(_ON_DEMAND) else tensorflow_rules()
     return loaded.get(catalogue.canonical(name))
 
 

@@ -44,7 +44,7 @@ class Rule:
 
 RULES: dict[str, Rule] = {}
 # The packages outside TensorFlow that have a rule.
-LIBRARIES: set[str] = set()
+LIBRARIES = {"einops"}
 
 
 def rule(

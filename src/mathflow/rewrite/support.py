@@ -360,3 +360,13 @@ def _growing_loop(growing: Any) -> Any:
         return tf.while_loop(cond, body, loop_vars, shape_invariants=invariants, **options)
 
     return run
+
+
+def _unpack(tensor: Any, packed_shapes: Any, pattern: Any) -> Any:
+    """`einops.unpack`, which itself cannot take sizes that only the run knows."""
+    axis, sizes = pattern.split().index("*"), _sizes(tensor)
+    counts = [_Shape(shape).num_elements() for shape in packed_shapes]
+    counts = [count if tf.is_tensor(count) else max(count, -1) for count in counts]
+    parts = tf.split(tensor, counts, axis) if counts else []
+    shapes = ([*sizes[:axis], *shape, *sizes[axis + 1 :]] for shape in packed_shapes)
+    return [tf.reshape(part, shape) for part, shape in zip(parts, shapes, strict=True)]

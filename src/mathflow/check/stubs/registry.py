@@ -25,6 +25,7 @@ _FORMS = {"numpy": "array", "ragged": "ragged", "sparse": "sparse"}
 _ON_DEMAND = {
     "sklearn": ("sklearn.",),
     "pandas": ("pandas.",),
+    "einops": ("einops.",),
     "images": ("PIL.", "cv2.", "skimage.", "imageio.", "matplotlib."),
     "keras.data": ("tf.keras.datasets.", "tf.keras.preprocessing.", "tf.keras.utils."),
 }

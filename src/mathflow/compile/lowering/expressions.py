@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from mathflow.check.semantics import containers
 from mathflow.check.state.observations import Applied, Carried, Followed, Idiom
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import ShapeOf
@@ -19,6 +20,7 @@ from mathflow.compile.lowering.module import Capture
 from mathflow.compile.lowering.state import Lowering, Template
 from mathflow.ops.values import Scalar
 from mathflow.shapes.size import Size
+from mathflow.shapes.tensor import Tensor
 
 
 def lower(lw: Lowering, node: ast.expr) -> Expr:
@@ -147,6 +149,11 @@ def _reads_one_size(lw: Lowering, node: ast.Subscript, shape: ast.Attribute) -> 
     return lw.is_idiom(shape, "shape") and not sliced
 
 
+def _gives_tensors(lw: Lowering, node: ast.Call) -> bool:
+    parts = (part for value in lw.context.values(node) for part in containers.leaves(value))
+    return all(isinstance(part, Tensor) and part.form == "tensor" for part in parts)
+
+
 def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
     # A function that is held in a variable or an attribute is called as it is written.
     builtin = references.builtin(lw, node.func)
@@ -174,6 +181,8 @@ def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
         callee: Expr = nodes.Reference(function)
     elif library_name and (growing := _growing_state(lw, node)):
         callee = nodes.Support("growing_loop", (nodes.Literal(growing),))
+    elif applied and applied.name == "einops.unpack" and _gives_tensors(lw, node):
+        callee = nodes.SupportName("unpack")
     else:
         callee = lower(lw, node.func)
     if is_plain(node):

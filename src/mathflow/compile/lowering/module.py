@@ -27,8 +27,10 @@ from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
-_STANDARD = ("math", "functools", "itertools", "operator", "dataclasses", "typing")
-_IMPORTS = {"tf": ("tensorflow", "tf"), "numpy": ("numpy", "np")} | {m: (m, m) for m in _STANDARD}
+_BY_OWN_NAME = ("math", "functools", "itertools", "operator", "dataclasses", "typing", "einops")
+_IMPORTS = {"tf": ("tensorflow", "tf"), "numpy": ("numpy", "np")} | {
+    m: (m, m) for m in _BY_OWN_NAME
+}
 
 
 class Capture(NamedTuple):
@@ -114,7 +116,7 @@ class ModuleBuilder:
 
     def can_import(self, path: str) -> bool:
         """Tell whether importing a library's top module is sure to make this name readable."""
-        return path.partition(".")[0] in _IMPORTS
+        return path.partition(".")[0] in _IMPORTS and not path.startswith("einops.layers")
 
     def library(self, path: str) -> Expr:
         """Return a library's member by its dotted name, importing the library."""

@@ -16,6 +16,7 @@ from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Bound, Dict, External, Function, Instance, List, Value
 from mathflow.check.state.work import RanLayer
+from mathflow.check.stubs.einops.layers import EinopsLayer
 from mathflow.check.stubs.keras.functional import Functional
 from mathflow.check.stubs.keras.sequential import Sequential
 from mathflow.check.stubs.keras.wrappers import Lambda
@@ -40,6 +41,7 @@ _READ_STATIC_SIZES = {"tf.keras.ops.shape", "tf.keras.ops.unstack", "tf.keras.op
 _TAKE_TENSORS = _builtins("abs isinstance list tuple dict slice super") | {
     "builtins.reveal_type",
     *("typing.reveal_type", "typing.cast", "dataclasses.replace", "functools.reduce", "operator.*"),
+    "einops.parse_shape",
 }
 _TAKE_CONTAINERS = _builtins("len sum zip enumerate reversed map iter next") | {"itertools.*"}
 _TAKE_PLAIN_VALUES = {
@@ -121,7 +123,7 @@ def _library_function(context: Context, call: ast.Call, name: str, is_rewritten:
         return False
     if context.always(call, Applied) or context.always(call, Idiom):
         # Lowering has turned a builtin such as `min` or `len` into an op.
-        return is_rewritten or name.startswith("tf.") or name == "builtins.abs"
+        return is_rewritten or name.startswith(("tf.", "einops.")) or name == "builtins.abs"
     given = observed.arguments(call)
     held = [leaf for argument in given for leaf in observed.leaves(context, argument)]
     if name not in ("builtins.isinstance", "builtins.super") and not all(
@@ -179,6 +181,8 @@ def _runs_seen_code(context: Context, call: ast.Call, callee: Value) -> bool:
         case Sequential() | Functional():
             steps = _steps(callee)
             return steps is not None and all(_runs_seen_code(context, call, x) for x in steps)
+        case EinopsLayer():
+            return True
         case Lambda():
             return _runs_seen_code(context, call, callee.function)
         case Operation(name):

@@ -29,6 +29,8 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Tensor
 
 _READS = (Idiom("shape"), Idiom("len"))
+# These give a tensor's sizes, each as a tensor where it is dynamic.
+_GIVE_SIZES = ("einops.pack", "einops.parse_shape")
 # Syntax that only wraps an expression, and has no value of its own.
 _WRAPPERS = (ast.keyword, ast.Starred)
 
@@ -163,6 +165,8 @@ def _root(context: Context) -> ast.AST:
 
 def _reads_sizes(context: Context, node: ast.AST) -> bool:
     written = isinstance(node, ast.Attribute) or (isinstance(node, ast.Call) and bool(node.args))
+    if isinstance(node, ast.Call) and observed.library_name(context, node) in _GIVE_SIZES:
+        return True
     return written and any(idiom in _READS for idiom in context.all(node, Idiom))
 
 

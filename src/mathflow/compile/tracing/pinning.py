@@ -31,7 +31,7 @@ _TAKE_DYNAMIC_SIZES = """
     tf.sequence_mask tf.scatter_nd tf.convert_to_tensor tf.stack tf.concat tf.image.resize
     tf.linalg.band_part tf.math.unsorted_segment_sum tf.math.unsorted_segment_mean
     tf.random.normal tf.random.uniform tf.random.truncated_normal tf.random.stateless_normal
-    tf.random.stateless_uniform
+    tf.random.stateless_uniform einops.rearrange einops.reduce einops.repeat einops.unpack
 """
 _PASS_ITEMS_ON = {f"builtins.{n}" for n in ("list", "tuple", "len", "zip", "enumerate", "reversed")}
 # These would go on without a complaint if they were given a tensor in place of a number.

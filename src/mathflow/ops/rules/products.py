@@ -17,7 +17,7 @@ from mathflow.shapes.tensor import MOST_AXES, Axis, Batch, Shape, Tensor, count_
 from mathflow.suggestions import Advice, Transpose
 
 # The registry lists more, but only these have a CPU kernel.
-_DTYPES = ("float", "complex", "int32", "int64")
+PRODUCT_DTYPES = ("float", "complex", "int32", "int64")
 _BYTES = ("int8", "uint8")
 
 
@@ -76,7 +76,7 @@ def matmul(c: Call) -> Tensor:
 def _factors(c: Call) -> list[Tensor]:
     a, b = c.tensors("a", "b")
     # Only the kernel for batches of matrices takes int16.
-    c.allow(a.dtype, _DTYPES if a.rank == b.rank == 2 else (*_DTYPES, "int16"))
+    c.allow(a.dtype, PRODUCT_DTYPES if a.rank == b.rank == 2 else (*PRODUCT_DTYPES, "int16"))
     return [a, b]
 
 
@@ -121,7 +121,7 @@ def _by_product(columns: Size) -> Size:
 @rule("tf.linalg.matvec", cost=_product_cost)
 def matvec(c: Call) -> Tensor:
     (a, b), flip = c.tensors("a", "b"), _flipped(c, "a")
-    c.allow(a.dtype, _DTYPES if (a.rank, b.rank) == (2, 1) else (*_DTYPES, "int16"))
+    c.allow(a.dtype, PRODUCT_DTYPES if (a.rank, b.rank) == (2, 1) else (*PRODUCT_DTYPES, "int16"))
     matrix = format_shape(a.shape) + " transposed" * flip
     c.subject = f"cannot multiply {matrix} by the vector {format_shape(b.shape)}"
     batch_a, (m, k) = c.last(a, 2, "the matrix")
@@ -142,7 +142,7 @@ def cross(c: Call) -> Tensor:
 @rule("tf.tensordot", cost=tensordot_cost)
 def tensordot(c: Call) -> Tensor:
     """The result has the free axes of `a`, and then those of `b`."""
-    a, b = c.tensors("a", "b", allow=_DTYPES)
+    a, b = c.tensors("a", "b", allow=PRODUCT_DTYPES)
     (free_a, inner_a), (free_b, inner_b) = (
         taken_out(c, operand.shape, distinct_axes(c, operand.shape, axes, "axes"))
         for operand, axes in zip((a, b), _contracted_axes(c), strict=True)
@@ -187,12 +187,16 @@ def _contracted_axes(c: Call) -> tuple[list[int], list[int]]:
 
 @rule("tf.einsum", cost=einsum_cost)
 def einsum_(c: Call) -> Tensor:
-    """The axes that share a label are equal, and those under `...` broadcast."""
     equation = _equation(c)
-    operands = c.tensor_list("inputs", _DTYPES)
+    operands = c.tensor_list("inputs", PRODUCT_DTYPES)
     # TensorFlow does not convert lists here.
     c.lifts |= {s: operands[0].dtype for s in c.items("inputs") if not isinstance(c[s], Tensor)}
     c.subject = f'cannot apply "{c["equation"]}" to {" and ".join(map(str, operands))}'
+    return contracted(c, equation, operands)
+
+
+def contracted(c: Call, equation: einsum.Equation, operands: list[Tensor]) -> Tensor:
+    """The axes that share a label are equal, and those under `...` broadcast."""
     if len(operands) != len(equation.inputs):
         c.fail(f"the equation has {len(equation.inputs)} inputs, not {len(operands)}")
     sizes: dict[str, Size] = {}
@@ -226,7 +230,8 @@ def _equation(c: Call) -> einsum.Equation:
 def _labelled(c: Call, term: einsum.Term, operand: Tensor) -> tuple[Shape, list[tuple[str, Size]]]:
     """Return the axes under the term's `...`, and the size for each of its letters."""
     letters = [label for label in term if label != einsum.ELLIPSIS]
-    what = f"the operand for `{''.join(term)}`"
+    gap = " " * any(len(label) > 1 for label in letters)
+    what = f"the operand for `{gap.join(term)}`"
     if len(letters) == len(term):
         return (), list(zip(letters, c.exactly(operand, len(term), what), strict=True))
     c.last(operand, len(letters), what)

@@ -18,6 +18,7 @@ from mathflow.check.state.scopes import Class
 from mathflow.check.state.store import UNBOUND, Cell
 from mathflow.check.state.switches import DATA_FORMAT, FLOATX, NUMPY_BEHAVIOR, POLICY, Switch
 from mathflow.check.state.values import Dict, External, Invocation, List, Value
+from mathflow.check.stubs.einops import layers as einops
 from mathflow.check.stubs.keras import (
     base,
     graph,
@@ -95,6 +96,10 @@ def reflect(reflector: Reflector, name: str, thing: Any, route: Route) -> Librar
         return known_layers.KerasLayer(
             Cell(layer, None, "layer"), _identify(thing), makes_mask=masks
         )
+    if name.startswith(f"{einops.HOME}."):
+        settings = {key: getattr(thing, key) for key in einops.SETTINGS[type(thing).__name__]}
+        lengths = {key: reflector.fixed(size) for key, size in thing.axes_lengths.items()}
+        return einops.EinopsLayer(_identify(thing), settings, lengths)
     if name == "tf.keras.layers.Lambda":
         parts = _parts(reflector, thing, route, "function arguments compute_dtype")
         return wrappers.lambda_layer(_identify(thing), parts["function"], parts["arguments"])

@@ -1,0 +1,1 @@
+"""What einops has besides the functions with rules: `parse_shape`, and its Keras layers."""
