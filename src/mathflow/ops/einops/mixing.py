@@ -57,10 +57,11 @@ def weight_shapes(
 def _mix(c: Call) -> Tensor:
     with axes.reading(c, "mix", c["pattern"], c["tensor"]) as text:
         left, right = parse(text, c["weight_shape"], c["bias_shape"], c["axes_lengths"])
-    x = c.tensor("tensor", ["float"])
-    return x.with_shape(
-        axes.built(c, right, axes.bound(c, left, x, axes.lengths(c, c["axes_lengths"])))
-    )
+    x, given = c.tensor("tensor", ["float"]), axes.lengths(c, c["axes_lengths"])
+    if all(part == ELLIPSIS or len(part) == 1 for part in left):
+        # With no axis to split, only the weight holds the input to any size.
+        given = {name: given[name] for name in _axes_of(c["weight_shape"])}
+    return x.with_shape(axes.built(c, right, axes.bound(c, left, x, given)))
 
 
 _PARAMETERS = "tensor pattern weight_shape bias_shape **axes_lengths"
