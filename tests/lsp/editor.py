@@ -55,6 +55,7 @@ async def started(folder, encoding="utf-16", notebooks=False):
         capabilities.notebook_document = types.NotebookDocumentClientCapabilities(sync)
     client.feature(types.WORKSPACE_INLAY_HINT_REFRESH)(lambda _: editor.refreshes.append(True))
     client.feature(types.CLIENT_REGISTER_CAPABILITY)(lambda _: None)
+    client.feature(types.WORKSPACE_APPLY_EDIT)(lambda params: editor.apply(params.edit))
     try:
         params = types.InitializeParams(capabilities, root_uri=folder.as_uri())
         editor.server = (await client.initialize_session(params)).capabilities
@@ -114,6 +115,11 @@ class Editor:
             start, end = self.offset(uri, edit.range.start), self.offset(uri, edit.range.end)
             text = text[:start] + edit.new_text + text[end:]
         return text
+
+    def apply(self, edit):
+        for uri, edits in edit.changes.items():
+            self.rewrite(uri, self.edited(uri, edits))
+        return types.ApplyWorkspaceEditResult(applied=True)
 
     # Questions
 

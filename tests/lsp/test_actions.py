@@ -1,10 +1,13 @@
 import pytest
+from lsprotocol import types
 
+from mathflow.cli import main
 from tests.lsp.editor import MODEL, SCRIPT
 from tests.lsp.test_notebooks import Notebook
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
+SCALE = "import tensorflow as tf\n\n\ndef scale(x):\n    return tf.tanh(x) * 2\n\n\n"
 ROWS = """\
 import tensorflow as tf
 x = tf.ones([3, 4])
@@ -13,8 +16,7 @@ print("😀", x / tf.reduce_sum(x, axis=1))
 
 
 async def take(editor, uri, action):
-    (edits,) = action.edit.changes.values()
-    editor.rewrite(uri, editor.edited(uri, edits))
+    editor.apply(action.edit)
     assert await editor.diagnostics(uri) == []
     return editor.texts[uri]
 
@@ -56,3 +58,32 @@ async def test_a_fix_may_lie_in_another_cell(editor, tmp_path):
 
 async def test_right_code_has_no_fix(editor, tmp_path):
     assert not await editor.actions(editor.open(tmp_path / "net.py", MODEL), MODEL, ["quickfix"])
+
+
+def annotate(uri):
+    return types.Command("", "mathflow.annotate", arguments=[uri])
+
+
+async def test_annotating_unsaved_text_gives_what_the_command_writes(editor, tmp_path):
+    text = SCALE + "scale(tf.ones([3, 4]))\n"
+    (saved := tmp_path / "saved.py").write_text(text)
+    assert main(["annotate", str(saved)]) == 0
+    uri = editor.open(tmp_path / "unsaved.py", text)
+    assert not await editor.actions(uri, "import")
+    (offered,) = await editor.actions(uri, "import", only=["source"])
+    assert "mathflow.annotate" in str(offered.command)
+    assert [action.title for action in await editor.actions(uri, "def")] == [offered.title]
+    await editor.run(annotate(uri))
+    assert editor.texts[uri] == saved.read_text() != text
+    await editor.run(annotate(uri))
+    assert "no missing tensor type" in editor.client.messages.pop().message
+
+
+async def test_annotating_goes_by_the_calls_in_open_importers(editor, tmp_path):
+    use = "import tensorflow as tf\nfrom scaling import scale\nscale(tf.ones([3], tf.float64))\n"
+    (tmp_path / "scaling.py").write_text(SCALE)
+    (tmp_path / "use.py").write_text(use)
+    assert await editor.diagnostics(editor.open(tmp_path / "use.py", use)) == []
+    uri = editor.open(tmp_path / "scaling.py", SCALE)
+    await editor.run(annotate(uri))
+    assert "def scale(x: Float64[" in editor.texts[uri]

@@ -88,6 +88,14 @@ async def test_files_that_are_made_changed_and_deleted_on_disk(editor, tmp_path)
     assert await editor.diagnostics(user) == []
 
 
+async def test_a_change_on_disk_is_seen_though_the_editor_does_not_tell(editor, tmp_path):
+    (helper := tmp_path / "helper.py").write_text(HELPER)
+    user = editor.open(tmp_path / "user.py", USER)
+    assert await editor.diagnostics(user) == []
+    helper.write_text(HELPER.replace("4", "66"))
+    assert "66" in (await editor.diagnostics(user))[0].message
+
+
 async def test_a_buffer_that_is_no_file_hides_no_file(editor, tmp_path):
     (helper := tmp_path / "helper.py").write_text(HELPER)
     editor.open(f"git:{helper}?ref=old", HELPER.replace("4", "5"))

@@ -42,6 +42,17 @@ async def test_a_new_edit_cancels_the_check_and_the_requests_before_it(editor, t
     assert (published.version, list(published.diagnostics)) == (editor.version, [])
 
 
+async def test_a_command_that_an_edit_overtakes_changes_nothing_and_says_so(editor, tmp_path):
+    uri = editor.open(tmp_path / "slow.py", SLOW)
+    command = types.Command("", "mathflow.annotate", arguments=[uri])
+    asked = asyncio.ensure_future(editor.run(command))
+    await asyncio.sleep(0.05)
+    editor.rewrite(uri, TF)
+    await asked
+    assert "the text changed" in editor.client.messages.pop().message
+    assert editor.texts[uri] == TF
+
+
 async def test_the_editor_can_cancel_a_request(editor, tmp_path):
     document = types.TextDocumentIdentifier(editor.open(tmp_path / "slow.py", SLOW))
     params = types.InlayHintParams(document, EVERYTHING)

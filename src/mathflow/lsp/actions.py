@@ -1,4 +1,4 @@
-"""Code actions: quick fixes, and the way to a model's generated source.
+"""Code actions: quick fixes, annotating, and the way to a model's generated source.
 
 Editors ask for these whenever the cursor moves, so libcst is imported only where there is an edit
 to make.
@@ -21,7 +21,11 @@ if TYPE_CHECKING:
     from mathflow.rewrite.edits import Edit
 
 _QUICK_FIX = "quickfix"
-KINDS = [_QUICK_FIX]
+_ANNOTATE = "source.annotate"
+KINDS = [_QUICK_FIX, _ANNOTATE]
+# Its argument is the URI of a page. Annotating checks a file many times, so it waits to be chosen.
+ANNOTATE_COMMAND = "mathflow.annotate"
+_DEF = re.compile(r"^[ \t]*def\b", re.MULTILINE)
 
 
 def at(
@@ -37,7 +41,20 @@ def at(
             for header, command in generated.commands(checked, uri)
             if _touches(header, params.range)
         )
+    if _offers_annotating(checked, params):
+        command = types.Command("Annotate tensor types in this file", ANNOTATE_COMMAND, None, [uri])
+        found.append(types.CodeAction(command.title, _ANNOTATE, command=command))
     return found
+
+
+def _offers_annotating(checked: Checked, params: types.CodeActionParams) -> bool:
+    """It is offered on each `def`, and anywhere to an editor that asks for source actions."""
+    if not (source := checked.analysis.source):
+        return False
+    if params.context.only:
+        return _is_among(_ANNOTATE, params.context.only) and bool(_DEF.search(source.text))
+    text = checked.document.page(params.text_document.uri).text
+    return bool(_DEF.match(text.line(params.range.start.line)))
 
 
 def _quick_fixes(
@@ -56,11 +73,11 @@ def _quick_fixes(
                     [reports.report(checked, diagnostic, page_of)],
                     # Editors apply a preferred fix without asking, which must not decide a choice.
                     is_preferred=fix.is_certain,
-                    edit=_workspace_edit(checked, fix.edits),
+                    edit=workspace_edit(checked, fix.edits),
                 )
 
 
-def _workspace_edit(checked: Checked, edits: Iterable[Edit]) -> types.WorkspaceEdit:
+def workspace_edit(checked: Checked, edits: Iterable[Edit]) -> types.WorkspaceEdit:
     changes: defaultdict[str, list[types.TextEdit]] = defaultdict(list)
     for edit in edits:
         extent = checked.reported(edit.span, edit.cell)

@@ -31,6 +31,8 @@ _NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithNotebook(notebook="jupyter-notebook")]
 )
 _WATCHED = ("**/*.py", "**/pyproject.toml")
+# pygls would never answer a command that ended as cancelled.
+_OVERTAKEN = "the text changed before the command was done; run it again"
 
 
 class Server(LanguageServer):
@@ -38,7 +40,7 @@ class Server(LanguageServer):
         """Generated source is written under `scratch`, for the editor to open."""
         super().__init__("mathflow", version("mathflow-tf"), notebook_document_sync=_NOTEBOOKS)
         self._scratch = scratch
-        self._documents = Documents(types.PositionEncodingKind.Utf16)
+        self.documents = Documents(types.PositionEncodingKind.Utf16)
         self._worker: Worker | None = None
         self.was_shut_down = False
         self._handle_documents()
@@ -54,6 +56,7 @@ class Server(LanguageServer):
         self._on(types.TEXT_DOCUMENT_CODE_ACTION, self._actions, kinds)
         self._on(types.TEXT_DOCUMENT_CODE_LENS, self._lenses)
         self.command(generated.COMMAND)(_show_source)
+        self.command(actions.ANNOTATE_COMMAND)(_annotate)
 
     def _on(self, method: str, handler: Callable[[Any], object], options: object = None) -> None:
         # pygls marks a handler with attributes, which a bound method cannot take.
@@ -62,17 +65,17 @@ class Server(LanguageServer):
     def _handle_documents(self) -> None:
         handlers: dict[str, Callable[[Any], None]] = {
             types.TEXT_DOCUMENT_DID_OPEN: lambda params: self._update(
-                self._documents.open_script(params.text_document)
+                self.documents.open_script(params.text_document)
             ),
             types.TEXT_DOCUMENT_DID_CHANGE: lambda params: self._update(
-                self._documents.change_script(params)
+                self.documents.change_script(params)
             ),
             types.TEXT_DOCUMENT_DID_CLOSE: lambda params: self._close(params.text_document.uri),
             types.NOTEBOOK_DOCUMENT_DID_OPEN: lambda params: self._update(
-                self._documents.open_notebook(params)
+                self.documents.open_notebook(params)
             ),
             types.NOTEBOOK_DOCUMENT_DID_CHANGE: lambda params: self._update(
-                self._documents.change_notebook(params)
+                self.documents.change_notebook(params)
             ),
             types.NOTEBOOK_DOCUMENT_DID_CLOSE: lambda params: self._close(
                 params.notebook_document.uri
@@ -87,7 +90,7 @@ class Server(LanguageServer):
     def _initialize(self, _: types.InitializeParams) -> None:
         encoding = self.workspace.position_encoding or types.PositionEncodingKind.Utf16
         editor = _Editor(self, asyncio.get_running_loop())
-        self._documents = Documents(encoding)
+        self.documents = Documents(encoding)
         self._worker = Worker(Session(editor, encoding, self._folders()), editor.fault)
 
     def _watch_files(self, _: types.InitializedParams) -> None:
@@ -101,7 +104,7 @@ class Server(LanguageServer):
         self.was_shut_down = True
 
     def stop_checking(self) -> None:
-        self._documents.close_all()
+        self.documents.close_all()
         if self._worker:
             self._worker.stop()
 
@@ -125,7 +128,7 @@ class Server(LanguageServer):
             self._change(Session.update, document)
 
     def _close(self, uri: str) -> None:
-        if document := self._documents.close(uri):
+        if document := self.documents.close(uri):
             self._change(Session.close, document)
 
     def _saved(self, params: types.DidSaveTextDocumentParams) -> None:
@@ -145,9 +148,9 @@ class Server(LanguageServer):
 
     async def answer(self, uri: str, make: Callable[[Session, Checked], _T]) -> _T | None:
         """Answer for the text as it is now, or not at all if an edit comes first."""
-        if not self._worker or not (document := self._documents.holding(uri)):
+        if not self._worker or not (document := self.documents.holding(uri)):
             return None
-        is_wanted = partial(self._documents.is_current, document)
+        is_wanted = partial(self.documents.is_current, document)
         return await self._worker.answer(document, partial(make, self._worker.session), is_wanted)
 
     async def _hints(self, params: types.InlayHintParams) -> list[types.InlayHint] | None:
@@ -191,12 +194,30 @@ class Server(LanguageServer):
 async def _show_source(ls: Server, uri: str, name: str) -> str | None:
     try:
         source = await ls.answer(uri, lambda _, checked: generated.source_of(checked, name))
+    except asyncio.CancelledError:
+        ls.tell(_OVERTAKEN, types.MessageType.Warning)
+        return None
     except generated.NoSource as reason:
         ls.tell(str(reason), types.MessageType.Warning)
         return None
     if source:
         ls.show_generated(name, source)
     return source
+
+
+async def _annotate(ls: Server, uri: str) -> None:
+    def edit_for(session: Session, checked: Checked) -> types.WorkspaceEdit:
+        return session.annotated(checked, lambda: not ls.documents.is_current(checked.document))
+
+    try:
+        edit = await ls.answer(uri, edit_for)
+    except asyncio.CancelledError:
+        ls.tell(_OVERTAKEN, types.MessageType.Warning)
+        return
+    if edit and edit.changes:
+        await ls.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, "Annotate"))
+    else:
+        ls.tell("found no missing tensor type that the code determines", types.MessageType.Info)
 
 
 class _Editor:

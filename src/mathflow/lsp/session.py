@@ -15,7 +15,7 @@ from mathflow import diagnostics, limits
 from mathflow.check.analysis import Analysis
 from mathflow.check.syntax.source import Source, Unreadable, unreadable
 from mathflow.check.workspace import Workspace
-from mathflow.lsp import reports
+from mathflow.lsp import actions, reports
 from mathflow.lsp.checked import Checked
 from mathflow.lsp.documents import Document, Page
 from mathflow.lsp.hints import Hints
@@ -91,15 +91,31 @@ class Session:
     def checked(self, document: Document, cancelled: Callable[[], bool]) -> Checked:
         """Return a document's analysis. Its diagnostics are published when it is made."""
         entry = self._open[document.uri]
-        if not entry.checked:
-            entry.checked = self._check(entry.document, cancelled)
-            self._announce(entry, entry.checked)
-        return entry.checked
+        last = entry.checked
+        if last and not last.analysis.source:
+            return last
+        # Not every editor tells of changes on disk, and the workspace is quick if there are none.
+        checked = self._check(entry.document, cancelled)
+        if last and checked.analysis is last.analysis and checked.settings == last.settings:
+            return last
+        entry.checked = checked
+        entry.needs_refresh |= last is not None
+        self._announce(entry, checked)
+        return checked
 
     def hints(self, checked: Checked, params: types.InlayHintParams) -> list[types.InlayHint]:
         hints = self._open[checked.document.uri].hints
         page = checked.document.page(params.text_document.uri)
         return hints.within(page, params.range) if hints else []
+
+    def annotated(self, checked: Checked, cancelled: Callable[[], bool]) -> types.WorkspaceEdit:
+        from mathflow.lsp import annotating
+
+        document = checked.document
+        others = [entry.document for entry in self._open.values() if entry.document is not document]
+        importers = [entry.document.path for entry in self._dependents(document.path)]
+        edits = annotating.edits_for(document, others, importers, cancelled)
+        return actions.workspace_edit(checked, edits)
 
     def analyse(self, path: Path) -> Analysis:
         """Check a file that need not be open."""

@@ -58,11 +58,15 @@ class Worker:
             return make(self.session.checked(document, cancelled))
 
         try:
-            return await asyncio.wrap_future(self._thread.submit(run))
+            answer = await asyncio.wrap_future(self._thread.submit(run))
         except Cancelled:
             raise asyncio.CancelledError from None
         finally:
             withdrawn.set()
+        # Edits that were worked out for an older text would land in the wrong places.
+        if not is_wanted():
+            raise asyncio.CancelledError
+        return answer
 
     def stop(self) -> None:
         self._changes += 1
