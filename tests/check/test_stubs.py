@@ -381,7 +381,7 @@ def test_an_unrolled_cell_keeps_its_steps_static(tmp_path):
 
 def test_the_layers_that_others_inherit_from_are_listed():
     names = [name.rpartition(".")[2] for name in layers.all_rules() if ".layers." in name]
-    classes = {getattr(keras.layers, name) for name in names}
+    classes = {getattr(tf.keras.layers, name) for name in names}
     assert {b.__name__ for cls in classes for b in cls.__mro__[1:] if b in classes} == BASES
 
 

@@ -23,7 +23,7 @@ class Mistake(NamedTuple):
 
 MISTAKES = {
     "literals": Mistake("@ [[2], [3]]", "@ [[2], [3], [4]]", "return [[2, 0], [0, 1]] @"),
-    "cifar": Mistake("w4: Float32[384, 192]", "w4: Float32[348, 192]", "dense(x, weights.w4"),
+    "cifar": Mistake("384, 192", "348, 192", "dense(x, weights.w4"),
     "digits": Mistake("tf.zeros([10])", "tf.zeros([9])", "+ self.b2"),
 }
 
@@ -33,7 +33,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mistakes")
     for name, mistake in MISTAKES.items():
         text = (ROOT / "examples" / f"{name}.py").read_text()
-        assert text.count(mistake.right) == 1
+        assert mistake.right in text
         (folder / f"{name}.py").write_text(text.replace(mistake.right, mistake.wrong))
     return folder
 
@@ -74,10 +74,6 @@ def test_the_first_call_agrees(folder, errors, name, monkeypatch):
     module = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, spec.name, module)
     spec.loader.exec_module(module)
-    if name == "cifar":
-        # Weights that fit the mistaken annotation, so that only the body can be at fault.
-        weights = module.initial_weights()
-        module.initial_weights = lambda: weights._replace(w4=weights.w4[:348])
     with pytest.raises(mf.ShapeError) as raised:
         module.main()
     found = [(name, d.span.line, d.code, d.message) for d in raised.value.diagnostics]

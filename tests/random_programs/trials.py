@@ -2,6 +2,7 @@
 
 import importlib.util
 import linecache
+import re
 import sys
 import tempfile
 import traceback
@@ -177,6 +178,8 @@ class _Trial:
 
 
 def _captured(module, name):
+    # A name that the generated module uses for something else gets a number.
+    name = name if hasattr(module, name) else re.sub(r"_\d+$", "", name)
     return getattr(module if hasattr(module, name) else module.library, name)
 
 
