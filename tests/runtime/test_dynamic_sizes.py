@@ -258,3 +258,14 @@ def test_a_loss_serves_the_short_last_batch_of_fit(folder):
 def test_lists_of_sizes_are_joined(folder, body, annotation):
     function = written(folder, body, f"x: Float32[{annotation}]")
     assert np.array(mf.model(function)(data(3))).tolist() == function(data(3))
+
+
+def test_sizes_that_cancel_are_a_plain_number():
+    rows = mf.Dim("rows")
+
+    @mf.model
+    def capped(x: mf.Float64[rows]):
+        return tf.minimum(x, 1 + abs(2 * x.shape[-1] - 2 * len(x)))
+
+    result = capped.get_concrete_function()(tf.constant([0.5, 3.0], tf.float64))
+    assert result.numpy().tolist() == [0.5, 1.0]

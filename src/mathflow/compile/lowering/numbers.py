@@ -154,6 +154,21 @@ def converted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
     return value if target is None else nodes.Support("cast", (value, target))
 
 
+def _when_sizes_cancel(lw: Lowering, node: ast.AST) -> int | None:
+    """Return the number that arithmetic such as `n - n + 1` always is.
+
+    The checker saw a plain int, which TensorFlow converts by itself, so it must not be a tensor.
+    """
+    first, *others = lw.context.values(node) or [None]
+    calls = (part for part in ast.walk(node) if isinstance(part, ast.Call))
+    builtin = all(
+        (observed.library_name(lw.context, c) or "").startswith("builtins.") for c in calls
+    )
+    is_fixed = type(first) is int and all(type(other) is int and other == first for other in others)
+    is_pure = builtin and isinstance(node, ast.expr) and not names.bound([node])
+    return first if isinstance(first, int) and is_fixed and is_pure else None
+
+
 def _is_tested(lw: Lowering, node: ast.AST, user: ast.AST | None) -> bool:
     """Tell whether only the truth of a number is used. TensorFlow takes no number as that."""
     match user:
