@@ -168,7 +168,12 @@ def spread(ev: Evaluator, value: Value, node: ast.AST) -> Items | None:
             return tuple(ev.attribute(value, name, node) for name in value.cls.all_fields())
         case Instance() if value.cls.member("__iter__") is not UNBOUND:
             method = ev.attribute(value, "__iter__", node)
-            return spread(ev, ev.call(method, Invocation(node, indirect=True)), node)
+            iterator = ev.call(method, Invocation(node, indirect=True))
+            if not isinstance(iterator, Instance):
+                return spread(ev, iterator, node)
+            # The user's own iterator is not followed, but what its `__next__` changes is forgotten.
+            advance = ev.attribute(iterator, "__next__", node)
+            ev.call(Unknown(), Invocation(node, (advance,), indirect=True))
         case LibraryObject() if (known := value.items(ev)) is not None:
             return known
         case Tensor():

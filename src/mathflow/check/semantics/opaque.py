@@ -32,8 +32,12 @@ _HARMLESS = (
 _CHANGING = frozenset(["shuffle", "setattr", "delattr", "update", "append", "extend", "insert"])
 # A pipeline fits the very transformers that it is given.
 _CHANGING |= {"Pipeline", "make_pipeline", "FeatureUnion", "make_union"}
-# Libraries that take tensors and give none.
-_DRAWING = ("matplotlib.pyplot.", "seaborn.")
+# Libraries and functions that give no tensor, and so have no shape to lose.
+_GIVING_NO_TENSOR = (
+    *("matplotlib.pyplot.", "seaborn.", "builtins.type", "tf.config.", "tf.summary.", "tf.train."),
+    *("tf.io.gfile.", "tf.profiler.", "tf.test.", "tf.lite.", "tf.compat.as_", "tf.get_logger"),
+    *("tf.keras.callbacks.", "tf.keras.config.", "tf.keras.saving.register", "tf.keras.utils.get_"),
+)
 # The methods of unknown objects, such as loggers and files, that only look at their arguments.
 _REPORTING = frozenset(["debug", "info", "warning", "error", "log", "write", "format", "dump"])
 
@@ -61,7 +65,7 @@ def call(ev: Evaluator, callee: Value, call: Invocation, reason: str | None = No
     )
     reason = reason or (f"`{written}` has no rule" if written else "a function here has no rule")
     tensor_like = name.startswith("tf.") or any(isinstance(value, Tensor) for value in given)
-    if tensor_like and not name.startswith(_DRAWING):
+    if tensor_like and not name.startswith(_GIVING_NO_TENSOR):
         return ev.lose(call.node, reason)
     return replace(ev.unknown(call.node, reason), external=external)
 

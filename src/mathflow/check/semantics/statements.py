@@ -23,7 +23,7 @@ from mathflow.check.semantics import (
 )
 from mathflow.check.state import patterns
 from mathflow.check.state.frames import Loop
-from mathflow.check.state.observations import Seen, Tested
+from mathflow.check.state.observations import Lost, Seen, Tested
 from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Dict, Invocation, List, Range, Value
 from mathflow.check.syntax import catching, names
@@ -84,6 +84,8 @@ def _expression(ev: Evaluator, node: ast.Expr) -> bool:
         ev.findings[found:] = [f for f in ev.findings[found:] if f.cause[-1] != whole]
     # A result that nothing uses has no shape to lose.
     whole = ev.frame.source.span(node.value)
+    if not ev.proving:
+        ev.log[-2:] = [e for e in ev.log[-2:] if e[1] is not node.value or type(e[2]) is not Lost]
     ev.losses[losses:] = [loss for loss in ev.losses[losses:] if loss.cause[-1] != whole]
     return True
 

@@ -62,6 +62,13 @@ _ORDERINGS = {
     }.items()
     for name in names
 }
+_SIZING = frozenset(
+    [
+        *("tf.image.resize", "tf.image.resize_with_pad", "tf.image.resize_with_crop_or_pad"),
+        *("tf.image.random_crop", "tf.image.crop_to_bounding_box", "tf.image.pad_to_bounding_box"),
+        *("tf.image.rgb_to_grayscale", "tf.image.grayscale_to_rgb", "tf.one_hot"),
+    ]
+)
 _PLAIN = Tensor | Size | Batch | DType | Scalar | Unknown | int | float | complex | str | bytes
 
 
@@ -178,7 +185,8 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
             return ev.python_error(call.node, failure)
         needed = containers.leaves(call.values) if isinstance(failure, UnknownResult) else ()
         missing = gradients.refuse_use(ev, call.node, () if _skips_none(rule) else needed)
-        return missing or give_up(ev, failure, call, [*args, *kwargs.values()])
+        data = [*args, *kwargs.values()]
+        return missing or _on_any_tensor(ev, rule, call) or give_up(ev, failure, call, data)
     finally:
         if bound:
             _record_literal_uses(ev, rule, call, bound)
@@ -199,6 +207,17 @@ def apply(ev: Evaluator, rule: Rule, call: Invocation) -> Value:
     if isinstance(value, Tensor) and gradients.makes_new(rule.name, call.values, value):
         gradients.note_birth(ev, value)
     return value
+
+
+def _on_any_tensor(ev: Evaluator, rule: Rule, call: Invocation) -> Tensor | None:
+    """Some ops tell a part of their result whatever the operand, as `resize` does the sides."""
+    operand = call.args[0] if call.args and not (ev.proving or ev.traced) else None
+    if rule.name not in _SIZING or not isinstance(operand, Unknown) or operand is ALREADY_REPORTED:
+        return None
+    with ev.quietly():
+        anything = Tensor(dtypes.ANY, (Batch(),))
+        result = apply(ev, rule, call.passing(anything, *call.args[1:], **call.kwargs))
+    return result if isinstance(result, Tensor) else None
 
 
 def _skips_none(rule: Rule) -> bool:

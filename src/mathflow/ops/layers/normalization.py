@@ -167,8 +167,11 @@ def standardization(c: LayerCall) -> Tensor:
 
 @layer_rule("Rescaling", cost=costs.per_input, scale=extent, offset=extent)
 def rescaling(c: LayerCall) -> Tensor:
-    x = c.data("inputs")
-    return x.with_shape(c.broadcast(x.shape, c.setting("scale"), c.setting("offset")))
+    x, scale = c.data("inputs"), c.setting("scale")
+    if len(scale) == 1 and (x.rank or 0) >= 3 and x.shape[-3] == scale[0] != x.shape[-1]:
+        # Where the global data format has the channels first, so has the scale.
+        scale = (*scale, Size.of(1), Size.of(1))
+    return x.with_shape(c.broadcast(x.shape, scale, c.setting("offset")))
 
 
 def _with_singular_vector(layer: Layer) -> dict[str, Tensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import containers, symbolic
@@ -112,11 +113,14 @@ def accept(
         if len(shape) != rank:
             raise mismatch(declared, given, what)
     elif rank is not None:
-        # Its rank may be one more or one less, so only the declaration says anything.
-        shape = tuple(
+        # Its rank may be one more or one less, so mostly only the declaration says anything.
+        end = _known_end(declared.shape, shape)
+        start = (
             a if _is_fixed(a) and i and sizes_too else Size.fresh()
-            for i, a in enumerate(declared.shape)
+            for i, a in enumerate(declared.shape[: rank - len(end)])
         )
+        shape = (*start, *end)
+        given = given.with_shape(shape) if end else given
     # The batch size of an `Input` is never held against data.
     pairs = zip(declared.shape[1:], shape[1:], strict=False) if sizes_too and rank else ()
     for wanted, size in pairs:
@@ -125,6 +129,17 @@ def accept(
             raise mismatch(declared, given, what)
     form = given.form if given.form in ("ragged", "sparse") else "tensor"
     return Tensor(declared.dtype, shape, form, classes=given.classes)
+
+
+def _known_end(declared: Shape, given: Shape) -> Shape:
+    """Return the last sizes of a shape of unknown rank, if Keras adds no axis and drops none."""
+    end = [*takewhile(lambda axis: isinstance(axis, Size), reversed(given))][: len(declared) - 1]
+    *_, wanted = numbers = [a.value if isinstance(a, Size) else None for a in (*end, *declared)]
+    if not end or wanted in (1, None) or numbers[0] == 1:
+        return ()
+    # An unknown last size may be a 1 to drop, unless the one before it could not take its place.
+    may_drop = numbers[0] is None and (len(end) < 2 or numbers[1] in (None, wanted))
+    return () if may_drop else tuple(reversed(end))
 
 
 def _is_fixed(axis: Axis) -> bool:

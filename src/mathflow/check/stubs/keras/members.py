@@ -76,6 +76,8 @@ def attribute(ev: Evaluator, layer: Value, name: str) -> Value:
             return identity.trainable.value if known else Truth(flag())
         case "input" | "output" | "input_shape" | "output_shape":
             return _of_first_node(ev, identity.first_node.value, name)
+        case "loss" if identity.is_model and not (ev.proving or ev.traced):
+            return getattr(identity.compiled.value, "loss", UNBOUND)
         case "layers" if identity.is_model:
             return containers.new_list(ev, known_or_not(weights.sublayers(layer)))
         case "weights" if not ev.traced and (types := _weight_types(layer)) is not None:

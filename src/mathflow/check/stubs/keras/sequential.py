@@ -13,7 +13,15 @@ from mathflow.check.state import joins
 from mathflow.check.state.history import Node
 from mathflow.check.state.joins import Joiner
 from mathflow.check.state.store import UNBOUND, Cell
-from mathflow.check.state.values import ALREADY_REPORTED, Dict, Instance, Invocation, List, Value
+from mathflow.check.state.values import (
+    ALREADY_REPORTED,
+    Dict,
+    Instance,
+    Invocation,
+    List,
+    Value,
+    options,
+)
 from mathflow.check.stubs.keras import base, graph, inputs, members
 from mathflow.check.stubs.keras.base import Identity
 from mathflow.check.stubs.keras.functional import ModelObject
@@ -131,8 +139,10 @@ class Sequential(ModelObject):
         declared = branches.resolve(ev, self.input.value)
         if not isinstance(declared, Tensor):
             # It may have been built, and then it converts the dtype and a last axis of size 1.
-            cast = x.with_dtype(dtypes.ANY) if isinstance(x, Tensor) else x
-            return self._run(ev, call, cast if declared is None else Unknown())
+            cast, rank = (x.with_dtype(dtypes.ANY), x.rank) if isinstance(x, Tensor) else (x, None)
+            built = (one for one in options(declared) if one is not None)
+            keeps_axes = all(isinstance(one, Tensor) and one.rank == rank for one in built)
+            return self._run(ev, call, cast if keeps_axes else Unknown())
         if isinstance(x, List | Dict | tuple) and len(parts := containers.parts(x)) == 1:
             x = parts[0]
         if not isinstance(x, Tensor):

@@ -160,7 +160,7 @@ def autocast(ev: Evaluator, value: Value, dtype: DType | None) -> Value:
             leaf, dtype=dtype if dtype and leaf.dtype.kind == "float" else leaf.dtype, form=form
         )
 
-    converts = isinstance(value, Tensor) or containers.holds_tensors(value)
+    converts = any(isinstance(leaf, Tensor) for leaf in containers.leaves(value))
     return containers.map_leaves(ev, value, convert) if converts else value
 
 
