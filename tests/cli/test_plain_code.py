@@ -46,7 +46,7 @@ def test_a_warning_on_plain_code_fails_no_check(mathflow):
         ([WRONG], ["--scope", "models"], "Nothing was checked in 1 file: found no model"),
         ([TF + "-tf.ones([2])", "x = 1"], [], "Checked 2 operations in 1 of 2 files: no errors"),
         ([GOOD, TF + "tf.ones([2])"], [], "Checked 1 model and 1 operation in 2 files: no errors"),
-        ([TF + "tf.raw_ops.Relu(features=tf.ones([2]))"], [], "Shapes were lost at 1 place"),
+        ([TF + "y = tf.raw_ops.Relu(features=tf.ones([2]))"], [], "Shapes were lost at 1 place"),
     ],
 )
 def test_the_summary_says_what_was_checked(mathflow, texts, flags, summary):

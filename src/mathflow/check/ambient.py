@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mathflow.check.modules import FileScope, Loader
 from mathflow.check.relevance import Relevance
-from mathflow.check.state.switches import NUMPY_BEHAVIOR, SWITCHES, Switch
+from mathflow.check.state.switches import DATA_FORMAT, NUMPY_BEHAVIOR, SWITCHES, Switch
 from mathflow.check.state.values import Value
 from mathflow.check.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
@@ -30,7 +30,7 @@ class Ambient:
 
     def before(self, switch: Switch, module: FileScope) -> Value:
         """Return the value with which a module's top level starts: that left by its imports."""
-        if switch is NUMPY_BEHAVIOR and _may_have_another_backend(module.source.text):
+        if _is_set_from_outside(switch, module.source.text):
             return Unknown()
         if (switch, module) in self._asked:
             # The modules import each other.
@@ -65,10 +65,12 @@ class Ambient:
         return elsewhere and path.stem in imports
 
 
-def _may_have_another_backend(text: str) -> bool:
-    """Keras's backend is chosen by a variable of the environment, or in a file of the user's."""
+def _is_set_from_outside(switch: Switch, text: str) -> bool:
+    """Tell whether a script may choose another backend, or count on a `keras.json` that does."""
+    if switch not in (NUMPY_BEHAVIOR, DATA_FORMAT):
+        return False
     if "KERAS_BACKEND" in text:
-        return bool(_OTHER_BACKEND.search(text))
+        return switch is NUMPY_BEHAVIOR and bool(_OTHER_BACKEND.search(text))
     return "tensorflow" not in text and "keras" in text and bool(_OTHER_LIBRARY.search(text))
 
 

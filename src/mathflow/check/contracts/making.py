@@ -234,6 +234,8 @@ def general_parameters(
             _note_default(ev, values[name], default)
         # How an object is set up is fixed by such defaults far more often than it is chosen.
         settled = isinstance(default, str) or isinstance(values[name], Unknown)
+        # In plain code, a None is as likely to stand for what each caller has to give.
+        settled &= default is not None or not factory.may_be_fixed
         if in_object and settled and name in function.defaults:
             values[name] = default
     return values
