@@ -47,6 +47,13 @@ async def test_hints_on_other_statements(editor, tmp_path):
     ]
 
 
+async def test_a_hint_is_brief_where_calls_differ_and_hover_has_them_all(editor, tmp_path):
+    calls = "".join(f"first(tf.zeros([2, 28, 28, {width}]))\n" for width in (5, 6))
+    uri = editor.open(tmp_path / "rows.py", STATEMENTS + calls)
+    assert (await editor.hinted(uri))[0] == "return batch[0]«→ Float32[3] | ...»"
+    assert "| Float32[28, 28, 5] | Float32[28, 28, 6]" in await editor.hover(uri, "first")
+
+
 async def test_hints_in_a_model_have_its_names_and_its_literals(editor, tmp_path):
     text = MODEL.replace("return y @ [[1.0], [2.0]]", "w = [[1.0], [2.0]]\n    return y @ w")
     assert await editor.hinted(editor.open(tmp_path / "net.py", text)) == [

@@ -21,6 +21,7 @@ from mathflow.lsp.moves import Moves
 
 # What may follow a layer that has a line to itself, as in `model.add(Dense(10))`.
 _CLOSING = re.compile(r"[\]),]*(?=\s*(#|$))")
+_LONGEST = 50
 
 
 class Hint(NamedTuple):
@@ -43,8 +44,9 @@ class Hints:
             self._good = self._latest
 
     def within(self, page: Page, wanted: types.Range) -> list[types.InlayHint]:
-        hints = {} if self._latest is self._good else dict(self._kept(page))
-        hints |= {hint.point[1:]: hint.label for hint in self._latest.on(page.uri)}
+        hints = {hint.point[1:]: hint.label for hint in self._latest.on(page.uri)}
+        if self._latest is not self._good:
+            hints.update(self._kept(page))
         placed = [(page.text.position(*place), label) for place, label in sorted(hints.items())]
         return [
             types.InlayHint(at, label, types.InlayHintKind.Type, padding_left=label[0] != ":")
@@ -100,9 +102,19 @@ def _of_statements(checked: Checked) -> Iterator[Hint]:
         # `x: Float32[B, 2]` says it already, and `x: tf.Tensor` does not.
         if isinstance(annotation, ast.Subscript) or getattr(typed.node, "id", "") == "_":
             continue
-        if shapes := listings.tensor_types([*typed.values, *literals.get(typed.node, ())]):
+        if shapes := _in_brief([*typed.values, *literals.get(typed.node, ())]):
             end = checked.extent(source.span(annotation) if annotation else typed.span).end
             yield Hint(end, f": {shapes}" if typed.is_assigned else f"→ {shapes}")
+
+
+def _in_brief(values: list[object]) -> str:
+    """A helper's types differ from call to call. Hover has room for them, and a line has not."""
+    whole = listings.tensor_types(values)
+    if len(whole) <= _LONGEST:
+        return whole
+    kinds = dict.fromkeys(filter(None, (listings.tensor_types([value]) for value in values)))
+    best_known = min(kinds, key=lambda kind: kind.count("None") + kind.count("..."))
+    return best_known + " | ..." * (len(kinds) > 1)
 
 
 def _as_tensors(spans: Spans, tree: ast.Module) -> dict[ast.AST, list[object]]:

@@ -75,7 +75,7 @@ async function jupyterLab(page) {
 
 (async () => {
   const browser = await chromium.launch({ executablePath, args: OFFLINE });
-  const viewport = { width: 1290, height: 1000 };
+  const viewport = { width: 1380, height: 1000 };
   const page = await browser.newPage({ viewport, deviceScaleFactor: 1.5 });
   page.setDefaultTimeout(120_000);
   try {
