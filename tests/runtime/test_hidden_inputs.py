@@ -112,3 +112,18 @@ def test_a_new_size_sees_what_changed_outside(folder, change):
     exec(change, vars(net))
     for rows in (5, 6):
         assert_allclose(model(x[:rows]), net.f(x[:rows]), atol=1e-3)
+
+
+@pytest.mark.parametrize("jit", [False, "auto"])
+def test_recomputing_finds_the_variables_at_every_call(jit):
+    weight = tf.Variable(2.0)
+
+    @tf.recompute_grad
+    @mf.model(jit=jit)
+    def scaled(x: Float32[B]):
+        return x * weight
+
+    for size in [2] * 8 + [3, 4]:
+        with tf.GradientTape() as tape:
+            y = scaled(tf.ones([size]))
+        assert tape.gradient(y, weight) == size

@@ -15,13 +15,13 @@ import tensorflow as tf
 from tensorflow.core.function import trace_type
 
 try:
-    from tensorflow.python.eager import execute
+    from tensorflow.python.eager import execute, tape
     from tensorflow.python.eager.context import context
     from tensorflow.python.eager.execute import quick_execute
     from tensorflow.python.eager.polymorphic_function.atomic_function import InterpolateRuntimeError
     from tensorflow.python.framework.ops import EagerTensor, get_default_graph
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable
-    from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty
+    from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty, TFE_Py_TapeSetIsStopped
 except ImportError:
     AVAILABLE = False
 else:
@@ -46,11 +46,21 @@ def is_open() -> bool:
         AVAILABLE
         and context()._thread_local_data.is_eager
         and TFE_Py_TapeSetIsEmpty()
+        and not TFE_Py_TapeSetIsStopped()
         and execute.execute is quick_execute
         and not _is_debugging()
         # `tf.distribute.has_strategy` raises and catches an exception to learn this.
         and not get_default_graph()._distribution_strategy_stack
     )
+
+
+def report_variables(concrete: Any) -> None:
+    """Tell `tf.recompute_grad` which variables a call has read, as it pauses the tapes meanwhile.
+
+    A concrete function tells only tapes that are recording, so those gradients would be None.
+    """
+    if AVAILABLE and TFE_Py_TapeSetIsStopped():
+        tape.variables_accessed(concrete.variables)
 
 
 def type_key(tensor: Any) -> Hashable:

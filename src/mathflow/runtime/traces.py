@@ -73,6 +73,7 @@ class Trace:
             with thread_state.Restored():
                 outputs = (self._function or self.concrete)(*inputs)
             self.finish(inputs)
+            direct.report_variables(self.concrete)
         if self.verify is not None:
             self.verify(inputs, outputs)
         is_plain = self._skeleton is structures.SLOT and not self._masked
