@@ -63,6 +63,9 @@ def generate(seed):
 def _write(d):
     setting = _SETTINGS[d.pick("setting", " ".join([*_SETTINGS, "top", "top", "function"]))]
     body = "\n".join(_Body(d).lines())
+    if "setting dead" in d.features:
+        # A method that nothing calls is read too, and gets an error if it can only fail.
+        body, d.definitions = "\n".join([*d.definitions, body]), []
     body = body if setting == "{}" else textwrap.indent(body, "    ").lstrip()
     head = f"import os\nimport numpy as np\nimport tensorflow as tf\n{d.choice(_IMPORTS)}\n"
     return "\n".join([head, *d.definitions, setting.format(body), ""])
