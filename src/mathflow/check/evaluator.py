@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Flag, auto
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from mathflow import diagnostics, limits
@@ -44,6 +45,7 @@ from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Position, Solver
 from mathflow.shapes.tensor import Tensor
 
+_is_model = attrgetter("is_model")
 _UNEXPLAINED = "the type of this value is not known"
 
 
@@ -139,7 +141,7 @@ class Evaluator(ABC):
     @property
     def traced(self) -> bool:
         """Tell whether this code runs in a graph, where tensors have no values."""
-        return any(frame.is_model for frame in self.frames)
+        return any(map(_is_model, self.frames))
 
     @property
     def exhausted(self) -> bool:

@@ -98,7 +98,10 @@ class Checks:
 
     def at_least(self, size: Size | int, bound: Size | int, what: str) -> None:
         size, bound = Size.of(size), Size.of(bound)
-        self.require(at_least(size, bound), f"{what} is {size}, below {bound}", size, bound)
+        if size.value is not None and bound.value is not None and size.value >= bound.value:
+            return
+        if not self.solver.require(at_least(size, bound)):
+            self.fail(f"{what} is {size}, below {bound}", size, bound)
 
     def divide(self, total: Size, divisor: Size | int, what: str, fix: str | None = None) -> Size:
         """Return `total / divisor`, which must be whole. `what` names the total."""

@@ -42,9 +42,13 @@ class Compare:
 
     def holds(self, values: Mapping[Symbol, int]) -> bool:
         try:
-            return bool(_TESTS[self.relation](self.size.evaluate(values), 0))
+            return self.holds_of(self.size.evaluate(values))
         except ZeroDivisionError:
             return False
+
+    def holds_of(self, value: int) -> bool:
+        """Tell whether it holds if the size comes to this."""
+        return bool(_TESTS[self.relation](value, 0))
 
     def __str__(self) -> str:
         size, relation = self.size, self.relation
@@ -186,7 +190,7 @@ def tightened(size: Size) -> Size:
     """Return a simpler size that is `>= 0` exactly when this one is: `H//2 - 3` gives `H - 6`."""
     if size.value is not None:
         return size
-    scale = math.gcd(*(c for monomial, c in size.terms.items() if monomial))
+    scale = math.gcd(*[c for monomial, c in size.terms.items() if monomial])
     if scale > 1:
         size = Size({m: c // scale for m, c in size.terms.items() if c // scale})
     for atom, coefficient, rest in size.linear() if size.depth else ():

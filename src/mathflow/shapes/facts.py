@@ -34,7 +34,7 @@ class Facts:
             return size
         try:
             size = size.substitute(self.solved)
-            if size.depth or any(symbol.cases for symbol in size.symbols):
+            if size.depth or size.depends_on_a_branch:
                 return size.rewrite(self._settle)
         except ZeroDivisionError:
             pass
@@ -71,7 +71,7 @@ class Facts:
 
     def simplify(self, size: Size) -> Size:
         """Return the plainest size that equals this one, keeping the names that it uses."""
-        if not size.depth and not any(symbol.cases for symbol in size.symbols):
+        if not size.depth and not size.depends_on_a_branch:
             return size
         try:
             candidates = [size, size.rewrite(self._settle), self.restore(self.reduce(size))]
@@ -94,8 +94,8 @@ class Facts:
             if decisive in answers:
                 return decisive
             return None if None in answers else not decisive
-        if condition.size.value is not None:
-            return condition.holds({})
+        if (value := condition.size.value) is not None:
+            return condition.holds_of(value)
         # What is asked while a symbol that depends on a branch is being settled is provisional.
         if self._settled:
             return self._compare(condition)
@@ -106,7 +106,7 @@ class Facts:
     def _compare(self, condition: Compare) -> bool | None:
         size = self.reduce(condition.size)
         if size.value is not None:
-            return Compare(size, condition.relation).holds({})
+            return condition.holds_of(size.value)
         if condition.relation == ">=":
             if prove_nonnegative(size, self.nonnegative):
                 return True
@@ -124,9 +124,10 @@ class Facts:
                     return True
                 if other.relation == "!=" and known in (size, -size):
                     return False
-        if any(prove_nonnegative(s - 1, self.nonnegative) for s in (size, -size)):
+        signs = size, -size
+        if any(prove_nonnegative(s - 1, self.nonnegative) for s in signs):
             return False
-        return all(prove_nonnegative(s, self.nonnegative) for s in (size, -size)) or None
+        return all(prove_nonnegative(s, self.nonnegative) for s in signs) or None
 
     def assume(self, condition: Condition) -> Facts:
         if any(symbol.varying for symbol in condition.symbols):

@@ -29,9 +29,9 @@ def _own_name(symbol: Symbol) -> str:
 
 def format_size(size: Size, name: Namer = _own_name) -> str:
     """Return the shortest of the forms of `size`."""
-    if isinstance(symbol := size.atom, Symbol):
-        return name(symbol)
-    return _shortest(size, name).text if size.value is None else str(size.value)
+    if size.value is not None:
+        return str(size.value)
+    return name(symbol) if isinstance(symbol := size.atom, Symbol) else _shortest(size, name).text
 
 
 def _shortest(size: Size, name: Namer) -> _Text:

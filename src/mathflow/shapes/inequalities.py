@@ -94,8 +94,10 @@ def _above_lower_bounds(size: Size, known: tuple[Size, ...]) -> Size:
     """Count each symbol from its least value, so that `T >= 1` turns `B*T - B` into `B*T`."""
     least: dict[Symbol, int] = {}
     for fact in known:
-        symbol = (fact - fact.constant).atom if len(fact.terms) <= 2 else None
-        if isinstance(symbol, Symbol) and symbol in size.atoms() and fact.constant <= 0:
+        if fact.depth or len(fact.symbols) != 1 or len(fact.terms) - (() in fact.terms) != 1:
+            continue
+        (symbol,) = fact.symbols
+        if fact.terms.get((symbol,)) == 1 and symbol in size.symbols and fact.constant <= 0:
             least[symbol] = max(least.get(symbol, 0), -fact.constant)
     try:
         return size.substitute({symbol: Size.fresh() + bound for symbol, bound in least.items()})

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, ClassVar, TypeAlias
 
 from mathflow import limits
@@ -18,6 +19,8 @@ from mathflow.records import record
 from mathflow.shapes.origin import Origin
 
 _serials = itertools.count()
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
+_cases_of = attrgetter("cases")
 _chain = itertools.chain.from_iterable
 # Each `min` of a `min` doubles the text of a size, long before it is nested too deeply.
 _MOST_WRITTEN_TERMS = 10 * limits.SIZE_TERMS
@@ -113,8 +116,9 @@ class Size:
         self._hash: int | None = None
         self._key: tuple[object, ...] | None = None
         self._atoms: tuple[Atom, ...] | None = None
-        self._symbols: frozenset[Symbol] | None = None
+        self._symbols: frozenset[Symbol] | None = _NO_SYMBOLS
         if self.value is None:
+            self._symbols = None
             self._measure()
 
     def _measure(self) -> None:
@@ -171,6 +175,10 @@ class Size:
         return self.value is not None or all(symbol.name for symbol in self.symbols)
 
     @property
+    def depends_on_a_branch(self) -> bool:
+        return self.value is None and any(map(_cases_of, self.symbols))
+
+    @property
     def flexible(self) -> bool:
         return self.loose or any(symbol.flexible for symbol in self.symbols)
 
@@ -182,8 +190,9 @@ class Size:
 
     def ordered(self) -> list[tuple[Monomial, int]]:
         """Return the terms, those of highest degree first and the constant last."""
-        if len(self.terms) < 2:
-            return list(self.terms.items())
+        if len(self.terms) - (() in self.terms) < 2:
+            items = list(self.terms.items())
+            return items if not items or items[0][0] else items[::-1]
         return sorted(self.terms.items(), key=lambda term: _monomial_key(term[0]))
 
     def atoms(self) -> tuple[Atom, ...]:
@@ -199,17 +208,26 @@ class Size:
 
     def linear(self) -> Iterator[tuple[Atom, int, Size]]:
         """Yield each way to read this as `coefficient * atom + rest`."""
-        for monomial, coefficient in self.ordered():
+        for monomial, coefficient in self.ordered() if self.value is None else ():
             if len(monomial) == 1:
                 rest = self.terms.copy()
                 del rest[monomial]
                 yield monomial[0], coefficient, Size(rest)
 
     def with_origin(self, origin: Origin | None) -> Size:
-        return Size(self.terms, self.loose, origin)
+        return self._marked(self.loose, origin)
 
     def loosened(self) -> Size:
-        return Size(self.terms, True, self.origin)
+        return self._marked(True, self.origin)
+
+    def _marked(self, loose: bool, origin: Origin | None) -> Size:
+        """Return a copy that shares all that has been worked out of the polynomial."""
+        copy = object.__new__(Size)
+        copy.terms, copy.loose, copy.origin = self.terms, loose, origin
+        copy.value, copy.depth, copy.length = self.value, self.depth, self.length
+        copy._hash, copy._key = self._hash, self._key
+        copy._atoms, copy._symbols = self._atoms, self.symbols
+        return copy
 
     def rewrite(self, replace: Callable[[Atom], Size | None]) -> Size:
         """Rebuild this from the inside out, putting `replace(atom)` wherever that is not None."""
@@ -267,7 +285,8 @@ class Size:
         return self._plus(other, 1)
 
     def __mul__(self, other: Size | int) -> Size:
-        other = Size.of(other)
+        if not isinstance(other, Size):
+            other = Size.of(other)
         if self.value is not None and other.value is not None:
             return _number(self.value * other.value, self.loose or other.loose)
         for size, factor in ((self, other.value), (other, self.value)):

@@ -128,6 +128,13 @@ class Tensor:
         open_ = [a.symbols for a in self.shape if isinstance(a, Size) and a.value is None]
         return open_[0] if len(open_) == 1 else frozenset().union(*open_)
 
+    @property
+    def depends_on_a_branch(self) -> bool:
+        for axis in self.shape:
+            if isinstance(axis, Size) and axis.value is None and axis.depends_on_a_branch:
+                return True
+        return False
+
     def with_shape(self, shape: Iterable[Axis | int]) -> Tensor:
         """Return a plain tensor of this dtype, with no known elements and from no reduction."""
         return Tensor.of(self.dtype, shape)

@@ -24,7 +24,8 @@ def dim(name: str) -> Size:
 
 
 def dims_in(size: Size) -> list[Symbol]:
-    return sorted((s for s in size.symbols if isinstance(s, Dim)), key=lambda s: s.name)
+    found: list[Symbol] = [symbol for symbol in size.symbols if isinstance(symbol, Dim)]
+    return found if len(found) < 2 else sorted(found, key=lambda symbol: symbol.name)
 
 
 # `None`, `...`, and the shape of a bare `Float32`.

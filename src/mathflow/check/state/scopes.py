@@ -91,10 +91,12 @@ class Class:
         chain: list[object] = [self]
         for base in self.bases:
             chain += base.lineage() if isinstance(base, Class) else [base]
+        if len(self.bases) < 2:
+            return chain
         return [cls for index, cls in enumerate(chain) if cls not in chain[index + 1 :]]
 
     def classes(self) -> Iterator[Class]:
-        return (cls for cls in self.lineage() if isinstance(cls, Class))
+        return iter([cls for cls in self.lineage() if isinstance(cls, Class)])
 
     def member(self, name: str, after: Class | None = None) -> object:
         classes = list(self.classes())

@@ -208,5 +208,5 @@ def _loosened(value: Any, origin: Origin | None) -> Any:
     if isinstance(value, tuple):
         return tuple(_loosened(item, origin) for item in value)
     if isinstance(value, Size):
-        return value.loosened().with_origin(value.origin or origin)
+        return value.loosened() if value.origin else value.loosened().with_origin(origin)
     return value

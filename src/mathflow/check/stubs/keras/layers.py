@@ -152,8 +152,8 @@ class KerasLayer(members.StandardLayer):
         kwargs = {name: _argument(ev, value, call) for name, value in call.kwargs.items()}
         title, layer = f"`{self.identity.title}`", self.layer
         start, ev.solver.origin = ev.checkpoint(), ev.origin(title, call.node)
-        casting = base.as_computed(ev, layer.config["compute_dtype"])
-        running = replace(layer, config={**layer.config, "compute_dtype": casting})
+        own_dtype = layer.config["compute_dtype"]
+        running = _computing_in(base.as_computed(ev, own_dtype), layer)
         try:
             result, built, warnings = layers.apply(running, args, kwargs, ev.solver)
         except (Problem, UnknownResult, ZeroDivisionError) as failure:
@@ -163,9 +163,7 @@ class KerasLayer(members.StandardLayer):
             return tensors.give_up(ev, failure, call, [*args, *kwargs.values()])
         for warning in warnings:
             ev.refuse(call.node, warning)
-        built = replace(
-            built, config={**built.config, "compute_dtype": layer.config["compute_dtype"]}
-        )
+        built = _computing_in(own_dtype, built)
         given = [x for x in containers.leaves(args) if isinstance(x, Tensor)]
         ranked = all(x.rank is not None for x in given)
         self.remember(ev, replace(built, is_built=layer.is_built or ranked))
@@ -181,8 +179,7 @@ class KerasLayer(members.StandardLayer):
     def _placed(self, given: list[Tensor], size: Size) -> Size:
         """Say of a size that comes from one of its settings, such as `units`, where that is."""
         origin = size.origin
-        handed_on = any(axis is size for x in given for axis in x.shape)
-        if origin is None or origin.span or handed_on:
+        if origin is None or origin.span or any(axis is size for x in given for axis in x.shape):
             return size
         return size.with_origin(replace(origin, span=self.identity.span))
 
@@ -231,6 +228,12 @@ class KerasLayer(members.StandardLayer):
             return self
         cell = Cell(joined, joiner.store, "layer")
         return KerasLayer(cell, identity, joined is not self.layer or self.shared, makes_mask=masks)
+
+
+def _computing_in(dtype: object, layer: Layer) -> Layer:
+    if layer.config["compute_dtype"] is dtype:
+        return layer
+    return replace(layer, config={**layer.config, "compute_dtype": dtype})
 
 
 def _padding_mask(
