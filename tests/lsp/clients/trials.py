@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -17,9 +18,10 @@ import psutil
 import pytest
 
 from tests.lsp.editor import MODEL, started
-from tests.test_docs import ROOT, blocks
 
-HERE, EXTENSION, MANUAL = Path(__file__).parent, ROOT / "editors/vscode", ROOT / "docs/editors.md"
+HERE = Path(__file__).parent
+ROOT = HERE.parents[2]
+EXTENSION = ROOT / "editors/vscode"
 SCRIPT = """\
 import keras
 from keras import layers
@@ -76,6 +78,11 @@ def new_user(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
 
 
+def set_ups(language):
+    manual = (ROOT / "docs/editors.md").read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
+
+
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -113,7 +120,7 @@ def in_browser(editor, url, secret):
 
 
 def test_neovim(project, tmp_path):
-    (tmp_path / "init.lua").write_text(*blocks(MANUAL, "lua"))
+    (tmp_path / "init.lua").write_text(*set_ups("lua"))
     steps = f"autocmd VimEnter * ++nested luafile {HERE / 'neovim.lua'}"
     command = "nvim", "--headless", "-u", tmp_path / "init.lua", "-c", steps, "train.py"
     seen = json.loads(run(*command, cwd=project, stdin=subprocess.DEVNULL))
@@ -143,7 +150,7 @@ def test_vs_code(project, tmp_path, monkeypatch):
 
 def test_jupyterlab(project, tmp_path, monkeypatch):
     (tmp_path / ".jupyter").mkdir()
-    (tmp_path / ".jupyter/jupyter_server_config.json").write_text(*blocks(MANUAL, "json"))
+    (tmp_path / ".jupyter/jupyter_server_config.json").write_text(*set_ups("json"))
     monkeypatch.setenv("JUPYTER_TOKEN", secret := secrets.token_hex())
     port = free_port()
     options = [
@@ -176,4 +183,5 @@ async def test_memory_stays_level_over_a_thousand_edits(project):
             resident.append(server.memory_info().rss / 2**20)
     peaks = [round(max(resident[start : start + 250])) for start in range(0, 1_000, 250)]
     print("Peak MB in each 250 edits:", peaks)
-    assert peaks[-1] <= 1.1 * peaks[0]
+    # Each edit has new sizes, which at first fill the solver's bounded caches.
+    assert peaks[-1] <= 1.03 * peaks[-2]
