@@ -47,6 +47,20 @@ def algebra(module) -> Iterator[Figure]:
     yield Figure(title, "ms", mean(own), "graph or XLA", mean(peers), 1 / 5)
 
 
+def applications(module) -> Iterator[Figure]:
+    """Problems whose operands have declared properties. Our times include checking those."""
+    rows = importlib.import_module("benchmarks.algebra").run(cases=module.CASES)
+    rows = {name: {key: 1000 * value for key, value in row.items()} for name, row in rows.items()}
+    for name, row in rows.items():
+        row["graph or XLA"] = min(row["tf.function"], row["XLA"])
+        yield Figure(name, "ms", row["mathflow"], "graph or XLA", row["graph or XLA"], 1 / 0.9)
+    mean = {key: statistics.geometric_mean(row[key] for row in rows.values()) for key in row}
+    for peer, most in ("graph or XLA", None), ("by hand", 1.25):
+        yield Figure(
+            f"geometric mean of {len(rows)}", "ms", mean["mathflow"], peer, mean[peer], most
+        )
+
+
 def as_given(module, *arguments) -> Iterator[Figure]:
     yield from module.run(*arguments)
 
@@ -60,6 +74,8 @@ BENCHMARKS = {
     "calls": as_given,
     "models": as_given,
     "algebra": algebra,
+    "linnea": applications,
+    "estimation": applications,
 }
 
 

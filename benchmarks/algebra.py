@@ -186,6 +186,7 @@ class Case:
     by_hand: Callable
     # For each argument its shape, or a function that makes it from a generator.
     arguments: tuple
+    dtype: tf.DType = tf.float32
 
 
 def positive(n):
@@ -309,9 +310,9 @@ CASES = [
 ]
 
 
-def make_argument(spec, rng):
+def make_argument(spec, rng, dtype):
     array = spec(rng) if callable(spec) else rng.normal(size=spec) / np.sqrt(max(spec))
-    return tf.constant(array, tf.float32)
+    return tf.constant(array, dtype)
 
 
 def check_agreement(name, results):
@@ -334,15 +335,15 @@ def fastest_times(contenders, arguments, rounds):
     return best
 
 
-def run(names=(), rounds=5):
+def run(names=(), rounds=5, cases=CASES):
     """Return the seconds that each contender takes on each expression."""
     times = {}
-    for each in CASES:
+    for each in cases:
         name = each.written.__name__
         if names and name not in names:
             continue
         rng = np.random.default_rng(0)
-        arguments = [make_argument(spec, rng) for spec in each.arguments]
+        arguments = [make_argument(spec, rng, each.dtype) for spec in each.arguments]
         contenders = {
             "mathflow": mf.model(each.written),
             "tf.function": tf.function(each.written),

@@ -39,7 +39,7 @@ def print_module(graph: Graph) -> Printed:
 
 @cache
 def _support_sources() -> dict[str, str]:
-    files = (Path(__file__).with_name(name) for name in ("support.py", "support_algebra.py"))
+    files = sorted(Path(__file__).parent.glob("support*.py"))
     text = "".join(file.read_text(encoding="utf-8") for file in files)
     return {
         node.name: "\n".join(text.split("\n")[node.lineno - 1 : node.end_lineno]) + "\n"

@@ -370,3 +370,12 @@ def _unpack(tensor: Any, packed_shapes: Any, pattern: Any) -> Any:
     parts = tf.split(tensor, counts, axis) if counts else []
     shapes = ([*sizes[:axis], *shape, *sizes[axis + 1 :]] for shape in packed_shapes)
     return [tf.reshape(part, shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _max(a: Any, b: Any) -> Any:
+    """Python's `max` keeps its first argument unless the other beats it, which no NaN does."""
+    return tf.where(b > a, b, a)
+
+
+def _min(a: Any, b: Any) -> Any:
+    return tf.where(b < a, b, a)

@@ -18,7 +18,7 @@ from mathflow.shapes.tensor import Shape, Tensor
 # The support functions that compute with sizes.
 ARITHMETIC = frozenset(["times", "evaluate", "real", "unrounded", "int32", "cast"])
 # The support functions that only read a shape.
-MEASURES = frozenset(["size", "sizes", "shape", *ARITHMETIC])
+SHAPE_QUERIES = frozenset(["size", "sizes", "shape", *ARITHMETIC])
 
 
 @dataclass(eq=False, slots=True)
@@ -27,8 +27,9 @@ class Value:
 
     node: Expr
     operands: tuple[Value, ...] = ()
-    # Code outside the run can see it, perhaps a tape, so nothing may merge with it or bypass it.
-    anchored: bool = False
+    # Code outside the run can see it. That may be a tape, which tells equal tensors apart, so
+    # nothing may merge with it or bypass it.
+    escapes: bool = False
     # It has an effect or comes after one, and so stays where it is in its statement.
     fixed: bool = False
     # How many effects of its run come before it. It is never computed ahead of one of them.
@@ -114,7 +115,7 @@ def as_tensor(value: Value) -> Value:
 
 
 def data_of(value: Value) -> object:
-    """Return the Python data that a value spells out, or the value itself if it is not data."""
+    """Return a literal or a list of such as Python data, and any other value as it is."""
     if isinstance(value.node, nodes.Literal):
         return value.node.value
     if isinstance(value.node, nodes.Sequence):
@@ -194,7 +195,7 @@ def is_work(value: Value) -> bool:
         case nodes.Constant():
             return bool(value.shape)
         case nodes.Support():
-            return value.node.name not in MEASURES
+            return value.node.name not in SHAPE_QUERIES
         case nodes.Python():
             # A call of the plan that a choice gave is work, even if it has several results.
             is_plan = isinstance(value.node, nodes.Call) and isinstance(
@@ -204,12 +205,12 @@ def is_work(value: Value) -> bool:
     return isinstance(value.node, nodes.Op | nodes.Invoke)
 
 
-def is_spelled(value: Value) -> bool:
+def is_inline_data(value: Value) -> bool:
     """Tell whether a value is a literal, a list or a slice that is written out where it is used."""
-    spelled = isinstance(value.node, nodes.Literal | nodes.Sequence | nodes.Slice)
-    return spelled and not (value.name or value.anchored or value.fixed)
+    is_data = isinstance(value.node, nodes.Literal | nodes.Sequence | nodes.Slice)
+    return is_data and not (value.name or value.escapes or value.fixed)
 
 
 def copy(value: Value) -> Value:
     """Return the same computation as a new value, which nothing outside has seen."""
-    return replace(value, anchored=False, name=None, notes=())
+    return replace(value, escapes=False, name=None, notes=())

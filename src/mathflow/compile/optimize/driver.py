@@ -11,11 +11,11 @@ from dataclasses import replace
 from mathflow.compile.graph import build, nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Graph, Region, Statement
 from mathflow.compile.optimize import algebra, hoisting, known_matrices, liveness, loops, peepholes
+from mathflow.compile.optimize.common_subexpressions import Merger
 from mathflow.compile.optimize.effects import Effects
 from mathflow.compile.optimize.evaluation_order import is_eager
 from mathflow.compile.optimize.inlining import Inliner
 from mathflow.compile.optimize.loops import Loop, Loops
-from mathflow.compile.optimize.sharing import Sharer
 from mathflow.compile.optimize.splitting import split
 from mathflow.compile.optimize.to_dataflow import Known, lift
 from mathflow.compile.optimize.to_statements import write
@@ -27,11 +27,11 @@ _PLAIN_REGIONS = (ast.If, ast.With, ast.Match, *_LOOPS)
 
 def optimize(graph: Graph) -> None:
     """Rewrite in place each function that allows it."""
-    effects, sharer, planner = Effects(graph), Sharer(), algebra.Planner()
+    effects, merger, planner = Effects(graph), Merger(), algebra.Planner()
     repeated: dict[Function, Loop] = {}
     # Callers come first, so that they see the functions that they call as these were written.
     for function in reversed(graph.functions):
-        optimizer = _Optimizer(graph, function, effects, sharer, planner, repeated)
+        optimizer = _Optimizer(graph, function, effects, merger, planner, repeated)
         optimizer.function(function, {}, repeated.get(function))
 
 
@@ -43,13 +43,13 @@ class _Optimizer:
         graph: Graph,
         function: Function,
         effects: Effects,
-        sharer: Sharer,
+        merger: Merger,
         planner: algebra.Planner,
         repeated: dict[Function, Loop],
     ) -> None:
-        self._graph, self._effects, self._sharer = graph, effects, sharer
+        self._graph, self._effects, self._merger = graph, effects, merger
         self._planner, self._repeated = planner, repeated
-        self._inliner = Inliner(function, effects, sharer)
+        self._inliner = Inliner(function, effects, merger)
         self._loops = Loops(function, effects, graph.needs_autograph)
         self._matrices = known_matrices.Tracker(function, effects)
         parts = (x for line in walk.statements(function.body) for x in walk.expressions(line))
@@ -179,7 +179,7 @@ class _Optimizer:
         """Return a run rewritten, or the very same list if nothing applies."""
         run = lift(statements, live_after, always_live, self._effects, known)
         unused, taped = run.unused(), self._effects.has_tape
-        changed = self._sharer.share_in(run)
+        changed = self._merger.merge_in(run)
         changed |= peepholes.apply(run.results)
         with self._inliner.inlined(run):
             changed |= self._planner.rewrite(

@@ -7,13 +7,13 @@ from functools import cached_property
 
 from mathflow.compile.graph import nodes, walk
 from mathflow.compile.graph.nodes import Expr, Function, Graph, Region, Statement
-from mathflow.compile.optimize.dataflow import ARITHMETIC, MEASURES, result_index
+from mathflow.compile.optimize.dataflow import ARITHMETIC, SHAPE_QUERIES, result_index
 from mathflow.compile.optimize.evaluation_order import first_operand, one_by_one, unpacked_names
 from mathflow.shapes import matrices
 
 _CHECKS = frozenset(["require", "expect", "expect_at", "unstacked"])
 # Failing on data is no effect, so the check of a declared matrix may be merged or dropped.
-_PURE_SUPPORT = MEASURES | matrices.CHECKS.keys() | {"diagonal_of", "max", "min"}
+_PURE_SUPPORT = SHAPE_QUERIES | matrices.CHECKS.keys() | {"diagonal_of", "max", "min"}
 _DIFFERENTIATING = frozenset(
     ["gradient", "gradients", "jacobian", "batch_jacobian", "hessians", "watch", "jvp"]
 )

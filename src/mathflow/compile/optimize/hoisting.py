@@ -20,7 +20,7 @@ from mathflow.compile.optimize.to_statements import write_values
 from mathflow.ops import costs
 
 _NOTE = "Rewritten: this is the same in every iteration, so it is computed once."
-_CHEAP_SUPPORT = dataflow.MEASURES | {"extent", "batch_extent", "max", "min"}
+_CHEAP_SUPPORT = dataflow.SHAPE_QUERIES | {"extent", "batch_extent", "max", "min"}
 
 
 def iteration_of(run: Run, loop: Loop) -> Iteration:
@@ -69,7 +69,7 @@ def hoist(run: Run, loop: Loop, graph: Graph, taped: bool) -> Region:
         if is_kernel or is_pass or is_costly(value.node) or not costly.isdisjoint(value.operands):
             costly.add(value)
     # A tape tells apart the values of two iterations.
-    costly = {x for x in costly if dataflow.is_work(x) and not (taped and x.anchored)}
+    costly = {x for x in costly if dataflow.is_work(x) and not (taped and x.escapes)}
     hoisted = dataflow.ordered(run.results, costly.__contains__)
     hoisted = [x for user in hoisted for x in user.operands if x in costly]
     hoisted = list(dict.fromkeys([*hoisted, *filter(costly.__contains__, run.results)]))

@@ -11,10 +11,10 @@ from mathflow.compile.graph.nodes import Function
 from mathflow.compile.optimize import dataflow, liveness, peepholes
 from mathflow.compile.optimize.algebra.inference import is_elementwise, is_square
 from mathflow.compile.optimize.algebra.op_formulas import formula_of
+from mathflow.compile.optimize.common_subexpressions import Merger
 from mathflow.compile.optimize.dataflow import Value
 from mathflow.compile.optimize.effects import Effects
 from mathflow.compile.optimize.evaluation_order import one_by_one
-from mathflow.compile.optimize.sharing import Sharer
 from mathflow.compile.optimize.to_dataflow import Lifter, Run
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size, Symbol
@@ -27,10 +27,10 @@ _MOST_DEPTH = 3
 class Inliner:
     """Opens the calls that one function makes."""
 
-    def __init__(self, caller: Function, effects: Effects, sharer: Sharer) -> None:
+    def __init__(self, caller: Function, effects: Effects, merger: Merger) -> None:
         self._caller = caller
         self._effects = effects
-        self._sharer = sharer
+        self._merger = merger
         # A helper is typed in its caller's sizes, and a model in its own. These calls came from
         # inside a model, and so lead to helpers that are typed in that model's sizes.
         self._from_models: set[Value] = set()
@@ -41,7 +41,7 @@ class Inliner:
 
     @contextmanager
     def inlined(self, run: Run) -> Iterator[None]:
-        """Put bodies in the place of calls. Afterwards, each that led nowhere is a call again."""
+        """Put bodies in the place of calls. Afterwards, each not rewritten is a call again."""
         calls: list[tuple[Value, Value, Value]] = []
         pending = dataflow.ordered(run.results)
         for _ in range(_MOST_DEPTH):
@@ -64,18 +64,18 @@ class Inliner:
         if not isinstance(call.node, nodes.Invoke) or call.fixed:
             return None
         function = call.node.function
-        # Lifting from stubs shows the types under which the function knows its parameters.
+        # Lifted on its own, the body shows which types it expects of its parameters.
         lifter = Lifter(self._effects, {})
         if (result := _result(function, lifter)) is None or (given := _given(call)) is None:
             return None
-        # What is no parameter is a name of the module, which the caller must not hide.
+        # Any other name is a global, which a variable of the caller may shadow.
         outside = {name: x for name, x in lifter.inputs.items() if name not in given}
         if outside and outside.keys() & (self._locals | liveness.variables(function)):
             return None
         given |= {name: inputs.setdefault(name, x) for name, x in outside.items()}
-        self._sharer.share([result])
+        self._merger.merge([result])
         peepholes.apply([result])
-        arguments = {stand_in: given[name] for name, stand_in in lifter.inputs.items()}
+        arguments = {parameter: given[name] for name, parameter in lifter.inputs.items()}
         inside = dataflow.ordered([result], arguments.__contains__)
         if function.signature or call in self._from_models:
             if not _translate(inside, arguments):

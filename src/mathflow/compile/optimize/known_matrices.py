@@ -11,8 +11,8 @@ from mathflow.compile.graph.nodes import Function, Region, Statement
 from mathflow.compile.optimize import dataflow, liveness
 from mathflow.compile.optimize.algebra.inference import Inference, is_square
 from mathflow.compile.optimize.algebra.op_formulas import formulas_of
+from mathflow.compile.optimize.common_subexpressions import Merger
 from mathflow.compile.optimize.effects import Effects
-from mathflow.compile.optimize.sharing import Sharer
 from mathflow.compile.optimize.to_dataflow import Facts, Known, lift
 
 
@@ -65,7 +65,7 @@ class Tracker:
         if not any(dataflow.is_square_type(walk.type_of(value)) for value in assigned.values()):
             return {}
         run = lift(statements, set(assigned), set(), self._effects, known)
-        Sharer().share_in(run)
+        Merger().merge_in(run)
         held: dict[str, dataflow.Value] = {}
         for line in run.lines:
             held |= line.sets

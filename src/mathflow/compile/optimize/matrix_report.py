@@ -10,9 +10,9 @@ from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra.formula import factorised
 from mathflow.compile.optimize.algebra.inference import Inference, is_square
 from mathflow.compile.optimize.algebra.op_formulas import formulas_of
+from mathflow.compile.optimize.common_subexpressions import Merger
 from mathflow.compile.optimize.effects import Effects
 from mathflow.compile.optimize.known_matrices import Tracker
-from mathflow.compile.optimize.sharing import Sharer
 from mathflow.compile.optimize.splitting import split
 from mathflow.compile.optimize.to_dataflow import Known, lift
 from mathflow.shapes.matrices import Property
@@ -55,7 +55,7 @@ def _in_region(
 
 def _in_run(statements: Region, known: Known, effects: Effects) -> Iterator[KnownMatrix]:
     run = lift(statements, set(), set(), effects, known)
-    Sharer().share([line.value for line in run.lines if line.value])
+    Merger().merge([line.value for line in run.lines if line.value])
     formulas = formulas_of(dataflow.ordered(line.value for line in run.lines if line.value))
     solved = {matrix for formula in formulas.values() for matrix in factorised(formula)}
     inference, seen = Inference(formulas, taped=False), set(run.inputs.values())

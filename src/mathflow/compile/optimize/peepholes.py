@@ -55,7 +55,7 @@ def _peephole(*ops: str, note: str | None) -> Callable[[_Peephole], _Peephole]:
 
 def _transposed(value: Value, result: Value) -> Value | None:
     """Return the matrix of which a value is the plain transpose, if `result` may use it instead."""
-    if value.op not in _TRANSPOSES or value.anchored:
+    if value.op not in _TRANSPOSES or value.escapes:
         return None
     matrix, *options = (dataflow.arguments(value) or {"": value}).items()
     found, wanted = matrix[1].type, result.type
@@ -130,7 +130,7 @@ def _constant_data(value: Value, dtype: DType) -> object:
     """Return the numbers in a Python number or a constant of this dtype, or else None."""
     if value.type is None:
         return data_of(value) if type(data_of(value)) in (int, float) else None
-    if value.anchored or value.type.dtype != dtype:
+    if value.escapes or value.type.dtype != dtype:
         return None
     if isinstance(value.node, nodes.Constant):
         return value.node.value
@@ -156,7 +156,7 @@ def _size_of_operand(value: Value) -> Value | None:
 def _shape_of_operand(value: Value) -> Value | None:
     """The same for `tf.shape(a @ b)[0]`."""
     shape, index = value.operands
-    if shape.op != "tf.shape" or len(shape.operands) > 1 or shape.anchored:
+    if shape.op != "tf.shape" or len(shape.operands) > 1 or shape.escapes:
         return None
     if (found := _source_of_axis(shape.operands[0], data_of(index))) is None:
         return None
@@ -167,7 +167,7 @@ def _shape_of_operand(value: Value) -> Value | None:
 def _source_of_axis(value: Value, place: object) -> tuple[Value, int] | None:
     """Follow an axis back, for as long as one operand alone gives it its size."""
     found = None
-    while type(place) is int and not value.anchored and (formula := formula_of(value)):
+    while type(place) is int and not value.escapes and (formula := formula_of(value)):
         rank = value.type and value.type.rank
         if formula.kind == "slice" or not rank or not -rank <= place < rank:
             break

@@ -87,7 +87,7 @@ def lift(
         keep(sees)
         lines.append(Line(statement, value, True, sees, lifter.pass_effect(binds)))
     keep(live_after)
-    _anchor(list(results))
+    _mark_escaping(list(results))
     return Run(lines, lifter.inputs, live_after, list(results))
 
 
@@ -166,13 +166,13 @@ def _note_declaration(value: Value) -> None:
             value.declared_as = str(dataflow.data_of(value.operands[1]))
 
 
-def _anchor(results: list[Value]) -> None:
+def _mark_escaping(results: list[Value]) -> None:
     """Mark the results, and every value that may be reached through one."""
     pending = list(results)
     while pending:
         value = pending.pop()
-        if not value.anchored:
-            value.anchored = True
+        if not value.escapes:
+            value.escapes = True
             if value.fixed or not _is_fresh(value.node):
                 pending += value.operands
 
@@ -189,7 +189,7 @@ def _is_fresh(node: Expr) -> bool:
         simple = isinstance(result, nodes.Op) and result.name != "operator.getitem"
         return simple and result is not None and _is_fresh(result)
     if isinstance(node, nodes.Support):
-        return node.name in dataflow.MEASURES
+        return node.name in dataflow.SHAPE_QUERIES
     if dataflow.result_index(node) is not None:
         return True
     if not isinstance(node, nodes.Op):

@@ -60,7 +60,7 @@ def write_values(
 
 
 def _used_twice(results: list[Value], is_held: dataflow.Test) -> set[Value]:
-    """Return the work that would be spelled out more than once if it had no variable."""
+    """Return the work that would be written out more than once if it had no variable."""
     uses = Counter(results)
     for value in reversed(dataflow.ordered(results, is_held)):
         for operand in value.operands:

@@ -2,10 +2,11 @@
 
 op_formulas     what each op computes, as a `formula` in index notation
 grouping        which values are planned together; `planner` takes each group through the rest
+inference       which matrices are symmetric, definite or triangular, by the rules in `structure`
 normalising     formulas are merged into the `normal_form`, which has no order of evaluation
-rewrites        the identities: each gives ways to compute a form by one of the `steps`
-search          the cheapest ways under the `cost_model`, at many `group_sizes` at once
-plan_building   the ops that carry out those ways, made by `op_builder`
+*_rewrites      the identities: each gives `derivations` of a form by `steps` or `solver_steps`
+search          the cheapest derivations under the `cost_model`, at many `group_sizes` at once
+plan_building   the ops that carry those out, made by `op_builder`
 plan_choice     which plans to keep, and the code that picks one when the sizes are known
 """
 

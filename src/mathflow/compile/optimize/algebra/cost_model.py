@@ -1,8 +1,7 @@
 """The cost model, in tenths of a multiply-add of a large matrix product on a CPU.
 
 Its formulas serve both for samples of sizes and for symbolic sizes. `benchmarks/kernels.py`
-measures the constants. They lie between those for float32 and float64, and for one core and for
-several: a product runs on all cores, and a factorisation or a triangular solve on one.
+measures the constants. They lie between those for float32 and float64.
 """
 
 import math
@@ -30,9 +29,9 @@ MULTIPLY_ADD = 10
 # Starting any op at all.
 OP = 1_000_000
 # Reading or writing one element.
-TOUCH = 70
+TOUCH = 100
 # A transpose cannot both read and write in order.
-TRANSPOSE = 4 * TOUCH
+TRANSPOSE = 5 * TOUCH
 # For each n³ of an n by n matrix.
 CHOLESKY = 4
 LU = 7

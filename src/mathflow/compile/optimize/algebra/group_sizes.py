@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra.formula import Formula, is_varying, shape_of
+from mathflow.compile.optimize.common_subexpressions import ValueTable
 from mathflow.compile.optimize.dataflow import Value
-from mathflow.compile.optimize.sharing import Table
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.tensor import Axis, Batch
 
@@ -34,7 +34,7 @@ _TYPICAL_SIZE = 150
 
 class GroupSizes:
     def __init__(
-        self, formulas: dict[Value, Formula], inputs: Iterable[Value], table: Table
+        self, formulas: dict[Value, Formula], inputs: Iterable[Value], table: ValueTable
     ) -> None:
         self._table = table
         self._formulas = formulas

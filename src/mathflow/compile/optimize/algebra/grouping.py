@@ -60,7 +60,7 @@ def _roots(
 ) -> tuple[set[Value], set[Value]]:
     """Return the values that must exist, and those that only pass their operands on."""
     operands = {value: [x.value for x in formula.operands] for value, formula in formulas.items()}
-    kept = {value for value in formulas if value.anchored}
+    kept = {value for value in formulas if value.escapes}
     # These are the list of an `add_n` and the pair from a `slogdet`.
     passing = {x for value in formulas if _is_indirect(value) for x in value.operands}
     passing -= {x for user in everything if user not in formulas for x in user.operands}
@@ -130,7 +130,7 @@ class _Grouper:
         self._light: set[Value] = set()
         for value, formula in formulas.items():
             cheap = formula.identity or not formula.operands or is_view(value, formula)
-            if cheap and not value.anchored and not self._inner(value):
+            if cheap and not value.escapes and not self._inner(value):
                 self._light.add(value)
 
     def _inner(self, value: Value) -> list[Value]:
@@ -202,7 +202,7 @@ class _Grouper:
             return
         for value in values:
             formula = self._formulas.get(value) or formula_of(value)
-            if formula and (operands := _multiplied(value, formula)) and not value.anchored:
+            if formula and (operands := _multiplied(value, formula)) and not value.escapes:
                 self._products.setdefault(operands, {})[value] = formula
 
     def _limit(self, members: list[Value], most_factors: int) -> None:
@@ -250,7 +250,7 @@ class _Grouper:
             return not (value in members or value in self._light or is_passing(value))
 
         def is_passing(value: Value) -> bool:
-            return value in self._passing or dataflow.is_spelled(value)
+            return value in self._passing or dataflow.is_inline_data(value)
 
         inside = [x for x in dataflow.ordered(roots, is_outside) if x in self._formulas]
         formulas = {value: self._formulas[value] for value in inside}

@@ -72,7 +72,7 @@ class Inference:
         return value.operands if is_elementwise(value.op) or value.op in _PRODUCTS else ()
 
     def _is_hidden(self, value: Value) -> bool:
-        return self._taped and value.anchored
+        return self._taped and value.escapes
 
     def _of_leaf(self, value: Value) -> Property:
         if is_number(value):

@@ -179,7 +179,7 @@ class Normaliser:
 
     def _ones(self, matrix: Value) -> Factor | None:
         written = (dataflow.arguments(matrix) or {})["shape"]
-        is_listed = isinstance(written.node, nodes.Sequence) and dataflow.is_spelled(written)
+        is_listed = isinstance(written.node, nodes.Sequence) and dataflow.is_inline_data(written)
         vectors = [
             self.ones(axis, label, written.operands[label] if is_listed else None)
             for label, axis in enumerate(matrix.shape)

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra.formula import is_same, shape_of
+from mathflow.compile.optimize.common_subexpressions import ValueTable
 from mathflow.compile.optimize.dataflow import Value
-from mathflow.compile.optimize.sharing import Table
 from mathflow.shapes.dtypes import DType
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Axis, Batch, Tensor
@@ -48,7 +48,7 @@ def _operand(arg: object) -> Value:
 class OpBuilder:
     """Makes the ops of one group, each only once."""
 
-    def __init__(self, dtype: DType, dtype_code: Value, table: Table) -> None:
+    def __init__(self, dtype: DType, dtype_code: Value, table: ValueTable) -> None:
         self.dtype = dtype
         self.dtype_code = dtype_code
         self.table = table

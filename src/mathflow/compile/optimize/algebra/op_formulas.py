@@ -109,12 +109,12 @@ def _einsum(c: OpArguments) -> Formula:
     require(len(tensors) == len(equation.inputs))
     spread = c.rank - len(equation.output) + 1 if einsum.ELLIPSIS in equation.output else 0
 
-    def spelled(term: einsum.Term, rank: int) -> list[str]:
+    def letters(term: einsum.Term, rank: int) -> list[str]:
         run = [str(i) for i in range(rank - len(term), -1, -1)]
         return [x for letter in term for x in (run if letter == einsum.ELLIPSIS else [letter])]
 
-    terms = [spelled(t, len(x.shape)) for t, x in zip(equation.inputs, tensors, strict=True)]
-    output = spelled(equation.output, c.rank)
+    terms = [letters(t, len(x.shape)) for t, x in zip(equation.inputs, tensors, strict=True)]
+    output = letters(equation.output, c.rank)
     order = list(dict.fromkeys([*output, *(letter for term in terms for letter in term)]))
     require(len(set(output)) == c.rank and sum(letter.isdigit() for letter in order) == spread)
     for term, x in zip(terms, tensors, strict=True):
@@ -154,7 +154,7 @@ def _determinant(c: OpArguments, part: DeterminantPart) -> Formula:
 
 def _slogdet_part(value: Value, index: int) -> Formula | None:
     both = value.operands[0]
-    if both.anchored or both.fixed:
+    if both.escapes or both.fixed:
         return None
     as_op = Value(replace(both.node, type=value.type), both.operands)  # type: ignore[arg-type]
     return exact_formula(as_op, lambda c: _determinant(c, "log" if index else "sign"))
@@ -218,7 +218,7 @@ def _add(c: OpArguments) -> Formula:
 @_formula("tf.add_n")
 def _add_all(c: OpArguments) -> Formula:
     terms = c.unread.pop("inputs")
-    require(isinstance(terms.node, nodes.Sequence) and dataflow.is_spelled(terms))
+    require(isinstance(terms.node, nodes.Sequence) and dataflow.is_inline_data(terms))
     # Unlike `+`, it does not broadcast.
     require(len(terms.operands) > 1 and all(x.type == c.result.type for x in terms.operands))
     return Formula("sum", tuple(c.aligned(c.checked(term)) for term in terms.operands))
@@ -312,11 +312,11 @@ def _getitem(c: OpArguments) -> Formula:
     items = list(index.operands) if is_tuple else [index]
     if isinstance(index.node, nodes.Literal) and isinstance(index.node.value, tuple):
         items = [dataflow.literal(item) for item in index.node.value]
-    spelled = [data_of(item) for item in items]
-    skipped = len(x.shape) - sum(item not in (None, ...) for item in spelled)
-    require(skipped >= 0 and spelled.count(...) <= 1)
-    require((x.type and x.type.rank is not None) or (spelled[:1] == [...] and skipped))
-    at = spelled.index(...) if ... in spelled else len(items)
+    given = [data_of(item) for item in items]
+    skipped = len(x.shape) - sum(item not in (None, ...) for item in given)
+    require(skipped >= 0 and given.count(...) <= 1)
+    require((x.type and x.type.rank is not None) or (given[:1] == [...] and skipped))
+    at = given.index(...) if ... in given else len(items)
     items[at : at + 1] = [Value(nodes.Slice())] * skipped
     labels: list[int] = []
     taken: list[Value | None] = []

@@ -10,8 +10,8 @@ from mathflow.compile.optimize.algebra.derivations import Note
 from mathflow.compile.optimize.algebra.normal_form import Factor, Form, Leaf, own_labels
 from mathflow.compile.optimize.algebra.op_builder import Labelled, Layout, OpBuilder
 from mathflow.compile.optimize.algebra.search import Recipe
+from mathflow.compile.optimize.common_subexpressions import ValueTable
 from mathflow.compile.optimize.dataflow import Value
-from mathflow.compile.optimize.sharing import Table
 
 _SHARED = Note("solved_together", "one factorisation shared")
 
@@ -82,7 +82,7 @@ def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: OpBuilder) ->
     """Join the solves that have one matrix and do not need each other, so it is factorised once."""
     solves: defaultdict[tuple[Value, bool], list[Value]] = defaultdict(list)
     for value in plan.work:
-        if value.op == "tf.linalg.solve" and _is_ours(value):
+        if value.op == "tf.linalg.solve" and _is_plain(value):
             alike = solves[value.operands[0], len(value.operands) > 2]
             if not set(alike) & set(dataflow.ordered([value], inputs.__contains__)):
                 alike.append(value)
@@ -101,14 +101,16 @@ def _with_shared_solves(plan: Plan, inputs: Container[Value], ops: OpBuilder) ->
     return plan
 
 
-def _is_ours(solve: Value) -> bool:
-    """Tell whether a solve is spelled as a step spells it, which one left as written may not be."""
+def _is_plain(solve: Value) -> bool:
+    """Tell whether a solve has two positional arguments, and at most `adjoint=True`."""
     assert isinstance(solve.node, nodes.Op)
     flags = [dataflow.data_of(flag) for flag in solve.operands[2:]]
     return len(solve.node.args) == 2 and flags in ([], [True])
 
 
-def _substituter(plan: Plan, changes: dict[Value, Value], table: Table) -> Callable[[Value], Value]:
+def _substituter(
+    plan: Plan, changes: dict[Value, Value], table: ValueTable
+) -> Callable[[Value], Value]:
     for value in plan.work:
         if value not in changes and any(operand in changes for operand in value.operands):
             operands = tuple(changes.get(operand, operand) for operand in value.operands)

@@ -19,8 +19,8 @@ from mathflow.compile.optimize.algebra.plan_building import Plan, carry_out
 from mathflow.compile.optimize.algebra.search import Search
 from mathflow.compile.optimize.algebra.solver_steps import FactoriseLU
 from mathflow.compile.optimize.algebra.steps import Take
+from mathflow.compile.optimize.common_subexpressions import ValueTable
 from mathflow.compile.optimize.dataflow import Value
-from mathflow.compile.optimize.sharing import Table
 from mathflow.shapes.dtypes import DType
 
 
@@ -37,7 +37,7 @@ def replan(
     # Plans are made of copies of the roots, since the roots themselves will become the results.
     copies = {root: dataflow.copy(root) for root in group.roots}
     formulas = {copies.get(value, value): formula for value, formula in group.formulas.items()}
-    table = Table(formulas)
+    table = ValueTable(formulas)
     sizes = GroupSizes(formulas, sources, table)
     ops = OpBuilder(dtype, dtype_code, table)
     normaliser = Normaliser(

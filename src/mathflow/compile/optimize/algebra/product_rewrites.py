@@ -248,7 +248,7 @@ def _without_ones(term: Factor, broadcast: Container[int], normaliser: Normalise
 
     def is_needless(factor: Factor) -> bool:
         value = factor.form.value if isinstance(factor.form, f.Leaf) else None
-        is_ones = value is not None and value.op == "tf.ones" and not value.anchored
+        is_ones = value is not None and value.op == "tf.ones" and not value.escapes
         return is_ones and all(x in term.labels and x in broadcast for x in factor.labels)
 
     rest = [factor for factor in normaliser.forms.opened(term) if not is_needless(factor)]

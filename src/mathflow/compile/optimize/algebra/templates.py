@@ -6,8 +6,8 @@ from dataclasses import replace
 from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra.group import Effort, Group, Iteration, Replanned, TooLarge
 from mathflow.compile.optimize.algebra.inference import Inference
+from mathflow.compile.optimize.common_subexpressions import head_of
 from mathflow.compile.optimize.dataflow import Value
-from mathflow.compile.optimize.sharing import head_of
 
 
 class Templates:
@@ -50,7 +50,7 @@ def _key_of(group: Group, inference: Inference) -> tuple[Hashable, list[Value]]:
                 inference.of(value),
                 value.declared_as,
                 value.op,
-                value.anchored,
+                value.escapes,
                 value.type or head_of(value.node),
             )
         return kind, head_of(value.node), value in group.roots, *map(numbers.get, value.operands)

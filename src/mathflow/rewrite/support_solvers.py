@@ -1,4 +1,4 @@
-"""The support functions for linear algebra, which a generated module carries if it uses them.
+"""Support functions that solve with, and take determinants of, matrices that have structure.
 
 This file is read as text and never imported, and so may name TensorFlow.
 
@@ -10,197 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-# Choosing a plan
-
-
-def _extent(x: Any, axis: Any) -> Any:
-    """A size as a float, for estimates of cost. It is a tensor if only the run knows it."""
-    known = x.shape[axis]
-    return tf.cast(tf.shape(x)[axis], tf.float32) if known is None else float(known)
-
-
-def _batch_extent(x: Any, others: Any) -> Any:
-    """The product of all sizes but the last `others`, as a float."""
-    rank, count = tf.TensorShape(x.shape).rank, 1.0
-    if rank is None:
-        return tf.reduce_prod(tf.cast(tf.shape(x)[: tf.rank(x) - others], tf.float32))
-    for axis in range(rank - others):
-        count *= _extent(x, axis)
-    return count
-
-
-def _known(extent: Any, guess: Any) -> Any:
-    """A plan for a whole loop is chosen while tracing, so a size that is not known is guessed."""
-    return guess if tf.is_tensor(extent) else extent
-
-
-def _cheapest(sizes: Any, costs: Any) -> Any:
-    """Run the plan that has the lowest cost, or the first one if a size is 0."""
-    plans = list(costs)
-    if not any(tf.is_tensor(size) for size in sizes):
-        return (min(plans, key=costs.get) if all(sizes) else plans[0])()
-    best = tf.argmin([tf.cast(cost, tf.float32) for cost in costs.values()], output_type=tf.int32)
-    best = tf.where(tf.reduce_min(sizes) > 0, best, 0)
-
-    # TensorFlow Lite has `tf.cond`, but not `tf.switch_case`.
-    def run_from(index: int) -> Any:
-        if index == len(plans) - 1:
-            return plans[index]()
-        return tf.cond(tf.equal(best, index), plans[index], lambda: run_from(index + 1))
-
-    return run_from(0)
-
-
-def _cheapest_if_wide(dtype: Any, sizes: Any, costs: Any) -> Any:
-    """Floats narrower than float32 get the first plan, which is as it was written."""
-    return _cheapest(sizes, costs) if tf.as_dtype(dtype).size >= 4 else next(iter(costs))()
-
 
 def _epsilon(x: Any) -> Any:
     """The relative spacing of the numbers in a tensor."""
     bits = {tf.float64: 52, tf.float32: 23, tf.float16: 10, tf.bfloat16: 7}
     return 2.0 ** -bits[x.dtype.real_dtype]
-
-
-# Loops whose body comes from a setup, which does the work that is the same in every iteration
-
-
-def _while_after_setup(loop: Any) -> Any:
-    """`tf.while_loop`, with a setup that runs only if the loop does."""
-
-    def run(test: Any, setup: Any, state: Any, **options: Any) -> Any:
-        if tf.__internal__.get_enclosing_xla_context():
-            # XLA cannot differentiate a loop inside a branch, and does its own hoisting.
-            return loop(test, lambda *values: setup()(*values), state, **options)
-        state = tf.nest.map_structure(
-            lambda x: tf.convert_to_tensor(x) if isinstance(x, int | float) else x, state
-        )
-        most = options.get("maximum_iterations")
-        runs = tf.logical_and(tf.reshape(test(*state), []), most is None or most > 0)
-        return tf.cond(runs, lambda: loop(test, setup(), state, **options), lambda: state)
-
-    return run
-
-
-def _each_after_setup(loop: Any) -> Any:
-    """`tf.scan` or the like. Unless it is sure to take a step, the setup stays in the loop."""
-
-    def run(setup: Any, rows: Any, *others: Any, **options: Any) -> Any:
-        shapes = [tf.TensorShape(getattr(x, "shape", None)) for x in tf.nest.flatten(rows)]
-        has_two = any(shape.rank and (shape[0] or 0) > 1 for shape in shapes)
-        return loop(setup() if has_two else lambda *row: setup()(*row), rows, *others, **options)
-
-    return run
-
-
-# Python's `max` and `min`, which keep the first argument unless the other beats it. No NaN does.
-
-
-def _max(a: Any, b: Any) -> Any:
-    return tf.where(b > a, b, a)
-
-
-def _min(a: Any, b: Any) -> Any:
-    return tf.where(b < a, b, a)
-
-
-# Declared properties. Each check returns the matrix, and gives its gradient the same structure.
-
-
-def _promised(matrix: Any, holds: Any, what: Any, declared: Any) -> Any:
-    """Fail unless a declaration holds. XLA drops assertions, so there the matrix becomes NaN."""
-    claim = f"{what} is declared {declared}, but it is not"
-    with tf.control_dependencies([tf.debugging.Assert(holds, [claim])]):
-        if matrix.dtype.is_integer or not tf.__internal__.get_enclosing_xla_context():
-            return tf.identity(matrix)
-        return matrix * tf.cast(tf.where(holds, 1.0, float("nan")), matrix.dtype)
-
-
-def _banded(matrix: Any, below: Any, above: Any, *claim: Any) -> Any:
-    band = tf.linalg.band_part(matrix, below, above)
-    return _promised(band, tf.reduce_all((band == matrix) | (band != band)), *claim)
-
-
-def _lower_triangular(matrix: Any, what: Any) -> Any:
-    return _banded(matrix, -1, 0, what, "lower triangular")
-
-
-def _upper_triangular(matrix: Any, what: Any) -> Any:
-    return _banded(matrix, 0, -1, what, "upper triangular")
-
-
-def _diagonal(matrix: Any, what: Any) -> Any:
-    return _banded(matrix, 0, 0, what, "diagonal")
-
-
-def _scrambled(matrix: Any) -> Any:
-    """A vector to try a large matrix of floats on, which is quicker than comparing its elements."""
-    size = matrix.shape[-1]
-    if size is None or size <= 128 or matrix.dtype not in (tf.float32, tf.float64):
-        return None
-    sines = tf.sin(tf.range(1, size + 1, dtype=matrix.dtype) ** 2)
-    return sines + tf.sign(sines)
-
-
-def _diagonal_of(matrix: Any, what: Any, positive: Any = False) -> Any:
-    """Return the diagonal of a square matrix that is declared diagonal."""
-    matrix = tf.convert_to_tensor(matrix)
-    diagonal, probe = tf.linalg.diag_part(matrix), _scrambled(matrix)
-    if positive:
-        diagonal = _promised(diagonal, tf.reduce_all(diagonal > 0), what, "positive definite")
-
-    def compared() -> Any:
-        return tf.reduce_all(tf.linalg.set_diag(matrix, tf.zeros_like(diagonal)) == 0)
-
-    if probe is None:
-        return _promised(diagonal, compared(), what, "diagonal")
-    passes = tf.reduce_all(tf.linalg.matvec(matrix, probe) == diagonal * probe)
-    return _promised(diagonal, tf.cond(passes, lambda: True, compared), what, "diagonal")
-
-
-def _symmetrised(matrix: Any, what: Any) -> Any:
-    """Average a matrix with its transpose, from which only rounding may set it apart."""
-    mirrored = tf.linalg.matrix_transpose(matrix)
-    if matrix.dtype.is_integer:
-        return _promised(matrix, tf.reduce_all(matrix == mirrored), what, "symmetric")
-    scale = tf.sqrt(tf.reduce_max(tf.abs(matrix), -1, keepdims=True))
-    allowed = _epsilon(matrix) ** (2 / 3) * scale * tf.linalg.matrix_transpose(scale)
-    gap = mirrored - matrix
-    return _promised(matrix + gap / 2, ~tf.reduce_any(tf.abs(gap) > allowed), what, "symmetric")
-
-
-def _symmetric(matrix: Any, what: Any) -> Any:
-    """A large matrix that acts on one scrambled vector as its transpose does is not transposed."""
-    matrix = tf.convert_to_tensor(matrix)
-    if (scrambled := _scrambled(matrix)) is None:
-        return _symmetrised(matrix, what)
-
-    @tf.custom_gradient  # type: ignore[untyped-decorator]
-    def as_it_is(x: Any) -> Any:
-        return tf.identity(x), lambda grad: (grad + tf.linalg.matrix_transpose(grad)) / 2
-
-    scale = tf.sqrt(tf.abs(tf.linalg.diag_part(matrix)))
-    probe = scrambled / scale
-    gap = tf.linalg.matvec(matrix, probe) - tf.linalg.matvec(matrix, probe, transpose_a=True)
-    passes = tf.reduce_all(tf.abs(gap) < 16 * matrix.shape[-1] ** 0.5 * _epsilon(matrix) * scale)
-    return tf.cond(passes, lambda: as_it_is(matrix), lambda: _symmetrised(matrix, what))
-
-
-def _is_definite(matrix: Any) -> Any:
-    """Tell whether a symmetric matrix is positive definite, up to rounding."""
-    matrix = tf.stop_gradient(matrix)
-    slack = 4 * tf.cast(tf.shape(matrix)[-1], tf.float64) * _epsilon(matrix)
-    wide = tf.cast(matrix, tf.float64)
-    root = tf.linalg.cholesky(tf.linalg.set_diag(wide, tf.linalg.diag_part(wide) * (1 + slack)))
-    return tf.reduce_all(tf.linalg.diag_part(root) > 0)
-
-
-def _positive_definite(matrix: Any, what: Any) -> Any:
-    """Past 128 rows only the diagonal is tested here, and the rest if the matrix is factorised."""
-    matrix = _symmetric(matrix, what)
-    positive = tf.reduce_all(tf.linalg.diag_part(matrix) > 0)
-    holds = positive & _is_definite(matrix[..., :128, :128])
-    return _promised(matrix, holds, what, "positive definite")
 
 
 # Diagonal and triangular matrices
@@ -277,13 +91,6 @@ class _Cholesky:
         shares = tf.linalg.diag_part(self.root) ** 2 / tf.linalg.diag_part(matrix)
         self.least = tf.reduce_min(tf.where(shares > 0, shares, 0))
         self.holds = self.least > _epsilon(matrix) ** (2 / 3)
-
-
-def _confirmed(factors: Any, declared: Any, what: Any) -> Any:
-    """If a factorisation does not hold, test in full a declared matrix that went into it."""
-    definite = tf.cond(factors.holds, lambda: True, lambda: _is_definite(declared))
-    factors.matrix = _promised(factors.matrix, definite, what, "positive definite")
-    return factors
 
 
 def _solve(factors: Any, side: Any) -> Any:

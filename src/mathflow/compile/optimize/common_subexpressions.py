@@ -13,7 +13,7 @@ from mathflow.compile.optimize.to_dataflow import Run
 _SHARED = "Computed once for all of its uses."
 
 
-class Table:
+class ValueTable:
     """Finds the first of the values that are computed alike. `callee` tells functions apart."""
 
     def __init__(
@@ -30,33 +30,33 @@ class Table:
         return self._values.setdefault(self._key(value), value)
 
     def _key(self, value: Value) -> Hashable:
-        # Data is compared as it is written, since it is never shared.
-        operands = [self._key(x) if dataflow.is_spelled(x) else x for x in value.operands]
+        # Literals are never merged, so two of them are compared by their text.
+        operands = [self._key(x) if dataflow.is_inline_data(x) else x for x in value.operands]
         return head_of(value.node, self._callee), value.body, *operands
 
 
-class Sharer:
-    """Shares values in the runs of one graph."""
+class Merger:
+    """Merges the values that are computed alike, in the runs of one graph."""
 
     def __init__(self) -> None:
         self._numbers: dict[Function, int] = {}
         self._by_code: dict[Hashable, int] = {}
 
-    def share_in(self, run: Run) -> bool:
+    def merge_in(self, run: Run) -> bool:
         """Tell whether any work was saved."""
-        merged = self.share(run.results)
+        merged = self.merge(run.results)
         for line in run.lines:
             line.value = line.value and merged.get(line.value, line.value)
         return any(map(dataflow.is_work, merged))
 
-    def share(self, results: list[Value]) -> dict[Value, Value]:
+    def merge(self, results: list[Value]) -> dict[Value, Value]:
         """Return the values that are gone, each with the one that took its place."""
-        table = Table(callee=self._number)
+        table = ValueTable(callee=self._number)
         merged: dict[Value, Value] = {}
         for value in dataflow.ordered(results):
             value.operands = tuple(merged.get(operand, operand) for operand in value.operands)
-            # Data that has a name keeps it, and does not lend it to data that happens to be equal.
-            if value.anchored or value.fixed or (value.name and not dataflow.is_work(value)):
+            # A named number or list is not merged: `rate` must not appear for another 0.5.
+            if value.escapes or value.fixed or (value.name and not dataflow.is_work(value)):
                 continue
             if (first := table.intern(value)) is not value:
                 merged[value] = first
@@ -64,7 +64,7 @@ class Sharer:
                 if dataflow.is_work(value):
                     first.notes = (_SHARED,)
         for value in merged:
-            # A part of a shared value goes without saying.
+            # The comment on a shared value covers its parts.
             for operand in value.operands:
                 operand.notes = ()
         return merged
