@@ -360,7 +360,7 @@ def test_values_that_later_code_reads_are_kept(body, tmp_path):
 )
 def test_across_a_call(callee, tmp_path):
     source = checked(tmp_path, "return product(a, y=b) @ v, tf.sin(product(b, a))", callee)
-    assert "tf.matmul(a, tf.matmul(b, v" in source
+    assert "tf.matmul(a, tf.matmul(b, " in source
     assert "(b, a))" in source
 
 
@@ -398,6 +398,15 @@ def test_numpy_constants(tmp_path):
     model, tensors = mf.model(function), arguments(99)
     harness.assert_close(model(*tensors), function(*tensors))
     assert "Rewritten" in model.source
+
+
+def test_groups_that_are_planned_alike_keep_their_own_operands(tmp_path):
+    body = """
+        w = tf.concat([v, v], 0)
+        first, second = tf.sin(a @ b / len(v) @ v), tf.sin(b @ a / len(w) @ v)
+        return first, second, tf.sin(a @ a / len(w) @ first), tf.sin(b @ b / len(v) @ second)
+        """
+    assert checked(tmp_path, body).count("_cheapest(") == 4
 
 
 def test_a_sum_of_two_thousand_terms(tmp_path):

@@ -205,6 +205,17 @@ def is_work(value: Value) -> bool:
     return isinstance(value.node, nodes.Op | nodes.Invoke)
 
 
+def needs_variable(value: Value) -> bool:
+    """A size, an attribute or the like does not: a plan reads it again."""
+    is_given = isinstance(value.node, nodes.Name) or value.name is not None
+    return is_given or value.fixed or is_work(value)
+
+
+def read_through(inputs: Iterable[Value]) -> list[Value]:
+    """Return what a plan reads in order to read again those of its inputs that have no variable."""
+    return [operand for value in ordered(inputs, needs_variable) for operand in value.operands]
+
+
 def is_inline_data(value: Value) -> bool:
     """Tell whether a value is a literal, a list or a slice that is written out where it is used."""
     is_data = isinstance(value.node, nodes.Literal | nodes.Sequence | nodes.Slice)

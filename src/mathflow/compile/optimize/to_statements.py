@@ -222,7 +222,8 @@ class _Writer:
             own = () if value.body or self._is_plan else value.notes
             inner = [note for operand in value.operands for note in notes.pop(operand, ())]
             notes[value] = tuple(dict.fromkeys([*inner, *own]))
-            ops[value] = is_work(value) + sum(map(ops.__getitem__, value.operands))
+            is_counted = is_work(value) and value.op not in ("tf.expand_dims", "tf.squeeze")
+            ops[value] = is_counted + sum(map(ops.__getitem__, value.operands))
             nesting[value] = bool(value.notes) + max(
                 map(nesting.__getitem__, value.operands), default=0
             )

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from mathflow.compile.graph import nodes
 from mathflow.compile.optimize import dataflow
 from mathflow.compile.optimize.algebra import plan_names
 from mathflow.compile.optimize.algebra.cost_formulas import CostFormulas
@@ -103,11 +102,10 @@ def chosen(
     # What every plan needs is computed once, before the choice.
     common.update(dataflow.ordered(extents, inputs.__contains__))
 
-    cheap = dataflow.ordered(inputs, _needs_variable)
-    common.update(inputs, (operand for value in cheap for operand in value.operands))
+    common.update(inputs, dataflow.read_through(inputs))
 
     def is_outside(value: Value) -> bool:
-        return value in common and _needs_variable(value)
+        return value in common and dataflow.needs_variable(value)
 
     costs = Costs(measure, iteration)
     formulas = CostFormulas([Size.of(sum(map(costs.of, p.work))) for p in plans], symbols)
@@ -134,12 +132,6 @@ def chosen(
     for place, index in enumerate(differing):
         results[index] = dataflow.item(choice, place, results[index].type) if several else choice
     return results
-
-
-def _needs_variable(value: Value) -> bool:
-    """A size, an attribute or the like is read again inside a plan."""
-    is_given = isinstance(value.node, nodes.Name) or value.name is not None
-    return is_given or value.fixed or dataflow.is_work(value)
 
 
 def _in_two_stages(

@@ -38,22 +38,25 @@ class Templates:
 
 def _key_of(group: Group, inference: Inference) -> tuple[Hashable, list[Value]]:
     """Return all that planning a group depends on, and the values that the key numbers."""
-    values = [*group.inputs, *dataflow.ordered(group.roots, group.inputs.__contains__)]
+    outside = dict.fromkeys([*group.inputs, *dataflow.read_through(group.inputs)])
+    values = [*outside, *dataflow.ordered(group.roots, outside.__contains__)]
     numbers = {value: number for number, value in enumerate(values)}
 
     def described(value: Value) -> Hashable:
         kind = value.type, value.type and value.type.form
-        if value in group.inputs:
-            # Numbers and vectors of ones take part in rewrites by what they are.
+        if value not in outside:
             return (
                 kind,
-                inference.of(value),
-                value.declared_as,
-                value.op,
-                value.escapes,
-                value.type or head_of(value.node),
+                head_of(value.node),
+                value in group.roots,
+                *map(numbers.get, value.operands),
             )
-        return kind, head_of(value.node), value in group.roots, *map(numbers.get, value.operands)
+        # Numbers and vectors of ones take part in rewrites by what they are.
+        known = inference.of(value), value.declared_as, value.op, value.escapes
+        operands = (
+            None if dataflow.needs_variable(value) else tuple(map(numbers.get, value.operands))
+        )
+        return kind, known, value in group.inputs, operands, value.type or head_of(value.node)
 
     return tuple(map(described, values)), values
 
