@@ -151,3 +151,14 @@ def test_no_earlier_text_is_kept(files):
     gc.collect()
     kept = [x for x in gc.get_objects() if type(x) is Source and x.path == str(main)]
     assert len(kept) == 1
+
+
+def test_a_switch_is_traced_once_through_modules_that_import_one_another_many_ways(tmp_path):
+    setter = "import keras\nkeras.config.set_floatx('float64')\n"
+    for level in range(40):
+        below = f"import a{level - 1}\nimport b{level - 1}\n" if level else setter
+        for side in "ab":
+            (tmp_path / f"{side}{level}.py").write_text(below)
+    (main := tmp_path / "main.py").write_text("import keras, a39\nx = keras.ops.ones([2])\n")
+    assigned = [t.text for t in Workspace().analyse(main).spans.types if t.is_assigned]
+    assert assigned == ["Float64[2]"]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from mathflow.check.modules import FileScope, Loader
 from mathflow.check.relevance import Relevance
@@ -19,6 +20,7 @@ from mathflow.ops.values import Unknown
 _SETTERS = tuple(setter for switch in SWITCHES for setter in switch.setters)
 _OTHER_BACKEND = re.compile(r"KERAS_BACKEND\b(?!\W*tensorflow)")
 _OTHER_LIBRARY = re.compile(r"^(?:import|from) (?:jax|torch)\b", re.MULTILINE)
+_named_in_functions = WeakKeyDictionary[ast.Module, set[str]]()
 
 
 class Ambient:
@@ -27,18 +29,26 @@ class Ambient:
         self.may_set = Relevance(_SETTERS, text_of, project.locate)
         self._folder = cache(_read_folder)
         self._asked: set[tuple[Switch, FileScope]] = set()
+        self._at_start = WeakKeyDictionary[FileScope, dict[Switch, Value]]()
 
     def before(self, switch: Switch, module: FileScope) -> Value:
         """Return the value with which a module's top level starts: that left by its imports."""
+        # Modules import one another along so many paths that each must be asked only once.
+        known = self._at_start.setdefault(module, {})
+        if switch not in known:
+            if (switch, module) in self._asked:
+                # The modules import each other.
+                return Unknown()
+            known[switch] = self._left_by_imports(switch, module)
+        return known[switch]
+
+    def _left_by_imports(self, switch: Switch, module: FileScope) -> Value:
         if _is_set_from_outside(switch, module.source.text):
-            return Unknown()
-        if (switch, module) in self._asked:
-            # The modules import each other.
             return Unknown()
         path, values = Path(module.source.path), list[Value]()
         self._asked.add((switch, module))
         try:
-            for file in set(self.may_set.imported_files(path, module.source.text)):
+            for file in self.may_set.imported_files(path, module.source.text):
                 if self.may_set(file) and (used := self._project.load(file)) is not module:
                     module.uses.add(used)
                     used.run()
@@ -77,11 +87,12 @@ def _is_set_from_outside(switch: Switch, text: str) -> bool:
 def _is_set_in_a_function(switch: Switch, module: FileScope) -> bool:
     if not any(setter in module.source.text for setter in switch.setters):
         return False
-    functions = (n for n in ast.walk(module.source.tree) if isinstance(n, ast.FunctionDef))
-    used = (
-        getattr(n, "attr", None) or getattr(n, "id", None) for f in functions for n in ast.walk(f)
-    )
-    return any(name in switch.setters for name in used)
+    if (tree := module.source.tree) not in _named_in_functions:
+        functions = (n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef))
+        nodes = (n for function in functions for n in ast.walk(function))
+        used = {getattr(n, "attr", None) or getattr(n, "id", "") for n in nodes}
+        _named_in_functions[tree] = used.intersection(_SETTERS)
+    return not _named_in_functions[tree].isdisjoint(switch.setters)
 
 
 def _read_folder(folder: Path) -> tuple[dict[str, set[str]], set[str]]:

@@ -25,18 +25,24 @@ class Relevance:
         self._mention = re.compile(rf"\b(?:{'|'.join(packages)})\b")
         self._text_of, self._locate = text_of, locate
         self._known: dict[Path, bool] = {}
+        self._imports: dict[Path, set[Path]] = {}
 
     def __call__(self, path: Path) -> bool:
-        seen, pending = {path}, [path]
+        # Each file with the one whose import led to it.
+        seen: dict[Path, Path | None] = {path: None}
+        pending = [path]
         while pending:
             file = pending.pop()
             if self._known.get(file) is False:
                 continue
             if self._known.get(file) or self._mention.search(text := self._text_of(file)):
-                self._known[path] = True
+                link: Path | None = file
+                while link:
+                    self._known[link] = True
+                    link = seen[link]
                 return True
-            new = set(self.imported_files(file, text)) - seen
-            seen |= new
+            new = self.imported_files(file, text) - seen.keys()
+            seen |= dict.fromkeys(new, file)
             pending += new
         self._known |= dict.fromkeys(seen, False)
         return False
@@ -44,8 +50,14 @@ class Relevance:
     def forget(self, path: Path) -> None:
         """Learn that the text has changed of a file that no other imports."""
         self._known.pop(path, None)
+        self._imports.pop(path, None)
 
-    def imported_files(self, file: Path, text: str) -> Iterator[Path]:
+    def imported_files(self, file: Path, text: str) -> set[Path]:
+        if file not in self._imports:
+            self._imports[file] = set(self._located_imports(file, text))
+        return self._imports[file]
+
+    def _located_imports(self, file: Path, text: str) -> Iterator[Path]:
         for dots, module, imported in _IMPORT.findall(text):
             members = re.findall(r"[\w.]*\w", imported)
             for name in [module, *(f"{module}.{name}".strip(".") for name in members)]:

@@ -192,6 +192,11 @@ def merge(ev: Evaluator, start: Fork, exits: list[Exit], node: ast.AST) -> Value
     if not exits:
         return NO_EXIT
     ev.store.rewind(start.mark)
+    if len(exits) == 1:
+        for cell, value in exits[0].changes.items():
+            ev.store.write(cell, value)
+        ev.solver.position = exits[0].position
+        return exits[0].value
     columns = {
         cell: [exit.changes.get(cell, cell.value) for exit in exits]
         for cell in {cell: None for exit in exits for cell in exit.changes}
@@ -199,9 +204,6 @@ def merge(ev: Evaluator, start: Fork, exits: list[Exit], node: ast.AST) -> Value
     # Joining two lists reads their contents, so each cell first gets some value of its own.
     for cell, values in columns.items():
         ev.store.write(cell, next((v for v in values if v is not UNBOUND), UNBOUND))
-    if len(exits) == 1:
-        ev.solver.position = exits[0].position
-        return exits[0].value
     ev.solver.position = start.position
     joiners = [_joiner(ev, start, exit) for exit in exits[:-1]]
     for cell, values in columns.items():
@@ -306,7 +308,7 @@ def resolve(ev: Evaluator, value: Value) -> Value:
         value = value.then if taken else value.otherwise
     if isinstance(value, Clash):
         return ev.refuse(value.node, value.problem)
-    if isinstance(value, Tensor | Size) and any(symbol.cases for symbol in value.symbols):
+    if isinstance(value, Tensor | Size) and value.depends_on_a_branch:
         simplify = partial(cases.narrowed, ev)
         return simplify(value) if isinstance(value, Size) else value.map_sizes(simplify)
     return value

@@ -37,6 +37,7 @@ from mathflow.shapes.size import Size, ceil_divide, maximum
 from mathflow.shapes.tensor import Batch, Tensor, take_first
 
 Items: TypeAlias = tuple[Value, ...] | Repeated
+_NEVER_NESTED = (Tensor, Size, int, float, str)
 _NESTED = (List, Dict, Repeated, dict, tuple, list, Either)
 # The class of an object that is nothing but its attributes.
 PLAIN_OBJECT = Class("object", (), Scope("class"))
@@ -282,7 +283,10 @@ def leaves(value: Value) -> Iterator[Value]:
     pending, allowance = [(value, 0)], limits.Allowance()
     while pending:
         value, depth = pending.pop()
-        inner = [] if isinstance(value, int | float | Tensor) else parts(value)
+        if isinstance(value, _NEVER_NESTED):
+            yield value
+            continue
+        inner = parts(value)
         if depth < limits.CALL_DEPTH and (inner or isinstance(value, _NESTED)):
             allowance.spend(len(inner))
             pending += [(part, depth + 1) for part in reversed(inner)]
