@@ -105,11 +105,12 @@ class Revision:
             self.refused[path] = str(error)
             return None
 
-    def version(self, path: Path, draft: Draft) -> Version:
-        """Check a draft, without accepting it."""
+    def version(self, path: Path, draft: Draft, *, alone: bool = False) -> Version:
+        """Check a draft without accepting it: `alone`, or with the files that import it."""
+        files = [path] if alone else [path, *self.importers(path)]
         self._workspace.set_text(path, draft.buffer)
-        own, *others = map(self._workspace.analyse, [path, *self.importers(path)])
-        for file in (path, *self.importers(path)):
+        own, *others = map(self._workspace.analyse, files)
+        for file in files:
             if file in self.drafts:
                 self._workspace.set_text(file, self.drafts[file].buffer)
             else:

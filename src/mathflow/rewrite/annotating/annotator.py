@@ -93,7 +93,7 @@ class _Annotator:
     def _informed(self, version: Version, proposals: dict[int, Proposal]) -> dict[int, Proposal]:
         """Let each proposal learn what the body requires, and drop those with nothing to add."""
         unnamed = {place: each.parameters(named=False) for place, each in proposals.items()}
-        generals = self._general_runs(self._with(unnamed, version) or version)
+        generals = self._general_runs(self._with(unnamed, version, alone=True) or version)
         for place, proposal in proposals.items():
             for run in generals[place][:1] if unnamed[place] else ():
                 proposal.learn(run)
@@ -125,7 +125,8 @@ class _Annotator:
 
     def _attempt(self, version: Version, proposals: dict[int, Proposal]) -> Version | None:
         parameters = {place: proposal.parameters() for place, proposal in proposals.items()}
-        if not (trial := self._with(parameters, version)) or not _is_as_good(trial, version):
+        trial = self._with(parameters, version, alone=True)
+        if not trial or trial.reports - version.reports:
             return None
         generals = self._general_runs(trial)
         whole = {at: parameters[at] | each.result(generals[at]) for at, each in proposals.items()}
@@ -142,7 +143,7 @@ class _Annotator:
             at: self.accepted.get(at, {}) | new for at, new in added.items() if new
         }
 
-    def _with(self, added: Signatures, current: Version) -> Version | None:
+    def _with(self, added: Signatures, current: Version, *, alone: bool = False) -> Version | None:
         """Check the file with these annotations too, if they can be written."""
         if not any(added.values()):
             return current
@@ -151,7 +152,7 @@ class _Annotator:
             edits = writing.edits_for(self._file, self._words, signatures)
         except Unsuitable:
             return None
-        return self._revision.version(self._path, self._untouched.edited(edits))
+        return self._revision.version(self._path, self._untouched.edited(edits), alone=alone)
 
 
 def _is_as_good(new: Version, old: Version) -> bool:
