@@ -93,13 +93,13 @@ class Checked:
     def conversions(self) -> Conversions:
         found: Conversions = {}
         arrays = [i for i, own in enumerate(self.types) if own.form in ("numpy", "literal")]
-        spelled = self.names() if arrays else []
+        leaf_names = self.names() if arrays else []
         for index in arrays:
             expected = self.leaves[index].expected
             wanted = expected.dtype if expected else dtypes.ANY
             wanted = self.bindings.dtypes.get(wanted, wanted)
             dtype = self.types[index].dtype if wanted.generic else wanted
-            overflow = partial(_overflow, self.function, spelled[index], dtype)
+            overflow = partial(_overflow, self.function, leaf_names[index], dtype)
             found[index] = Conversion(dtype, overflow)
         return found
 

@@ -58,11 +58,13 @@ class SizeCheck:
 
 @dataclass
 class Family:
+    """The traces for calls that differ only in sizes."""
+
     traces: list[Trace] = field(default_factory=list)
     can_relax: bool = True
 
 
-class Memory:
+class TraceCache:
     """Each table is bounded. They are read freely, and changed only under `lock`."""
 
     def __init__(self) -> None:

@@ -36,9 +36,9 @@ class Runner:
 
     def __init__(self, programs: Programs, instance: object) -> None:
         self.inline, self.model = InlineRunner(programs, instance), programs.model
-        self._memory, self._is_layer = plans.Memory(), libraries.is_keras(instance, "Layer")
+        self._cache, self._is_layer = plans.TraceCache(), libraries.is_keras(instance, "Layer")
         # By the ids of the variables passed, once a trace may depend on which they are.
-        self._memories: dict[Hashable, plans.Memory] | None = None
+        self._caches: dict[Hashable, plans.TraceCache] | None = None
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         inherited: tuple[Hashable, ...] = ()
@@ -54,13 +54,13 @@ class Runner:
         given: list[Any] = []
         types = direct.describe((*args, *kwargs.values()) if kwargs else args, given)
         key = (types, *kwargs, *inherited) if kwargs or inherited else types
-        if (plan := self._memory.shortcuts.get(key)) is not None:
+        if (plan := self._cache.shortcuts.get(key)) is not None:
             wanted = plan.conversions
             return plan.run(conversions.converted(given, wanted) if wanted else given, True)
         result, plan, call = self._call_planned(args, kwargs, inherited, fast=True)
         # A shortcut feeds the arguments as they come, so none may need stacking or reordering.
         if types is not None and _same(call.values, given) and self._in_order(kwargs):
-            self._memory.keep(self._memory.shortcuts, key, plan)
+            self._cache.keep(self._cache.shortcuts, key, plan)
         return result
 
     def _in_order(self, kwargs: dict[str, Any]) -> bool:
@@ -75,51 +75,51 @@ class Runner:
         self.inline.programs.note_arguments(args, kwargs)
         call = self.inline.split(self.inline.program or self.inline.refresh(), args, kwargs)
         variables = [leaf.value for leaf in call.leaves if isinstance(leaf.value, tf.Variable)]
-        memory = self._memory_for(variables, None)
+        cache = self._cache_for(variables, None)
         strategy = None if fast else _strategy()
         setting = call.structure, strategy, inherited, *plans.aliases(call.leaves)
         key = setting, *map(plans.type_key, call.leaves)
-        if (plan := memory.plans.get(key)) is None:
+        if (plan := cache.plans.get(key)) is None:
             leaves = keras_inputs.adapted(call.leaves, self.inline.instance())
             if leaves is not call.leaves:
                 call, key = call._replace(leaves=leaves), (setting, *map(plans.type_key, leaves))
-                plan = memory.plans.get(key)
+                plan = cache.plans.get(key)
         if plan is not None:
             inputs = conversions.converted(call.values, plan.conversions)
             return plan.run(inputs, fast), plan, call
-        with memory.lock:
-            plan, inputs = self._plan(memory, call, setting)
+        with cache.lock:
+            plan, inputs = self._plan(cache, call, setting)
         try:
             return plan.run(inputs, fast), plan, call
         finally:
             if not plan.trace.has_traced:
-                memory.forget(plan.trace)
+                cache.forget(plan.trace)
             else:
-                memory.keep(memory.plans, key, plan)
-                if variables and self._memories is None and plan.trace.captures_variables:
-                    self._memories = {}
-                    self._memory_for(variables, memory)
+                cache.keep(cache.plans, key, plan)
+                if variables and self._caches is None and plan.trace.captures_variables:
+                    self._caches = {}
+                    self._cache_for(variables, cache)
 
-    def _memory_for(self, variables: list[Any], known: plans.Memory | None) -> plans.Memory:
+    def _cache_for(self, variables: list[Any], known: plans.TraceCache | None) -> plans.TraceCache:
         """Return the traces made for these very variables.
 
         An optimizer looks up its slots by the variable that it is given. So a trace that takes
         variables and captures others may hold the slots of those that it was traced with.
         """
-        if self._memories is None or not variables:
-            return self._memory
+        if self._caches is None or not variables:
+            return self._cache
         key = tuple(map(id, variables))
-        if (memory := self._memories.get(key)) is None:
-            memory = self._memories[key] = known or plans.Memory()
+        if (cache := self._caches.get(key)) is None:
+            cache = self._caches[key] = known or plans.TraceCache()
             for variable in variables:
-                weakref.finalize(variable, self._memories.pop, key, None)
-        return memory
+                weakref.finalize(variable, self._caches.pop, key, None)
+        return cache
 
     def _plan(
-        self, memory: plans.Memory, call: SplitArguments, setting: Hashable
+        self, cache: plans.TraceCache, call: SplitArguments, setting: Hashable
     ) -> tuple[Plan, list[Any]]:
         """Check arguments of new types. Return a plan for their like, and its inputs for these."""
-        known = memory.size_checks.get(ranks := (setting, *map(plans.rank_key, call.leaves)))
+        known = cache.size_checks.get(ranks := (setting, *map(plans.rank_key, call.leaves)))
         if known and known.admits(traces.shapes_of(call.values)) and self._is_current(known.trace):
             inputs = conversions.converted(call.values, known.conversions)
             return Plan(known.trace, self._runnable(known.trace), known.conversions), inputs
@@ -130,21 +130,21 @@ class Runner:
             # The values that it was expanded with may have changed since.
             if self.inline.refresh() is program:
                 raise
-            return self._plan(memory, call, setting)
+            return self._plan(cache, call, setting)
         wanted = checked.conversions()
         inputs = conversions.converted(call.values, wanted)
         shapes = traces.shapes_of(inputs)
-        family = memory.family((setting, *(plans.rank_key(Leaf(v, None)) for v in inputs)))
+        family = cache.family((setting, *(plans.rank_key(Leaf(v, None)) for v in inputs)))
         serving = (t for t in family.traces if t.serves(shapes) and self._is_current(t))
         if (trace := next(serving, None)) is None:
             if self.inline.refresh() is not program:
-                return self._plan(memory, call, setting)
-            memory.add(family, trace := self._trace(program, family, call, checked, inputs))
+                return self._plan(cache, call, setting)
+            cache.add(family, trace := self._trace(program, family, call, checked, inputs))
         if trace.shapes != shapes and (known is None or known.trace is not trace):
             relaxed = call.with_values(trace.specs(inputs))
             with suppress(MathflowError):
                 known = SizeCheck(trace, self.inline.check(program, relaxed), wanted)
-                memory.keep(memory.size_checks, ranks, known)
+                cache.keep(cache.size_checks, ranks, known)
         return Plan(trace, self._runnable(trace), wanted), inputs
 
     def _is_current(self, trace: Trace) -> bool:
@@ -172,7 +172,8 @@ class Runner:
                 return self.inline.call(bound.args, bound.kwargs)
 
             return Trace(name, checked_run, shapes, jit=False)
-        # Each trace has its own seeded sequence. With one for each size, draws are `tf.function`'s.
+        # A seeded op restarts its sequence in each trace. `tf.function` traces for each size, so
+        # only doing the same gives its draws.
         if family.traces and family.can_relax and not family.traces[-1].is_seeded:
             relaxed = family.traces[-1].widened(
                 shapes, lambda index, *place: program.entry.may_relax(call.leaves[index], *place)

@@ -73,14 +73,13 @@ def _problems(
         if (level := depth + (not is_link)) > limits.BRANCH_DEPTH:
             yield node, TOO_DEEP
             return
-        if not is_elif:
+        if not (is_elif and is_link):
             yield from _untracked_stores(context, node)
         body, *otherwise = names.blocks(node)
         yield from _problems(context, body, level)
         for inner in otherwise:
             yield from _problems(context, inner, level, is_elif=len(inner) == 1)
         is_link = isinstance(node, ast.If) and isinstance(body[-1], ast.Return) and not otherwise
-        if isinstance(node, ast.If) and any(
-            isinstance(n, ast.Return) for n in names.in_scope(body)
-        ):
+        returns = any(isinstance(part, ast.Return) for part in names.in_scope(body))
+        if isinstance(node, ast.If) and returns:
             depth = level

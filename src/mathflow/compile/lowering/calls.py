@@ -28,7 +28,7 @@ def typed(
     args: tuple[Expr, ...],
     kwargs: tuple[tuple[str, Expr], ...],
 ) -> nodes.Call:
-    name, type_ = references.spelling(lw, node.func) or "", lw.type_of(node)
+    name, type_ = references.tensorflow_name(lw, node.func) or "", lw.type_of(node)
     of_kind = partial(build.call_of, callee=callee, args=args, kwargs=dict(kwargs), type=type_)
     if kind := _CONTROL_FLOW.get(name.removeprefix(_KERAS_OPS).removeprefix("tf.")):
         return of_kind(kind, results=_results(lw, node))

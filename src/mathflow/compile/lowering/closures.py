@@ -95,7 +95,7 @@ def _covers(node: ast.stmt | ast.expr, line: int) -> bool:
 
 def _used_at_once(lw: Lowering, node: ast.AST) -> list[ast.expr]:
     match node:
-        case ast.Call(callee) if references.spelling(lw, callee) in _CALLING_AT_ONCE:
+        case ast.Call(callee) if references.tensorflow_name(lw, callee) in _CALLING_AT_ONCE:
             return [*node.args, *(keyword.value for keyword in node.keywords)]
         case ast.Call(callee) if references.builtin(lw, callee) in _CONSUMING:
             return node.args

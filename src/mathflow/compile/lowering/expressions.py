@@ -157,7 +157,7 @@ def _gives_tensors(lw: Lowering, node: ast.Call) -> bool:
 def _call(lw: Lowering, node: ast.Call, applied: Applied | None) -> Expr:
     # A function that is held in a variable or an attribute is called as it is written.
     builtin = references.builtin(lw, node.func)
-    library_name = references.spelling(lw, node.func)
+    library_name = references.tensorflow_name(lw, node.func)
     if is_reveal(node) or (builtin and lw.is_idiom(node, "identity")):
         return lower(lw, node.args[0])
     if builtin == "len" and lw.is_idiom(node, "len"):

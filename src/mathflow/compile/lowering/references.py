@@ -43,7 +43,7 @@ def builtin(lw: Lowering, node: ast.expr) -> str | None:
     return getattr(node, "id", None) if is_free and _resolve(lw, node) is None else None
 
 
-def spelling(lw: Lowering, node: ast.expr) -> str | None:
+def tensorflow_name(lw: Lowering, node: ast.expr) -> str | None:
     """Return the name of the TensorFlow function that this is, if it is one."""
     value = (_resolve(lw, node) or (None,))[0]
     return value.name if isinstance(value, External) and value.name.startswith("tf.") else None
