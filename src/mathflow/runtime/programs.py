@@ -104,7 +104,7 @@ class Programs:
         """A tape watches variables by itself, so the first expansion must know of any."""
         if not self._programs:
             given = (*args, *kwargs.values())
-            self._was_given_variables |= any(hasattr(value, "assign") for value in given)
+            self._was_given_variables |= any(hasattr(type(value), "assign") for value in given)
 
     def current(self, receiver: object, debugging: bool = False) -> Program:
         """Return a program that holds for the objects as they are now, expanding if none does."""
