@@ -130,6 +130,8 @@ def converted(lw: Lowering, node: ast.AST, value: Expr) -> Expr:
         return value if lw.is_idiom(node, "shape") else nodes.Support("static", (value,))
     if not arithmetic.flow.carries(lw.context, node):
         return value
+    if arithmetic.operands(node) and (number := _when_sizes_cancel(lw, node)) is not None:
+        return nodes.Literal(number)
     kind = arithmetic.kind(node)
     if kind is None:
         return nodes.Support("comparable", (value,)) if _is_compared(lw, node, user) else value

@@ -37,7 +37,7 @@ from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
 
 # The layers with rules from which others with rules inherit.
-BASES = {"Attention", "Dropout", "RNN"}
+BASES = {"Attention", "Dropout", "Embedding", "RNN"}
 _SIZE_SETTINGS = "units filters input_dim output_dim num_heads key_dim kernel_size"
 # Arguments that only Keras 2 takes, and that change no type.
 _OF_KERAS_2 = """
