@@ -241,6 +241,13 @@ def test_a_false_declaration_is_an_error(properties, words, size, tmp_path):
         model(spoiled(size, properties), y)
 
 
+def test_a_definite_matrix_must_be_symmetric(tmp_path):
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match="definite, so it is declared symmetric"
+    ):
+        model_of(tmp_path, {"a": PD}, "2 * a")(spoiled(3, "Symmetric"))
+
+
 def test_a_false_declaration_without_the_optimizer_and_under_xla(tmp_path):
     shapes, a = {"a": "N N LowerTriangular"}, spoiled(3, "LowerTriangular")
     with pytest.raises(tf.errors.InvalidArgumentError, match="declared lower triangular"):

@@ -105,7 +105,7 @@ def _is_definite(matrix: Any) -> Any:
 
 def _positive_definite(matrix: Any, what: Any) -> Any:
     """Past 128 rows only the diagonal is tested here, and the rest if the matrix is factorised."""
-    matrix = _symmetric(matrix, what)
+    matrix = _symmetric(matrix, f"{what} is declared positive definite, so it")
     positive = tf.reduce_all(tf.linalg.diag_part(matrix) > 0)
     holds = positive & _is_definite(matrix[..., :128, :128])
     return _promised(matrix, holds, what, "positive definite")
