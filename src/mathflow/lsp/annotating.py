@@ -37,7 +37,7 @@ class _Revision(Revision):
             self.drafts[document.path] = Draft(b"", "utf-8", document.buffer)
             self._workspace.set_text(document.path, document.buffer)
 
-    def version(self, path: Path, draft: Draft) -> Version:
+    def version(self, path: Path, draft: Draft, *, alone: bool = False) -> Version:
         if self._cancelled():
             raise Cancelled
-        return super().version(path, draft)
+        return super().version(path, draft, alone=alone)
