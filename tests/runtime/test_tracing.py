@@ -1,6 +1,7 @@
 """How many traces a model costs, and how it runs inside tapes, other traces and SavedModels."""
 
 import gc
+import operator
 import weakref
 
 import numpy as np
@@ -222,3 +223,19 @@ def test_a_saved_model_serves_any_batch_and_keeps_its_checks(tmp_path):
         loaded.signatures["pairs"](x=tf.ones([1, 3]))
     with pytest.raises(Invalid, match="signature add"):
         loaded.serve(tf.ones([2]), tf.ones([1]))
+
+
+def test_a_stored_lambda_sees_a_later_branch_under_autograph():
+    unseen = operator.methodcaller("__abs__")
+
+    @mf.model
+    def late(x: Float32[2], flag: bool):
+        v = unseen(x)
+        doubled = lambda: v * 2  # noqa: E731
+        if flag:
+            v = -x
+        v = doubled()
+        return v
+
+    assert late([1.0, 2.0], True).numpy().tolist() == [-2.0, -4.0]
+    assert late([1.0, 2.0], False).numpy().tolist() == [2.0, 4.0]

@@ -15,6 +15,9 @@ import tensorflow as tf
 from mathflow.check.syntax import names
 from mathflow.runtime import named_expressions
 
+# The calls that keep a closure for later. Others are taken to run it before they return.
+_STORING = ("append", "extend", "insert", "partial", "map", "filter", "zip", "enumerate", "iter")
+
 
 class Converted(NamedTuple):
     function: types.FunctionType
@@ -30,6 +33,7 @@ def convert(
     """`support` names the functions that the module defines for its own use."""
     adapted = copy.deepcopy(definition)
     _bind_early(adapted.body, None, {"cond", "while_loop", *support})
+    _show_stored_closures(adapted)
     named_expressions.remove(adapted)
     text, path = ast.unparse(adapted), f"{namespace['__name__'][:-1]} {definition.name}>"
     # AutoGraph finds a function's source through `linecache`.
@@ -77,6 +81,41 @@ def _bind_early(block: list[ast.stmt], inside: set[str] | None, callers: set[str
         elif any(isinstance(node, ast.Return) for node in names.in_scope([statement])):
             # What follows an early `return` becomes the other branch.
             inside = set()
+
+
+def _show_stored_closures(function: ast.FunctionDef) -> None:
+    """Keep alive the variables that a stored lambda or generator expression will read later.
+
+    AutoGraph takes those to run where they stand, and so drops what a later branch assigns to
+    their variables. It does follow a `def`, so one that reads the same variables is put there.
+    """
+    own = names.declared(function).locals
+    for parent in [function, *names.in_scope(function.body)]:
+        for part in ("body", "orelse", "finalbody"):
+            if parent is not function and isinstance(parent, ast.FunctionDef):
+                _show_stored_closures(parent)
+                break
+            if isinstance(block := getattr(parent, part, None), list):
+                block[:] = [new for old in block for new in (*_reader_for(old, own), old)]
+
+
+def _reader_for(statement: ast.stmt, own: frozenset[str]) -> list[ast.stmt]:
+    pending = [statement.value] if isinstance(statement, ast.Assign | ast.Expr) else []
+    read: set[str] = set()
+    for value in pending:
+        if isinstance(value, ast.Lambda | ast.GeneratorExp):
+            read |= names.read(value) & own
+        elif isinstance(value, ast.Call):
+            callee = getattr(value.func, "attr", None) or getattr(value.func, "id", None)
+            pending += value.args if callee in _STORING else ()
+        elif isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.IfExp):
+            pending += (part for part in ast.iter_child_nodes(value) if isinstance(part, ast.expr))
+    if not read:
+        return []
+    (reader,) = ast.parse(f"def _reads_later(): return {', '.join(sorted(read))}").body
+    for node in ast.walk(reader):
+        ast.copy_location(node, statement)
+    return [reader]
 
 
 def _shared(function: ast.FunctionDef) -> set[str]:
