@@ -25,7 +25,7 @@ _named_in_functions = WeakKeyDictionary[ast.Module, set[str]]()
 
 class Ambient:
     def __init__(self, project: Loader, text_of: Callable[[Path], str]) -> None:
-        self._project = project
+        self._project, self._text_of = project, text_of
         self.may_set = Relevance(_SETTERS, text_of, project.locate)
         self._folder = cache(_read_folder)
         self._asked: set[tuple[Switch, FileScope]] = set()
@@ -51,8 +51,7 @@ class Ambient:
             for file in self.may_set.imported_files(path, module.source.text):
                 if self.may_set(file) and (used := self._project.load(file)) is not module:
                     module.uses.add(used)
-                    used.run()
-                    values.append(self.after(switch, used))
+                    values.append(self._left_by(switch, used))
         except Unreadable:
             return Unknown()
         finally:
@@ -60,6 +59,16 @@ class Ambient:
         if changed := [value for value in values if not switch.is_default(value)]:
             return changed[0] if all(value == changed[0] for value in changed) else Unknown()
         return Unknown() if self._is_set_by_an_importer(switch, path) else switch.default
+
+    def _left_by(self, switch: Switch, module: FileScope) -> Value:
+        """Run a module only if it can reach a setter, as most only hand on what they found."""
+        source = module.source
+        imported = self.may_set.imported_files(Path(source.path), source.text)
+        texts = (source.text, *map(self._text_of, imported))
+        if not any(setter in text for text in texts for setter in switch.setters):
+            return self.before(switch, module)
+        module.run()
+        return self.after(switch, module)
 
     def after(self, switch: Switch, module: FileScope) -> Value:
         """Return the value that a module's functions find, whenever they are called."""

@@ -68,7 +68,10 @@ class Project(BaseSession):
             self._imported |= used
             if any(scope.changes_others for scope in (last, *used)):
                 # Its verdict must not depend on which files were checked before it.
+                kept = [scope.source for scope in self._imported if type(scope) is FileScope]
                 self._drop({last, *self._imported})
+                for source in kept:
+                    self._files[self._real_path(Path(source.path))] = FileScope(self, source)
             elif last not in self._imported:
                 self._drop({last})
         self._checked = None
