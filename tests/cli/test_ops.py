@@ -26,7 +26,7 @@ def test_the_overview_lists_ops_and_layers(mathflow):
         ("ctc_loss", "logit_length=Int32[B]) -> Float32[B] dtypes float16, bfloat16, float32"),
         ("Dense", "weights kernel, bias"),
         ("keras.layers.JaxLayer", "not checked"),
-        ("tf.io.parse_example", "not checked"),
+        ("tf.io.parse_sequence_example", "not checked"),
         ("tf.while_loop", "follows it itself"),
         ("tf.log", "from TensorFlow 1; use tf.math.log"),
         ("tf.signal", "tf.signal.stft"),
