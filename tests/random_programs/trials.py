@@ -186,7 +186,8 @@ class _Trial:
             self.compare(traced)
         except Exception as theirs:
             # The message of an op's error names nodes, which differ from one graph to another.
-            alike = isinstance(error, tf.errors.OpError) or str(theirs)[-40:] == str(error)[-40:]
+            endings = {str(one).rstrip()[-40:] for one in (theirs, error)}
+            alike = isinstance(error, tf.errors.OpError) or len(endings) == 1
             return alike and type(theirs) is type(error)
         return False
 
