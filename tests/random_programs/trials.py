@@ -48,8 +48,7 @@ def run(seed):
         except (mf.MathflowError, Refused):
             return Outcome(seed, program, trial.calls, "refused", traceback.format_exc(limit=0))
         except Exception as error:
-            is_theirs = trial.tf_function_fails_with(error) or trial.is_grapplers(error)
-            verdict = "not ours" if is_theirs else "disagreed"
+            verdict = "not ours" if trial.tf_function_fails_with(error) else "disagreed"
             return Outcome(seed, program, trial.calls, verdict, traceback.format_exc(limit=-3))
     return Outcome(seed, program, trial.calls, "agreed")
 
@@ -158,19 +157,6 @@ class _Trial:
                 actual = [(array.dtype.name, array.shape) for array in results[: len(types)]]
                 assert [_evaluated(text, x) for text in types] == actual
         return generate_module(*analysis.models.values()).source
-
-    def is_grapplers(self, error):
-        """Tell whether this is the empty result that docs/limits.md puts down to Grappler."""
-        if "shapes (0,)" not in str(error):
-            return False
-        tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
-        try:
-            self.compare(self.as_model)
-        except Exception:
-            return False
-        finally:
-            tf.config.optimizer.set_experimental_options({"arithmetic_optimization": True})
-        return True
 
     def tf_function_fails_with(self, error):
         """Tell whether TensorFlow's own graph of the program has the fault that ours has."""

@@ -14,6 +14,7 @@ from mathflow.runtime import (
     assertions,
     conversions,
     exporting,
+    grappler,
     introspection,
     keras_inputs,
     results,
@@ -93,7 +94,8 @@ class InlineRunner:
             for name in program.entry.python
         )
         function = program.function(autograph and not tf.executing_eagerly())
-        result = function(*receiver, *bound.args, **bound.kwargs)
+        with grappler.sums_protected():
+            result = function(*receiver, *bound.args, **bound.kwargs)
         return structures.map_parts(result, traces.as_result)
 
     def run_in_trace(self, program: Program, call: SplitArguments, *tensors: Any) -> Any:

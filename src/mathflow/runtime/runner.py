@@ -16,6 +16,7 @@ from mathflow.errors import MathflowError
 from mathflow.runtime import (
     conversions,
     direct,
+    grappler,
     keras_calls,
     keras_inputs,
     plans,
@@ -197,8 +198,11 @@ def _can_trace(relaxed: Trace, inputs: list[Any], jit: bool) -> bool:
     except Exception:
         # Some op needs a size as a number. A real mistake shows again in the exact trace.
         return False
-    # With exact sizes a check is made in Python. As an assertion, XLA would drop it.
-    return not jit or all(node.op != "Assert" for node in relaxed.nodes())
+    if jit:
+        # With exact sizes a check is made in Python. As an assertion, XLA would drop it.
+        return all(node.op != "Assert" for node in relaxed.nodes())
+    # With dynamic sizes the gradient of such a sum is at risk too, and TensorFlow builds that.
+    return not any(map(grappler.is_marked, relaxed.nodes()))
 
 
 def _runs_inline() -> bool:
