@@ -81,7 +81,9 @@ class PlainReader:
         )
         if not is_open and not self._may_hide_a_model_call(function):
             return
-        variants = [{}, function.defaults] if function.defaults else [{}]
+        # A default of None often stands for an argument that every real call gives.
+        defaults = {name: value for name, value in function.defaults.items() if value is not None}
+        variants = [{}, defaults] if defaults else [{}]
         for given in variants[: 1 if self._is_named(function) else 2]:
             ev = self._run(function, given, ())
             if ev.findings and self._changed_globals:
