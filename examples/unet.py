@@ -43,7 +43,7 @@ def main() -> None:
     unet = UNet()
     print(unet(tf.zeros([1, 16, 24, 3])).shape)
     try:
-        unet(tf.zeros([1, 30, 32, 3]))  # type: ignore[tensor-shape]
+        unet(tf.zeros([1, 30, 32, 3]))
     except mf.ShapeError as error:
         print(error.diagnostics[0].message)
 
