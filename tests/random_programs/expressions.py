@@ -55,9 +55,8 @@ class Expressions:
         return tuple(self.pick(*SIZES) for _ in range(self.pick(0, 1, 1, 2, 2, 2, 3)))
 
     def mean(self, name, function=""):
-        """Grappler can turn the result of a loop that reduces a scalar into an empty tensor."""
         value = f"{function}({name})" if function else name
-        return f"tf.reduce_mean({value})" if self.variables[name] else value
+        return f"tf.reduce_mean({value})"
 
     def number(self):
         return self.pick("2", "0.5", "-1", "1.5", "3", "0.25")

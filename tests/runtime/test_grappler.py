@@ -50,7 +50,10 @@ def mean_of_scalar(x: Float32[B, 3]):
 
 
 def switch(x: Float32[B, 3]):
-    return tf.switch_case(tf.shape(x)[0] % 2, [lambda: x + x + 1.0, lambda: x + 2.0 + x])
+    def arm():
+        return tf.cond(x[0, 0] > 0, lambda: x + 2.0 + x, lambda: x)
+
+    return tf.switch_case(tf.shape(x)[0] % 2, [lambda: x + x + 1.0, arm])
 
 
 def with_gradient(function, x):

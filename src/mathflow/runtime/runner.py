@@ -202,7 +202,7 @@ def _can_trace(relaxed: Trace, inputs: list[Any], jit: bool) -> bool:
         # With exact sizes a check is made in Python. As an assertion, XLA would drop it.
         return all(node.op != "Assert" for node in relaxed.nodes())
     # With dynamic sizes the gradient of such a sum is at risk too, and TensorFlow builds that.
-    return not any(map(grappler.is_marked, relaxed.nodes()))
+    return not any(map(grappler.is_protected, relaxed.nodes()))
 
 
 def _runs_inline() -> bool:
