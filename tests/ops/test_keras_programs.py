@@ -17,6 +17,7 @@ _EXPRESSIONS = """
     ops.pad(x, np.array([[1, 1], [0, 2]])); ops.zeros((2, 3), None)
     ops.one_hot([1, 2], 5, dtype="bool"); ops.nn.relu(x); ops.linalg.norm(x); ops.numpy.sum(x, 0)
     ops.image.resize(x[..., None], (6, 8)); ops.zeros(ops.size(x)); ops.cast(i, ops.dtype(x))
+    ops.cast(x, "int"); ops.convert_to_tensor([1], "int"); ops.cast(x, bool)
     ops.zeros(ops.minimum(tf.shape(x)[0], 2)); ops.stack([x for _ in range(3)], 1)
     w * i[0]; w + 1; w @ x[0]; steps / 2; steps * 0.5; steps < x; 2.5 * steps; x @ w; w & steps
     ops.cond(x[0, 0] > 0, lambda: x, lambda: -x); ops.map(lambda row: row > 0, x)

@@ -117,7 +117,7 @@ def eye(c: Call) -> Tensor:
 @_backend_rule("arange", costs.free)
 def arange(c: Call) -> Tensor:
     steps = using(c, "tf.range", c["start"], c["stop"], c["step"])
-    return steps if c["dtype"] == "int32" else steps.with_dtype(c.dtype("dtype"))
+    return steps if c["dtype"] == "int32" else steps.with_dtype(stated_dtype(c))
 
 
 @_backend_rule("random_normal random_uniform truncated_normal", costs.per_result, effect=True)

@@ -61,6 +61,8 @@ def as_float(c: Call, dtype: DType) -> DType:
 
 def stated_dtype(c: Call, default: DType | None = None) -> DType:
     """Read the parameter `dtype`, which defaults to Keras's float."""
+    if c["dtype"] == "int":
+        return dtypes.INT64
     return c.dtype("dtype", default=default or floatx(c))
 
 

@@ -16,6 +16,7 @@ from mathflow.ops.keras.common import (
     keras_rule,
     promoted,
     promoted_list,
+    stated_dtype,
     untyped,
     using,
 )
@@ -156,14 +157,14 @@ def select(c: Call) -> Tensor:
 
 @keras_rule("cast saturate_cast", costs.free)
 def cast(c: Call) -> Tensor:
-    return using(c, "tf.cast", c.tensor("x", lenient=True), c.dtype("dtype", default=floatx(c)))
+    return using(c, "tf.cast", c.tensor("x", lenient=True), stated_dtype(c))
 
 
 @keras_rule("array convert_to_tensor", costs.free)
 def convert(c: Call) -> Tensor:
     if not c.given("dtype"):
         return c.tensor("x")
-    x, dtype = c.tensor("x", lenient=isinstance(c["x"], Unknown)), c.dtype("dtype")
+    x, dtype = c.tensor("x", lenient=isinstance(c["x"], Unknown)), stated_dtype(c)
     return unless_wrapping(x.with_dtype(dtype), x.contents)
 
 
@@ -177,7 +178,7 @@ def to_numpy(c: Call) -> Tensor:
 def view(c: Call) -> Tensor:
     """The last axis holds the same bytes in another dtype."""
     x = c.tensor("x")
-    dtype = c.dtype("dtype", default=x.dtype)
+    dtype = stated_dtype(c, x.dtype)
     if x.dtype.bits == dtype.bits and dtype.bits:
         return x.with_dtype(dtype)
     rest, (last,) = c.last(x, 1, "`x`")
