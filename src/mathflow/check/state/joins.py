@@ -132,6 +132,9 @@ class Joiner:
         if joined is not UNBOUND:
             return joined
         if self.on_tensor and any(isinstance(side, Tensor | tuple | List) for side in (a, b)):
+            if isinstance(a, Either) or isinstance(b, Either):
+                # Python has made that choice before the trace, and it may be one that agrees.
+                return Unknown()
             raise Disagreement(f"{_kind(a)} and {_kind(b)}")
         return self._either(a, b)
 
