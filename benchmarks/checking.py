@@ -114,7 +114,8 @@ def _measure(arguments: list[str], may_find_errors: bool) -> Usage:
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in (0, int(may_find_errors)):
+    # Status 2 is for a file that cannot be parsed, which public folders have too.
+    if process.returncode not in ((0, 1, 2) if may_find_errors else (0,)):
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return Usage(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
 
