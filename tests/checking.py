@@ -54,6 +54,8 @@ def check(folder, text, header=True):
     for fault in [*project.faults, *(model.fault for model in report.models.values())]:
         if fault:
             raise fault
+    reusing = check_file(Project(reuses_proofs=True), path)
+    assert verdict(reusing) == verdict(report)
     found = {}
     for diagnostic in report.diagnostics:
         assert diagnostic.span.line not in found, diagnostic.render()
@@ -70,6 +72,14 @@ def check(folder, text, header=True):
             (model,) = (m for m in report.models.values() if m.function.node.lineno == number)
             assert "; ".join(map(str, [*model.requirements, *model.other_requirements])) == required
     return report
+
+
+def verdict(report):
+    """Return what must not depend on whether calls are followed or answered by proofs."""
+    signatures = {name: model.signature for name, model in report.models.items()}
+    return [
+        (d.span, d.code, d.message) for d in (*report.diagnostics, *report.silenced)
+    ], signatures
 
 
 def load(folder, text, name="program"):

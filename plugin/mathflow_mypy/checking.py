@@ -27,7 +27,7 @@ class MypyProject(Project):
     """
 
     def __init__(self, module: Module, inputs: Inputs, scope: str) -> None:
-        super().__init__(map(Path, module.options.mypy_path), scope)
+        super().__init__(map(Path, module.options.mypy_path), scope, reuses_proofs=True)
         self._loaded, self._inputs = module.loaded, inputs
         # The digest of each, by `freshness.key`.
         self.files_read: dict[str, str] = {}

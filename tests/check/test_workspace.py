@@ -84,7 +84,9 @@ def test_every_answer_after_random_edits_equals_a_cold_one(tmp_path, seed):
                 analysis = workspace.analyse(path, after(chance.choice([2, 6, *[10**6] * 12])))
             except Cancelled:
                 continue
-            assert verdict(analysis) == verdict(check_file(Project([tmp_path]), path))
+            assert verdict(analysis) == verdict(
+                check_file(Project([tmp_path], reuses_proofs=True), path)
+            )
             answers.add(tuple(verdict(analysis)[0]))
     assert len(answers) > 4
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Flag, auto
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple, Protocol
 
@@ -25,7 +26,7 @@ from mathflow.check.state.literal_uses import LiteralUses
 from mathflow.check.state.observations import Context, Lost, Observation, Seen
 from mathflow.check.state.patterns import Bindings, Path
 from mathflow.check.state.scopes import Class, Scope
-from mathflow.check.state.store import Store
+from mathflow.check.state.store import Cell, Store
 from mathflow.check.state.switches import Switch
 from mathflow.check.state.values import (
     ALREADY_REPORTED,
@@ -66,10 +67,13 @@ class Mode(Flag):
 class Session(Protocol):
     """What an evaluation asks of, and tells to, the check that it is a part of."""
 
+    reuses_proofs: bool
+
     @property
     def too_deep(self) -> bool: ...
     def poll(self) -> None: ...
     def expand(self, function: Function) -> Expansion | None: ...
+    def standing_proof(self, model: Function) -> Expansion | None: ...
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None: ...
     def constructed(self, instance: Instance, ev: Evaluator) -> None: ...
     def example_of(self, cls: Class, ev: Evaluator) -> Instance | None: ...
@@ -152,6 +156,10 @@ class Evaluator(ABC):
     @property
     def exhausted(self) -> bool:
         return self.steps > self.budget
+
+    def switch(self, switch: Switch) -> Cell:
+        at_start = partial(self.session.switch_at_start, switch, self)
+        return self.store.program_cell(switch.key, at_start)
 
     # Running
 

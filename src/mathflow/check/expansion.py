@@ -8,14 +8,37 @@ from dataclasses import dataclass, field
 
 from mathflow import diagnostics
 from mathflow.check.state.findings import Finding, distinct
+from mathflow.check.state.footprints import Footprint
 from mathflow.check.state.observations import Context, Observation
 from mathflow.check.state.patterns import Bindings, Path
+from mathflow.check.state.scopes import Scope
+from mathflow.check.state.store import Changes
 from mathflow.check.state.values import Function, Value
 from mathflow.check.state.work import Work
 from mathflow.ops.values import Unknown
+from mathflow.shapes.facts import Facts
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Requirement
 from mathflow.shapes.tensor import Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Premises:
+    """All that the proof of a method rests on, if the method changes nothing outside itself."""
+
+    # The general value of each parameter, `self` included.
+    arguments: dict[str, Value]
+    # The names that the body has read of each instance.
+    attributes: dict[Scope, list[str]]
+    # What was put into the instance before the body ran, such as the sizes that its class declares.
+    set_up: Changes
+    # Each one in the order in which it arose, and all that was known at the end.
+    requirements: list[Requirement]
+    facts: Facts
+    # The method, and the functions that it was followed into.
+    followed: set[ast.AST]
+    # No shape was lost. Otherwise it may be that a number in place of a symbol would keep it.
+    is_lossless: bool
 
 
 @dataclass(eq=False)
@@ -40,6 +63,9 @@ class Expansion:
     log: list[tuple[Context, ast.AST, Observation]] = field(default_factory=list)
     # A fault of our own stopped the expansion.
     fault: Exception | None = None
+    # Only a session that reuses proofs works these out.
+    footprint: Footprint | None = None
+    premises: Premises | None = None
 
     @property
     def errors(self) -> list[diagnostics.Diagnostic]:

@@ -18,7 +18,7 @@ from mathflow.check.locating import module_file
 from mathflow.check.semantics import containers
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.observations import Context
-from mathflow.check.state.scopes import Class, Scope
+from mathflow.check.state.scopes import Class, Scope, noting_reads
 from mathflow.check.state.store import UNBOUND, Store
 from mathflow.check.state.values import Dict, External, Function, List, Module, Subscripted, Value
 from mathflow.check.syntax import names
@@ -68,9 +68,10 @@ class FileScope(Scope):
             return
         frame = Frame(self.source, self, Context(None, native=True))
         ev = self.top_level = self.project.evaluator(frame)
-        with deep_recursion():
+        # A proof may be the first to ask for a global, and has read no more than that one.
+        with deep_recursion(), noting_reads(None):
             self._run_top_level(ev, self.source.tree.body)
-        self._forget_what_changes()
+            self._forget_what_changes()
         self._forget_expansions()
 
     def _run_top_level(self, ev: Evaluator, statements: Iterable[ast.stmt]) -> None:

@@ -14,8 +14,8 @@ from mathflow.check.contracts import instances
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.modules import FileScope, NotebookScope
 from mathflow.check.overrides import Overrides
-from mathflow.check.proving import BaseSession
 from mathflow.check.relevance import PACKAGES, Relevance
+from mathflow.check.session import BaseSession
 from mathflow.check.state.scopes import Class
 from mathflow.check.state.switches import Switch
 from mathflow.check.state.values import Function, Instance, Value
@@ -27,8 +27,10 @@ from mathflow.check.syntax.source import Source, Unreadable
 class Project(BaseSession):
     """The source files of one check. `roots` are searched for modules after the importer's own."""
 
-    def __init__(self, roots: Iterable[Path] = (), scope: str = "all") -> None:
-        super().__init__()
+    def __init__(
+        self, roots: Iterable[Path] = (), scope: str = "all", reuses_proofs: bool = False
+    ) -> None:
+        super().__init__(reuses_proofs)
         self.scope = scope
         self.roots = [*roots, Path.cwd(), Path.cwd() / "src"]
         # Faults of our own in reading plain code, which cost only what that code could have told.
@@ -111,6 +113,8 @@ class Project(BaseSession):
             self._files.pop(self._real_path(Path(scope.source.path)), None)
         for function in [f for f in self.expansions if f.scope.module in scopes]:
             del self.expansions[function]
+        for function in [f for f in self.proofs if f.scope.module in scopes]:
+            del self.proofs[function]
         for cls in [cls for cls in self._examples if cls.members.module in scopes]:
             del self._examples[cls]
 

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 
 from mathflow import diagnostics, limits
 from mathflow.check.contracts import hints, instances, making, requirements
 from mathflow.check.evaluator import Evaluator, Mode
-from mathflow.check.expansion import Expansion
-from mathflow.check.interpreter import Interpreter
+from mathflow.check.expansion import Expansion, Premises
 from mathflow.check.semantics import containers, functions, untraceable
 from mathflow.check.state import patterns
 from mathflow.check.state.findings import Finding
+from mathflow.check.state.footprints import Footprint, attributes_in
 from mathflow.check.state.frames import Frame
 from mathflow.check.state.literal_uses import LiteralUses
-from mathflow.check.state.observations import Context
+from mathflow.check.state.observations import Context, Lost, Seen
 from mathflow.check.state.patterns import Bindings, Object, Path, Step
-from mathflow.check.state.scopes import Class
-from mathflow.check.state.store import UNBOUND, Store
-from mathflow.check.state.switches import Switch
+from mathflow.check.state.scopes import Reads, note_reads, noting_reads
+from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.values import Either, Function, Instance, Truth, Value
 from mathflow.check.stubs.keras import subclasses
 from mathflow.check.syntax import names
 from mathflow.check.syntax.source import deep_recursion
 from mathflow.ops.literals import Repeated
-from mathflow.ops.values import Problem, Scalar
+from mathflow.ops.values import Problem, Scalar, Unknown
 from mathflow.shapes import dtypes
 from mathflow.shapes.size import Size
 from mathflow.shapes.tensor import Batch, Tensor
@@ -32,82 +32,57 @@ from mathflow.shapes.tensor import Batch, Tensor
 _MOST_PASSES = 6
 
 
-class BaseSession:
-    """What the evaluations of one check, or of one live model, share."""
-
-    def __init__(self) -> None:
-        self.expansions: dict[Function, Expansion | None] = {}
-        self._depth = 0
-
-    def poll(self) -> None:
-        """Raise if the check should be given up. Evaluations call this every few steps."""
-
-    def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
-        """Learn of a `def` that plain code ran, or that it later `promoted` to a model."""
-
-    def constructed(self, instance: Instance, ev: Evaluator) -> None:
-        """Learn of an instance that was made."""
-
-    def example_of(self, cls: Class, ev: Evaluator) -> Instance | None:
-        return None
-
-    def may_be_given_variables(self, model: Function) -> bool:
-        """Tell whether calls that the model's own file does not show may pass it variables."""
-        return False
-
-    def tensorflow_has(self, name: str) -> bool:
-        """Tell whether a name that the catalogue lacks exists after all."""
-        return False
-
-    def switch_at_start(self, switch: Switch, ev: Evaluator) -> Value:
-        """Return what a global switch holds when an evaluation starts."""
-        return switch.default
-
-    def evaluator(self, bottom: Frame) -> Evaluator:
-        """Return an evaluator for plain code, which works in the store of the frame's scope."""
-        return Interpreter(self, bottom, bottom.scope.store or Store(), Mode.PLAIN, LiteralUses())
-
-    def outside(
-        self, function: Function, mode: Mode = Mode.PLAIN, literal_uses: LiteralUses | None = None
-    ) -> Evaluator:
-        """Return an evaluator that stands where a function is defined, with a store of its own."""
-        bottom = Frame(function.source, function.scope, Context(None, native=True))
-        return Interpreter(self, bottom, Store(), mode, literal_uses or LiteralUses())
-
-    @property
-    def too_deep(self) -> bool:
-        return self._depth >= limits.MODEL_DEPTH
-
-    def expand(self, function: Function) -> Expansion | None:
-        """Return a model's expansion, made once. None while it is being made, as in recursion."""
-        if function not in self.expansions and not self.too_deep:
-            self.expansions[function] = None
-            self._depth += 1
-            try:
-                self.expansions[function] = expand(self, function)
-            finally:
-                self._depth -= 1
-        return self.expansions.get(function)
-
-
-def expand(session: BaseSession, function: Function, receiver: Value = UNBOUND) -> Expansion:
-    """Expand a model. A method without a `receiver` is expanded for every instance."""
+def expand(
+    new_evaluator: Callable[[LiteralUses], Evaluator], function: Function, receiver: Value
+) -> Expansion:
     literal_uses = LiteralUses()
     for _ in range(_MOST_PASSES):
-        ev = session.outside(function, Mode.PROOF, literal_uses)
-        expansion = Expansion(function, Context(function))
+        ev, expansion = new_evaluator(literal_uses), Expansion(function, Context(function))
+        reads: Reads = set()
         try:
-            with deep_recursion():
+            with deep_recursion(), noting_reads(reads if ev.session.reuses_proofs else None):
                 _expand(ev, expansion, receiver)
         except Exception as fault:
             expansion.fault = fault
             expansion.findings = [_our_fault(function, fault)]
-            break
+            return expansion
         finally:
             ev.store.restore_outside()
         if not literal_uses.decide():
             break
+    if ev.session.reuses_proofs:
+        expansion.footprint = Footprint(reads, ev.store)
     return expansion
+
+
+def _run_body(ev: Evaluator, expansion: Expansion, frame: Frame) -> None:
+    """Run a model's body, and keep the premises under which it can answer calls."""
+    if not ev.session.reuses_proofs:
+        expansion.result = functions.run_body(ev, frame)
+        return
+    set_up, mark = ev.store.changes(0), ev.store.mark()
+    reads: Reads = set()
+    with noting_reads(reads):
+        expansion.result = functions.run_body(ev, frame)
+    note_reads(reads)
+    if not any(ev.store.is_older(cell, frame.scope.born) for cell in ev.store.changes(mark)):
+        expansion.premises = Premises(
+            expansion.context.arguments[0],
+            attributes_in(reads),
+            set_up,
+            list(dict.fromkeys(ev.solver.requirements)),
+            ev.solver.facts,
+            {expansion.function.node, *ev.followed},
+            _knows_every_value(ev),
+        )
+
+
+def _knows_every_value(ev: Evaluator) -> bool:
+    """What a reported mistake leaves is not known either, but it hides no other one for long."""
+    observed = [observation for _, _, observation in ev.log]
+    if any(f.diagnostic.severity == "error" and not f.silenced for f in ev.findings):
+        return not any(isinstance(each, Lost) for each in observed)
+    return not any(isinstance(each, Seen) and isinstance(each.value, Unknown) for each in observed)
 
 
 def _our_fault(function: Function, fault: Exception) -> Finding:
@@ -129,6 +104,7 @@ def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
     except Problem as problem:
         ev.refuse(node, problem)
         return
+    ev.store.tick()
     frame = ev.frames[0] = functions.open_frame(ev, function, expansion.context, arguments)
     frame.bindings = expansion.bindings.copy()
     expansion.context.arguments.append(arguments)
@@ -136,7 +112,7 @@ def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
     if isinstance(node, ast.AsyncFunctionDef):
         ev.unsupported(node, "a model cannot be `async`", "define it with `def`")
         return
-    expansion.result = functions.run_body(ev, frame)
+    _run_body(ev, expansion, frame)
     ev.findings[:] = ev.final_findings()
     if not expansion.failed and (unmet := requirements.unmet_by_defaults(ev)):
         # A warning that the line already has tells the same mistake better.
@@ -206,7 +182,8 @@ def _general_receiver(
     for name, pattern in instances.declared_attributes(ev, receiver.cls).items():
         if hints.has_tensors(ev, pattern) and isinstance(pattern, Tensor | patterns.Number):
             made = factory.make(pattern, (*path, Step("attribute", name)))
-            ev.store.write(receiver.attributes.cell(name), made)
+            ev.store.write(cell := receiver.attributes.cell(name), made)
+            ev.store.overridden.add(cell)
     return receiver
 
 

@@ -19,7 +19,6 @@ from mathflow.check.contracts import hints
 from mathflow.check.expansion import Expansion
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.project import Project
-from mathflow.check.proving import expand
 from mathflow.check.semantics import containers
 from mathflow.check.state.findings import ignored_places
 from mathflow.check.state.frames import Frame
@@ -90,7 +89,7 @@ class TensorCode:
         """Expand plain functions that take or give tensors. Models elsewhere may call them."""
         for function in self._scope.defined():
             if function.node not in self._traced and _is_annotated_with_tensors(project, function):
-                yield expand(project, function)
+                yield project.prove(function)
 
     def _take_over_reveals(self, analysis: Analysis) -> None:
         found = (*analysis.diagnostics, *analysis.silenced)

@@ -131,7 +131,7 @@ class _FileProject(Project):
     """A project in which one file is checked many times."""
 
     def __init__(self, roots: list[Path], scope: str, texts: _Texts, path: Path) -> None:
-        super().__init__(roots, scope)
+        super().__init__(roots, scope, reuses_proofs=True)
         self._texts, self._path = texts, path
         self._cancelled: Callable[[], bool] = bool
         self.file = os.path.realpath(path)

@@ -13,7 +13,6 @@ from typing import Any, Literal, TypeAlias
 from mathflow import diagnostics
 from mathflow.check.contracts import hints
 from mathflow.check.expansion import Expansion
-from mathflow.check.proving import expand
 from mathflow.check.state.findings import distinct
 from mathflow.check.state.observations import Context, Lifted, Verified
 from mathflow.check.state.patterns import Pattern
@@ -132,7 +131,7 @@ class Programs:
             session.guard(receiver, Route(RECEIVER))
             instance = session.reflect(receiver, Route(RECEIVER))
         session.expansions[function] = None
-        expansion = expand(session, function, instance)
+        expansion = session.prove(function, instance)
         self._report([expansion, *filter(None, session.expansions.values())], debugging)
         return Program(model, session, expansion, receiver is not None, purpose)
 

@@ -29,6 +29,8 @@ class Origin:
     of_layer: bool = False
     # The axis was lengthened, by padding or joining.
     padded: bool = False
+    # The size is that of a tensor which was read from an attribute or a global.
+    captured: bool = False
 
     def __str__(self) -> str:
         return str(Note(self))

@@ -106,6 +106,8 @@ class Solver:
         names = (a - b).symbols
         ties_none = len(names) == 1 or not a.symbols or not b.symbols
         may_fix = ties_none and all(name.may_be_fixed for name in names)
+        # In a proof, a plain function's names come only with an instance that it has made.
+        may_fix |= bool(self.inputs) and any(name.may_be_fixed for name in names)
         return (a.flexible or b.flexible or may_fix) and self.require(conditions.equal(a, b))
 
     def broadcast(self, a: Size, b: Size) -> Size | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from mathflow import limits
-from mathflow.check.contracts import hints, making, matching, repeats, signatures
+from mathflow.check.contracts import hints, lemmas, making, matching, repeats, signatures
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.semantics import branches, containers, functions
@@ -37,7 +37,7 @@ def call(
 ) -> Value:
     start = ev.checkpoint()
     ev.solver.origin = ev.origin(f"the call of `{function.name}`", call.node)
-    # A method's types depend on its instance, so it is followed each time and never summarised.
+    # A method's types depend on its instance, so its signature alone cannot answer a call.
     callee = ev.session.expand(function) if function.role == "model" and not bound else None
     values: dict[Symbol, Size] = {}
     try:
@@ -75,6 +75,8 @@ def _follow(
     bound: bool,
     inline: bool,
 ) -> Value:
+    if bound and (proved := lemmas.result(ev, function, given, bindings)) is not NotImplemented:
+        return proved
     found = len(ev.findings)
     result = functions.follow(ev, function, call, given, bindings, bound, inline)
     # Its warnings and notes belong to its own check.
@@ -92,6 +94,9 @@ def _not_its_own(ev: Evaluator, method: Function, errors: list[Finding]) -> list
     # A live method has no check of its own before it runs, so its callers must tell of them.
     is_live = method.scope.module.store is None
     if not errors or is_live or method.source is ev.frames[0].source:
+        return errors
+    # Nor does its own check see what an importer has changed of its module.
+    if any(cell.store is method.scope.module.store for cell in ev.store.changes(0)):
         return errors
     if (own := ev.session.expand(method)) is None or not own.failed:
         return errors

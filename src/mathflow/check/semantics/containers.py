@@ -416,7 +416,7 @@ def sourced(ev: Evaluator, tensor: Tensor, text: str) -> Tensor:
             # Plain code shows what made the size, which is often far from this name.
             return size
         return size.with_origin(
-            Origin(text, old.span if old else None, bool(old and old.deliberate))
+            Origin(text, old.span if old else None, bool(old and old.deliberate), captured=True)
         )
 
     contents = None if tensor.form == "variable" else tensor.contents

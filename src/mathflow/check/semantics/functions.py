@@ -112,7 +112,9 @@ def follow(
         if inline and site and not context.native:
             ev.observe(site, Followed(context, _receiver(function, site) if bound else None))
     path = ev.solver.position.path
-    if ev.mode == Mode.PLAIN and (certainty.is_reachable(path) or certainty.is_caught(path)):
+    if ev.mode in (Mode.PLAIN, Mode.PROOF) and (
+        certainty.is_reachable(path) or certainty.is_caught(path)
+    ):
         ev.followed.add(function.node)
     frame = open_frame(ev, function, context, arguments)
     frame.site, frame.bindings = ev.frame.source.span(call.node), bindings

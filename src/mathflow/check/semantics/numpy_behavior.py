@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from mathflow.check.evaluator import Evaluator
-from mathflow.check.state.store import Cell
 from mathflow.check.state.switches import NUMPY_BEHAVIOR
 from mathflow.check.state.values import External, Invocation, List, Value
 from mathflow.ops import keras_operators
@@ -14,17 +11,12 @@ from mathflow.shapes import dtypes
 from mathflow.shapes.tensor import Tensor
 
 
-def cell(ev: Evaluator) -> Cell:
-    at_start = partial(ev.session.switch_at_start, NUMPY_BEHAVIOR, ev)
-    return ev.store.program_cell(NUMPY_BEHAVIOR.key, at_start)
-
-
 def may_be_on(ev: Evaluator) -> bool:
-    return not NUMPY_BEHAVIOR.is_default(cell(ev).value)
+    return not NUMPY_BEHAVIOR.is_default(ev.switch(NUMPY_BEHAVIOR).value)
 
 
 def may_be_another_backend(ev: Evaluator) -> bool:
-    return not ev.proving and isinstance(cell(ev).value, Unknown)
+    return not ev.proving and isinstance(ev.switch(NUMPY_BEHAVIOR).value, Unknown)
 
 
 def operate(ev: Evaluator, name: str, call: Invocation) -> Value:

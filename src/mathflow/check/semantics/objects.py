@@ -110,7 +110,7 @@ def attribute(ev: Evaluator, instance: Instance, name: str, node: ast.AST) -> Va
         if name == "build" and isinstance(value, Bound):
             return subclasses.wrapped_build(instance, value)
     if isinstance(value, Unknown | Field) or value is UNBOUND:
-        value = _declared_value(ev, instance, name, value, node)
+        value = _declared_value(ev, instance, name, value)
     if value is UNBOUND:
         return instance.cls if name == "__class__" else subclasses.inherited(ev, instance, name)
     if not instance.outside:
@@ -127,9 +127,13 @@ def _as_written(node: ast.Attribute) -> str:
     return ".".join(effects.chain(node)) or ast.unparse(node)
 
 
-def _declared_value(
-    ev: Evaluator, instance: Instance, name: str, value: Value, node: ast.AST
-) -> Value:
+def own_attribute(ev: Evaluator, instance: Instance, name: str) -> Value:
+    """Return what an instance holds itself, or else what its class declares of that attribute."""
+    value = instance.attributes.get(name)
+    return _declared_value(ev, instance, name, value) if isinstance(value, Unknown) else value
+
+
+def _declared_value(ev: Evaluator, instance: Instance, name: str, value: Value) -> Value:
     if name not in instance.cls.all_fields() or not instance.outside:
         return UNBOUND if isinstance(value, Field) else value
     pattern = hints.of_fields(ev, instance.cls)[name]

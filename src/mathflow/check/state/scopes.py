@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -10,6 +12,26 @@ from mathflow.check.state.store import UNBOUND, Cell, Store
 from mathflow.check.syntax.names import Declared
 
 ScopeKind: TypeAlias = Literal["module", "class", "function", "instance"]
+Reads: TypeAlias = "set[tuple[Scope, str]]"
+# Among the reads, it says that a scope was asked for its names.
+EVERY_NAME = ""
+_reads = ContextVar["Reads | None"]("reads", default=None)
+
+
+@contextmanager
+def noting_reads(reads: Reads | None) -> Iterator[None]:
+    """Note each name that is looked up in any scope. With None, stop noting them for a while."""
+    token = _reads.set(reads)
+    try:
+        yield
+    finally:
+        _reads.reset(token)
+
+
+def note_reads(reads: Reads) -> None:
+    """Add the reads of an inner block to those of the block around it."""
+    if (outer := _reads.get()) is not None:
+        outer |= reads
 
 
 class Scope:
@@ -43,6 +65,8 @@ class Scope:
         return False
 
     def cell(self, name: str) -> Cell:
+        if (reads := _reads.get()) is not None:
+            reads.add((self, name))
         if (cell := self.cells.get(name)) is None:
             cell = self.cells[name] = Cell(self.find(name), self.store, name)
             cell.born = self.born
@@ -52,6 +76,8 @@ class Scope:
         return self.cell(name).value
 
     def names(self) -> list[str]:
+        if (reads := _reads.get()) is not None:
+            reads.add((self, EVERY_NAME))
         return [name for name, cell in self.cells.items() if cell.value is not UNBOUND]
 
     def holds(self, name: str) -> bool:

@@ -52,6 +52,8 @@ class Store:
         self.volatile: set[Cell] = set()
         # The attributes that only some paths have assigned.
         self.optional: set[Cell] = set()
+        # The attributes that a proof took from their annotations, whatever the instance held.
+        self.overridden: set[Cell] = set()
         # When each tensor that is surely a new object was made, by its id. Tapes ask for this.
         self.births: dict[int, tuple[object, int]] = {}
 

@@ -67,7 +67,7 @@ class _Check:
     def file(self, file: Found) -> Summary:
         scope = self._options.scope or file.settings.scope
         if scope not in self._projects:
-            self._projects[scope] = Project(scope=scope)
+            self._projects[scope] = Project(scope=scope, reuses_proofs=True)
         with collector.held_off():
             summary = self._in_project(self._projects[scope], file)
             self._projects[scope].release()

@@ -10,7 +10,7 @@ import numpy as np
 
 from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.proving import BaseSession
+from mathflow.check.session import BaseSession
 from mathflow.check.state.literal_uses import LiteralUses
 from mathflow.check.state.scopes import Scope
 from mathflow.check.state.switches import Switch

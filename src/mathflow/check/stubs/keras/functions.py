@@ -10,7 +10,8 @@ from mathflow import ops
 from mathflow.check import stubs
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
-from mathflow.check.semantics import containers, numpy_behavior, tensors
+from mathflow.check.semantics import containers, tensors
+from mathflow.check.state.switches import NUMPY_BEHAVIOR
 from mathflow.check.state.values import External, Function, Invocation, ShapeOf, Value, plain_int
 from mathflow.check.stubs import array_api
 from mathflow.check.stubs.keras import switches, training
@@ -62,7 +63,7 @@ def _tensor_numpy(ev: Evaluator, call: Invocation, path: str) -> Value:
     unspread=True,
 )
 def _enable_numpy(ev: Evaluator, call: Invocation, /, *args: Value, **options: Value) -> Value:
-    ev.store.write(numpy_behavior.cell(ev), "on")
+    ev.store.write(ev.switch(NUMPY_BEHAVIOR), "on")
     return None
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.semantics import branches
-from mathflow.check.state.store import UNBOUND, Cell
+from mathflow.check.state.store import UNBOUND
 from mathflow.check.state.switches import (
     DATA_FORMAT,
     FLOATX,
@@ -28,12 +28,8 @@ from mathflow.shapes.dtypes import DType
 _DIM_ORDERINGS = {"th": "channels_first", "tf": "channels_last"}
 
 
-def _cell(ev: Evaluator, switch: Switch) -> Cell:
-    return ev.store.program_cell(switch.key, partial(ev.session.switch_at_start, switch, ev))
-
-
 def _values(ev: Evaluator, switch: Switch) -> list[Value]:
-    return options(branches.resolve(ev, _cell(ev, switch).value))
+    return options(branches.resolve(ev, ev.switch(switch).value))
 
 
 def _agreed(values: list[Value]) -> str | Scalar:
@@ -59,7 +55,7 @@ def policy(ev: Evaluator) -> str | Scalar:
     name = _agreed([default if value is None else value for value in values])
     if not ev.traced:
         # Keras derives the policy from `floatx` once, and a later `set_floatx` does not change it.
-        ev.store.write(_cell(ev, POLICY), name)
+        ev.store.write(ev.switch(POLICY), name)
     return name
 
 
@@ -92,7 +88,7 @@ def policy_dtypes(dtype: Value) -> tuple[DType, DType]:
 def _set(switch: Switch, ev: Evaluator, call: Invocation, /, *args: Value, **named: Value) -> Value:
     value = call.values[0] if len(call.values) == 1 else Unknown()
     known = policy_name(value) if switch is not DATA_FORMAT or isinstance(value, str) else Unknown()
-    ev.store.write(_cell(ev, switch), _DIM_ORDERINGS.get(str(known), known))
+    ev.store.write(ev.switch(switch), _DIM_ORDERINGS.get(str(known), known))
     return None
 
 
@@ -133,6 +129,6 @@ def _policy(ev: Evaluator, call: Invocation, name: Value) -> Value:
 
 @implements("tf.keras.backend.clear_session", "tf.keras.utils.clear_session")
 def _clear_session(ev: Evaluator, call: Invocation, free_memory: Value = True) -> Value:
-    ev.store.write(_cell(ev, POLICY), None)
+    ev.store.write(ev.switch(POLICY), None)
     naming.restart(ev)
     return None
