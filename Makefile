@@ -37,10 +37,11 @@ fuzz: export MATHFLOW_MUTANTS ?= 50
 fuzz: export MATHFLOW_SCRIPTS ?= 0:600
 fuzz: export MATHFLOW_OPTIMIZER_PROGRAMS ?= 300
 fuzz: export MATHFLOW_NESTED_MODELS ?= 400
+fuzz: export MATHFLOW_EDIT_RUNS ?= 20
 fuzz: $(ENVIRONMENT)
 	$(BIN)/pytest tests/shapes tests/ops/test_rules.py tests/ops/test_layers.py \
 		tests/test_random_programs.py tests/optimize/test_random_programs.py tests/cli/test_fuzzing.py \
-		tests/test_random_scripts.py tests/check/test_lemmas.py
+		tests/test_random_scripts.py tests/check/test_lemmas.py tests/check/test_workspace.py
 
 bench: $(ENVIRONMENT)
 	$(BIN)/python -m benchmarks

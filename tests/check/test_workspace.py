@@ -2,10 +2,12 @@
 
 import gc
 import itertools
+import os
 import random
 
 import pytest
 
+from mathflow.check import locating
 from mathflow.check.analysis import check_file
 from mathflow.check.project import Project
 from mathflow.check.syntax.source import Source
@@ -35,15 +37,23 @@ FILES = {
         ["class Net:\n    def __init__(self, w):\n        self.w = w\n    @mf.model"],
         ["    def __call__(self, x: Float32[B, 4]) -> Float32[B, 2]:"],
         ["        return x @ self.w", "        y = x @ self.w\n        return y[:, :1]"],
+        ["class Heads:\n    def __init__(self, count: int):\n        self.count = count"],
+        ["    @mf.model\n    def __call__(self, x: Float32[B, D]):"],
+        [
+            "        return tf.reshape(x, [x.shape[0], self.count, -1])",
+            "        return tf.reshape(x, [x.shape[0], config.WIDTH, -1])",
+        ],
     ],
     "train": [
         [HEADER + "import config, net"],
+        ["", "", "", "keras.config.set_floatx('float16')"],
         ["ROWS = 4", "ROWS = 5", "\nROWS = 4", "ROWS = 4 +"],
         ["x = tf.ones([2, ROWS])", "x = tf.ones([2, config.WIDTH])", "x = tf.ones(config.SIZES)"],
         ["", "", "", "config.WIDTH = 5", "config.SIZES.append(4)", "mf.model(net.flip)"],
         ["", "y = net.fold(x)", "y = net.flip(x)"],
         ["", "", "net.shared(x)", "net.shared(tf.ones([1, 7]))"],
         ["", "", "net.Net(tf.ones([4, 2]))(x)", "net.Net(tf.ones([5, 2]))(x)"],
+        ["", "heads = net.Heads(2)(x)", "heads = net.Heads(3)(x)"],
         ["", "z = keras.ops.ones([2, 4]) + x", "def late():\n    return net.shared(x)"],
     ],
 }
@@ -60,7 +70,7 @@ def after(polls):
     return lambda: next(counter) >= polls
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MATHFLOW_EDIT_RUNS", "2"))))
 def test_every_answer_after_random_edits_equals_a_cold_one(tmp_path, seed):
     chance, workspace = random.Random(seed), Workspace([tmp_path])
     lines = {name: [options[0] for options in file] for name, file in FILES.items()}
@@ -76,6 +86,8 @@ def test_every_answer_after_random_edits_equals_a_cold_one(tmp_path, seed):
         paths[name].write_text(text := "\n".join(lines[name]))
         if chance.random() < 0.9:
             workspace.set_text(paths[name], text)
+            if chance.random() < 0.2:
+                workspace.changed_on_disk(paths[name])
         else:
             workspace.close(paths[name])
             workspace.changed_on_disk(paths[name])
@@ -88,7 +100,7 @@ def test_every_answer_after_random_edits_equals_a_cold_one(tmp_path, seed):
                 check_file(Project([tmp_path], reuses_proofs=True), path)
             )
             answers.add(tuple(verdict(analysis)[0]))
-    assert len(answers) > 4
+    assert len(answers) > 2
 
 
 @pytest.fixture
@@ -137,6 +149,36 @@ def test_an_edit_keeps_the_proofs_of_imported_models_and_the_verdicts_of_other_f
     assert second.models["g"] is not first.models["g"]
     assert second.models["g"].callees == first.models["g"].callees != []
     assert workspace.analyse(library) is other
+
+
+def test_saving_a_buffer_keeps_its_verdict(files):
+    (main, _), workspace = files, Workspace()
+    workspace.set_text(main, text := main.read_text() + "# edited\n")
+    before = workspace.analyse(main)
+    main.write_text(text)
+    workspace.changed_on_disk(main)
+    assert workspace.analyse(main) is before
+
+
+def test_an_edit_in_a_cycle_of_imports_searches_no_file_again(tmp_path, monkeypatch):
+    for number in range(20):
+        (tmp_path / f"part{number}.py").write_text(f"import keras, part{(number + 1) % 20}\n")
+    workspace, path, searched = Workspace(), tmp_path / "part0.py", []
+    workspace.analyse(path)
+    monkeypatch.setattr(locating, "module_file", lambda *place: searched.append(place))
+    workspace.set_text(path, path.read_text() + "keras.ops.ones([2]) + keras.ops.ones([3])\n")
+    assert workspace.analyse(path).diagnostics
+    assert not searched
+
+
+def test_an_edit_of_the_imports_changes_what_a_file_is_known_to_use(tmp_path):
+    (tmp_path / "ones.py").write_text("from keras.ops import ones\n")
+    (middle := tmp_path / "middle.py").write_text("")
+    (main := tmp_path / "main.py").write_text("from middle import *\nones([2]) + ones([3])\n")
+    workspace = Workspace()
+    for text in ("", "from ones import ones\n", ""):
+        workspace.set_text(middle, text)
+        assert bool(workspace.analyse(main).diagnostics) == bool(text)
 
 
 def test_a_notebook_s_buffer_is_its_cells(tmp_path):

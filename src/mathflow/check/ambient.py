@@ -13,8 +13,9 @@ from mathflow.check.modules import FileScope, Loader
 from mathflow.check.relevance import Relevance
 from mathflow.check.state.switches import DATA_FORMAT, NUMPY_BEHAVIOR, SWITCHES, Switch
 from mathflow.check.state.values import Value
-from mathflow.check.syntax import names, neighbours
+from mathflow.check.syntax import names
 from mathflow.check.syntax.caching import per_node
+from mathflow.check.syntax.neighbours import Neighbours, Unsaved
 from mathflow.check.syntax.source import Unreadable
 from mathflow.ops.values import Unknown
 
@@ -24,12 +25,19 @@ _OTHER_LIBRARY = re.compile(r"^(?:import|from) (?:jax|torch)\b", re.MULTILINE)
 
 
 class Ambient:
-    def __init__(self, project: Loader, text_of: Callable[[Path], str]) -> None:
+    def __init__(self, project: Loader, text_of: Callable[[Path], str], unsaved: Unsaved) -> None:
         self._project, self._text_of = project, text_of
         self.may_set = Relevance(_SETTERS, text_of, project.locate)
-        self._folder = cache(_read_folder)
+        self._neighbours = Neighbours(_setters_and_imports, unsaved)
+        self._folder = cache(self._read_folder)
         self._asked: set[tuple[Switch, FileScope]] = set()
         self._at_start = WeakKeyDictionary[FileScope, dict[Switch, Value]]()
+
+    def refresh(self, file: str) -> bool:
+        """Learn that a file's text has changed. Tell whether modules may now start otherwise."""
+        if differs := self._neighbours.refresh(file):
+            self._folder.cache_clear()
+        return differs
 
     def before(self, switch: Switch, module: FileScope) -> Value:
         """Return the value with which a module's top level starts: that left by its imports."""
@@ -48,7 +56,7 @@ class Ambient:
         path, values = Path(module.source.path), list[Value]()
         self._asked.add((switch, module))
         try:
-            for file in self.may_set.imported_files(path, module.source.text):
+            for file in self.may_set.imported_files(path):
                 if self.may_set(file) and (used := self._project.load(file)) is not module:
                     module.uses.add(used)
                     values.append(self._left_by(switch, used))
@@ -62,9 +70,9 @@ class Ambient:
 
     def _left_by(self, switch: Switch, module: FileScope) -> Value:
         """Run a module only if it can reach a setter, as most only hand on what they found."""
-        source = module.source
-        imported = self.may_set.imported_files(Path(source.path), source.text)
-        texts = (source.text, *map(self._text_of, imported))
+        path = Path(module.source.path)
+        near = filter(self.may_set.is_named_in, (path, *self.may_set.imported_files(path)))
+        texts = map(self._text_of, near)
         if not any(setter in text for text in texts for setter in switch.setters):
             return self.before(switch, module)
         module.run()
@@ -84,6 +92,16 @@ class Ambient:
         setters, imports = self._folder(path.parent)
         elsewhere = any(setters.get(name, set()) - {path.name} for name in switch.setters)
         return elsewhere and path.stem in imports
+
+    def _read_folder(self, folder: Path) -> tuple[dict[str, set[str]], set[str]]:
+        """Return the files that name each setter, and if any does, the words of all imports."""
+        files = self._neighbours.within(folder)
+        setters: dict[str, set[str]] = {}
+        for name, (named, _) in files.items():
+            for setter in named:
+                setters.setdefault(setter, set()).add(name)
+        lines = (imports for _, imports in files.values())
+        return setters, set(re.findall(r"\w+", " ".join(lines)) if setters else ())
 
 
 def _is_set_from_outside(switch: Switch, text: str) -> bool:
@@ -107,13 +125,6 @@ def _named_in_functions(tree: ast.Module) -> set[str]:
     return names.last_names(functions).intersection(_SETTERS)
 
 
-def _read_folder(folder: Path) -> tuple[dict[str, set[str]], set[str]]:
-    """Return the files that name each setter, and if there are any, the words of all imports."""
-    setters: dict[str, set[str]] = {}
-    lines: list[str] = []
-    for file, text in neighbours.texts_in(folder):
-        for setter in _SETTERS:
-            if setter in text:
-                setters.setdefault(setter, set()).add(file.name)
-        lines += [line for line in text.splitlines() if "import " in line]
-    return setters, set(re.findall(r"\w+", " ".join(lines)) if setters else ())
+def _setters_and_imports(text: str) -> tuple[list[str], str]:
+    imports = " ".join(line for line in text.splitlines() if "import " in line)
+    return [setter for setter in _SETTERS if setter in text], imports

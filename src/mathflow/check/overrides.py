@@ -32,7 +32,6 @@ _BASES = re.compile(r"\bclass \w+\(([^)]*)")
 
 
 class _File(NamedTuple):
-    path: Path
     imports: set[str]
     changes: set[str]
     # The functions and classes that it calls with arguments.
@@ -41,9 +40,9 @@ class _File(NamedTuple):
 
 
 class Overrides:
-    def __init__(self, roots: Iterable[Path]) -> None:
+    def __init__(self, roots: Iterable[Path], unsaved: neighbours.Unsaved) -> None:
         self._roots = list(roots)
-        self._files = cache(_read_folder)
+        self.neighbours = neighbours.Neighbours(_searched, unsaved)
         self._under = cache(lambda top: list(neighbours.folders_under(top)))
 
     def cells(self, checked: FileScope) -> Iterator[Cell]:
@@ -57,9 +56,9 @@ class Overrides:
         path = Path(module.source.path).resolve()
         above = list(self._folders(path))
         return any(
-            name in file.calls and file.path != path and file.imports & {name, _name(module)}
+            name in file.calls and file.imports & {name, _name(module)}
             for folder in (*above, *self._under(above[-1]))
-            for file in self._files(folder)
+            for file in self._others(folder, path)
         )
 
     def changes(self, module: FileScope) -> set[str]:
@@ -74,7 +73,11 @@ class Overrides:
             return
         path, name = Path(checked.source.path).resolve(), _name(module)
         for folder in self._folders(path):
-            yield from (f for f in self._files(folder) if name in f.imports and f.path != path)
+            yield from (file for file in self._others(folder, path) if name in file.imports)
+
+    def _others(self, folder: Path, checked: Path) -> Iterator[_File]:
+        own = checked.name if folder == checked.parent else None
+        return (file for name, file in self.neighbours.within(folder).items() if name != own)
 
     def _folders(self, path: Path) -> Iterator[Path]:
         """Yield a file's folder, and those above it from which it may be imported."""
@@ -107,11 +110,8 @@ def _named(scope: Scope, changes: set[str], every: bool, depth: int = 2) -> Iter
             yield cell
 
 
-def _read_folder(folder: Path) -> list[_File]:
-    return [
-        _File(path, *(_words(pattern, text) for pattern in (_IMPORT, _CHANGE, _CALL, _BASES)))
-        for path, text in neighbours.texts_in(folder)
-    ]
+def _searched(text: str) -> _File:
+    return _File(*(_words(pattern, text) for pattern in (_IMPORT, _CHANGE, _CALL, _BASES)))
 
 
 def _words(pattern: re.Pattern[str], text: str) -> set[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
@@ -35,17 +35,19 @@ class Project(BaseSession):
         self.roots = [*roots, Path.cwd(), Path.cwd() / "src"]
         # Faults of our own in reading plain code, which cost only what that code could have told.
         self.faults: list[Exception] = []
+        # By real path. Many a source is only searched, and so never gets a scope.
+        self._sources: dict[str, Source] = {}
         self._files: dict[str, FileScope] = {}
         self._examples: dict[Class, tuple[tuple[bool, bool], Instance]] = {}
         self._located = cache(self._locate)
         self.uses_mathflow = Relevance(PACKAGES["models"], self._text, self.locate)
         self.is_relevant = Relevance(PACKAGES[scope], self._text, self.locate)
-        self._ambient = Ambient(self, self._text)
-        self.overrides = Overrides(self.roots)
+        self._ambient = Ambient(self, self._text, self.unsaved)
+        self.overrides = Overrides(self.roots, self.unsaved)
         self._checked: FileScope | None = None
         self._imported: set[FileScope] = set()
         self._from_folder = cache(partial(locating.search, self.roots))
-        self._real_path: Callable[[Path], str] = cache(os.path.realpath)
+        self._real_paths: dict[Path, str] = {}
 
     def read(self, path: Path) -> Source:
         if path.suffix.lower() == ".ipynb":
@@ -55,11 +57,14 @@ class Project(BaseSession):
             return Source(str(path), "")
         return Source.read(path)
 
+    def unsaved(self, file: str) -> str | None:
+        """Return the code that stands in for the file with this real path, in searches by name."""
+        return None
+
     def load(self, path: Path) -> FileScope:
         key = self._real_path(path)
         if key not in self._files:
-            source = self.read(path)
-            if isinstance(source, Notebook):
+            if isinstance(source := self._source(path), Notebook):
                 self._files[key] = NotebookScope(self, source)
             else:
                 self._files[key] = FileScope(self, source)
@@ -76,24 +81,26 @@ class Project(BaseSession):
         if last := self._checked:
             used = last.dependencies()
             self._imported |= used
+            is_imported = last in self._imported
             if any(scope.changes_others for scope in (last, *used)):
                 # Its verdict must not depend on which files were checked before it.
-                kept = [scope.source for scope in self._imported if type(scope) is FileScope]
                 self._drop({last, *self._imported})
-                for source in kept:
-                    self._files[self._real_path(Path(source.path))] = FileScope(self, source)
-            elif last not in self._imported:
+            elif not is_imported:
                 self._drop({last})
+            if not is_imported:
+                del self._sources[self._real_path(Path(last.source.path))]
         self._checked = None
 
-    def forget_last(self) -> None:
-        """Let go of the file that was checked last, so that it is read again, and keep the rest."""
-        if last := self._checked:
-            self._drop({last})
-            for relevance in (self.uses_mathflow, self.is_relevant, self._ambient.may_set):
-                relevance.forget(Path(last.source.path))
+    def start_over(self, changed: set[str], keep_modules: bool) -> None:
+        """Get ready to check a file again, after those with these real paths have changed."""
+        self._drop({s for s in self._files.values() if s is self._checked or not keep_modules})
         self._checked = None
         self.faults.clear()
+        for file in changed:
+            self._sources.pop(file, None)
+        for path in [path for path, file in self._real_paths.items() if file in changed]:
+            for relevance in (self.uses_mathflow, self.is_relevant, self._ambient.may_set):
+                relevance.refresh(path)
 
     def has_left_traces(self) -> bool:
         """Tell whether what is known of some module depends on a file that it does not import."""
@@ -118,9 +125,19 @@ class Project(BaseSession):
         for cls in [cls for cls in self._examples if cls.members.module in scopes]:
             del self._examples[cls]
 
+    def _real_path(self, path: Path) -> str:
+        if (real := self._real_paths.get(path)) is None:
+            real = self._real_paths[path] = os.path.realpath(path)
+        return real
+
+    def _source(self, path: Path) -> Source:
+        if (key := self._real_path(path)) not in self._sources:
+            self._sources[key] = self.read(path)
+        return self._sources[key]
+
     def _text(self, path: Path) -> str:
         try:
-            return self.load(path).source.text
+            return self._source(path).text
         except Unreadable:
             return ""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -58,28 +57,38 @@ class Relevance:
         text_of: Callable[[Path], str],
         locate: Callable[[str, int, str], Path | None],
     ) -> None:
+        self._packages = packages
         self._mention = re.compile(rf"\b(?:{'|'.join(packages)})\b")
         self._text_of, self._locate = text_of, locate
         self._known: dict[Path, bool] = {}
+        self._mentions: dict[Path, bool] = {}
         self._imports: dict[Path, set[Path]] = {}
 
     def __call__(self, path: Path) -> bool:
-        text_of = cache(self._text_of)
-        return reaches(
-            path,
-            lambda file: bool(self._mention.search(text_of(file))),
-            lambda file: self.imported_files(file, text_of(file)),
-            self._known,
-        )
+        if (known := self._known.get(path)) is not None:
+            return known
+        return reaches(path, self.is_named_in, self.imported_files, self._known)
 
-    def forget(self, path: Path) -> None:
-        """Learn that the text has changed of a file that no other imports."""
-        self._known.pop(path, None)
-        self._imports.pop(path, None)
+    def refresh(self, file: Path) -> None:
+        """Learn that a file's text has changed. Most edits leave its imports as they were."""
+        known, self._known = self._known, {}
+        named, imported = self._mentions.pop(file, None), self._imports.pop(file, None)
+        if (named is None or named == self.is_named_in(file)) and (
+            imported is None or imported == self.imported_files(file)
+        ):
+            self._known = known
 
-    def imported_files(self, file: Path, text: str) -> set[Path]:
+    def is_named_in(self, file: Path) -> bool:
+        if file not in self._mentions:
+            text = self._text_of(file)
+            # A plain search is many times quicker, and settles most files.
+            is_there = any(package in text for package in self._packages)
+            self._mentions[file] = is_there and bool(self._mention.search(text))
+        return self._mentions[file]
+
+    def imported_files(self, file: Path) -> set[Path]:
         if file not in self._imports:
-            self._imports[file] = set(self._located_imports(file, text))
+            self._imports[file] = set(self._located_imports(file, self._text_of(file)))
         return self._imports[file]
 
     def _located_imports(self, file: Path, text: str) -> Iterator[Path]:

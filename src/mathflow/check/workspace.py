@@ -1,8 +1,9 @@
 """The files of an editor's session, which are checked again and again as they are edited.
 
 Each analysed file has a project of its own. An edit of that file has it evaluated again, and keeps
-what was worked out for the modules that it imports. A change in one of those discards the project,
-and only the syntax trees of the unchanged files are kept. Any other change leaves the verdict.
+what was worked out for the modules that it imports. An edit of one of those has them evaluated
+again, and keeps their syntax trees and all that is known of who imports whom. Only a change on disk
+discards the project. Any other change leaves the verdict.
 """
 
 from __future__ import annotations
@@ -53,10 +54,11 @@ class Workspace:
 
     def changed_on_disk(self, path: Path) -> None:
         """Learn that a file or a folder was written, made or deleted."""
-        self._texts.forget(os.path.realpath(path))
+        self._texts.forget(file := os.path.realpath(path))
         # A file that nobody has read may hide one that was, or set a switch beside it.
         for project in self._projects.values():
-            project.verdict, project.is_spoilt = None, True
+            if file != project.file or file not in self._texts.buffers:
+                project.is_outdated = True
 
     def dependents(self, path: Path) -> list[Path]:
         """Return the other files analysed, and not closed since, that a change may concern."""
@@ -71,25 +73,28 @@ class Workspace:
     def analyse(self, path: Path, cancelled: Callable[[], bool] = bool) -> Analysis:
         """Check a file. `cancelled` is asked often, and once it is true `Cancelled` is raised."""
         # Not every editor tells of changes on disk.
-        if last := self._projects.get(path):
+        last = self._projects.get(path)
+        if last and not last.is_outdated:
             for file, stamp in last.read_files.items():
-                if stamp != self._texts.stamp(file):
-                    last.note_change(file)
-        if last and last.verdict:
-            return last.verdict
-        if last and not last.is_spoilt:
-            return last.analyse(cancelled)
+                if file not in last.changed and stamp != self._texts.stamp(file):
+                    last.is_outdated = True
+        if last and not last.is_outdated:
+            return last.verdict or last.analyse(cancelled)
         # The last project is let go only now, so that the sources which it holds can be used again.
-        project = _FileProject(self._roots, self._scope, self._texts, path)
+        project = _FileProject(self._roots, self._scope, self._texts, path, reuses_proofs=True)
         analysis = project.analyse(cancelled)
         self._projects[path] = project
         return analysis
 
+    def analyse_for_the_compiler(self, path: Path) -> Analysis:
+        """Check a file afresh, following each call, so that its models can be lowered."""
+        project = _FileProject(self._roots, self._scope, self._texts, path, reuses_proofs=False)
+        return project.analyse(cancelled=bool)
+
     def _text_changed(self, file: str) -> None:
         self._texts.forget(file)
         for project in self._projects.values():
-            if file in project.read_files:
-                project.note_change(file)
+            project.note_change(file)
 
 
 class _Texts:
@@ -130,8 +135,10 @@ class _Texts:
 class _FileProject(Project):
     """A project in which one file is checked many times."""
 
-    def __init__(self, roots: list[Path], scope: str, texts: _Texts, path: Path) -> None:
-        super().__init__(roots, scope, reuses_proofs=True)
+    def __init__(
+        self, roots: list[Path], scope: str, texts: _Texts, path: Path, reuses_proofs: bool
+    ) -> None:
+        super().__init__(roots, scope, reuses_proofs)
         self._texts, self._path = texts, path
         self._cancelled: Callable[[], bool] = bool
         self.file = os.path.realpath(path)
@@ -140,27 +147,45 @@ class _FileProject(Project):
         self.missing: set[str] = set()
         # The last analysis, while it holds.
         self.verdict: Analysis | None = None
-        # What it holds of the other modules is not what a first check would work out.
-        self.is_spoilt = False
+        # The files whose buffers have changed since then.
+        self.changed: set[str] = set()
+        # The disk has changed, so that nothing holds of where modules lie and what they say.
+        self.is_outdated = False
+        # It holds nothing of the other modules, or not what a first check would work out.
+        self._is_spoilt = True
+        self._is_in_a_cycle = False
 
     def note_change(self, file: str) -> None:
-        self.verdict = None
-        self.is_spoilt |= file != self.file
+        may_start_otherwise = self._ambient.refresh(file)
+        self._is_spoilt |= may_start_otherwise
+        if file in self.read_files:
+            self.changed.add(file)
+        if self.overrides.neighbours.refresh(file) or may_start_otherwise or self.changed:
+            self.verdict = None
 
     def analyse(self, cancelled: Callable[[], bool]) -> Analysis:
-        self._cancelled = cancelled
-        self.forget_last()
+        if not (self._is_spoilt or self._is_in_a_cycle) and self.changed <= {self.file}:
+            analysis = self._check(cancelled, keep_modules=True)
+            # If the edit now has a part in those modules, what was kept of them has ignored it.
+            if not (self._is_spoilt or self._is_in_a_cycle):
+                self.verdict = analysis
+        self.verdict = self.verdict or self._check(cancelled, keep_modules=False)
+        return self.verdict
+
+    def _check(self, cancelled: Callable[[], bool], keep_modules: bool) -> Analysis:
+        self.start_over(self.changed, keep_modules)
+        self.changed, self._is_spoilt, self._cancelled = set(), False, cancelled
         try:
             self.poll()
-            self.verdict = check_file(self, self._path)
+            analysis = check_file(self, self._path)
         except BaseException:
-            self.is_spoilt = True
+            self._is_spoilt = True
             raise
         finally:
             # An analysis works out some of its parts when they are asked for.
             self._cancelled = bool
-        self.is_spoilt |= self.has_left_traces()
-        return self.verdict
+        self._is_spoilt |= self.has_left_traces()
+        return analysis
 
     def poll(self) -> None:
         if self._cancelled():
@@ -172,14 +197,18 @@ class _FileProject(Project):
         self.read_files[file] = self._texts.stamp(file)
         return self._texts.source(file, path, super().read)
 
+    def unsaved(self, file: str) -> str | None:
+        buffer = self._texts.buffers.get(file)
+        return "\n".join(buffer.values()) if isinstance(buffer, Mapping) else buffer
+
     def locate(self, name: str, level: int, importer: str) -> Path | None:
         if (found := super().locate(name, level, importer)) is None:
             self.missing.update(name.split("."))
         elif importer != str(self._path) and self._real_path(found) == self.file:
-            self.is_spoilt = True
+            self._is_in_a_cycle = True
         return found
 
     def defined(self, function: Function, ev: Evaluator, promoted: bool = False) -> None:
         # `mf.model(imported)` changes a function of another module.
-        self.is_spoilt |= promoted and function.source is not ev.frames[0].source
+        self._is_spoilt |= promoted and function.source is not ev.frames[0].source
         super().defined(function, ev, promoted)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from lsprotocol import types
 
+from mathflow.check.analysis import Analysis
 from mathflow.check.expansion import errors_with_callees
 from mathflow.errors import SourceError
 from mathflow.lsp.checked import Checked
@@ -28,14 +30,14 @@ def commands(checked: Checked, uri: str) -> Iterator[tuple[types.Range, types.Co
             yield header.range, types.Command("Show generated source", COMMAND, None, [uri, name])
 
 
-def source_of(checked: Checked, name: str) -> str:
+def source_of(analysis: Analysis, path: Path, name: str) -> str:
     # Only a user who asks pays for importing libcst.
     from mathflow.rewrite import generate
 
-    if checked.analysis.is_unreadable and name not in checked.analysis.models:
+    if analysis.is_unreadable and name not in analysis.models:
         raise NoSource("there is no generated source while the code has a syntax error")
-    if not (model := checked.analysis.models.get(name)):
-        raise NoSource(f"{checked.document.path.name} has no model `{name}`")
+    if not (model := analysis.models.get(name)):
+        raise NoSource(f"{path.name} has no model `{name}`")
     if errors := errors_with_callees([model]):
         raise NoSource(f"`{name}` has no generated source until it is right: {errors[0].message}")
     try:

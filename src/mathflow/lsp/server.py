@@ -193,7 +193,9 @@ class Server(LanguageServer):
 
 async def _show_source(ls: Server, uri: str, name: str) -> str | None:
     try:
-        source = await ls.answer(uri, lambda _, checked: generated.source_of(checked, name))
+        source = await ls.answer(
+            uri, lambda session, checked: session.generated_source(checked, name)
+        )
     except asyncio.CancelledError:
         ls.tell(_OVERTAKEN, types.MessageType.Warning)
         return None

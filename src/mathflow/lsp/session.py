@@ -15,7 +15,7 @@ from mathflow import collector, diagnostics, limits
 from mathflow.check.analysis import Analysis
 from mathflow.check.syntax.source import Source, Unreadable, unreadable
 from mathflow.check.workspace import Workspace
-from mathflow.lsp import actions, reports
+from mathflow.lsp import actions, generated, reports
 from mathflow.lsp.checked import Checked
 from mathflow.lsp.documents import Document, Page
 from mathflow.lsp.hints import Hints
@@ -126,6 +126,12 @@ class Session:
         finally:
             if not self._entry_of(path):
                 workspace.close(path)
+
+    def generated_source(self, checked: Checked, name: str) -> str:
+        path, analysis = checked.document.path, checked.analysis
+        if name in analysis.models:
+            analysis = self._workspace(checked.settings.scope).analyse_for_the_compiler(path)
+        return generated.source_of(analysis, path, name)
 
     def page_of(self, file: str) -> Page | None:
         if entry := self._entry_of(file):

@@ -21,6 +21,7 @@ def lower(*expansions: Expansion, declarations: bool = True) -> Lowered:
 
     Without `declarations`, the declared properties of matrices are neither checked nor used.
     """
+    assert not any(model.footprint for model in expansions), "these reuse other models' proofs"
     with deep_recursion():
         lower_one = partial(lower_function, statements.block)
         return ModuleBuilder(expansions, lower_one, declarations).build()
