@@ -4,6 +4,7 @@ Pyrefly is measured beside it if it is on the PATH. It reads PyTorch's types onl
 installed, and otherwise has less to do.
 """
 
+import ast
 import importlib.util
 import json
 import math
@@ -19,6 +20,7 @@ from pathlib import Path
 from benchmarks import Figure
 from benchmarks.checking import best_usage, compile_package
 from benchmarks.scripts import SCRIPT
+from mathflow.check.syntax.source import parses
 
 _GPT2 = Path(__file__).parents[1] / "examples" / "gpt2.py"
 _TORCH_GPT2 = Path(__file__).with_name("torch_gpt2.txt")
@@ -63,17 +65,18 @@ class Editor:
 
     def edit(self) -> float:
         """Return the milliseconds that an edit takes. Each also moves the lines below it."""
-        self._version += 1
-        is_wrong = self._version % 2 == 1
+        is_wrong = self._version % 2 == 0
         text, comments = self._texts[is_wrong], f"# {self._version}\n" * (1 + self._version % 3)
-        change = {
-            "textDocument": {"uri": self._uri, "version": self._version},
-            "contentChanges": [{"text": text[: self._start] + comments + text[self._start :]}],
-        }
         start = time.perf_counter()
-        self._send(method="textDocument/didChange", params=change)
+        self._change(text[: self._start] + comments + text[self._start :])
         while (len(self._diagnostics()) > self._reports_when_right) != is_wrong:
             pass
+        return 1000 * (time.perf_counter() - start)
+
+    def keystroke(self, text: str) -> float:
+        start = time.perf_counter()
+        self._change(text)
+        self._diagnostics()
         return 1000 * (time.perf_counter() - start)
 
     def latency(self) -> float:
@@ -83,6 +86,12 @@ class Editor:
 
     def megabytes(self) -> float:
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self._server.pid)])) / 1e3
+
+    def _change(self, text: str) -> None:
+        self._version += 1
+        document = {"uri": self._uri, "version": self._version}
+        change = {"textDocument": document, "contentChanges": [{"text": text}]}
+        self._send(method="textDocument/didChange", params=change)
 
     def _send(self, **message: object) -> None:
         body = json.dumps({"jsonrpc": "2.0", **message}).encode()
@@ -104,22 +113,51 @@ class Editor:
                 return message["params"]["diagnostics"]
 
 
+def half_typed(text: str) -> Iterator[str]:
+    """Yield the text with each line of each method cut off, at every third place where it parses."""
+    classes = (node for node in ast.parse(text).body if isinstance(node, ast.ClassDef))
+    methods = (node for cls in classes for node in cls.body if isinstance(node, ast.FunctionDef))
+    lines = text.split("\n")
+    for statement in (statement for method in methods for statement in method.body):
+        at = statement.lineno - 1
+        for end in range(statement.col_offset + 1, len(lines[at]), 3):
+            if parses(cut := "\n".join([*lines[:at], lines[at][:end], *lines[at + 1 :]])):
+                yield cut
+
+
+def write_package(folder: Path) -> None:
+    """Write modules that all import the package, which imports them all, and `gpt2` too."""
+    (package := folder / "zoo").mkdir()
+    names = [f"part_{number}" for number in range(_OTHER_FILES)]
+    imports = "".join(f"from zoo import {name}\n" for name in names)
+    (package / "__init__.py").write_text(f"import gpt2\n{imports}")
+    for number, name in enumerate(names):
+        (package / f"{name}.py").write_text("import zoo\n" + SCRIPT.format(width=8 + number))
+
+
 def run() -> Iterator[Figure]:
     compile_package()
     peer = "import tensorflow"
     gpt2 = _GPT2.read_text(), "transpose_b=True) * q", "transpose_a=True) * q"
     script = SCRIPT.format(width=16), "(shape[-1], shape[-1])", "(shape[-1], 3)"
     with tempfile.TemporaryDirectory() as place:
-        small, large, torch = (Path(place, name).resolve() for name in ("small", "large", "torch"))
-        for folder in (small, large, torch):
+        folders = [Path(place, name).resolve() for name in ("small", "large", "linked", "torch")]
+        for folder in folders:
             folder.mkdir()
+        small, large, linked, torch = folders
+        write_package(linked)
         for number in range(_OTHER_FILES):
             (large / f"script_{number}.py").write_text(SCRIPT.format(width=8 + number))
 
         cases = {
             _ALONE: (small / "gpt2.py", *gpt2),
             f"among {_OTHER_FILES:,} files": (large / "gpt2.py", *gpt2),
-            "a Keras script there": (large / "script.py", *script),
+            "in a cycle of imports with as many": (
+                linked / "gpt2.py",
+                gpt2[0] + "import zoo\n",
+                *gpt2[1:],
+            ),
+            "a Keras script among as many": (large / "script.py", *script),
         }
         # A shared machine has slow spells, so each side is given the best of interleaved rounds.
         best = dict.fromkeys([peer, *cases], math.inf)
@@ -129,6 +167,14 @@ def run() -> Iterator[Figure]:
                 with Editor(_MATHFLOW, *case) as editor:
                     best[name] = min(best[name], editor.latency())
         yield from (Figure(name, "ms", best[name], peer, best[peer], 1 / 50) for name in cases)
+
+        with Editor(_MATHFLOW, small / "gpt2.py", *gpt2) as editor:
+            drafts = list(half_typed(gpt2[0]))
+            rounds = [list(map(editor.keystroke, drafts)) for _ in range(2)]
+        times = sorted(map(min, *rounds))
+        name = f"{len(drafts)} half-typed lines"
+        yield Figure(f"{name}, median", "ms", statistics.median(times), peer, best[peer], 1 / 50)
+        yield Figure(f"{name}, slowest", "ms", times[-1], peer, best[peer], None)
 
         if pyrefly := shutil.which("pyrefly"):
             (torch / "pyrefly.toml").touch()

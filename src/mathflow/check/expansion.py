@@ -39,6 +39,8 @@ class Premises:
     followed: set[ast.AST]
     # No shape was lost. Otherwise it may be that a number in place of a symbol would keep it.
     is_lossless: bool
+    # A call is charged these, so that loops unroll and limits bind as if it were followed.
+    steps: int
 
 
 @dataclass(eq=False)

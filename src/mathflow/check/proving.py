@@ -60,7 +60,7 @@ def _run_body(ev: Evaluator, expansion: Expansion, frame: Frame) -> None:
     if not ev.session.reuses_proofs:
         expansion.result = functions.run_body(ev, frame)
         return
-    set_up, mark = ev.store.changes(0), ev.store.mark()
+    set_up, mark, steps = ev.store.changes(0), ev.store.mark(), ev.steps
     reads: Reads = set()
     with noting_reads(reads):
         expansion.result = functions.run_body(ev, frame)
@@ -74,6 +74,7 @@ def _run_body(ev: Evaluator, expansion: Expansion, frame: Frame) -> None:
             ev.solver.facts,
             {expansion.function.node, *ev.followed},
             _knows_every_value(ev),
+            ev.steps - steps,
         )
 
 
@@ -127,7 +128,8 @@ def _expand(ev: Evaluator, expansion: Expansion, receiver: Value) -> None:
     essential = requirements.essential
     expansion.requirements = essential([r for r in found if r.symbols <= ev.inputs.keys()])
     named = (r for r in found if all(symbol.name for symbol in r.condition.symbols))
-    expansion.other_requirements = essential([r for r in named if r.symbols - ev.inputs.keys()])
+    others = essential([r for r in named if r.symbols - ev.inputs.keys()])
+    expansion.other_requirements = [requirements.told_apart(ev, each) for each in others]
     expansion.closed = _is_closed(ev, expansion) and all(
         r.symbols <= ev.inputs.keys() for r in found
     )

@@ -166,6 +166,7 @@ def _take_over(ev: Evaluator, proof: Expansion, premises: Premises) -> None:
     errors = [finding for finding in proof.findings if finding.diagnostic.severity == "error"]
     ev.findings += [error for error in errors if not any(error is told for told in ev.findings)]
     ev.callees += proof.callees
+    ev.steps += premises.steps
     path = ev.solver.position.path
     if ev.proving or certainty.is_reachable(path) or certainty.is_caught(path):
         ev.followed |= premises.followed

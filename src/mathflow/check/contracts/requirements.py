@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 
 from mathflow import diagnostics
@@ -45,6 +46,21 @@ def essential(requirements: list[Requirement]) -> list[Requirement]:
         for i, r in enumerate(requirements)
         if not any(implies(s, r) for s in requirements[i + 1 : i + _LOOKAHEAD])
     ]
+
+
+def told_apart(ev: Evaluator, requirement: Requirement) -> Requirement:
+    """Word `D == D` so that it can be read, where one is the size of an object that is used."""
+    own = {symbol.name for symbol in requirement.condition.symbols if symbol in ev.inputs}
+    renamed = {
+        symbol: Size.fresh(f"an instance's {symbol.name}")
+        for symbol in requirement.condition.symbols - ev.inputs.keys()
+        if symbol.name in own
+    }
+    return (
+        replace(requirement, condition=requirement.condition.substitute(renamed))
+        if renamed
+        else requirement
+    )
 
 
 class _Tie(Problem):

@@ -198,6 +198,7 @@ def _zip(ev: Evaluator, call: Invocation, *iterables: Value, strict: Value = Fal
     iterators = [v.cell for v in iterables if isinstance(v, List) and v.kind == "iterator"]
     if len(set(iterators)) < len(iterators):
         return ev.unknown(call.node, "one iterator is read in several places")
+    ev.solver.origin = ev.origin("`zip`", call.node)
     if strict is True and not all(ev.solver.equate(lengths[0], other) for other in lengths[1:]):
         return ev.python_error(
             call.node, f"cannot zip lists of {' and '.join(map(str, lengths))} items"
