@@ -114,7 +114,7 @@ class Editor:
 
 
 def half_typed(text: str) -> Iterator[str]:
-    """Yield the text with each line of each method cut off, at every third place where it parses."""
+    """Yield the text with each line of each method cut off at every third place, if it parses."""
     classes = (node for node in ast.parse(text).body if isinstance(node, ast.ClassDef))
     methods = (node for cls in classes for node in cls.body if isinstance(node, ast.FunctionDef))
     lines = text.split("\n")

@@ -142,6 +142,7 @@ def test_a_new_file_concerns_those_that_could_not_import_it(files):
 def test_an_edit_keeps_the_proofs_of_imported_models_and_the_verdicts_of_other_files(files):
     (main, library), workspace = files, Workspace()
     text = main.read_text() + "@mf.model\ndef g(x: Float32[B, 3]):\n    return library.f(x)\n"
+    text += "keras.losses.MeanSquaredError()(tf.ones([2, 3]), tf.ones([2, 3]))\n"
     workspace.set_text(main, text)
     first, other = workspace.analyse(main), workspace.analyse(library)
     workspace.set_text(main, "\n" + text)

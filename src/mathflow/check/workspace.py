@@ -164,7 +164,8 @@ class _FileProject(Project):
             self.verdict = None
 
     def analyse(self, cancelled: Callable[[], bool]) -> Analysis:
-        if not (self._is_spoilt or self._is_in_a_cycle) and self.changed <= {self.file}:
+        is_clean = not (self._is_spoilt or self._is_in_a_cycle) and self.changed <= {self.file}
+        if is_clean and len(self._files) > 1:
             analysis = self._check(cancelled, keep_modules=True)
             # If the edit now has a part in those modules, what was kept of them has ignored it.
             if not (self._is_spoilt or self._is_in_a_cycle):

@@ -55,7 +55,8 @@ class Architecture:
         if at == 0:
             return self.image
         name = self.part(at).identity.name
-        identity = Identity("the layers of the model", Name(name.text, False), span=self.model.span)
+        title, state = "the layers of the model", base.new_state(ev)
+        identity = Identity(title, Name(name.text, False), span=self.model.span, state=state)
         prefix = Prefix(identity, partial(self._apply, at), 0, self, at)
         return prefix.call(ev, Invocation(self.site, (self.image,), indirect=True))
 

@@ -91,6 +91,11 @@ class Identity(Joinable):
         )
 
 
+def new_state(ev: Evaluator) -> Scope:
+    """Return the state of an object that this evaluation makes. Only a live one has no store."""
+    return Scope("instance", store=ev.store)
+
+
 def identify(ev: Evaluator, call: Invocation, title: str, given: dict[str, Value]) -> Identity:
     """Return the identity of a new layer, from the keywords that Keras's base class takes."""
     default = Unknown() if call.unspread else None
@@ -101,7 +106,7 @@ def identify(ev: Evaluator, call: Invocation, title: str, given: dict[str, Value
         *switches.policy_dtypes(switches.policy(ev) if dtype is None else dtype),
         ev.frame.source.span(call.node),
         _declared_input(given),
-        Scope("instance", store=ev.store),
+        new_state(ev),
     )
     identity.trainable.value = given.get("trainable", default or True)
     return identity

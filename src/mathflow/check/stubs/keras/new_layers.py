@@ -121,7 +121,7 @@ def _hold_to_constant(ev: Evaluator, call: Invocation, layer: KerasLayer) -> Val
 def _identify(ev: Evaluator, call: Invocation, name: str, given: dict[str, Value]) -> Identity:
     title, given = _CLASS_NAMES.get(name.rpartition(".")[2], name.rpartition(".")[2]), dict(given)
     if ".losses." in name:
-        return Identity(title, Name(title, False), is_layer=False)
+        return Identity(title, Name(title, False), state=base.new_state(ev), is_layer=False)
     if title == "Embedding":
         given.pop("input_dim", None)
     elif title in ("SimpleRNN", "LSTM", "GRU") and "input_dim" in given:

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.semantics import branches, saved_files
-from mathflow.check.state.scopes import Scope
 from mathflow.check.state.values import Invocation, Value
 from mathflow.check.stubs.keras import sequential, weights
-from mathflow.check.stubs.keras.base import identity_of
+from mathflow.check.stubs.keras.base import identity_of, new_state
 from mathflow.check.stubs.keras.functional import Functional, ModelObject
 from mathflow.check.stubs.keras.sequential import Sequential
 from mathflow.check.stubs.registry import implements
@@ -21,7 +20,7 @@ def _copy(ev: Evaluator, model: Value, *, compiled: bool) -> ModelObject | None:
     """A built model's copy has the same types, so the two share their layers' descriptions."""
     if not isinstance(model, Sequential | Functional) or model.endpoints is None:
         return None
-    identity = replace(model.identity, is_copy=True, state=Scope("instance", store=ev.store))
+    identity = replace(model.identity, is_copy=True, state=new_state(ev))
     identity.trainable.value = model.identity.trainable.value
     if compiled:
         identity.compiled.value = model.identity.compiled.value

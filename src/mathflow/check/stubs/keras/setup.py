@@ -67,7 +67,13 @@ def initialize(
     if bases & (METRICS | LOSSES):
         dtype = kwargs.get("dtype") or switches.floatx(ev)
         name = Name(instance.cls.name, False)
-        kept[IDENTITY] = Identity(name.text, name, *switches.policy_dtypes(dtype), is_layer=False)
+        kept[IDENTITY] = Identity(
+            name.text,
+            name,
+            *switches.policy_dtypes(dtype),
+            state=base.new_state(ev),
+            is_layer=False,
+        )
         kept[REDUCTION] = Unknown() if args else kwargs.get("reduction", "sum_over_batch_size")
     elif bases & LAYERS or extended:
         is_wired = "tf.keras.Model" in bases and (len(args) == 2 or "outputs" in kwargs)
