@@ -44,3 +44,11 @@ def test_the_body_of_each_model_of_gpt2_is_run_once(tmp_path, operand):
     models = [function for function in ran if function.role == "model"]
     assert models == [model.function for model in analysis.models.values()]
     assert len(analysis.diagnostics) == (operand == "transpose_a")
+
+
+def test_proofs_that_share_their_callees_are_each_looked_at_once(tmp_path):
+    model = "@mf.model\ndef f{}(x: Float32[B, D]) -> Float32[B, D]:\n    return {}\n"
+    text = model.format(0, "x")
+    text += "".join(model.format(n, f"f{n - 1}(x) + f{n - 1}(-x)") for n in range(1, 40))
+    path = write(tmp_path, text + "f39(tf.ones([2, 3])) + tf.ones([4])\n")
+    assert places(check_file(Project(reuses_proofs=True), path)) == [(129, "tensor-shape")]

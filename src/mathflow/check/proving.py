@@ -43,7 +43,7 @@ def expand(
             with deep_recursion(), noting_reads(reads if ev.session.reuses_proofs else None):
                 _expand(ev, expansion, receiver)
         except Exception as fault:
-            expansion.fault = fault
+            expansion.fault, expansion.premises = fault, None
             expansion.findings = [_our_fault(function, fault)]
             return expansion
         finally:
@@ -52,6 +52,7 @@ def expand(
             break
     if ev.session.reuses_proofs:
         expansion.footprint = Footprint(reads, ev.store)
+        expansion.premises = expansion.premises if expansion.footprint.is_whole else None
     return expansion
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
 from mathflow import limits
 from mathflow.check import proving
@@ -18,6 +19,12 @@ from mathflow.check.state.switches import Switch
 from mathflow.check.state.values import Function, Instance, Value
 
 
+class _Proof(NamedTuple):
+    expansion: Expansion
+    # The instance that a method was proved for, unless its class describes every one.
+    example: Instance | None
+
+
 class BaseSession:
     """What the evaluations of one check, or of one live model, share."""
 
@@ -25,8 +32,8 @@ class BaseSession:
         # The calls that a proof answers are missing from the logs, which the compiler needs whole.
         self.reuses_proofs = reuses_proofs
         self.expansions: dict[Function, Expansion | None] = {}
-        # The last proof of each model, with the instance that it was for. None while it is made.
-        self.proofs: dict[Function, tuple[Expansion, Instance | None] | None] = {}
+        # The last proof of each model. None while it is made.
+        self.proofs: dict[Function, _Proof | None] = {}
         self._depth = 0
 
     def poll(self) -> None:
@@ -83,27 +90,33 @@ class BaseSession:
         """Return a proof that holds of the program as it is now, if one can be had."""
         if not self.reuses_proofs or self.too_deep:
             return None
-        if model in self.proofs:
-            last = self.proofs[model]
-            # Proving it again is no use if the last proof could answer no call either.
-            if not last or not (
-                last[0].premises and last[0].footprint and last[0].footprint.is_whole
-            ):
-                return None
+        last = self.proofs.get(model)
+        # Proving it again is no use if the last proof could answer no call either.
+        if model in self.proofs and not (last and last.expansion.premises):
+            return None
         return self._still_standing(model) or self._renew(model)
 
     def _still_standing(self, model: Function) -> Expansion | None:
+        """Return the last proof, if a new one would read the same and find the same callees."""
         if not (last := self.proofs.get(model)):
             return None
-        (proof, example), ev = last, self.outside(model)
-        stands = (
-            proof.footprint
-            and proof.footprint.is_unchanged()
-            and all(ev.switch(s).value == held for s, held in proof.footprint.switches.items())
-            and self._example_for(model) is example
-            and all(self._still_standing(callee.function) is callee for callee in proof.callees)
+        seen = set(pending := [last.expansion])
+        while pending:
+            if not self._is_current(proof := pending.pop()):
+                return None
+            new = {c for c in proof.callees if self.expansions.get(c.function) is not c} - seen
+            seen |= new
+            pending += new
+        return last.expansion
+
+    def _is_current(self, proof: Expansion) -> bool:
+        model, footprint = proof.function, proof.footprint
+        last = self.proofs.get(model)
+        return (
+            bool(last and last.expansion is proof and last.example is self._example_for(model))
+            and footprint is not None
+            and footprint.is_unchanged(self.outside(model).switch)
         )
-        return proof if stands else None
 
     def _example_for(self, model: Function) -> Instance | None:
         return self.example_of(cls, self.outside(model)) if (cls := model.scope.cls) else None
@@ -116,5 +129,5 @@ class BaseSession:
             proof = self.prove(model)
         finally:
             self._depth -= 1
-        self.proofs[model] = proof, example
+        self.proofs[model] = _Proof(proof, example)
         return proof

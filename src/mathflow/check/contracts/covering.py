@@ -42,7 +42,7 @@ class Cover:
         self._objects: dict[object, object] = {}
         self._compounds: list[tuple[Size, Size]] = []
         self._declared = {symbol for size in own.sizes.values() for symbol in size.symbols}
-        for value in proof.footprint.globals():
+        for value in proof.footprint.globals:
             if isinstance(value, Tensor | Size):
                 self.sizes |= {symbol: Size.of(symbol) for symbol in value.symbols}
             elif isinstance(value, Instance | List | Dict):
@@ -131,7 +131,7 @@ class Cover:
         return self._value(self._held(general.cell), containers.contents(actual))
 
     def _attribute(self, general: Instance, actual: Instance, name: str) -> bool:
-        expected = self._held(general.attributes.cell(name))
+        expected = self._held(general.attributes.cells[name])
         if not isinstance(expected, Tensor | Size | int):
             return self._value(expected, actual.attributes.get(name))
         found = objects.own_attribute(self._ev, actual, name)

@@ -15,6 +15,7 @@ from mathflow.check.evaluator import Evaluator, Mode
 from mathflow.check.expansion import Expansion, Premises
 from mathflow.check.library_objects import LibraryObject
 from mathflow.check.state import certainty
+from mathflow.check.state.findings import Finding
 from mathflow.check.state.frames import Arguments
 from mathflow.check.state.patterns import Bindings
 from mathflow.check.state.values import (
@@ -39,7 +40,7 @@ def result(ev: Evaluator, method: Function, given: Arguments, bindings: Bindings
     if ev.mode not in (Mode.PLAIN, Mode.PROOF) or not _is_worth_a_proof(receiver):
         return NotImplemented
     proof = ev.session.standing_proof(method)
-    if not proof or not (premises := proof.premises) or not _is_usable(ev, proof):
+    if not proof or not (premises := proof.premises) or not _is_usable(ev, proof, premises):
         return NotImplemented
     start, origin = ev.checkpoint(), ev.solver.origin
     cover = Cover(ev, proof, bindings)
@@ -68,14 +69,16 @@ def _is_worth_a_proof(receiver: Value) -> bool:
     )
 
 
-def _is_usable(ev: Evaluator, proof: Expansion) -> bool:
-    if not proof.footprint or not proof.footprint.is_whole:
-        return False
+def _is_usable(ev: Evaluator, proof: Expansion, premises: Premises) -> bool:
     # The mistakes of a method in another file are placed at the calls that lead to them.
-    is_here = proof.function.source is ev.frames[0].source
-    has_errors = any(finding.diagnostic.severity == "error" for finding in proof.findings)
-    switches = proof.footprint.switches.items()
-    return (is_here or not has_errors) and all(ev.switch(s).value == held for s, held in switches)
+    if proof.function.source is not ev.frames[0].source and _errors(proof):
+        return False
+    assert proof.footprint
+    return ev.steps + premises.steps <= ev.budget and proof.footprint.agrees_with(ev.switch)
+
+
+def _errors(proof: Expansion) -> list[Finding]:
+    return [finding for finding in proof.findings if finding.diagnostic.severity == "error"]
 
 
 def _is_determined(cover: Cover, value: Value) -> bool:
@@ -117,6 +120,7 @@ def _meets(ev: Evaluator, premises: Premises, cover: Cover) -> bool:
 
 
 def _demand(ev: Evaluator, requirement: Requirement, cover: Cover) -> bool:
+    """After False, the solver is left for the caller to put back."""
     solver, before = ev.solver, ev.solver.position
     for guard in requirement.when:
         if not cover.knows(guard.symbols):
@@ -130,9 +134,8 @@ def _demand(ev: Evaluator, requirement: Requirement, cover: Cover) -> bool:
     if not cover.knows(symbols := requirement.condition.symbols):
         return False
     is_guarded = solver.position is not before
-    if (
-        is_met := solver.decide(condition := requirement.condition.substitute(cover.sizes))
-    ) is None:
+    condition = requirement.condition.substitute(cover.sizes)
+    if (is_met := solver.decide(condition)) is None:
         solver.origin = requirement.origin
         is_met = _is_renaming({s: cover.sizes[s] for s in symbols}) and solver.require(condition)
     if is_guarded:
@@ -163,8 +166,7 @@ def _assumed(premises: Premises, cover: Cover) -> Iterator[Condition]:
 
 def _take_over(ev: Evaluator, proof: Expansion, premises: Premises) -> None:
     """Record what following the body would have."""
-    errors = [finding for finding in proof.findings if finding.diagnostic.severity == "error"]
-    ev.findings += [error for error in errors if not any(error is told for told in ev.findings)]
+    ev.findings += [new for new in _errors(proof) if not any(new is told for told in ev.findings)]
     ev.callees += proof.callees
     ev.steps += premises.steps
     path = ev.solver.position.path

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from operator import itemgetter
 
 from mathflow.check.state.joins import Joinable
 from mathflow.check.state.scopes import EVERY_NAME, Reads, Scope
-from mathflow.check.state.store import Changes, Store
+from mathflow.check.state.store import Cell, Changes, Store
 from mathflow.check.state.switches import SWITCHES, Switch
 from mathflow.check.state.values import Bound, Dict, Either, Function, Instance, List, Value
 from mathflow.ops.values import Repeated
@@ -30,29 +31,34 @@ class Footprint:
         self._contents: Changes = {
             v.cell: v.cell.value for v in found if isinstance(v, List | Dict)
         }
-        self.switches: dict[Switch, Value] = {
+        self._switches: dict[Switch, Value] = {
             s: store.program[s.key].value for s in SWITCHES if s.key in store.program
         }
         # A library's objects and its other settings have state that is read without a trace.
         self.is_whole = (
-            len(self.switches) == len(store.program)
+            len(self._switches) == len(store.program)
             and not any(isinstance(value, Joinable) for value in found)
             and not any(name == EVERY_NAME for scope, name in reads if scope.kind == "instance")
             and not any(cell in store.changes(0) for cell in store.program.values())
         )
 
-    def is_unchanged(self) -> bool:
+    def is_unchanged(self, switch: Callable[[Switch], Cell]) -> bool:
         return (
             self.is_whole
             and all(scope.get(name) is value for (scope, name), value in self._variables.items())
             and all(cell.value is value for cell, value in self._contents.items())
             and all(_patches(module) == known for module, known in self._patches.items())
+            and self.agrees_with(switch)
         )
 
-    def globals(self) -> Iterator[Value]:
-        """Yield what was read by some other way than through the arguments."""
+    def agrees_with(self, switch: Callable[[Switch], Cell]) -> bool:
+        return all(switch(each).value == held for each, held in self._switches.items())
+
+    @cached_property
+    def globals(self) -> list[Value]:
+        """What was read by some other way than through the arguments."""
         variables = self._variables.items()
-        return self._reached(value for (scope, _), value in variables if scope.kind != "instance")
+        return list(self._reached(v for (scope, _), v in variables if scope.kind != "instance"))
 
     def _reached(self, values: Iterable[Value]) -> Iterator[Value]:
         """Yield some values, and all that may have been read from inside them."""
@@ -90,4 +96,5 @@ def attributes_in(reads: Reads) -> dict[Scope, list[str]]:
 
 
 def _patches(module: Scope) -> list[str]:
+    """Return the members of libraries that a module has assigned, as in `tf.matmul = ...`."""
     return [name for name in module.cells if "." in name]
