@@ -176,6 +176,11 @@ def run() -> Iterator[Figure]:
         yield Figure(f"{name}, median", "ms", statistics.median(times), peer, best[peer], 1 / 50)
         yield Figure(f"{name}, slowest", "ms", times[-1], peer, best[peer], None)
 
+        cold = best_usage({"cold": ["-m", "mathflow", "check", str(_GPT2)]}, _ROUNDS)["cold"]
+        yield Figure(
+            "a cold check, whole process", "ms", 1000 * cold.seconds, peer, best[peer], None
+        )
+
         if pyrefly := shutil.which("pyrefly"):
             (torch / "pyrefly.toml").touch()
             edits = _TORCH_GPT2.read_text(), "self.split_heads(query)", "self.split_heads(query, 1)"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from mathflow.check.syntax.source import Source
 from mathflow.diagnostics import Diagnostic
 from mathflow.ops.values import Problem
 from mathflow.shapes.origin import Span
+
+_FIRST_AXIS = re.compile(r"\[\w+, ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,8 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
         told = diagnostic.message if diagnostic.code == "misc" else diagnostic.code
         anywhere = (finding.cause, told)
         keys: set[object] = {
-            (diagnostic.span, diagnostic.message),
+            # `fit` and `predict` come to one mistake with batches of different sizes.
+            (diagnostic.span, _FIRST_AXIS.sub("[", diagnostic.message)),
             (diagnostic.span, *anywhere),
             (finding.cause, diagnostic.message, finding.problem.notes),
         }
