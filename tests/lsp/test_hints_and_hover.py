@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from mathflow.cli import main
@@ -126,6 +128,14 @@ async def test_the_generated_source_is_that_of_emit(editor, tmp_path, capsys):
     assert source == capsys.readouterr().out
     with open(editor.client.shown_documents.pop().uri.removeprefix("file://")) as shown:
         assert shown.read() == source
+
+
+async def test_the_generated_source_has_the_methods_that_a_model_calls(editor, capsys):
+    file = Path(__file__).parents[2] / "examples" / "gpt2.py"
+    assert main(["emit", f"{file}:Block.__call__"]) == 0
+    lenses = await editor.lenses(editor.open(file, file.read_text()))
+    (lens,) = (lens for lens in lenses if lens.command.arguments[1] == "Block.__call__")
+    assert await editor.run(lens.command) == capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
