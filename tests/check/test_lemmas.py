@@ -18,7 +18,8 @@ def places(analysis):
     return [(found.line, found.code) for found in analysis.diagnostics]
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
+# The last ties one size to two multiples of another, through two calls.
+@pytest.mark.parametrize("seed", [*range(PROGRAMS), 6121])
 def test_a_random_program_gets_the_verdict_of_following_each_call(tmp_path, seed):
     path = write(tmp_path, nested_models.program(seed), header=False)
     project = Project(reuses_proofs=True)

@@ -177,7 +177,7 @@ class Cover:
             self.sizes[symbol] = actual
             return symbol.signed or bool(solver.decide(at_least(actual, 0)))
         known = self.sizes[symbol]
-        if actual.flexible:
+        if actual.flexible and (actual.value is not None or known.value is None):
             self._held_sizes.setdefault(symbol, actual)
         self.sizes[symbol] = (
             firmer(known, actual) if actual.value is None else firmer(actual, known)

@@ -137,20 +137,24 @@ def _demand(ev: Evaluator, requirement: Requirement, cover: Cover) -> bool:
     condition = requirement.condition.substitute(cover.sizes)
     if (is_met := solver.decide(condition)) is None:
         solver.origin = requirement.origin
-        is_met = _is_renaming({s: cover.sizes[s] for s in symbols}) and solver.require(condition)
+        is_met = _is_renaming(ev, {s: cover.sizes[s] for s in symbols}) and solver.require(
+            condition
+        )
     if is_guarded:
         solver.position = before
     return is_met
 
 
-def _is_renaming(sizes: dict[Symbol, Size]) -> bool:
+def _is_renaming(ev: Evaluator, sizes: dict[Symbol, Size]) -> bool:
     """The solver requires less of declared sizes than of others, and of a size beside itself."""
+    facts = ev.solver.facts
     renamed = {symbol: size for symbol, size in sizes.items() if size.value is None}
-    return len(set(renamed.values())) == len(renamed) and all(
-        isinstance(size.atom, Symbol)
-        and not size.depends_on_a_branch
-        and (size.flexible or not symbol.flexible)
-        for symbol, size in renamed.items()
+    meant = {facts.restore(facts.reduce(size)) for size in renamed.values()}
+    return (
+        len(meant) == len(renamed)
+        and all(size.value is not None or isinstance(size.atom, Symbol) for size in meant)
+        and not any(size.depends_on_a_branch for size in renamed.values())
+        and all(size.flexible or not symbol.flexible for symbol, size in renamed.items())
     )
 
 
