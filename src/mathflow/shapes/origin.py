@@ -31,6 +31,8 @@ class Origin:
     padded: bool = False
     # The size is that of a tensor which was read from an attribute or a global.
     captured: bool = False
+    # The requirement is made by a callee's annotations, and not by a line of its body.
+    of_signature: bool = False
 
     def __str__(self) -> str:
         return str(Note(self))

@@ -6,7 +6,15 @@ from contextlib import suppress
 from functools import partial
 
 from mathflow import limits
-from mathflow.check.contracts import hints, lemmas, making, matching, repeats, signatures
+from mathflow.check.contracts import (
+    hints,
+    lemmas,
+    making,
+    matching,
+    repeats,
+    requirements,
+    signatures,
+)
 from mathflow.check.evaluator import Evaluator
 from mathflow.check.expansion import Expansion, RanModel
 from mathflow.check.semantics import branches, containers, functions
@@ -26,7 +34,7 @@ from mathflow.check.state.values import (
 from mathflow.ops.checks import provenance
 from mathflow.ops.values import Problem, Unknown
 from mathflow.shapes.conditions import Compare, Flag
-from mathflow.shapes.origin import Note
+from mathflow.shapes.origin import Note, Origin
 from mathflow.shapes.size import Size, Symbol
 from mathflow.shapes.solver import Requirement
 from mathflow.shapes.tensor import Tensor, split_at
@@ -36,7 +44,8 @@ def call(
     ev: Evaluator, function: Function, call: Invocation, given: Arguments, bound: bool
 ) -> Value:
     start = ev.checkpoint()
-    ev.solver.origin = ev.origin(f"the call of `{function.name}`", call.node)
+    span = ev.frame.source.span(call.node)
+    ev.solver.origin = Origin(f"the call of `{function.name}`", span, of_signature=True)
     # A method's types depend on its instance, so its signature alone cannot answer a call.
     callee = ev.session.expand(function) if function.role == "model" and not bound else None
     values: dict[Symbol, Size] = {}
@@ -63,7 +72,13 @@ def call(
         )
     follow = partial(_follow, ev, function, call, given, bindings, bound, inline)
     declared = partial(_declared_tensors, ev, function, call, bindings)
-    return repeats.call(ev, function, call, given, follow, declared)
+    result = repeats.call(ev, function, call, given, follow, declared)
+    if bound and ev.proving and not ev.failed_since(start):
+        # An instance's sizes may ask of an argument what the method's own check could not foresee.
+        passed = [value for value in call.values if isinstance(value, Tensor)]
+        if tie := requirements.tied_by_signatures(ev, start, passed):
+            ev.refuse(call.node, tie)
+    return result
 
 
 def _follow(

@@ -77,7 +77,27 @@ class _Tie(Problem):
 
 def tied_axes(ev: Evaluator, start: Checkpoint, operands: list[Tensor]) -> Problem | None:
     """Warn if what an op has required since `start` makes two axes of one tensor equal."""
-    before, required = start.position.facts, ev.solver.requirements[start.requirements :]
+    if not (required := ev.solver.requirements[start.requirements :]):
+        return None
+    ran = (seen.result for _, _, seen in ev.log[-_RECENT:] if isinstance(seen, RanOp))
+    earlier = [result for result in ran if isinstance(result, Tensor)]
+    return _tie(ev, start.position.facts, required, operands, earlier)
+
+
+def tied_by_signatures(ev: Evaluator, start: Checkpoint, passed: list[Tensor]) -> Problem | None:
+    """The same for a call. What its body requires is for its own check to judge."""
+    since = ev.solver.requirements[start.requirements :]
+    required = [each for each in since if each.origin and each.origin.of_signature]
+    return _tie(ev, start.position.facts, required, passed, [])
+
+
+def _tie(
+    ev: Evaluator,
+    before: Facts,
+    required: list[Requirement],
+    operands: list[Tensor],
+    earlier: list[Tensor],
+) -> Problem | None:
     equalities = [part for r in required for part in _equalities(r.condition)]
     # After one tie the axes are in the wrong order, and further ties follow from that.
     if not equalities or any(isinstance(finding.problem, _Tie) for finding in ev.findings):
@@ -85,8 +105,6 @@ def tied_axes(ev: Evaluator, start: Checkpoint, operands: list[Tensor]) -> Probl
     outcomes = list(map(before.assume, equalities))
     # A width may well equal the input's features, and a product of the two has both as axes.
     features = {t.shape[-1] for t in _parameters(ev) if t.shape and t.dtype.kind == "float"}
-    ran = (seen.result for _, _, seen in ev.log[-_RECENT:] if isinstance(seen, RanOp))
-    earlier = [result for result in ran if isinstance(result, Tensor)]
     tried: set[tuple[Size, Size]] = set()
     for tensor in dict.fromkeys([*operands, *earlier]):
         sizes = [axis for axis in tensor.shape if isinstance(axis, Size) and axis.is_named]
