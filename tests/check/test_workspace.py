@@ -78,7 +78,10 @@ def test_every_answer_after_random_edits_equals_a_cold_one(tmp_path, seed):
     for name, path in paths.items():
         path.write_text("\n".join(lines[name]))
     answers = set()
-    for _ in range(80):
+    for edit in range(800):
+        # A syntax error can last for many edits, so some seeds need more to show enough answers.
+        if edit >= 80 and len(answers) > 4:
+            break
         (name,) = chance.choices(list(FILES), weights=[1, 2, 9])
         index = chance.randrange(len(lines[name]))
         lines[name][index] = chance.choice(FILES[name][index])
@@ -100,7 +103,7 @@ def test_every_answer_after_random_edits_equals_a_cold_one(tmp_path, seed):
                 check_file(Project([tmp_path], reuses_proofs=True), path)
             )
             answers.add(tuple(verdict(analysis)[0]))
-    assert len(answers) > 2
+    assert len(answers) > 4
 
 
 @pytest.fixture
