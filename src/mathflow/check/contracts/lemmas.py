@@ -173,6 +173,5 @@ def _take_over(ev: Evaluator, proof: Expansion, premises: Premises) -> None:
     ev.findings += [new for new in _errors(proof) if not any(new is told for told in ev.findings)]
     ev.callees += proof.callees
     ev.steps += premises.steps
-    path = ev.solver.position.path
-    if ev.proving or certainty.is_reachable(path) or certainty.is_caught(path):
+    if ev.proving or certainty.may_be_run(ev.solver.position.path):
         ev.followed |= premises.followed

@@ -232,16 +232,17 @@ def merge(ev: Evaluator, start: Fork, exits: list[Exit], node: ast.AST) -> Value
     for cell, values in columns.items():
         ev.store.write(cell, next((v for v in values if v is not UNBOUND), UNBOUND))
     ev.solver.position = start.position
-    joiners = [_joiner(ev, start, exits[index:]) for index in range(len(exits) - 1)]
+    joiners = [
+        _joiner(ev, start, exit, exits[-1] if exit is exits[-2] else None) for exit in exits[:-1]
+    ]
     for cell, values in columns.items():
         if any(value is not values[0] for value in values):
             ev.store.write(cell, _merge_cell(ev, start, cell, values, joiners, node))
     return _merge_results(ev, exits, joiners, node)
 
 
-def _joiner(ev: Evaluator, start: Fork, exits: list[Exit]) -> Joiner:
-    """Return what joins the values of the first exit to those that stand for the others."""
-    exit = exits[0]
+def _joiner(ev: Evaluator, start: Fork, exit: Exit, other: Exit | None) -> Joiner:
+    """Return what joins an exit's values to those of the later ones. `other` is the only such."""
     taken = exit.position.path[len(start.position.path) :]
     condition = all_of(*taken) if taken else flag()
     tensor = on_tensor(condition)
@@ -252,7 +253,7 @@ def _joiner(ev: Evaluator, start: Fork, exits: list[Exit]) -> Joiner:
         # An arm may have required its own size to be that of the other.
         if (tensor or ev.proving) and exit.position.facts.reduce(a - b) == 0:
             return b
-        if ev.proving and len(exits) == 2 and exits[1].position.facts.reduce(a - b) == 0:
+        if ev.proving and other and other.position.facts.reduce(a - b) == 0:
             return a
         if not tensor:
             return cases.joined(ev, condition, a, b)

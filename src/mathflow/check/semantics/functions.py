@@ -111,10 +111,7 @@ def follow(
         context.arguments.append(dict(arguments))
         if inline and site and not context.native:
             ev.observe(site, Followed(context, _receiver(function, site) if bound else None))
-    path = ev.solver.position.path
-    if ev.mode in (Mode.PLAIN, Mode.PROOF) and (
-        certainty.is_reachable(path) or certainty.is_caught(path)
-    ):
+    if ev.mode in (Mode.PLAIN, Mode.PROOF) and certainty.may_be_run(ev.solver.position.path):
         ev.followed.add(function.node)
     frame = open_frame(ev, function, context, arguments)
     frame.site, frame.bindings = ev.frame.source.span(call.node), bindings

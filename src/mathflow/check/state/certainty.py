@@ -7,7 +7,7 @@ never run with them. The kinds here say more.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from mathflow import diagnostics
 from mathflow.shapes.conditions import Compare, Condition, Flag, flag
@@ -78,3 +78,8 @@ def is_stopped(path: Iterable[Condition]) -> bool:
 def is_reachable(path: Iterable[Condition]) -> bool:
     """Tell whether some run takes this path, with nothing on it to catch an exception."""
     return all(isinstance(each, FreeFlag) for each in _flags(path))
+
+
+def may_be_run(path: Sequence[Condition]) -> bool:
+    """Tell whether some run takes this path, or it lies where exceptions are caught."""
+    return is_reachable(path) or is_caught(path)

@@ -26,7 +26,8 @@ class Footprint:
             if scope.store is not store and scope.cells.get(name) not in store.overridden
         ]
         self._variables = {(s, name): s.get(name) for s, name in outside if name != EVERY_NAME}
-        self._patches = {scope: _patches(scope) for scope, _ in outside if scope.kind == "module"}
+        modules = {scope for scope, _ in outside if scope.kind == "module"}
+        self._patches = {module: _patches(module) for module in modules}
         found = list(self._reached(self._variables.values()))
         self._contents: Changes = {
             v.cell: v.cell.value for v in found if isinstance(v, List | Dict)
@@ -39,7 +40,7 @@ class Footprint:
             len(self._switches) == len(store.program)
             and not any(isinstance(value, Joinable) for value in found)
             and not any(name == EVERY_NAME for scope, name in reads if scope.kind == "instance")
-            and not any(cell in store.changes(0) for cell in store.program.values())
+            and store.changes(0).keys().isdisjoint(store.program.values())
         )
 
     def is_unchanged(self, switch: Callable[[Switch], Cell]) -> bool:
